@@ -1,0 +1,28 @@
+// The `cuda` device: CUDA C++ compiled by NVRTC. The driver and NVRTC are loaded on first use.
+#pragma once
+
+#include <string>
+
+#include "jit/runtime/backend.hpp"
+
+namespace pto::jit::cuda {
+
+/// Throws an Error that says what is missing.
+Backend& backend(int ordinal);
+
+/// What launches on a GPU are sorted into classes by.
+Sensitivity sensitivity();
+
+struct OfflineBuild {
+  std::string source;
+  std::string cubin;
+};
+
+/// Compiles a traced and specialised program for a compute capability such as 80 or 90. Needs
+/// NVRTC, but no GPU.
+OfflineBuild compile_offline(const Program& program, const KernelOptions& options,
+                             int compute_capability);
+
+bool has_nvrtc();
+
+}  // namespace pto::jit::cuda

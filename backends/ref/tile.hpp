@@ -1,0 +1,59 @@
+// A tile as the interpreter holds it, and the meaning of each operation on tiles alone.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "jit/ir/faults.hpp"
+
+namespace pto::jit::ref {
+
+using Counts = PerAxis<std::int64_t>;
+
+struct Tile {
+  Counts size = {1, 1};
+  Counts valid = {kUnbounded, kUnbounded};
+  std::vector<Number> elements;
+
+  Tile() = default;
+  Tile(const Counts& extents, Number fill)
+      : size(extents), elements(extents.rows * extents.cols, fill) {}
+  explicit Tile(Number scalar) : Tile({1, 1}, scalar) {}
+
+  Number& at(std::int64_t row, std::int64_t col) { return elements[(row * size.cols) + col]; }
+  [[nodiscard]] Number at(std::int64_t row, std::int64_t col) const {
+    return elements[(row * size.cols) + col];
+  }
+  [[nodiscard]] std::int64_t integer() const { return elements[0].integer(); }
+
+  /// The valid extents, with an unbounded one counted in full.
+  [[nodiscard]] Counts counted() const { return counted_in(size); }
+  [[nodiscard]] Counts counted_in(const Counts& whole) const {
+    return {valid.rows == kUnbounded ? whole.rows : valid.rows,
+            valid.cols == kUnbounded ? whole.cols : valid.cols};
+  }
+};
+
+/// A broken rule, before the interpreter adds the kernel and the line.
+struct Violation {
+  std::string text;
+};
+
+template <class Visit>
+void for_each_position(const Counts& extents, const Visit& visit) {
+  for (std::int64_t row = 0; row < extents.rows; ++row)
+    for (std::int64_t col = 0; col < extents.cols; ++col) visit(row, col);
+}
+
+Tile elementwise(Value node, const Counts& size, std::span<const Tile* const> operands);
+Tile iota(Axis axis, const Counts& size);
+Tile broadcast(const Tile& tile, Axis axis, const Counts& size);
+Tile reduce(Value node, const Tile& tile);
+Tile fillpad(const Tile& tile, Number fill);
+Tile transpose(const Tile& tile);
+Tile item(const Tile& tile);
+void print(const std::string& label, Value node, const Tile& tile);
+
+}  // namespace pto::jit::ref

@@ -1,0 +1,35 @@
+// Device names. This is the only file that knows which back ends exist.
+#include <charconv>
+
+#include "backends/cpu/cpu.hpp"
+#include "backends/cuda/cuda.hpp"
+#include "backends/ref/ref.hpp"
+
+namespace pto::jit {
+
+Backend& find_backend(std::string_view name) {
+  if (name == "ref") return ref::backend();
+  if (name == "cpu") {
+#if PTO_WITH_CPU
+    return cpu::backend();
+#else
+    throw Error{"pto was built with PTO_WITH_CPU=OFF; install LLVM 19 or later and rebuild"};
+#endif
+  }
+  if (name == "cuda" || name.starts_with("cuda:")) {
+    int ordinal = 0;
+    if (name != "cuda") {
+      const auto [end, error] = std::from_chars(name.begin() + 5, name.end(), ordinal);
+      if (error != std::errc{} || end != name.end() || ordinal < 0)
+        throw Error{"a GPU is named cuda, cuda:0, cuda:1 and so on"};
+    }
+#if PTO_WITH_CUDA
+    return cuda::backend(ordinal);
+#else
+    throw Error{"pto was built with PTO_WITH_CUDA=OFF; install the CUDA toolkit and rebuild"};
+#endif
+  }
+  throw Error{"the devices are auto, cpu, cuda, cuda:N and ref"};
+}
+
+}  // namespace pto::jit

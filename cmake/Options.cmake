@@ -1,0 +1,13 @@
+option(PTO_WITH_CPU "Build the cpu device, which needs LLVM 19 or later" ON)
+option(PTO_WITH_CUDA "Build the cuda device, if the CUDA toolkit's headers are found" ON)
+option(PTO_WARNINGS_AS_ERRORS "Fail on compiler warnings in pto's own code" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+# Settings for every target that this project compiles.
+function(pto_own_target target)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${PTO_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()

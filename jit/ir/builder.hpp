@@ -1,0 +1,72 @@
+// Appends nodes to a program. With folding on, each node is simplified, merged with an equal one
+// and hoisted as it is added, so every pass sees and leaves canonical code.
+#pragma once
+
+#include <map>
+#include <tuple>
+#include <vector>
+
+#include "jit/ir/access.hpp"
+
+namespace pto::jit {
+
+enum class Folding : std::uint8_t { Off, On };
+
+class Builder {
+ public:
+  Builder(Declarations declarations, Folding folding);
+
+  /// Returns the node's value, which may be an older node; null for an effect that folded away.
+  Value add(Node node);
+
+  void open_region();
+  /// Adds a Counter or Carried to the innermost open region.
+  Value add_parameter(Node node);
+  /// A Counter running from `start` to `stop` by `step`.
+  Value add_counter(Value start, Value stop, Value step);
+  Region close_region(std::vector<Value> yields = {});
+  Program finish();
+
+  [[nodiscard]] Declarations& declarations() { return program_; }
+  [[nodiscard]] Value node(std::uint32_t id) const { return &(*program_.nodes)[id]; }
+  [[nodiscard]] int depth() const { return static_cast<int>(open_.size()) - 1; }
+  [[nodiscard]] bool folds() const { return folding_ == Folding::On; }
+  int add_variable(const Type& type);
+
+  /// Nodes added without a site of their own get this one.
+  void set_site(const Site& site) { site_ = site; }
+
+  Value constant(DType dtype, Number number);
+  Value real(DType dtype, double value);
+  Value integer(std::int64_t value, DType dtype = DType::INT64);
+  Value argument(int word, DType dtype = DType::INT64);
+  Value extent(Size size);
+  /// An element-wise operation, typed from its operands.
+  Value apply(Op op, std::vector<Value> operands);
+  Value select(Value mask, Value a, Value b) { return apply(Op::Select, {mask, a, b}); }
+  Value cast(Value value, DType dtype, Op op = Op::Cast);
+  Value broadcast(Value value, const Shape& shape);
+  Value reduce(Op combiner, Axis axis, Value tile);
+  Value mask(const Window& window, Value fill, Value tile);
+  Value get(int variable);
+  void set(int variable, Value value);
+  void check(Value condition, std::string text, const std::vector<Value>& values);
+
+ private:
+  using Key = std::tuple<Op, Type, std::vector<std::uint32_t>, Attributes>;
+
+  struct Scope {
+    Region region;
+    std::map<Key, Value> known;
+  };
+
+  Node* store(Node node, int depth);
+  [[nodiscard]] bool can_merge(const Node& node) const;
+
+  Program program_;
+  Folding folding_;
+  Site site_;
+  std::vector<Scope> open_;
+};
+
+}  // namespace pto::jit

@@ -1,0 +1,53 @@
+// The rules that can fail while a kernel runs, worded once for every device. Each `{}` shows one
+// run-time value.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "jit/ir/program.hpp"
+
+namespace pto::jit {
+
+inline constexpr int kMaxFaultValues = 6;
+
+/// The valid extent of an axis that is valid everywhere and adopts its partner's.
+inline constexpr std::int64_t kUnbounded = -1;
+
+inline constexpr const char* kRegionsDiffer =
+    "the operands' valid regions [{}, {}] and [{}, {}] differ; say what the missing elements are "
+    "with fillpad, or load with .fill";
+inline constexpr const char* kItemNotValid = "the tile's only element is outside its valid region";
+
+std::string offset_outside(int parameter, int axis);
+std::string offset_negative(int parameter, int axis, bool is_load);
+
+/// What compiled code reports: the position of a Check among all of its program's, and its values.
+struct Fault {
+  std::int64_t check = 0;
+  std::int64_t values[kMaxFaultValues] = {};
+};
+
+/// Puts `values` in place of the first `{}`s of `text`.
+std::string fill_in(std::string text, std::span<const std::int64_t> values);
+
+std::string with_launch_site(std::string_view message, const char* file, std::int64_t line);
+
+/// Turns a program's faults into messages, after the program is gone.
+class FaultTable {
+ public:
+  explicit FaultTable(const Program& program);
+  [[nodiscard]] std::string describe(const Fault& fault) const;
+
+ private:
+  struct Entry {
+    Site site;
+    std::string text;
+    std::size_t value_count;
+  };
+  std::string kernel_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace pto::jit

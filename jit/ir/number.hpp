@@ -1,0 +1,50 @@
+// One element of any type, and the reference meaning of every element-wise operation.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "jit/support.hpp"
+
+namespace pto::jit {
+
+/// A double for the float types and an int64 for the rest, already rounded or wrapped to its type.
+class Number {
+ public:
+  constexpr Number() = default;
+  static constexpr Number from_real(double value) {
+    return Number{std::bit_cast<std::int64_t>(value)};
+  }
+  static constexpr Number from_integer(std::int64_t value) { return Number{value}; }
+
+  [[nodiscard]] constexpr double real() const { return std::bit_cast<double>(bits_); }
+  [[nodiscard]] constexpr std::int64_t integer() const { return bits_; }
+  friend constexpr auto operator<=>(const Number&, const Number&) = default;
+
+ private:
+  constexpr explicit Number(std::int64_t bits) : bits_(bits) {}
+  std::int64_t bits_ = 0;
+};
+
+/// The largest value of `dtype` if `positive`, else the lowest; infinite for floats.
+Number limit_of(DType dtype, bool positive);
+/// What reducing nothing gives.
+Number identity_of(Op combiner, DType dtype);
+
+Number convert(Number value, DType from, DType to);
+/// Nothing if an integer type cannot hold the literal.
+std::optional<Number> from_literal(const Literal& literal, DType dtype);
+/// An operation of the element-wise table on operands of type `dtype`.
+Number evaluate(Op op, DType dtype, Number first, Number second = {}, Number third = {});
+
+Number load_element(DType dtype, const void* address);
+void store_element(DType dtype, void* address, Number value);
+/// The element as it lies in memory, zero-extended.
+std::uint64_t encode(DType dtype, Number value);
+
+std::string to_string(DType dtype, Number value);
+std::string to_string(const Literal& literal);
+
+}  // namespace pto::jit

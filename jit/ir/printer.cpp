@@ -1,0 +1,137 @@
+#include "jit/ir/printer.hpp"
+
+#include <filesystem>
+
+#include <fmt/ranges.h>
+
+namespace pto::jit {
+namespace {
+
+std::string_view axis_name(Axis axis) { return axis == Axis::Rows ? "rows" : "cols"; }
+
+class Printer {
+ public:
+  Printer(const Program& program, Sites sites)
+      : program_(program), signature_(*program.signature), sites_(sites), names_(program) {}
+
+  std::string run() {
+    declarations();
+    body(program_.body, 0);
+    return text_;
+  }
+
+ private:
+  [[nodiscard]] std::string type(const Type& type) const {
+    return fmt::format("{}{}", name_of(type.dtype),
+                       is_scalar(type.shape) ? "" : signature_.to_string(type.shape));
+  }
+
+  void declarations() {
+    constexpr std::string_view roles[] = {"Scalar", "In", "Out", "InOut"};
+    for (int index = 0; const TensorInfo& tensor : program_.tensors) {
+      if (program_.is_scratch(index)) {
+        text_ +=
+            fmt::format("@{}: scratch {}\n", index, type({tensor.dtype, tensor.scratch_shape}));
+      } else {
+        const Parameter& parameter = signature_.parameters[index];
+        text_ += fmt::format("@{}: {} {}{}{}\n", index, roles[static_cast<int>(parameter.role)],
+                             name_of(tensor.dtype),
+                             parameter.is_tensor() ? signature_.to_string(parameter.extents) : "",
+                             tensor.aligned ? " aligned" : "");
+      }
+      ++index;
+    }
+    for (int word = 0; const Facts& facts : program_.words) {
+      const std::string name = signature_.word_name(word++);
+      if (facts.high != Facts{}.high) text_ += fmt::format("assume {} <= {}\n", name, facts.high);
+      if (facts.zero_bits != 0)
+        text_ += fmt::format("assume {} % {} == 0\n", name, 1 << facts.zero_bits);
+    }
+    for (int index = 0; const Type& variable : program_.variables)
+      text_ += fmt::format("${}: {}\n", index++, type(variable));
+  }
+
+  std::string define(const std::vector<Value>& values) {
+    std::vector<std::string> parts;
+    for (const Value value : values) {
+      names_[value] = fmt::format("%{}", next_name_++);
+      parts.push_back(fmt::format("{}: {}", names_[value], type(value->type)));
+    }
+    return fmt::format("{}", fmt::join(parts, ", "));
+  }
+
+  [[nodiscard]] std::string list(const std::vector<Value>& values) const {
+    std::string text;
+    for (const Value value : values) text += (text.empty() ? " " : ", ") + names_[value];
+    return text;
+  }
+
+  [[nodiscard]] std::string attributes(Value node, bool in_sweep) const {
+    const Attributes& all = node->attributes;
+    std::string text;
+    if (node->op == Op::Reduce) text += fmt::format(".{}", info(all.combiner).name);
+    if (node->op == Op::Reduce || node->op == Op::Iota)
+      text += fmt::format(".{}", axis_name(all.axis));
+    if (all.may_flush) text += ".flush";
+    if (node->op == Op::Sweep) text += " " + signature_.to_string(node->shape());
+    if (reads_tensor(node->op) || writes_tensor(node->op) || node->op == Op::Prefetch)
+      text += fmt::format(" @{}", all.index);
+    if (all.tensor_axes != PerAxis<int>{-1, -1})
+      text += fmt::format(" axes({}, {})", all.tensor_axes.rows, all.tensor_axes.cols);
+    if (node->op == Op::Get || node->op == Op::Set || (in_sweep && is_reduction(node->op)))
+      text += fmt::format(" ${}", all.index);
+    if (!all.text.empty()) text += fmt::format(" {:?}", all.text);
+    return text;
+  }
+
+  void body(const Region& region, int depth, bool in_sweep = false) {
+    const std::string indent(2 * static_cast<std::size_t>(depth), ' ');
+    for (const Value node : region.nodes) {
+      // Constants and arguments are shown where they are used.
+      if (node->op == Op::Constant)
+        names_[node] = constant(node);
+      else if (node->op == Op::Argument)
+        names_[node] = signature_.word_name(node->index());
+      else
+        statement(node, indent, in_sweep);
+    }
+    if (!region.yields.empty()) text_ += fmt::format("{}yield{}\n", indent, list(region.yields));
+  }
+
+  static std::string constant(Value node) {
+    const std::string number = to_string(node->dtype(), node->attributes.constant);
+    return node->dtype() == DType::INT64 ? number
+                                         : fmt::format("{}({})", name_of(node->dtype()), number);
+  }
+
+  void statement(Value node, const std::string& indent, bool in_sweep) {
+    const bool is_value = node->regions.empty() && !has_effect(node->op);
+    const std::string defined = is_value ? define({node}) : define(node->results);
+    text_ += fmt::format("{}{}{}{}{}{}", indent, defined, defined.empty() ? "" : " = ",
+                         info(node->op).name, attributes(node, in_sweep), list(node->operands));
+    if (sites_ == Sites::Shown && node->regions.empty() && node->site.file != nullptr)
+      text_ += fmt::format("  # {}:{}", std::filesystem::path{node->site.file}.filename().string(),
+                           node->site.line);
+    for (const Region& region : node->regions) {
+      if (&region != node->regions.data()) text_ += " else";
+      if (!region.parameters.empty()) text_ += fmt::format(" ({})", define(region.parameters));
+      text_ += " {\n";
+      body(region, node->depth + 1, node->op == Op::Sweep);
+      text_ += indent + "}";
+    }
+    text_ += '\n';
+  }
+
+  const Program& program_;
+  const Signature& signature_;
+  Sites sites_;
+  NodeMap<std::string> names_;
+  int next_name_ = 0;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string to_string(const Program& program, Sites sites) { return Printer{program, sites}.run(); }
+
+}  // namespace pto::jit

@@ -1,0 +1,190 @@
+// The IR: a tree of regions holding nodes in SSA form. Passes never edit a program; they build
+// the next one.
+//
+// Operands, by the stage that introduces the operation:
+//
+//   Every stage
+//     element-wise       as in the table; Select (mask, a, b), Cast and Bitcast (x)
+//     Broadcast, Reduce  (x), along `axis`
+//     Check              (condition, values shown in `text`...)
+//     Grid               (start, stop, step) per axis; the region takes a Counter per axis
+//     For                (start, stop, step, initial values...); a Counter, then a Carried each
+//     If                 (condition); two regions
+//     Get, Set           () and (x), on variable `index`; only before and after SSA form
+//   Traced: every tile has an implicit valid region
+//     LoadTile           (offsets..., row limit, column limit, [fill])
+//     StoreTile, AddTile (offsets..., row limit, column limit, x)
+//     Read, Write        (offsets..., [fallback]) and (offsets..., x)
+//     FillPad            (x, fill); Item, Transpose and PrintTile (x)
+//   Lowered: regions are explicit; access.hpp names these operands
+//     Load, Store, AtomicAdd  (window, fill or x, offset, row stride, column stride)
+//     Mask               (window, fill, x)
+//     RunningMax         (x): per element, the maximum of its row so far, with 0 for -inf
+//     Peak               (running maximum): its final value
+//     ScaledSum          (terms, running maximum, rate): a row sum that is multiplied by
+//                        exp(rate * (old - new)) whenever the maximum grows
+//     Print              ([scalar]), after `text`
+//   Planned: tiles exist only inside sweeps
+//     Sweep              one region, run once per element of `type.shape`. Reductions in it write
+//                        variable `index`.
+//     Prefetch           (offset): the elements of tensor `index` there will be needed soon
+//     Barrier            orders the memory accesses of the threads that share a grid iteration
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <limits>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "jit/ir/number.hpp"
+#include "jit/ir/signature.hpp"
+
+namespace pto::jit {
+
+struct Node;
+using Value = const Node*;
+
+struct Region {
+  std::vector<Value> parameters;
+  std::vector<Value> nodes;
+  std::vector<Value> yields;
+};
+
+struct Attributes {
+  int index = 0;  ///< A tensor, variable or launch word; the position of a Carried or Result.
+  Axis axis = Axis::Cols;
+  Op combiner = Op::Add;
+  bool may_flush = false;               ///< ExpDiff may return zero for a subnormal.
+  PerAxis<int> tensor_axes = {-1, -1};  ///< What each tile axis runs along; -1 for nothing.
+  Number constant = {};
+  std::string text = {};
+
+  friend auto operator<=>(const Attributes&, const Attributes&) = default;
+};
+
+/// What is known of every element of an integer value.
+struct Facts {
+  std::int64_t low = std::numeric_limits<std::int64_t>::min();
+  std::int64_t high = std::numeric_limits<std::int64_t>::max();
+  int zero_bits = 0;  ///< It is a multiple of two to this power.
+};
+
+struct Node {
+  Op op = Op::Constant;
+  Type type = {};  ///< Of the result; for a store, of what it stores.
+  std::vector<Value> operands = {};
+  Attributes attributes = {};
+  Site site = {};
+  std::vector<Region> regions = {};
+  std::vector<Value> results = {};
+
+  // Filled in by the builder.
+  std::uint32_t id = 0;
+  int depth = 0;  ///< How many regions enclose it.
+  Facts facts = {};
+
+  [[nodiscard]] DType dtype() const { return type.dtype; }
+  [[nodiscard]] const Shape& shape() const { return type.shape; }
+  [[nodiscard]] bool is_scalar() const { return jit::is_scalar(type.shape); }
+  [[nodiscard]] int index() const { return attributes.index; }
+};
+
+/// A parameter, or scratch memory private to a grid iteration.
+struct TensorInfo {
+  DType dtype = DType::FP32;
+  bool written = false;
+  bool aligned = false;  ///< It starts on a 16-byte boundary.
+  Shape scratch_shape = {};
+};
+
+/// What a program's nodes refer to by index.
+struct Declarations {
+  std::shared_ptr<const Signature> signature;
+  std::vector<Facts> words;
+  std::vector<TensorInfo> tensors;  ///< One per parameter, then the scratch tensors.
+  std::vector<Type> variables;
+
+  [[nodiscard]] bool is_scratch(int tensor) const {
+    return tensor >= std::ssize(signature->parameters);
+  }
+  /// The most that `size` can be in this specialisation.
+  [[nodiscard]] std::int64_t capacity(Size size) const {
+    return size.is_named() ? words[size.dim].high : size.number;
+  }
+};
+
+struct Program : Declarations {
+  Region body;
+  std::unique_ptr<std::deque<Node>> nodes = std::make_unique<std::deque<Node>>();
+
+  explicit Program(Declarations declarations) : Declarations(std::move(declarations)) {}
+};
+
+/// Start, stop and step. The initial values of a For follow them.
+inline constexpr int kBoundsPerAxis = 3;
+
+/// A side table with an entry for every node of a program.
+template <class T>
+class NodeMap {
+ public:
+  explicit NodeMap(const Program& program, const T& initial = {})
+      : entries_(program.nodes->size(), Entry{initial}) {}
+
+  T& operator[](Value node) { return entries_[node->id].value; }
+  const T& operator[](Value node) const { return entries_[node->id].value; }
+
+ private:
+  struct Entry {
+    T value;
+  };
+  std::vector<Entry> entries_;
+};
+
+/// Visits every node in program order, a node before those in its regions.
+template <class Visit>
+void walk(const Region& region, const Visit& visit) {
+  for (const Value node : region.nodes) {
+    visit(node);
+    for (const Region& inner : node->regions) walk(inner, visit);
+  }
+}
+
+constexpr bool is_elementwise(Op op) { return op <= Op::Bitcast; }
+constexpr bool is_reduction(Op op) {
+  return op == Op::Reduce || op == Op::Peak || op == Op::ScaledSum;
+}
+
+/// Whether the result depends on the operands alone and nothing else happens.
+constexpr bool is_pure(Op op) {
+  return is_elementwise(op) || op == Op::Constant || op == Op::Argument || op == Op::Iota ||
+         op == Op::Broadcast || op == Op::Mask || op == Op::RunningMax;
+}
+
+constexpr bool writes_tensor(Op op) {
+  return op == Op::StoreTile || op == Op::AddTile || op == Op::Write || op == Op::Store ||
+         op == Op::AtomicAdd;
+}
+
+constexpr bool reads_tensor(Op op) {
+  return op == Op::LoadTile || op == Op::Read || op == Op::Load;
+}
+
+/// Whether the node matters even if nothing uses it. Such nodes have no result.
+constexpr bool has_effect(Op op) {
+  return writes_tensor(op) || op == Op::Check || op == Op::Print || op == Op::PrintTile ||
+         op == Op::Set || op == Op::Prefetch || op == Op::Barrier;
+}
+
+inline bool is_constant(Value value, std::int64_t integer) {
+  return value->op == Op::Constant && !is_float(value->dtype()) &&
+         value->attributes.constant.integer() == integer;
+}
+
+/// How many operands and yields name each node.
+NodeMap<int> count_uses(const Program& program);
+/// The nodes of one kind, in program order.
+std::vector<Value> find_all(const Region& region, Op op);
+
+}  // namespace pto::jit

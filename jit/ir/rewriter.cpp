@@ -1,0 +1,58 @@
+#include "jit/ir/rewriter.hpp"
+
+namespace pto::jit {
+
+Rewriter::Rewriter(const Program& source, Folding folding)
+    : source(source), out(source, folding), mapping_(source) {}
+
+Program Rewriter::run() {
+  rewrite_nodes(source.body);
+  return out.finish();
+}
+
+std::vector<Value> Rewriter::mapped(const std::vector<Value>& old) const {
+  std::vector<Value> values;
+  values.reserve(old.size());
+  for (const Value value : old) values.push_back(mapped(value));
+  return values;
+}
+
+Node Rewriter::remapped(Value node) const {
+  return {node->op, node->type, mapped(node->operands), node->attributes, node->site};
+}
+
+void Rewriter::rewrite_nodes(const Region& region) {
+  for (const Value node : region.nodes) {
+    out.set_site(node->site);
+    map(node, rewrite(node));
+  }
+}
+
+void Rewriter::open_loop(Value loop) {
+  out.open_region();
+  for (const Value parameter : loop->regions[0].parameters)
+    if (parameter->op == Op::Counter) map(parameter, out.add_parameter(remapped(parameter)));
+}
+
+Value Rewriter::copy(Value node) {
+  Node result = remapped(node);
+  if (node->op == Op::If && out.folds() && result.operands[0]->op == Op::Constant) {
+    const Region& taken = node->regions[is_constant(result.operands[0], 0) ? 1 : 0];
+    rewrite_nodes(taken);
+    for (const Value old : node->results) map(old, mapped(taken.yields[old->index()]));
+    return nullptr;
+  }
+
+  for (const Region& region : node->regions) {
+    out.open_region();
+    for (const Value parameter : region.parameters)
+      map(parameter, out.add_parameter(remapped(parameter)));
+    rewrite_nodes(region);
+    result.regions.push_back(out.close_region(mapped(region.yields)));
+  }
+  const Value added = out.add(std::move(result));
+  for (const Value old : node->results) map(old, added->results[old->index()]);
+  return added;
+}
+
+}  // namespace pto::jit

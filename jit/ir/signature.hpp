@@ -1,0 +1,50 @@
+// A kernel's parameters, and how a launch lays their values out as an array of 64-bit words:
+// first each named extent, then each parameter (a scalar's bits, or a pointer and its strides).
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "jit/ir/type.hpp"
+
+namespace pto::jit {
+
+inline constexpr int kMaxParameters = 48;
+inline constexpr int kMaxDims = 32;
+inline constexpr int kMaxWords = kMaxDims + (kMaxParameters * (1 + detail::kMaxRank));
+
+struct Parameter {
+  Role role = Role::Scalar;
+  DType dtype = DType::FP32;
+  std::vector<Size> extents;
+  int word = 0;
+
+  [[nodiscard]] bool is_tensor() const { return role != Role::Scalar; }
+  [[nodiscard]] bool is_output() const { return role == Role::Out || role == Role::InOut; }
+  [[nodiscard]] int rank() const { return static_cast<int>(extents.size()); }
+  [[nodiscard]] int stride_word(int axis) const { return word + 1 + axis; }
+};
+
+struct Signature {
+  std::string kernel;
+  std::vector<std::string> dims;
+  std::vector<Parameter> parameters;
+  int word_count = 0;
+
+  Signature(std::string_view name, std::span<const detail::ParameterType> types, const Site& site);
+
+  /// Nothing for a name that no parameter binds.
+  [[nodiscard]] std::optional<Size> find(const Extent& extent) const;
+  [[nodiscard]] std::string to_string(Size size) const;
+  [[nodiscard]] std::string to_string(std::span<const Size> sizes) const;
+  [[nodiscard]] std::string to_string(const Shape& shape) const;
+  [[nodiscard]] std::string word_name(int word) const;
+};
+
+inline std::int64_t value_of(Size size, const std::int64_t* words) {
+  return size.is_named() ? words[size.dim] : size.number;
+}
+
+}  // namespace pto::jit

@@ -1,0 +1,159 @@
+#include "jit/ir/verifier.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "jit/ir/access.hpp"
+
+namespace pto::jit {
+namespace {
+
+using Values = std::span<const Value>;
+
+bool broadcasts_to(const Shape& from, const Shape& to) {
+  return joined(from, to) == to && joined(to, from) == to;
+}
+
+bool all_indices(Values values) {
+  return std::ranges::all_of(values, [](Value value) { return value->type == Type{}; });
+}
+
+bool same_types(Values a, Values b) {
+  return std::ranges::equal(a, b, {}, &Node::type, &Node::type);
+}
+
+bool is_condition(Value value) { return value->type == Type{DType::Bool}; }
+
+bool elementwise_is_typed(Value node) {
+  Values operands = node->operands;
+  Shape shape;
+  for (const Value operand : operands) {
+    if (!broadcasts_to(operand->shape(), node->shape())) return false;
+    shape = joined(shape, operand->shape());
+  }
+  if (shape != node->shape() || operands.empty()) return false;
+  const DType dtype = operands.back()->dtype();
+  if (node->op == Op::Cast) return operands.size() == 1;
+  if (node->op == Op::Bitcast)
+    return operands.size() == 1 && bytes_of(dtype) == bytes_of(node->dtype());
+  if (node->op == Op::Select) {
+    if (operands.size() != 3 || operands[0]->dtype() != DType::Bool) return false;
+    operands = operands.subspan(1);
+  } else if (std::ssize(operands) != info(node->op).arity || !accepts(node->op, dtype)) {
+    return false;
+  }
+  return std::ranges::all_of(operands, [&](Value operand) { return operand->dtype() == dtype; }) &&
+         node->dtype() == (info(node->op).yields == detail::Yields::Boolean ? DType::Bool : dtype);
+}
+
+bool control_is_typed(Value node) {
+  const Values operands = node->operands;
+  if (node->regions.size() != (node->op == Op::If ? 2 : 1)) return false;
+  for (const Region& region : node->regions)
+    if (!same_types(region.yields, node->results)) return false;
+  const Values parameters = node->regions[0].parameters;
+  switch (node->op) {
+    case Op::If: return operands.size() == 1 && is_condition(operands[0]);
+    case Op::Grid:
+      return node->depth == 0 && node->results.empty() && all_indices(operands) &&
+             operands.size() == kBoundsPerAxis * parameters.size();
+    case Op::For:
+      return operands.size() >= kBoundsPerAxis && !parameters.empty() &&
+             all_indices(operands.first(kBoundsPerAxis)) &&
+             same_types(operands.subspan(kBoundsPerAxis), node->results) &&
+             same_types(parameters.subspan(1), node->results);
+    default: return node->results.empty();
+  }
+}
+
+bool is_typed(Value node, const Program& program) {
+  const Values operands = node->operands;
+  if (is_elementwise(node->op)) return elementwise_is_typed(node);
+  if ((reads_tensor(node->op) || writes_tensor(node->op)) &&
+      program.tensors.at(node->index()).dtype != node->dtype())
+    return false;
+  switch (node->op) {
+    case Op::Grid:
+    case Op::For:
+    case Op::If:
+    case Op::Sweep: return control_is_typed(node);
+    case Op::Broadcast:
+      return operands.size() == 1 && operands[0]->dtype() == node->dtype() &&
+             broadcasts_to(operands[0]->shape(), node->shape());
+    case Op::Reduce:
+    case Op::Peak:
+    case Op::ScaledSum:
+      return !operands.empty() &&
+             node->type == Type{operands[0]->dtype(),
+                                with_extent(operands[0]->shape(), node->attributes.axis, {})};
+    case Op::Load:
+    case Op::Store:
+    case Op::AtomicAdd:
+      return operands.size() == 8 && all_indices(operands.first(4)) &&
+             all_indices(operands.last(3)) &&
+             payload_of(node)->type == (node->op == Op::Load ? Type{node->dtype()} : node->type);
+    case Op::Mask:
+      return operands.size() == 6 && all_indices(operands.first(4)) &&
+             payload_of(node)->type == Type{node->dtype()} && masked_by(node)->type == node->type;
+    case Op::Check:
+      return !operands.empty() && is_condition(operands[0]) && all_indices(operands.subspan(1));
+    case Op::Get: return program.variables.at(node->index()) == node->type;
+    case Op::Set:
+      return operands.size() == 1 && program.variables.at(node->index()) == operands[0]->type;
+    default: return true;
+  }
+}
+
+class Verifier {
+ public:
+  Verifier(const Program& program, std::string_view stage)
+      : program_(program), stage_(stage), visible_(program) {}
+
+  void verify(const Region& region) {
+    set_visible(region.parameters, true);
+    for (const Value node : region.nodes) {
+      require(are_visible(node->operands), node, "uses a value that is not defined there");
+      require(is_typed(node, program_), node, "is ill-typed");
+      for (const Region& inner : node->regions) verify(inner);
+      visible_[node] = true;
+      set_visible(node->results, true);
+    }
+    if (!are_visible(region.yields))
+      internal_error(
+          fmt::format("after {}, a region yields a value that is not defined there", stage_));
+    set_visible(region.parameters, false);
+    set_visible(region.nodes, false);
+    for (const Value node : region.nodes) set_visible(node->results, false);
+  }
+
+ private:
+  void set_visible(Values values, bool visible) {
+    for (const Value value : values) visible_[value] = visible;
+  }
+
+  [[nodiscard]] bool are_visible(Values values) const {
+    return std::ranges::all_of(values, [&](Value value) {
+      return value != nullptr && value->id < program_.nodes->size() &&
+             &(*program_.nodes)[value->id] == value && visible_[value];
+    });
+  }
+
+  void require(bool holds, Value node, std::string_view problem) const {
+    if (holds) return;
+    internal_error(fmt::format("after {}, {} from {}:{} {}", stage_, info(node->op).name,
+                               node->site.file != nullptr ? node->site.file : "?", node->site.line,
+                               problem));
+  }
+
+  const Program& program_;
+  std::string_view stage_;
+  NodeMap<bool> visible_;
+};
+
+}  // namespace
+
+void verify(const Program& program, std::string_view stage) {
+  Verifier{program, stage}.verify(program.body);
+}
+
+}  // namespace pto::jit

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "jit/ir/program.hpp"
+
+namespace pto::jit {
+
+/// Throws an internal error, naming `stage`, unless every value is defined before its uses and
+/// every node is well typed.
+void verify(const Program& program, std::string_view stage);
+
+}  // namespace pto::jit

@@ -1,0 +1,114 @@
+#include "jit/passes/addressing.hpp"
+
+#include "jit/ir/faults.hpp"
+
+namespace pto::jit {
+namespace {
+
+const Parameter& parameter_of(Builder& out, const Node& access) {
+  return out.declarations().signature->parameters[access.index()];
+}
+
+Value is_inside(Builder& out, Value offset, Value size) {
+  return out.apply(
+      Op::And, {out.apply(Op::Le, {out.integer(0), offset}), out.apply(Op::Lt, {offset, size})});
+}
+
+void check_inside(Builder& out, const Node& access, int axis) {
+  const Value offset = access.operands[axis];
+  const Value size = out.extent(parameter_of(out, access).extents[axis]);
+  out.check(is_inside(out, offset, size), offset_outside(access.index(), axis), {offset, size});
+}
+
+Value clamp(Builder& out, Value value, Value high) {
+  return out.apply(Op::Max, {out.apply(Op::Min, {value, high}), out.integer(0)});
+}
+
+Address address_origin(Builder& out, const Node& access) {
+  const Parameter& parameter = parameter_of(out, access);
+  const Value zero = out.integer(0);
+  Address address{access.index(),
+                  access.shape(),
+                  leading_window(out, {out.integer(1), out.integer(1)}),
+                  zero,
+                  {zero, zero}};
+  for (int axis = 0; axis < parameter.rank(); ++axis) {
+    const Value step =
+        out.apply(Op::Mul, {access.operands[axis], out.argument(parameter.stride_word(axis))});
+    address.offset = out.apply(Op::Add, {address.offset, step});
+  }
+  return address;
+}
+
+}  // namespace
+
+Window leading_window(Builder& out, const PerAxis<Value>& extents) {
+  return {{out.integer(0), extents.rows}, {out.integer(0), extents.cols}};
+}
+
+Address address_tile(Builder& out, const Node& access, const PerAxis<Value>& limits,
+                     Outside negative) {
+  const Parameter& parameter = parameter_of(out, access);
+  const PerAxis<int>& spanned = access.attributes.tensor_axes;
+  for (int axis = 0; axis < parameter.rank(); ++axis)
+    if (axis != spanned.rows && axis != spanned.cols) check_inside(out, access, axis);
+
+  Address address = address_origin(out, access);
+  for (const Axis axis : kAxes) {
+    const Value extent = out.extent(access.shape()[axis]);
+    Span& span = address.window[axis];
+    span.end = limits[axis];
+    if (const int along = spanned[axis]; along >= 0) {
+      const Value offset = access.operands[along];
+      if (negative == Outside::Fills) {
+        span.begin = clamp(out, out.apply(Op::Sub, {out.integer(0), offset}), extent);
+      } else {
+        out.check(out.apply(Op::Le, {out.integer(0), offset}),
+                  offset_negative(access.index(), along, access.op == Op::LoadTile), {offset});
+      }
+      const Value remaining = out.apply(Op::Sub, {out.extent(parameter.extents[along]), offset});
+      span.end = out.apply(Op::Min, {span.end, remaining});
+      if (!access.shape()[axis].is_one())
+        address.strides[axis] = out.argument(parameter.stride_word(along));
+    }
+    span.end = clamp(out, span.end, extent);
+  }
+  return address;
+}
+
+Address address_element(Builder& out, const Node& access, Outside outside) {
+  const Parameter& parameter = parameter_of(out, access);
+  Value inside = out.integer(1, DType::Bool);
+  for (int axis = 0; axis < parameter.rank(); ++axis) {
+    if (outside == Outside::Fails)
+      check_inside(out, access, axis);
+    else
+      inside = out.apply(Op::And, {inside, is_inside(out, access.operands[axis],
+                                                     out.extent(parameter.extents[axis]))});
+  }
+  Address address = address_origin(out, access);
+  address.window.cols.end = out.cast(inside, DType::INT64);
+  return address;
+}
+
+Address address_scratch(Builder& out, const Type& type) {
+  std::vector<TensorInfo>& tensors = out.declarations().tensors;
+  tensors.push_back({type.dtype, true, true, type.shape});
+  const PerAxis<Value> extents = {out.extent(type.shape.rows), out.extent(type.shape.cols)};
+  return {static_cast<int>(tensors.size()) - 1,
+          type.shape,
+          leading_window(out, extents),
+          out.integer(0),
+          {extents.cols, out.integer(1)}};
+}
+
+Value add_access(Builder& out, Op op, const Address& address, Value payload) {
+  const auto& [rows, cols] = address.window;
+  return out.add({op,
+                  {payload->dtype(), address.shape},
+                  {rows.begin, rows.end, cols.begin, cols.end, payload, address.offset,
+                   address.strides.rows, address.strides.cols},
+                  {address.tensor}});
+}
+
+}  // namespace pto::jit

@@ -1,0 +1,36 @@
+// Builds lowered accesses: bounds checks, windows and element offsets as scalar code.
+#pragma once
+
+#include <span>
+
+#include "jit/ir/builder.hpp"
+
+namespace pto::jit {
+
+/// Where a tile's elements are in a tensor, and which of them exist.
+struct Address {
+  int tensor = 0;
+  Shape shape;
+  Window window;
+  Value offset = nullptr;
+  PerAxis<Value> strides;
+};
+
+/// Whether an offset outside the tensor is a fault, or selects the fill.
+enum class Outside : std::uint8_t { Fails, Fills };
+
+/// For a traced tile access; `limits` bound the window further.
+Address address_tile(Builder& out, const Node& access, const PerAxis<Value>& limits,
+                     Outside negative);
+/// For a traced Read or Write.
+Address address_element(Builder& out, const Node& access, Outside outside);
+/// All of a new scratch tensor, dense and row-major.
+Address address_scratch(Builder& out, const Type& type);
+
+/// The first `extents` rows and columns.
+Window leading_window(Builder& out, const PerAxis<Value>& extents);
+
+/// Adds a Load, Store or AtomicAdd; `payload` is the fill or the value stored.
+Value add_access(Builder& out, Op op, const Address& address, Value payload);
+
+}  // namespace pto::jit

@@ -1,0 +1,51 @@
+// What the algebraic passes know about exponentials of differences and their sums.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "jit/ir/builder.hpp"
+
+namespace pto::jit {
+
+/// exp or exp2 of `(minuend - subtrahend)`, multiplied or divided by any number of scalars.
+struct ScaledDifference {
+  Value exponential = nullptr;
+  Value minuend = nullptr;
+  Value subtrahend = nullptr;
+  std::vector<Value> scalings;  ///< The Mul and Div nodes, outermost first.
+};
+
+std::optional<ScaledDifference> match_exponential(Value value);
+
+/// The scalar that a node of `ScaledDifference::scalings` applies.
+Value scale_of(Value scaling);
+
+/// Products are searched this deep, since a shared one could unfold into exponentially many.
+inline constexpr int kDeepestFactor = 6;
+
+/// How many of its leading operands `product` is proportional to.
+inline int factor_count(Value product) {
+  if (product->op == Op::Mul) return 2;
+  return product->op == Op::Div || product->op == Op::Neg ? 1 : 0;
+}
+
+/// A row sum, seen through the mask that zeroes its invalid terms.
+struct RowSum {
+  Value terms = nullptr;
+  Value mask = nullptr;
+};
+
+std::optional<RowSum> match_row_sum(Value value);
+
+/// Whether the subtrahend is the minuend's row maximum over the very elements that `sum` adds.
+bool subtracts_row_max(const ScaledDifference& difference, const RowSum& sum);
+
+/// Whether `value` is a sum of `exp(x - row_max(x))`, possibly guarded by a small constant. One of
+/// its terms is 1, so unless it is NaN or sums nothing it lies between 1 and the row's length.
+bool is_normaliser(Value value);
+
+/// Whether a row sum over `terms`, masked or not, has anything to add.
+Value has_terms(Builder& out, Value terms);
+
+}  // namespace pto::jit

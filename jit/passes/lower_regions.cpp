@@ -1,0 +1,241 @@
+// Makes valid regions explicit. Each tile's valid extents become two scalars, which feed checks,
+// masks and the windows of loads and stores; nothing after this pass knows about padding.
+#include "jit/ir/faults.hpp"
+#include "jit/ir/rewriter.hpp"
+#include "jit/passes/addressing.hpp"
+#include "jit/passes/lower_print.hpp"
+#include "jit/passes/passes.hpp"
+
+namespace pto::jit {
+namespace {
+
+/// Valid rows and columns, each possibly kUnbounded.
+using Valid = PerAxis<Value>;
+
+class RegionLowering final : public Rewriter {
+ public:
+  explicit RegionLowering(const Program& traced)
+      : Rewriter(traced),
+        unbounded_(out.integer(kUnbounded)),
+        valid_(traced, {unbounded_, unbounded_}) {}
+
+ private:
+  Value rewrite(Value node) override {
+    if (is_elementwise(node->op)) return rewrite_elementwise(node);
+    const Value first = node->operands.empty() ? nullptr : node->operands[0];
+    switch (node->op) {
+      case Op::LoadTile: return rewrite_load(node);
+      case Op::StoreTile: return rewrite_store(node, Op::Store);
+      case Op::AddTile: return rewrite_store(node, Op::AtomicAdd);
+      case Op::Read: return rewrite_read(node);
+      case Op::Write:
+        return add_access(out, Op::Store, address_element(out, remapped(node), Outside::Fails),
+                          mapped(node->operands.back()));
+      case Op::FillPad:
+        return out.mask(leading_window(out, extents(first)), mapped(node->operands[1]),
+                        mapped(first));
+      case Op::Broadcast: return rewrite_broadcast(node);
+      case Op::Reduce: return rewrite_reduce(node);
+      case Op::Transpose: return rewrite_transpose(node);
+      case Op::Item:
+        out.check(
+            out.apply(Op::And, {is_occupied(valid_[first].rows), is_occupied(valid_[first].cols)}),
+            kItemNotValid, {});
+        return mapped(first);
+      case Op::PrintTile:
+        lower_print(out, node->attributes.text, mapped(first), extents(first));
+        return nullptr;
+      case Op::For: return rewrite_loop(node);
+      case Op::If: return rewrite_branch(node);
+      default: return copy(node);
+    }
+  }
+
+  Value is_unbounded(Value extent) { return out.apply(Op::Lt, {extent, out.integer(0)}); }
+  Value is_occupied(Value extent) { return out.apply(Op::Ne, {extent, out.integer(0)}); }
+
+  /// The valid extents as counts: an unbounded axis counts in full.
+  PerAxis<Value> extents(const Valid& valid, const Shape& shape) {
+    PerAxis<Value> counts;
+    for (const Axis axis : kAxes)
+      counts[axis] = out.select(is_unbounded(valid[axis]), out.extent(shape[axis]), valid[axis]);
+    return counts;
+  }
+  PerAxis<Value> extents(Value old) { return extents(valid_[old], old->shape()); }
+
+  Valid agree(const Valid& a, const Valid& b, const Shape& shape) {
+    Valid both;
+    Value agreed = out.integer(1, DType::Bool);
+    for (const Axis axis : kAxes) {
+      if (a[axis] == unbounded_ || b[axis] == unbounded_) {
+        both[axis] = a[axis] == unbounded_ ? b[axis] : a[axis];
+        continue;
+      }
+      const Value adopts = is_unbounded(out.apply(Op::Min, {a[axis], b[axis]}));
+      agreed = out.apply(
+          Op::And, {agreed, out.apply(Op::Or, {adopts, out.apply(Op::Eq, {a[axis], b[axis]})})});
+      both[axis] = out.apply(Op::Max, {a[axis], b[axis]});
+    }
+    if (!is_constant(agreed, 1)) {
+      const auto left = extents(a, shape);
+      const auto right = extents(b, shape);
+      out.check(agreed, kRegionsDiffer, {left.rows, left.cols, right.rows, right.cols});
+    }
+    return both;
+  }
+
+  Value rewrite_elementwise(Value node) {
+    for (const Value operand : node->operands)
+      valid_[node] = agree(valid_[node], valid_[operand], node->shape());
+    return copy(node);
+  }
+
+  [[nodiscard]] int rank_of(Value access) const {
+    return source.signature->parameters[access->index()].rank();
+  }
+
+  Value rewrite_load(Value node) {
+    const Node load = remapped(node);
+    const int rank = rank_of(node);
+    const bool fills = std::ssize(load.operands) > rank + 2;
+    const Address address = address_tile(out, load, {load.operands[rank], load.operands[rank + 1]},
+                                         fills ? Outside::Fills : Outside::Fails);
+    if (!fills) valid_[node] = {address.window.rows.end, address.window.cols.end};
+    return add_access(out, Op::Load, address,
+                      fills ? load.operands.back() : out.integer(0, node->dtype()));
+  }
+
+  Value rewrite_store(Value node, Op op) {
+    const Node store = remapped(node);
+    const int rank = rank_of(node);
+    const auto valid = extents(node->operands.back());
+    const PerAxis<Value> limits = {out.apply(Op::Min, {valid.rows, store.operands[rank]}),
+                                   out.apply(Op::Min, {valid.cols, store.operands[rank + 1]})};
+    return add_access(out, op, address_tile(out, store, limits, Outside::Fails),
+                      store.operands.back());
+  }
+
+  Value rewrite_read(Value node) {
+    const Node read = remapped(node);
+    const bool fills = std::ssize(read.operands) > rank_of(node);
+    const Address address = address_element(out, read, fills ? Outside::Fills : Outside::Fails);
+    return add_access(out, Op::Load, address,
+                      fills ? read.operands.back() : out.integer(0, node->dtype()));
+  }
+
+  Value rewrite_broadcast(Value node) {
+    const Axis axis = node->attributes.axis;
+    Valid valid = valid_[node->operands[0]];
+    valid[axis] = out.select(is_occupied(valid[axis]), unbounded_, out.integer(0));
+    valid_[node] = valid;
+    return out.broadcast(mapped(node->operands[0]), node->shape());
+  }
+
+  Value rewrite_reduce(Value node) {
+    const Value tile = node->operands[0];
+    const Axis axis = node->attributes.axis;
+    const Op combiner = node->attributes.combiner;
+    valid_[node] = valid_[tile];
+    valid_[node][axis] = out.integer(1);
+    // Results for invalid rows or columns are themselves invalid, so only one axis needs the mask.
+    PerAxis<Value> counted = extents(tile);
+    counted[other(axis)] = out.extent(tile->shape()[other(axis)]);
+    const Value identity = out.constant(node->dtype(), identity_of(combiner, node->dtype()));
+    return out.reduce(combiner, axis,
+                      out.mask(leading_window(out, counted), identity, mapped(tile)));
+  }
+
+  /// A trip through scratch memory, so that a back end never moves elements between lanes.
+  Value rewrite_transpose(Value node) {
+    const Value tile = node->operands[0];
+    valid_[node] = {valid_[tile].cols, valid_[tile].rows};
+    if (node->is_scalar()) return mapped(tile);
+    Address address = address_scratch(out, tile->type);
+    add_access(out, Op::Store, address, mapped(tile));
+    address.shape = node->shape();
+    std::swap(address.window.rows, address.window.cols);
+    std::swap(address.strides.rows, address.strides.cols);
+    return add_access(out, Op::Load, address, out.integer(0, node->dtype()));
+  }
+
+  /// Rewrites a region, and yields the valid extents of each value after all the values.
+  Region close_with_extents(const Region& region) {
+    rewrite_nodes(region);
+    std::vector<Value> yields = mapped(region.yields);
+    for (const Value old : region.yields)
+      yields.insert(yields.end(), {valid_[old].rows, valid_[old].cols});
+    return out.close_region(std::move(yields));
+  }
+
+  Value rewrite_branch(Value node) {
+    Node branch = remapped(node);
+    for (const Region& arm : node->regions) {
+      out.open_region();
+      branch.regions.push_back(close_with_extents(arm));
+    }
+    const Value added = out.add(std::move(branch));
+    std::size_t position = node->results.size();
+    for (const Value old : node->results) {
+      map(old, added->results[old->index()]);
+      for (const Axis axis : kAxes) {
+        const Value then = added->regions[0].yields[position];
+        valid_[old][axis] =
+            then == added->regions[1].yields[position] ? then : added->results[position];
+        ++position;
+      }
+    }
+    return added;
+  }
+
+  /// Assumes that no trip changes a valid extent, and starts again for those that one does.
+  Value rewrite_loop(Value node) {
+    const std::size_t count = node->results.size();
+    Node loop = remapped(node);
+    for (const Value initial : std::span{node->operands}.subspan(kBoundsPerAxis))
+      loop.operands.insert(loop.operands.end(), {valid_[initial].rows, valid_[initial].cols});
+    const auto initial = std::span{loop.operands}.subspan(kBoundsPerAxis);
+
+    std::vector<bool> varies(initial.size());
+    for (bool settled = false; !settled;) {
+      open_loop(node);
+      std::vector<Value> carried;
+      for (std::size_t k = 0; k < initial.size(); ++k) {
+        const Value parameter =
+            out.add_parameter({Op::Carried, initial[k]->type, {}, {static_cast<int>(k)}});
+        carried.push_back(k < count || varies[k] ? parameter : initial[k]);
+      }
+      bind(std::span{node->regions[0].parameters}.subspan(1), carried);
+      loop.regions = {close_with_extents(node->regions[0])};
+      settled = true;
+      for (std::size_t k = count; k < initial.size(); ++k) {
+        if (varies[k] || loop.regions[0].yields[k] == initial[k]) continue;
+        varies[k] = true;
+        settled = false;
+      }
+    }
+
+    const Value added = out.add(loop);
+    std::vector<Value> results = added->results;
+    for (std::size_t k = count; k < initial.size(); ++k)
+      if (!varies[k]) results[k] = initial[k];
+    bind(node->results, results);
+    return added;
+  }
+
+  /// `values` is laid out as by `close_with_extents`.
+  void bind(std::span<const Value> olds, const std::vector<Value>& values) {
+    for (std::size_t k = 0; k < olds.size(); ++k) {
+      map(olds[k], values[k]);
+      valid_[olds[k]] = {values[olds.size() + (2 * k)], values[olds.size() + (2 * k) + 1]};
+    }
+  }
+
+  Value unbounded_;
+  NodeMap<Valid> valid_;
+};
+
+}  // namespace
+
+Program lower_regions(const Program& program) { return RegionLowering{program}.run(); }
+
+}  // namespace pto::jit

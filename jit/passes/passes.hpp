@@ -1,0 +1,52 @@
+// The passes that back ends share. pipeline.cpp has their order, and each has a file of its name.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include "jit/ir/program.hpp"
+
+namespace pto::jit {
+
+/// How a target treats the values of one tile size that several sweeps need.
+struct Retention {
+  bool hold_loads = false;      ///< Otherwise the tensor is read again.
+  int hold_cost = 0;            ///< Values that cost this much to recompute are held.
+  bool merge_exp_sums = false;  ///< Trade a second exponential for one sweep less.
+};
+
+/// The cost of a costly element-wise operation or a strided load. Other operations cost one.
+inline constexpr int kCostlyOperation = 8;
+
+/// A target's choice for tiles of at most this many elements.
+using Capacities = std::function<Retention(std::int64_t elements)>;
+
+/// Is shown each stage of a compilation, for dumps.
+using Observer = std::function<void(std::string_view stage, const Program&)>;
+
+/// From a traced and specialised program to explicit masks and addresses, on 32- and 64-bit
+/// arithmetic. Nothing in it depends on the target.
+Program lower(const Program& traced, const Observer& observer);
+/// From a lowered program to scalar code, loops and fused sweeps.
+Program plan(const Program& lowered, const Capacities& capacities, const Observer& observer);
+
+/// Verifies and shows the result of a back end's own pass.
+Program checked(std::string_view stage, Program program, const Observer& observer);
+
+Program lower_regions(const Program& program);
+Program prune(const Program& program);
+Program widen(const Program& program);
+Program mark_exp_differences(const Program& program);
+Program factor_sums(const Program& program);
+Program use_reciprocals(const Program& program);
+Program merge_exp_sums(const Program& program, const Capacities& capacities);
+Program contract(const Program& program);
+Program normalise_loops(const Program& program);
+Program demote_carried(const Program& program);
+Program form_sweeps(const Program& program, const Capacities& capacities);
+
+/// The most elements that a tile of `shape` can have; saturates.
+std::int64_t element_capacity(const Declarations& program, const Shape& shape);
+
+}  // namespace pto::jit

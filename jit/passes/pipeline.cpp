@@ -1,0 +1,43 @@
+#include "jit/ir/verifier.hpp"
+#include "jit/passes/passes.hpp"
+
+namespace pto::jit {
+
+Program checked(std::string_view stage, Program program, const Observer& observer) {
+  verify(program, stage);
+  if (observer) observer(stage, program);
+  return program;
+}
+
+// The builder folds, merges and hoists as each pass runs, so pruning is all that is left to do
+// between them.
+Program lower(const Program& traced, const Observer& observer) {
+  const auto tidy = [&](std::string_view stage, const Program& program) {
+    return checked(stage, prune(program), observer);
+  };
+  Program program = tidy("lower_regions", lower_regions(traced));
+  program = tidy("widen", widen(program));
+  program = tidy("mark_exp_differences", mark_exp_differences(program));
+  program = tidy("factor_sums", factor_sums(program));
+  return tidy("use_reciprocals", use_reciprocals(program));
+}
+
+Program plan(const Program& lowered, const Capacities& capacities, const Observer& observer) {
+  const auto tidy = [&](std::string_view stage, const Program& program) {
+    return checked(stage, prune(program), observer);
+  };
+  Program program = tidy("merge_exp_sums", merge_exp_sums(lowered, capacities));
+  program = tidy("contract", contract(program));
+  program = tidy("normalise_loops", normalise_loops(program));
+  program = checked("demote_carried", demote_carried(program), observer);
+  return checked("form_sweeps", form_sweeps(program, capacities), observer);
+}
+
+std::int64_t element_capacity(const Declarations& program, const Shape& shape) {
+  std::int64_t product = 0;
+  const bool overflows =
+      __builtin_mul_overflow(program.capacity(shape.rows), program.capacity(shape.cols), &product);
+  return overflows ? Facts{}.high : product;
+}
+
+}  // namespace pto::jit

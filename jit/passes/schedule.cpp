@@ -1,0 +1,167 @@
+#include "jit/passes/schedule.hpp"
+
+#include <algorithm>
+
+#include "jit/ir/access.hpp"
+
+namespace pto::jit {
+namespace {
+
+// Time cycles through three stages. Every node takes the earliest time of its stage, and tile work
+// with one time and one domain is a sweep. Scalar and control nodes of one time keep their order.
+enum Stage : std::uint8_t { kScalar, kTile, kControl, kStageCount };
+
+Stage stage_of(Value node) {
+  if (!node->regions.empty()) return kControl;
+  return is_scalar(domain_of(node)) ? kScalar : kTile;
+}
+
+bool is_variable_access(Value node) { return node->op == Op::Get || node->op == Op::Set; }
+bool is_observable(Value node) { return node->op == Op::Check || node->op == Op::Print; }
+bool is_read(Value node) { return node->op == Op::Load || node->op == Op::Get; }
+
+/// What `later` needs of `earlier`: nothing, to follow it element by element, or to wait for it.
+enum class Order : std::uint8_t { Free, PerElement, After };
+
+Order order_between(Value earlier, Value later) {
+  if (is_access(earlier->op) && is_access(later->op)) {
+    if (!may_conflict(earlier, later)) return Order::Free;
+    return later->op != Op::Load && same_elements(earlier, later) ? Order::PerElement
+                                                                  : Order::After;
+  }
+  if (is_variable_access(earlier) && is_variable_access(later)) {
+    if (earlier->index() != later->index() || (is_read(earlier) && is_read(later)))
+      return Order::Free;
+    return later->op == Op::Set ? Order::PerElement : Order::After;
+  }
+  // A check guards the accesses after it, and a failing one follows the writes before it.
+  if (is_observable(earlier)) return is_variable_access(later) ? Order::Free : Order::After;
+  return writes_tensor(earlier->op) && later->op == Op::Check ? Order::After : Order::Free;
+}
+
+class RegionScheduler {
+ public:
+  RegionScheduler(NodeMap<int>& time, NodeMap<int>& last_use, NodeMap<bool>& kept)
+      : time_(time), last_use_(last_use), kept_(kept) {}
+
+  std::vector<Step> run(const Region& region) {
+    for (const Value node : region.nodes) place(node);
+    for (auto node = region.nodes.rbegin(); node != region.nodes.rend(); ++node) note_uses(*node);
+
+    std::map<int, std::vector<Step>> by_time;
+    for (const Value node : region.nodes) {
+      if (is_lazy(node) && !kept_[node]) continue;
+      std::vector<Step>& steps = by_time[time_[node]];
+      if (stage_of(node) != kTile) {
+        steps.push_back({node});
+        continue;
+      }
+      auto sweep = std::ranges::find(steps, domain_of(node), &Step::domain);
+      if (sweep == steps.end()) sweep = steps.insert(sweep, {nullptr, domain_of(node)});
+      sweep->roots.push_back(node);
+    }
+    std::vector<Step> ordered;
+    for (const auto& [time, steps] : by_time)
+      ordered.insert(ordered.end(), steps.begin(), steps.end());
+    return ordered;
+  }
+
+ private:
+  /// An ordered operation, and the node of this region that is or contains it.
+  struct Effect {
+    Value operation;
+    Value owner;
+  };
+
+  /// Visits `node` and everything inside it.
+  template <class Visit>
+  static void for_all_in(Value node, const Visit& visit) {
+    visit(node);
+    for (const Region& inner : node->regions) walk(inner, visit);
+  }
+
+  /// Visits the nodes of this region that `node`, or anything inside it, uses.
+  template <class Visit>
+  static void for_inputs(Value node, const Visit& visit) {
+    for_all_in(node, [&](Value user) {
+      for (const Value operand : user->operands)
+        if (operand->depth == node->depth && operand->op != Op::Counter) visit(operand);
+    });
+  }
+
+  /// The earliest time at which `later` sees the work of `earlier`.
+  [[nodiscard]] int time_after(Value earlier, Value later, bool fusable) const {
+    const bool needs_next_sweep =
+        stage_of(earlier) == kTile && stage_of(later) == kTile && !fusable;
+    return time_[earlier] + (needs_next_sweep ? 1 : 0);
+  }
+
+  void place(Value node) {
+    int time = 0;
+    for_inputs(node, [&](Value input) {
+      time = std::max(time,
+                      time_after(input, node, is_lazy(input) && input->shape() == domain_of(node)));
+    });
+    const std::size_t earlier_effects = effects_.size();
+    for_all_in(node, [&](Value operation) {
+      if (!has_effect(operation->op) && !is_read(operation)) return;
+      for (const Effect& earlier : std::span{effects_}.first(earlier_effects))
+        if (const Order order = order_between(earlier.operation, operation); order != Order::Free)
+          time = std::max(time, time_after(earlier.owner, node, order == Order::PerElement));
+      effects_.push_back({operation, node});
+    });
+
+    while (time % kStageCount != stage_of(node)) ++time;
+    // A sweep reduces along one axis only, so that a back end can put that axis innermost.
+    while (
+        is_reduction(node->op) &&
+        reduced_axis_.try_emplace({time, domain_of(node)}, node->attributes.axis).first->second !=
+            node->attributes.axis)
+      time += kStageCount;
+    time_[node] = time;
+  }
+
+  /// Runs backwards, so every user of `node` has been seen.
+  void note_uses(Value node) {
+    if (is_lazy(node) && is_read(node) && is_overwritten_while_needed(node)) kept_[node] = true;
+    const int evaluated = is_lazy(node) && !kept_[node] ? last_use_[node] : time_[node];
+    for_inputs(node,
+               [&](Value input) { last_use_[input] = std::max(last_use_[input], evaluated); });
+  }
+
+  [[nodiscard]] bool is_overwritten_while_needed(Value read) const {
+    const auto position = std::ranges::find(effects_, read, &Effect::operation);
+    return std::any_of(position + 1, effects_.end(), [&](const Effect& later) {
+      const Order order = order_between(read, later.operation);
+      const bool in_step = order == Order::PerElement && later.owner == later.operation;
+      return order != Order::Free && time_[later.owner] < last_use_[read] + (in_step ? 0 : 1);
+    });
+  }
+
+  NodeMap<int>& time_;
+  NodeMap<int>& last_use_;
+  NodeMap<bool>& kept_;
+  std::vector<Effect> effects_;
+  std::map<std::pair<int, Shape>, Axis> reduced_axis_;
+};
+
+}  // namespace
+
+Schedule schedule(const Program& program) {
+  Schedule result{{}, NodeMap<bool>{program}};
+  walk(program.body, [&](Value node) {
+    for (const Value operand : node->operands)
+      if (is_lazy(operand) && operand->shape() != domain_of(node)) result.kept[operand] = true;
+  });
+
+  NodeMap<int> time{program};
+  NodeMap<int> last_use{program};
+  const auto schedule_region = [&](const Region& region) {
+    result.steps[&region] = RegionScheduler{time, last_use, result.kept}.run(region);
+  };
+  schedule_region(program.body);
+  walk(program.body, [&](Value node) { std::ranges::for_each(node->regions, schedule_region); });
+  return result;
+}
+
+}  // namespace pto::jit

@@ -1,0 +1,39 @@
+// Orders each region into steps, fusing as much tile work into one sweep as its dependences allow.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "jit/ir/program.hpp"
+
+namespace pto::jit {
+
+/// One scalar operation or control node, or else a sweep.
+struct Step {
+  Value node = nullptr;
+  Shape domain = {};
+  /// What the sweep must produce: stores, reductions and kept values. The rest of its work is
+  /// whatever these need.
+  std::vector<Value> roots = {};
+};
+
+struct Schedule {
+  std::map<const Region*, std::vector<Step>> steps;
+  /// Values that cannot be computed where they are used: vectors that a larger tile broadcasts,
+  /// and reads of something that is overwritten before their last use.
+  NodeMap<bool> kept;
+};
+
+Schedule schedule(const Program& program);
+
+/// The elements that a node works on.
+inline const Shape& domain_of(Value node) {
+  return is_reduction(node->op) ? node->operands[0]->shape() : node->shape();
+}
+
+/// Whether the node is computed element by element, in whichever sweeps need it.
+inline bool is_lazy(Value node) {
+  return !node->is_scalar() && (is_pure(node->op) || node->op == Op::Load || node->op == Op::Get);
+}
+
+}  // namespace pto::jit

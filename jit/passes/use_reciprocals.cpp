@@ -1,0 +1,49 @@
+// Dividing many elements by one number becomes multiplying by a reciprocal that is a normal number.
+#include <cmath>
+
+#include "jit/ir/rewriter.hpp"
+#include "jit/passes/exponentials.hpp"
+#include "jit/passes/passes.hpp"
+
+namespace pto::jit {
+namespace {
+
+class ReciprocalUser final : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  Value rewrite(Value node) override {
+    if (node->op != Op::Div || !is_float(node->dtype()) ||
+        node->operands[1]->shape() == node->shape())
+      return copy(node);
+    Value dividend = mapped(node->operands[0]);
+    Value divisor = mapped(node->operands[1]);
+    if (!is_normaliser(node->operands[1])) {
+      const Value scale = scale_into_range(divisor);
+      dividend = out.apply(Op::Mul, {dividend, scale});
+      divisor = out.apply(Op::Mul, {divisor, scale});
+    }
+    return out.apply(Op::Mul,
+                     {dividend, out.apply(Op::Div, {out.real(node->dtype(), 1), divisor})});
+  }
+
+  /// A power of two, usually 1, that keeps the reciprocal from overflowing or being subnormal.
+  /// Where it over- or underflows the dividend, the quotient would have too.
+  Value scale_into_range(Value divisor) {
+    const DType dtype = divisor->dtype();
+    const int largest_exponent = dtype == DType::FP64 ? 1022 : 126;
+    const auto power = [&](int exponent) { return out.real(dtype, std::ldexp(1.0, exponent)); };
+    const Value magnitude = out.apply(Op::Abs, {divisor});
+    const Value is_huge = out.apply(Op::Gt, {magnitude, power(largest_exponent)});
+    const Value is_tiny = out.apply(Op::Lt, {magnitude, power(-largest_exponent)});
+    return out.select(is_tiny, power(dtype == DType::FP64 ? 53 : 24),
+                      out.select(is_huge, power(-2), power(0)));
+  }
+};
+
+}  // namespace
+
+Program use_reciprocals(const Program& program) { return ReciprocalUser{program}.run(); }
+
+}  // namespace pto::jit

@@ -1,0 +1,49 @@
+#include "jit/runtime/backend.hpp"
+
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace pto::jit {
+
+std::int64_t Backend::free_memory() const {
+  std::int64_t bytes = std::int64_t{sysconf(_SC_AVPHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  // Counts the page cache too, which the kernel gives up on demand.
+  std::ifstream meminfo{"/proc/meminfo"};
+  for (std::string field; meminfo >> field;)
+    if (field == "MemAvailable:" && meminfo >> bytes) bytes *= 1024;
+  if (std::int64_t limit = 0; std::ifstream{"/sys/fs/cgroup/memory.max"} >> limit)
+    bytes = std::min(bytes, limit);
+  return bytes;
+}
+
+std::shared_ptr<void> Backend::allocate(std::size_t bytes) {
+  constexpr std::size_t kAlignment = 64;
+  constexpr std::size_t kMappedFrom = std::size_t{1} << 21;
+  if (bytes < kMappedFrom) {
+    void* memory = std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment);
+    if (memory == nullptr) return nullptr;
+    return {std::memset(memory, 0, bytes), &std::free};
+  }
+  // Fresh pages are zero already, and cost nothing until they are touched.
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return nullptr;
+  madvise(memory, bytes, MADV_HUGEPAGE);
+  return {memory, [bytes](void* mapped) { munmap(mapped, bytes); }};
+}
+
+void Backend::upload(void* to, const void* from, std::size_t bytes) {
+  std::memcpy(to, from, bytes);
+}
+void Backend::download(void* to, const void* from, std::size_t bytes) {
+  std::memcpy(to, from, bytes);
+}
+
+void* Backend::borrow(std::size_t /*bytes*/, void* /*stream*/) {
+  internal_error("a host device has nothing to lend");
+}
+
+}  // namespace pto::jit

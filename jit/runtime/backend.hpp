@@ -1,0 +1,71 @@
+// The one interface between the JIT and a device.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <pto/host/device.hpp>
+
+#include "jit/passes/passes.hpp"
+
+namespace pto::jit {
+
+/// One specialisation of a kernel, ready to run.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+  /// `words` is laid out as the signature says. Safe to call from many threads.
+  virtual void launch(const std::int64_t* words, const Queue& queue) = 0;
+};
+
+/// What a device's code depends on, beyond unit strides and aliasing.
+struct Sensitivity {
+  /// Rounds a named tile extent up to the largest of its class; null for a single class.
+  std::int64_t (*size_class)(std::int64_t size) = nullptr;
+  bool alignment = false;
+};
+
+struct GeneratedSource {
+  std::string text;
+  std::string_view extension;
+};
+
+/// The defaults suit a device that runs in host memory and finishes each launch before returning.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual std::string description() const = 0;
+  [[nodiscard]] virtual Sensitivity sensitivity() const { return {}; }
+
+  /// `program` is traced and specialised.
+  virtual std::unique_ptr<Executable> compile(const Program& program,
+                                              const KernelOptions& options) = 0;
+  virtual GeneratedSource generate(const Program& program, const KernelOptions& options,
+                                   const Observer& observer) = 0;
+
+  [[nodiscard]] virtual bool uses_host_memory() const { return true; }
+  [[nodiscard]] virtual bool can_access(const void* /*pointer*/) const { return true; }
+  [[nodiscard]] virtual std::int64_t free_memory() const;
+  /// Zeroed and 64-byte aligned; null if there is not enough.
+  virtual std::shared_ptr<void> allocate(std::size_t bytes);
+  virtual void upload(void* to, const void* from, std::size_t bytes);
+  virtual void download(void* to, const void* from, std::size_t bytes);
+  /// Zeroed memory that is taken and returned in stream order; only without host memory.
+  virtual void* borrow(std::size_t bytes, void* stream);
+  virtual void give_back(void* /*memory*/, void* /*stream*/) noexcept {}
+
+  virtual std::shared_ptr<void> create_stream() { return nullptr; }
+  virtual void synchronize() {}
+  virtual void synchronize(void* /*stream*/) {}
+};
+
+/// The back end behind a device name, which lives as long as the process. Throws an Error that
+/// says why if there is none. Defined in backends/, which alone knows what was built.
+Backend& find_backend(std::string_view name);
+
+}  // namespace pto::jit

@@ -1,0 +1,20 @@
+// Compiled binaries on disk, shared between processes. Any trouble with it only costs a
+// compilation.
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace pto::jit {
+
+/// The binary stored for `key` by this build of pto, or else the result of `compile`, which is then
+/// stored. The key must cover the program, the target and the options.
+std::string cached_binary(std::initializer_list<std::string_view> key,
+                          const std::function<std::string()>& compile);
+
+/// 32 hexadecimal digits.
+std::string digest(std::string_view bytes);
+
+}  // namespace pto::jit

@@ -1,0 +1,30 @@
+// Which memory a view covers, and whether two views share any.
+#pragma once
+
+#include <cstdint>
+
+#include <pto/host/layout.hpp>
+
+namespace pto::jit {
+
+/// The addresses from a view's lowest byte up to, not including, the one past its highest.
+struct ByteRange {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+
+  [[nodiscard]] bool intersects(const ByteRange& other) const {
+    return begin < other.end && other.begin < end && begin != end && other.begin != other.end;
+  }
+};
+
+ByteRange byte_range(const detail::Layout& layout);
+
+bool is_same_view(const detail::Layout& a, const detail::Layout& b);
+
+/// Exact, except that a search which grows too long answers yes.
+bool may_share_bytes(const detail::Layout& a, const detail::Layout& b);
+
+/// False if each axis steps over all that the axes of smaller stride cover.
+bool may_repeat_elements(const detail::Layout& layout);
+
+}  // namespace pto::jit

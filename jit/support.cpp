@@ -1,0 +1,24 @@
+#include "jit/support.hpp"
+
+namespace pto {
+
+Error::Error(const std::string& message) : std::runtime_error(message) {}
+Error::~Error() = default;
+
+namespace jit {
+
+std::string describe_error(std::string_view kernel, const Site& site, std::string_view what) {
+  std::string text = "pto: ";
+  if (!kernel.empty()) text += fmt::format("kernel '{}': ", kernel);
+  if (*site.operation != '\0') text += fmt::format("{}: ", site.operation);
+  text += what;
+  if (site.file != nullptr) text += fmt::format(" ({}:{})", site.file, site.line);
+  return text;
+}
+
+void internal_error(std::string_view what, std::source_location here) {
+  throw Error{describe_error({}, {"internal error, please report it", here}, what)};
+}
+
+}  // namespace jit
+}  // namespace pto

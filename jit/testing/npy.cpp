@@ -1,0 +1,102 @@
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <fstream>
+#include <vector>
+
+#include <unistd.h>
+
+#include <pto/testing/npy.hpp>
+
+#include "jit/ir/number.hpp"
+#include "jit/runtime/backend.hpp"
+#include "jit/testing/npy_header.hpp"
+
+namespace pto {
+namespace {
+
+using namespace jit;
+
+NpyHeader open_npy(std::ifstream& file, const std::string& path, const Site& site) {
+  file.open(path, std::ios::binary);
+  if (!file) fail({}, site, "cannot open {}: {}", path, std::strerror(errno));
+  try {
+    return read_npy_header(file);
+  } catch (const BadNpy& bad) {
+    fail({}, site, "cannot read {}: {}", path, bad.reason);
+  }
+}
+
+/// Where the element at a row-major position is in a column-major file.
+std::int64_t fortran_position(const Dimensions& shape, std::int64_t position) {
+  std::int64_t stored = 0;
+  for (std::size_t axis = shape.size(); axis-- > 0; position /= shape[axis])
+    stored = (stored * shape[axis]) + (position % shape[axis]);
+  return stored;
+}
+
+}  // namespace
+
+testing::NpyInfo testing::npy_info(const std::string& path, std::source_location here) {
+  std::ifstream file;
+  const NpyHeader header = open_npy(file, path, {"read_npy", here});
+  return {header.dtype, header.shape};
+}
+
+void detail::read_npy(const std::string& path, const Layout& into, const Site& site) {
+  std::ifstream file;
+  const NpyHeader header = open_npy(file, path, site);
+  if (is_float(header.dtype) != is_float(into.dtype))
+    fail({}, site, "{} holds {} elements, which are not read as {}", path, name_of(header.dtype),
+         name_of(into.dtype));
+  const std::int64_t count = element_count(into.shape);
+  const int size = bytes_of(header.dtype);
+  std::vector<char> stored(count * size);
+  if (header.shape != into.shape || !file.read(stored.data(), std::ssize(stored)))
+    fail({}, site, "{} changed while it was read", path);
+  if (count == 0) return;
+
+  if (header.big_endian)
+    for (auto element = stored.begin(); element != stored.end(); element += size)
+      std::reverse(element, element + size);
+  if (header.fortran_order || header.dtype != into.dtype) {
+    std::vector<char> converted(count * bytes_of(into.dtype));
+    for (std::int64_t position = 0; position < count; ++position) {
+      const Number given = load_element(
+          header.dtype,
+          &stored[(header.fortran_order ? fortran_position(header.shape, position) : position) *
+                  size]);
+      const Number value = convert(given, header.dtype, into.dtype);
+      if (!is_float(into.dtype) && value != given)
+        fail({}, site, "element {} of {} is {}, which does not fit {}", position, path,
+             given.integer(), name_of(into.dtype));
+      store_element(into.dtype, &converted[position * bytes_of(into.dtype)], value);
+    }
+    stored = std::move(converted);
+  }
+  into.device.backend().upload(into.data, stored.data(), stored.size());
+}
+
+void detail::write_npy(const std::string& path, const Layout& from, const Site& site) {
+  const DType host = is_half(from.dtype) ? DType::FP32 : from.dtype;
+  const DType stored = from.dtype == DType::BF16 ? DType::FP32 : from.dtype;
+  const std::int64_t count = element_count(from.shape);
+  std::vector<char> bytes(count * bytes_of(host));
+  copy_to_host(from, bytes.data());
+  for (std::int64_t position = 0; stored != host && position < count; ++position)
+    store_element(stored, &bytes[position * bytes_of(stored)],
+                  load_element(host, &bytes[position * bytes_of(host)]));
+
+  const std::string draft = fmt::format("{}.{}.partial", path, getpid());
+  std::ofstream file{draft, std::ios::binary};
+  (file << format_npy_header(stored, from.shape)).write(bytes.data(), count * bytes_of(stored));
+  file.close();
+  if (!file || std::rename(draft.c_str(), path.c_str()) != 0) {
+    const std::string reason = std::strerror(errno);
+    std::remove(draft.c_str());
+    fail({}, site, "cannot write {}: {}", path, reason);
+  }
+}
+
+}  // namespace pto

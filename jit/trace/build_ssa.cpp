@@ -1,0 +1,97 @@
+// Replaces the reads and writes of variables by values, carried through loops and out of branches.
+#include <set>
+
+#include "jit/ir/rewriter.hpp"
+#include "jit/trace/tracer.hpp"
+
+namespace pto::jit {
+namespace {
+
+class SsaBuilder final : public Rewriter {
+ public:
+  explicit SsaBuilder(const Program& recorded)
+      : Rewriter(recorded, Folding::Off), current_(recorded.variables.size()) {
+    out.declarations().variables.clear();
+  }
+
+ private:
+  Value rewrite(Value node) override {
+    switch (node->op) {
+      case Op::Get:
+        if (current_[node->index()] == nullptr)
+          fail(source.signature->kernel, node->site,
+               "a variable is read before every path has assigned it; give it a value where it is "
+               "declared");
+        return current_[node->index()];
+      case Op::Set: return current_[node->index()] = mapped(node->operands[0]);
+      case Op::For: return rewrite_loop(node);
+      case Op::If: return rewrite_branch(node);
+      default: return copy(node);
+    }
+  }
+
+  static std::set<int> assigned_in(Value owner) {
+    std::set<int> variables;
+    for (const Region& region : owner->regions)
+      for (const Value set : find_all(region, Op::Set)) variables.insert(set->index());
+    return variables;
+  }
+
+  Value rewrite_loop(Value loop) {
+    const std::set<int> assigned = assigned_in(loop);
+    Node result = remapped(loop);
+    std::vector<int> carried;
+    open_loop(loop);
+    for (const int variable : assigned) {
+      Value& value = current_[variable];
+      if (value == nullptr) continue;
+      result.operands.push_back(value);
+      value = out.add_parameter({Op::Carried, value->type, {}, {static_cast<int>(carried.size())}});
+      carried.push_back(variable);
+    }
+    rewrite_nodes(loop->regions[0]);
+
+    std::vector<Value> yields;
+    yields.reserve(carried.size());
+    for (const int variable : carried) yields.push_back(current_[variable]);
+    result.regions.push_back(out.close_region(yields));
+    return finish(std::move(result), assigned, carried);
+  }
+
+  Value rewrite_branch(Value branch) {
+    const std::set<int> assigned = assigned_in(branch);
+    const std::vector<Value> before = current_;
+    Node result = remapped(branch);
+    std::vector<std::vector<Value>> after;
+    for (const Region& arm : branch->regions) {
+      out.open_region();
+      rewrite_nodes(arm);
+      result.regions.push_back(out.close_region());
+      after.push_back(std::exchange(current_, before));
+    }
+
+    std::vector<int> merged;
+    for (const int variable : assigned) {
+      if (after[0][variable] == nullptr || after[1][variable] == nullptr) continue;
+      merged.push_back(variable);
+      for (const int arm : {0, 1}) result.regions[arm].yields.push_back(after[arm][variable]);
+    }
+    return finish(std::move(result), assigned, merged);
+  }
+
+  /// A variable that only some paths assign is left without a value.
+  Value finish(Node owner, const std::set<int>& assigned, const std::vector<int>& yielded) {
+    const Value added = out.add(std::move(owner));
+    for (const int variable : assigned) current_[variable] = nullptr;
+    for (const Value result : added->results) current_[yielded[result->index()]] = result;
+    return added;
+  }
+
+  std::vector<Value> current_;
+};
+
+}  // namespace
+
+Program build_ssa(const Program& recorded) { return SsaBuilder{recorded}.run(); }
+
+}  // namespace pto::jit

@@ -1,0 +1,199 @@
+#include "jit/trace/tracer.hpp"
+
+#include <atomic>
+
+#include "jit/ir/verifier.hpp"
+
+namespace pto::jit {
+namespace {
+
+constexpr std::int64_t kMaxTileElements = std::int64_t{1} << 24;
+
+thread_local Tracer* active_tracer = nullptr;
+std::atomic<std::uint32_t> traces_started = 0;
+
+Declarations declarations_of(std::shared_ptr<const Signature> signature) {
+  Declarations declarations;
+  declarations.words.resize(signature->word_count);
+  for (const Parameter& parameter : signature->parameters)
+    declarations.tensors.push_back({parameter.dtype});
+  declarations.signature = std::move(signature);
+  return declarations;
+}
+
+std::string where(const Site& site) {
+  return fmt::format("{}:{}", site.file != nullptr ? site.file : "?", site.line);
+}
+
+}  // namespace
+
+Program trace(std::shared_ptr<const Signature> signature, detail::KernelBody& body,
+              const Site& site) {
+  Tracer tracer{std::move(signature)};
+  body.trace(site);
+  Program program = build_ssa(tracer.finish());
+  verify(program, "tracing");
+  return program;
+}
+
+Tracer::Tracer(std::shared_ptr<const Signature> signature)
+    : signature_(std::move(signature)),
+      builder_(declarations_of(signature_), Folding::Off),
+      id_(++traces_started),
+      outer_(std::exchange(active_tracer, this)),
+      scopes_(1),
+      open_scopes_{0} {}
+
+Tracer::~Tracer() { active_tracer = outer_; }
+
+Tracer* Tracer::current() noexcept { return active_tracer; }
+
+Tracer& Tracer::at(const Site& site) {
+  Tracer* tracer = active_tracer;
+  if (tracer == nullptr)
+    jit::fail({}, site, "tiles and scalars exist only inside a kernel, while it is traced");
+  tracer->require_intact();
+  // An operation that cannot learn its own line shares the last one seen.
+  if (site.file != nullptr)
+    tracer->site_ = site;
+  else
+    tracer->site_.operation = site.operation;
+  tracer->builder_.set_site(tracer->site_);
+  return *tracer;
+}
+
+void Tracer::require_intact() const {
+  if (abandoned_)
+    jit::fail(signature_->kernel, *abandoned_,
+              "break, return or an exception left this body, which is traced once for all its "
+              "runs; guard the rest of the body with when()");
+}
+
+void Tracer::require_ours(std::uint32_t trace) const {
+  if (trace != id_)
+    fail("this value belongs to another kernel; pass data between kernels in tensors");
+}
+
+void Tracer::require_open(const Declared& origin) const {
+  const Scope& scope = scopes_[origin.scope];
+  if (!scope.open)
+    fail(
+        "a value made at {} has escaped the {} at {}; declare a Tile or Scalar before it and "
+        "assign to that",
+        where(origin.site), scope.site.operation, where(scope.site));
+}
+
+detail::ValueId Tracer::handle(Value value) {
+  values_.emplace_back(value, Declared{open_scopes_[value->depth], site_});
+  return {id_, static_cast<std::uint32_t>(values_.size() - 1)};
+}
+
+Value Tracer::resolve(detail::ValueId value) const {
+  require_ours(value.trace);
+  require_open(values_[value.index].second);
+  return values_[value.index].first;
+}
+
+const Parameter& Tracer::resolve(const detail::TensorId& tensor) const {
+  require_ours(tensor.trace);
+  return signature_->parameters[tensor.parameter];
+}
+
+Size Tracer::resolve(const Extent& extent) const {
+  const std::optional<Size> size = signature_->find(extent);
+  if (!size)
+    fail("no tensor parameter has the extent {}, so no launch can bind it", extent.name.view());
+  return *size;
+}
+
+Shape Tracer::tile_shape(Size rows, Size cols) const {
+  if (std::max<std::int64_t>(rows.number, 1) >
+      kMaxTileElements / std::max<std::int64_t>(cols.number, 1))
+    fail(
+        "a tile of {} is held whole and may have at most {} elements; name an extent with a Dim "
+        "to let the compiler stream it",
+        signature_->to_string(Shape{rows, cols}), kMaxTileElements);
+  return {rows, cols};
+}
+
+detail::VariableId Tracer::declare(const Type& type) {
+  variables_.push_back({open_scopes_.back(), site_});
+  return {id_, static_cast<std::uint32_t>(builder_.add_variable(type))};
+}
+
+Value Tracer::get(detail::VariableId variable) {
+  require_ours(variable.trace);
+  require_open(variables_[variable.index]);
+  return builder_.get(static_cast<int>(variable.index));
+}
+
+void Tracer::set(detail::VariableId variable, Value value) {
+  require_ours(variable.trace);
+  const Declared& origin = variables_[variable.index];
+  require_open(origin);
+  if (scopes_[open_scopes_.back()].in_grid && !scopes_[origin.scope].in_grid)
+    fail(
+        "the variable declared at {} would be carried across a grid, whose iterations are "
+        "independent; use range, or atomic_add into a tensor",
+        where(origin.site));
+  builder_.set(static_cast<int>(variable.index), value);
+}
+
+void Tracer::note_store(int tensor) {
+  builder_.declarations().tensors[tensor].written = true;
+  if (!scopes_[open_scopes_.back()].in_grid) store_outside_grid_ = site_;
+  require_no_store_outside_grid();
+}
+
+void Tracer::require_no_store_outside_grid() const {
+  if (grid_ && store_outside_grid_)
+    jit::fail(signature_->kernel, *store_outside_grid_,
+              "a kernel with a grid writes only inside it, and this is outside the grid at {}",
+              where(*grid_));
+}
+
+void Tracer::open(Node owner) {
+  owner.site = site_;
+  if (owner.op == Op::Grid) {
+    if (grid_)
+      fail("a kernel has at most one grid, and there is one at {}; use range here", where(*grid_));
+    if (!owners_.empty())
+      fail("a grid must be at the top level, not inside the {} at {}",
+           owners_.back().site.operation, where(owners_.back().site));
+    grid_ = site_;
+    require_no_store_outside_grid();
+  }
+  enter(owners_.emplace_back(std::move(owner)));
+}
+
+void Tracer::enter(const Node& owner) {
+  const bool in_grid = owner.op == Op::Grid || scopes_[open_scopes_.back()].in_grid;
+  open_scopes_.push_back(static_cast<int>(scopes_.size()));
+  scopes_.push_back({owner.site, true, in_grid});
+  builder_.open_region();
+}
+
+void Tracer::leave() {
+  scopes_[open_scopes_.back()].open = false;
+  open_scopes_.pop_back();
+  owners_.back().regions.push_back(builder_.close_region());
+}
+
+void Tracer::open_next_arm() {
+  leave();
+  enter(owners_.back());
+}
+
+void Tracer::close() {
+  leave();
+  builder_.add(std::move(owners_.back()));
+  owners_.pop_back();
+}
+
+Program Tracer::finish() {
+  if (!owners_.empty()) abandon(owners_.back().site);
+  require_intact();
+  return builder_.finish();
+}
+
+}  // namespace pto::jit

@@ -1,0 +1,95 @@
+// Runs a kernel's lambda and records it. Variables are recorded as reads and writes, which
+// `build_ssa` then removes.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <pto/host/launch.hpp>
+#include <pto/lang/recorder.hpp>
+
+#include "jit/ir/builder.hpp"
+
+namespace pto::jit {
+
+/// The program in SSA form, as written: nothing is simplified.
+Program trace(std::shared_ptr<const Signature> signature, detail::KernelBody& body,
+              const Site& site);
+
+Program build_ssa(const Program& recorded);
+
+/// Enforces the rules of scope while a lambda runs.
+class Tracer {
+ public:
+  explicit Tracer(std::shared_ptr<const Signature> signature);
+  Tracer(const Tracer&) = delete;
+  Tracer& operator=(const Tracer&) = delete;
+  ~Tracer();
+
+  /// This thread's tracer, told that `site` is being recorded.
+  static Tracer& at(const Site& site);
+  /// Null outside a kernel.
+  static Tracer* current() noexcept;
+
+  Builder& builder() { return builder_; }
+  [[nodiscard]] const Signature& signature() const { return *signature_; }
+
+  template <class... Values>
+  [[noreturn]] void fail(fmt::format_string<Values...> what, Values&&... values) const {
+    jit::fail(signature_->kernel, site_, what, std::forward<Values>(values)...);
+  }
+
+  detail::ValueId handle(Value value);
+  [[nodiscard]] Value resolve(detail::ValueId value) const;
+  [[nodiscard]] detail::TensorId tensor(int parameter) const { return {id_, parameter}; }
+  [[nodiscard]] const Parameter& resolve(const detail::TensorId& tensor) const;
+  [[nodiscard]] Size resolve(const Extent& extent) const;
+  [[nodiscard]] Shape tile_shape(Size rows, Size cols) const;
+
+  detail::VariableId declare(const Type& type);
+  Value get(detail::VariableId variable);
+  void set(detail::VariableId variable, Value value);
+  /// Notes that `tensor` is written here.
+  void note_store(int tensor);
+
+  /// Opens the first region of `owner`, a Grid, For or If.
+  void open(Node owner);
+  void open_next_arm();
+  void close();
+  void abandon(const Site& site) { abandoned_ = abandoned_.value_or(site); }
+  Program finish();
+
+ private:
+  struct Scope {
+    Site site;
+    bool open = true;
+    bool in_grid = false;
+  };
+  struct Declared {
+    int scope;
+    Site site;
+  };
+
+  void enter(const Node& owner);
+  void leave();
+  void require_ours(std::uint32_t trace) const;
+  void require_open(const Declared& origin) const;
+  void require_intact() const;
+  void require_no_store_outside_grid() const;
+
+  std::shared_ptr<const Signature> signature_;
+  Builder builder_;
+  std::uint32_t id_;
+  Tracer* outer_;
+  Site site_;
+
+  std::vector<Scope> scopes_;
+  std::vector<int> open_scopes_;
+  std::vector<Node> owners_;
+  std::vector<std::pair<Value, Declared>> values_;
+  std::vector<Declared> variables_;
+  std::optional<Site> grid_, store_outside_grid_, abandoned_;
+};
+
+}  // namespace pto::jit

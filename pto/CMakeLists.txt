@@ -1,0 +1,1 @@
+target_sources(pto PRIVATE kernels/ce_hvp.cpp kernels/softmax.cpp)

@@ -1,0 +1,30 @@
+// What a kernel declares for each parameter, and what a launch supplies for it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include <pto/core/element.hpp>
+#include <pto/core/extent.hpp>
+
+namespace pto {
+
+/// Per-kernel choices. They are part of the cache key.
+struct KernelOptions {
+  /// Lets a GPU use its hardware approximations of FP32 exp, exp2, log, tanh, sin and cos.
+  bool approximate_functions = false;
+};
+
+namespace detail {
+
+enum class Role : std::uint8_t { Scalar, In, Out, InOut };
+
+struct ParameterType {
+  Role role = Role::Scalar;
+  DType dtype = DType::FP32;
+  int rank = 0;
+  std::array<Extent, kMaxRank> extents{};
+};
+
+}  // namespace detail
+}  // namespace pto

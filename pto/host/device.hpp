@@ -1,0 +1,78 @@
+// Where kernels run, and the order they run in.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <source_location>
+#include <string>
+#include <string_view>
+
+namespace pto {
+namespace jit {
+class Backend;
+}
+
+/// A cheap handle. Two devices made from the same name are the same device.
+class Device {
+ public:
+  /// "cpu", "cuda", "cuda:1", "ref", or "auto" for cuda where it works and cpu elsewhere.
+  explicit Device(std::string_view name = "auto",
+                  std::source_location here = std::source_location::current());
+  explicit Device(jit::Backend& backend) : backend_(&backend) {}
+
+  static bool available(std::string_view name);
+
+  /// The name that makes this device, such as "cuda:0".
+  [[nodiscard]] std::string name() const;
+  /// The hardware behind it, such as the GPU's model.
+  [[nodiscard]] std::string description() const;
+  /// Whether the host can dereference this device's pointers.
+  [[nodiscard]] bool uses_host_memory() const;
+  /// Whether this device can use tensors that are on `other`.
+  [[nodiscard]] bool shares_memory_with(const Device& other) const {
+    return *this == other || (uses_host_memory() && other.uses_host_memory());
+  }
+  /// Bytes that could be allocated now.
+  [[nodiscard]] std::int64_t free_memory() const;
+
+  /// Waits for every launch, and throws if one of them failed.
+  void synchronize() const;
+
+  [[nodiscard]] jit::Backend& backend() const { return *backend_; }
+  friend bool operator==(const Device&, const Device&) = default;
+
+ private:
+  jit::Backend* backend_;
+};
+
+/// Launches on one stream run in order. Copies name the same stream.
+class Stream {
+ public:
+  explicit Stream(const Device& device);
+  /// Borrows a stream of the device's own API, such as a `cudaStream_t`.
+  Stream(const Device& device, void* native_handle);
+
+  [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] void* native_handle() const { return handle_.get(); }
+
+  /// Waits for this stream's launches, and throws if a launch on the device has failed.
+  void synchronize() const;
+
+ private:
+  Device device_;
+  std::shared_ptr<void> handle_;
+};
+
+/// The first argument of a launch: a device or a stream, and the line that launches on it.
+struct Queue {
+  Device device;
+  void* stream = nullptr;
+  std::source_location where;
+
+  Queue(const Device& target, std::source_location here = std::source_location::current())
+      : device(target), where(here) {}
+  Queue(const Stream& target, std::source_location here = std::source_location::current())
+      : device(target.device()), stream(target.native_handle()), where(here) {}
+};
+
+}  // namespace pto

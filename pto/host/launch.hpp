@@ -1,0 +1,71 @@
+// The boundary between a typed kernel and the JIT.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <pto/core/parameter.hpp>
+#include <pto/host/tensor.hpp>
+
+namespace pto {
+namespace jit {
+class KernelState;
+}
+
+/// Counts since the process started, over all kernels and devices.
+struct JitStatistics {
+  std::int64_t compilations = 0;  ///< Runs of LLVM or NVRTC.
+  std::int64_t disk_hits = 0;     ///< Binaries taken from the disk cache instead.
+};
+
+JitStatistics jit_statistics();
+
+namespace detail {
+
+struct Argument {
+  const Layout* tensor = nullptr;
+  Literal scalar;
+};
+
+class KernelBody {
+ public:
+  virtual ~KernelBody() = default;
+  virtual void trace(const Site& site) = 0;
+};
+
+std::shared_ptr<jit::KernelState> make_kernel(std::string_view name,
+                                              std::span<const ParameterType> parameters,
+                                              std::unique_ptr<KernelBody> body,
+                                              const KernelOptions& options, const Site& site);
+
+void launch(jit::KernelState& kernel, const Queue& queue, std::span<const Argument> arguments);
+std::string traced_ir(jit::KernelState& kernel);
+std::string generated_source(jit::KernelState& kernel, const Queue& queue,
+                             std::span<const Argument> arguments);
+
+/// A few zeroed words on the device, for the launches queued during this object's life. Making
+/// one neither waits for the device nor breaks a graph capture.
+class Counters {
+ public:
+  static constexpr int kCount = 4;
+
+  explicit Counters(const Queue& queue);
+  Counters(const Counters&) = delete;
+  Counters& operator=(const Counters&) = delete;
+  ~Counters();
+
+  [[nodiscard]] TensorView<INT64> view() const {
+    return TensorView<INT64>{{queue_.device, DType::INT64, data_, {kCount}, {1}}};
+  }
+
+ private:
+  Queue queue_;
+  std::int64_t on_host_[kCount] = {};
+  void* data_;
+};
+
+}  // namespace detail
+}  // namespace pto

@@ -1,0 +1,45 @@
+// The untyped core of tensors and views, and the operations on it that the library compiles.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <pto/core/element.hpp>
+#include <pto/core/site.hpp>
+#include <pto/host/device.hpp>
+#include <pto/host/dimensions.hpp>
+
+namespace pto::detail {
+
+struct Layout {
+  Device device;
+  DType dtype;
+  void* data;
+  Dimensions shape;
+  Dimensions strides;  ///< In elements.
+  bool writable = true;
+};
+
+/// Checks a view of the user's memory. Without `strides` it is dense and row-major.
+Layout make_layout(const Device& device, DType dtype, const void* data, bool writable,
+                   const Dimensions& shape, const std::optional<Dimensions>& strides,
+                   const Site& site);
+
+/// Points `layout` at new, dense, zeroed memory, which lives as long as the result.
+std::shared_ptr<void> allocate(Layout& layout, const Site& site);
+
+std::int64_t element_count(const Dimensions& shape);
+std::string to_string(const Dimensions& dimensions);
+
+// `values` are the element type's host values, in row-major order.
+void copy_from_host(const Layout& layout, const void* values, std::int64_t count, const Site& site);
+void copy_to_host(const Layout& layout, void* values);
+void fill(const Layout& layout, const Literal& value, const Site& site);
+
+Layout slice(const Layout& layout, int axis, std::int64_t start, std::int64_t stop,
+             const Site& site);
+Layout permute(const Layout& layout, const Dimensions& order, const Site& site);
+
+}  // namespace pto::detail

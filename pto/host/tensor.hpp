@@ -1,0 +1,163 @@
+// Tensors, which own their memory, and views of memory that someone else owns.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <source_location>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <pto/host/layout.hpp>
+
+namespace pto {
+namespace detail {
+
+/// C++ has no standard 16-bit floats, so any two-byte type may stand for one; any byte for Bool.
+template <class P, class T>
+concept StorageFor =
+    std::is_void_v<P> || std::is_same_v<std::remove_cv_t<P>, typename T::storage> ||
+    (sizeof(P) == sizeof(typename T::storage) &&
+     (!is_integer(T::dtype)
+          ? bytes_of(T::dtype) <= 2
+          : std::is_integral_v<P> && std::is_signed_v<P> == std::is_signed_v<typename T::storage>));
+
+/// `std::vector<bool>` has no contiguous elements, so Bool values cross as bytes.
+template <class T>
+using transfer_t = std::conditional_t<T::dtype == DType::Bool, std::uint8_t, typename T::host>;
+
+}  // namespace detail
+
+/// Any memory on a device, with strides in elements: sliced, transposed, broadcast or misaligned.
+/// A view of a pointer to const can only be read.
+template <Element T>
+class TensorView {
+  using Here = std::source_location;
+
+ public:
+  using element = T;
+  using host = typename T::host;
+
+  template <detail::StorageFor<T> P>
+  TensorView(const Device& device, P* data, const Dimensions& shape, Here here = Here::current())
+      : layout_(detail::make_layout(device, T::dtype, data, !std::is_const_v<P>, shape, {},
+                                    {"TensorView", here})) {}
+
+  template <detail::StorageFor<T> P>
+  TensorView(const Device& device, P* data, const Dimensions& shape, const Dimensions& strides,
+             Here here = Here::current())
+      : layout_(detail::make_layout(device, T::dtype, data, !std::is_const_v<P>, shape, strides,
+                                    {"TensorView", here})) {}
+
+  explicit TensorView(const detail::Layout& layout) : layout_(layout) {}
+
+  [[nodiscard]] const Device& device() const { return layout_.device; }
+  [[nodiscard]] const Dimensions& shape() const { return layout_.shape; }
+  [[nodiscard]] const Dimensions& strides() const { return layout_.strides; }
+  [[nodiscard]] int rank() const { return static_cast<int>(shape().size()); }
+  /// The number of elements.
+  [[nodiscard]] std::int64_t size() const { return detail::element_count(shape()); }
+  /// A pointer on the device.
+  [[nodiscard]] typename T::storage* data() const {
+    return static_cast<typename T::storage*>(layout_.data);
+  }
+
+  /// The elements `start` to `stop - 1` of one axis, without a copy.
+  [[nodiscard]] TensorView slice(int axis, std::int64_t start, std::int64_t stop,
+                                 Here here = Here::current()) const {
+    return TensorView{detail::slice(layout_, axis, start, stop, {"slice", here})};
+  }
+
+  /// The view whose axis k is axis `order[k]` of this one.
+  [[nodiscard]] TensorView permute(const Dimensions& order, Here here = Here::current()) const {
+    return TensorView{detail::permute(layout_, order, {"permute", here})};
+  }
+
+  template <class N>
+    requires std::is_integral_v<N> || (std::is_floating_point_v<N> && FloatElement<T>)
+  void fill(N value, Here here = Here::current()) const {
+    detail::fill(layout_, value, {"fill", here});
+  }
+
+  /// Overwrites every element with `values`, given in row-major order.
+  template <detail::NumberRange R = std::initializer_list<host>>
+  void assign(const R& values, Here here = Here::current()) const {
+    using Given = std::remove_cvref_t<decltype(*values.begin())>;
+    static_assert(FloatElement<T> || std::is_integral_v<Given>,
+                  "pto: an integer tensor takes integer values");
+    const auto count = static_cast<std::int64_t>(values.size());
+    if constexpr (std::is_same_v<Given, host> && requires { values.data(); }) {
+      detail::copy_from_host(layout_, values.data(), count, {"Tensor", here});
+    } else {
+      std::vector<detail::transfer_t<T>> converted;
+      converted.reserve(values.size());
+      for (const Given value : values) converted.push_back(static_cast<host>(value));
+      detail::copy_from_host(layout_, converted.data(), count, {"Tensor", here});
+    }
+  }
+
+  /// Waits for the device, then copies the elements out in row-major order.
+  [[nodiscard]] std::vector<host> to_vector() const {
+    std::vector<detail::transfer_t<T>> values(static_cast<std::size_t>(size()));
+    detail::copy_to_host(layout_, values.data());
+    if constexpr (T::dtype == DType::Bool)
+      return {values.begin(), values.end()};
+    else
+      return values;
+  }
+
+  friend const detail::Layout& layout_of(const TensorView& view) { return view.layout_; }
+
+ protected:
+  detail::Layout layout_;
+};
+
+/// Dense, row-major memory on a device. Copying a tensor copies its elements.
+template <Element T>
+class Tensor : public TensorView<T> {
+  using Here = std::source_location;
+
+ public:
+  /// All zeros.
+  Tensor(const Device& device, const Dimensions& shape, Here here = Here::current())
+      : TensorView<T>({device, T::dtype, nullptr, shape, {}}),
+        memory_(detail::allocate(this->layout_, {"Tensor", here})) {}
+
+  template <detail::NumberRange R = std::initializer_list<typename T::host>>
+  Tensor(const Device& device, const Dimensions& shape, const R& values,
+         Here here = Here::current())
+      : Tensor(device, shape, here) {
+    this->assign(values, here);
+  }
+
+  /// A dense copy of `view` on `device`.
+  Tensor(const Device& device, const TensorView<T>& view, Here here = Here::current())
+      : Tensor(device, view.shape(), view.to_vector(), here) {}
+
+  Tensor(const Tensor& other) : Tensor(other.device(), other) {}
+
+  /// Leaves `other` with no elements.
+  Tensor(Tensor&& other) noexcept
+      : TensorView<T>(other.layout_), memory_(std::move(other.memory_)) {
+    other.layout_.data = nullptr;
+    other.layout_.shape[0] = 0;
+  }
+
+  Tensor& operator=(Tensor other) noexcept {
+    std::swap(this->layout_, other.layout_);
+    memory_.swap(other.memory_);
+    return *this;
+  }
+
+  ~Tensor() = default;
+
+  [[nodiscard]] TensorView<T> view() const { return TensorView<T>{this->layout_}; }
+
+  friend const std::shared_ptr<void>& memory_of(const Tensor& tensor) { return tensor.memory_; }
+
+ private:
+  std::shared_ptr<void> memory_;
+};
+
+}  // namespace pto

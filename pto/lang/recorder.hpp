@@ -1,0 +1,94 @@
+// The boundary between the typed front end and the tracer. Templates only type and record; these
+// functions, compiled into the library, append to the program being traced on this thread.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include <pto/core/element.hpp>
+#include <pto/core/extent.hpp>
+#include <pto/core/operations.hpp>
+#include <pto/core/site.hpp>
+
+namespace pto::detail {
+
+/// `trace` tells which tracing made a handle, so that one kernel cannot use another's.
+struct ValueId {
+  std::uint32_t trace = 0;
+  std::uint32_t index = 0;
+};
+
+struct VariableId {
+  std::uint32_t trace = 0;
+  std::uint32_t index = 0;
+};
+
+struct TensorId {
+  std::uint32_t trace = 0;
+  int parameter = 0;
+  /// The parameter's axis behind each axis of this view.
+  std::array<int, kMaxRank> axes = {0, 1, 2, 3, 4};
+};
+
+struct TileLimits {
+  std::optional<ValueId> rows, cols;
+};
+
+namespace record {
+
+VariableId declare(DType dtype, const Extent& rows, const Extent& cols, const Site& site);
+ValueId get(VariableId variable, const Site& site);
+void set(VariableId variable, ValueId value, const Site& site);
+
+TensorId tensor_parameter(int parameter);
+ValueId scalar_parameter(int parameter);
+ValueId size(const Extent& extent, const Site& site);
+
+ValueId constant(const Literal& literal, DType dtype, const Site& site);
+/// The largest value of `dtype` if `positive`, else the lowest; infinite for floats.
+ValueId limit(bool positive, DType dtype, const Site& site);
+/// Gives an integer scalar another integer type; the launch fails if it does not fit.
+ValueId adopt(ValueId scalar, DType dtype, const Site& site);
+/// `dtype` is the operands' common type, or the result's for a cast.
+ValueId elementwise(Op op, DType dtype, std::initializer_list<ValueId> operands, const Site& site);
+
+ValueId iota(Axis axis, const Extent& rows, const Extent& cols, const Site& site);
+ValueId broadcast(ValueId value, Axis axis, const Extent& extent, const Site& site);
+ValueId reduce(Op combiner, Axis axis, ValueId tile, const Site& site);
+ValueId fillpad(ValueId tile, ValueId fill, const Site& site);
+ValueId transpose(ValueId tile, const Site& site);
+ValueId item(ValueId tile, const Site& site);
+
+ValueId load(const TensorId& tensor, std::span<const ValueId> offsets, const Extent& rows,
+             const Extent& cols, const TileLimits& limits, std::optional<ValueId> fill,
+             const Site& site);
+/// `op` is StoreTile or AddTile.
+void store(Op op, ValueId tile, const TensorId& tensor, std::span<const ValueId> offsets,
+           const TileLimits& limits, const Site& site);
+ValueId read(const TensorId& tensor, std::span<const ValueId> offsets,
+             std::optional<ValueId> fallback, const Site& site);
+void write(ValueId scalar, const TensorId& tensor, std::span<const ValueId> offsets,
+           const Site& site);
+
+void check(ValueId condition, std::string_view message, std::span<const ValueId> values,
+           const Site& site);
+void print(std::string_view label, ValueId value, const Site& site);
+
+struct Bounds {
+  ValueId start, stop, step;
+};
+
+/// Opens the body of a Grid or For, and writes the index of each axis to `indices`.
+void open_loop(Op op, std::span<const Bounds> axes, std::span<ValueId> indices, const Site& site);
+void open_then(ValueId condition, const Site& site);
+void open_else();
+void close_region();
+/// Notes that C++ control flow left a region early. The next record reports it.
+void abandon_region(const Site& site) noexcept;
+
+}  // namespace record
+}  // namespace pto::detail

@@ -1,0 +1,13 @@
+// The tile language and its host API.
+#pragma once
+
+#include <pto/core/error.hpp>
+#include <pto/host/device.hpp>
+#include <pto/host/dlpack.hpp>
+#include <pto/host/tensor.hpp>
+#include <pto/lang/control.hpp>
+#include <pto/lang/elementwise.hpp>
+#include <pto/lang/kernel.hpp>
+#include <pto/lang/make.hpp>
+#include <pto/lang/memory.hpp>
+#include <pto/lang/reduce.hpp>
