@@ -22,3 +22,23 @@ set_target_properties(pto PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJ
 add_subdirectory(pto)
 add_subdirectory(jit)
 add_subdirectory(backends)
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  enable_testing()
+  if(EXISTS ${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt)
+    add_subdirectory(tests)
+  endif()
+endif()
+
+if(PTO_BUILD_EXAMPLES AND EXISTS ${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt)
+  add_subdirectory(examples)
+endif()
+
+if(PTO_BUILD_BENCHMARKS AND EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+  find_package(benchmark QUIET)
+  if(benchmark_FOUND)
+    add_subdirectory(bench)
+  else()
+    message(STATUS "No Google Benchmark: building without the benchmarks")
+  endif()
+endif()

@@ -1,6 +1,13 @@
 option(PTO_WITH_CPU "Build the cpu device, which needs LLVM 19 or later" ON)
 option(PTO_WITH_CUDA "Build the cuda device, if the CUDA toolkit's headers are found" ON)
+option(PTO_BUILD_EXAMPLES "Build the examples, which need CLI11" ${PROJECT_IS_TOP_LEVEL})
+option(PTO_BUILD_BENCHMARKS "Build the benchmarks, if Google Benchmark is found" ${PROJECT_IS_TOP_LEVEL})
 option(PTO_WARNINGS_AS_ERRORS "Fail on compiler warnings in pto's own code" OFF)
+
+# A parent project's BUILD_TESTING is about its own tests, so it does not switch ours on.
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests, which need Catch2" ON)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
