@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include <pto/host/tensor.hpp>
+
+namespace example {
+
+/// The problem as dense [rows, vocab] matrices, with each row's share of the mean loss.
+template <class T>
+struct Operands {
+  pto::TensorView<T> logits;
+  pto::TensorView<T> tangent;
+  pto::TensorView<T> out;
+  std::span<const double> weights;
+
+  [[nodiscard]] const pto::Device& device() const { return out.device(); }
+  [[nodiscard]] std::int64_t rows() const { return out.shape()[0]; }
+  [[nodiscard]] std::int64_t vocab() const { return out.shape()[1]; }
+};
+
+/// Queues some work on the device, without waiting for it.
+using Launch = std::function<void()>;
+
+}  // namespace example

@@ -1,0 +1,64 @@
+# Runs the examples under CTest. Each checks its own numbers.
+set(devices ref)
+if(PTO_WITH_CPU)
+  list(APPEND devices cpu)
+endif()
+if(PTO_WITH_CUDA)
+  list(APPEND devices cuda)
+endif()
+
+function(pto_add_example_test name)
+  add_test(NAME example/${name} COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  set_tests_properties(example/${name} PROPERTIES
+    LABELS example
+    ENVIRONMENT PTO_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
+    SKIP_REGULAR_EXPRESSION "'cuda' is not available")
+endfunction()
+
+# Requires both the exit status and the message.
+function(pto_add_ce_hvp_refusal name status message)
+  pto_add_example_test(ce_hvp/refuses_${name}
+    sh -c "\"$@\" || echo \"status $?\"" sh $<TARGET_FILE:pto_example_ce_hvp> ${ARGN})
+  set_tests_properties(example/ce_hvp/refuses_${name} PROPERTIES
+    PASS_REGULAR_EXPRESSION "${message}.*status ${status}\n" FIXTURES_REQUIRED ce_hvp_files)
+endfunction()
+
+add_executable(pto_ce_hvp_files ce_hvp_files.cpp)
+pto_own_target(pto_ce_hvp_files)
+target_link_libraries(pto_ce_hvp_files PRIVATE pto::pto)
+pto_add_example_test(ce_hvp/write_files pto_ce_hvp_files)
+set_tests_properties(example/ce_hvp/write_files PROPERTIES FIXTURES_SETUP ce_hvp_files)
+
+set(files --logits logits.npy --tangent tangent.npy)
+foreach(device IN LISTS devices)
+  foreach(program IN LISTS lesson_programs)
+    pto_add_example_test(${program}/${device} pto_example_${program} --device ${device})
+  endforeach()
+
+  set(ce_hvp pto_example_ce_hvp --device ${device})
+  foreach(dtype fp32 fp16 bf16 fp64)
+    pto_add_example_test(ce_hvp/${dtype}/${device}
+      ${ce_hvp} --rows 9 --vocab 1001 --dtype ${dtype} --shift --ignore-fraction 0.3)
+  endforeach()
+  pto_add_example_test(ce_hvp/all_ignored/${device} ${ce_hvp} --rows 3 --vocab 1 --ignore-index 0)
+
+  pto_add_example_test(ce_hvp/files/${device} ${ce_hvp} ${files} --labels labels.npy --shift --out out_${device}.npy)
+  pto_add_example_test(ce_hvp/files_result/${device} pto_ce_hvp_files ${device} out_${device}.npy)
+  set_tests_properties(example/ce_hvp/files/${device} PROPERTIES
+    FIXTURES_REQUIRED ce_hvp_files FIXTURES_SETUP ce_hvp_result_${device})
+  set_tests_properties(example/ce_hvp/files_result/${device} PROPERTIES FIXTURES_REQUIRED ce_hvp_result_${device})
+
+  pto_add_ce_hvp_refusal(stray_label/${device} 1 "label -100 at position 2 of sequence 0"
+    --device ${device} ${files} --labels labels.npy --ignore-index -1)
+endforeach()
+
+pto_add_example_test(ce_hvp/defaults pto_example_ce_hvp --device ref)
+pto_add_example_test(ce_hvp/help pto_example_ce_hvp --help)
+pto_add_ce_hvp_refusal(unknown_device 1 "'tpu' is not available" --device tpu)
+pto_add_ce_hvp_refusal(unknown_dtype 2 "--dtype.*int8" --dtype int8)
+pto_add_ce_hvp_refusal(no_rows 2 "--rows.*not in range" --rows 0)
+pto_add_ce_hvp_refusal(too_large 1 "needs .* GB, but ref has only" --device ref --rows 2000000000 --vocab 2000000000)
+pto_add_ce_hvp_refusal(missing_labels 2 "--logits requires --labels" ${files})
+pto_add_ce_hvp_refusal(missing_file 2 "does not exist: absent.npy" ${files} --labels absent.npy)
+pto_add_ce_hvp_refusal(other_format 1 "cannot read .*CMakeLists.txt" ${files} --labels ${CMAKE_CURRENT_LIST_FILE})
+pto_add_ce_hvp_refusal(wrong_shape 1 "shape .2, 3, 2., but the logits call for .2, 3." ${files} --labels tangent.npy)
