@@ -12,7 +12,8 @@ pto_own_target(pto)
 target_compile_features(pto PUBLIC cxx_std_20)
 target_include_directories(pto PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
                                       $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(pto PUBLIC Boost::headers pto_dlpack PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(pto SYSTEM PUBLIC $<BUILD_INTERFACE:${PTO_DLPACK_INCLUDE_DIR}>)
+target_link_libraries(pto PUBLIC Boost::headers PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 # The build id keys the disk cache. The export list keeps LLVM from meeting another copy of itself.
 target_link_options(pto PRIVATE LINKER:--build-id LINKER:--as-needed LINKER:--gc-sections
                     LINKER:-Bsymbolic-functions LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
@@ -22,16 +23,28 @@ set_target_properties(pto PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJ
 add_subdirectory(pto)
 add_subdirectory(jit)
 add_subdirectory(backends)
+include(cmake/Install.cmake)
+
+# The programs below run from the portable folder. Unlike a RUNPATH, an RPATH also serves the
+# libraries that are copied in beside them.
+set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
+add_link_options(LINKER:--disable-new-dtags)
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()
   if(EXISTS ${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt)
     add_subdirectory(tests)
   endif()
+  include(tests/package/Register.cmake)
 endif()
 
-if(PTO_BUILD_EXAMPLES AND EXISTS ${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt)
-  add_subdirectory(examples)
+if(PTO_BUILD_EXAMPLES)
+  find_package(CLI11 2 QUIET)
+  if(CLI11_FOUND)
+    add_subdirectory(examples)
+  else()
+    message(STATUS "No CLI11: building without the examples")
+  endif()
 endif()
 
 if(PTO_BUILD_BENCHMARKS AND EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
@@ -42,3 +55,6 @@ if(PTO_BUILD_BENCHMARKS AND EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
     message(STATUS "No Google Benchmark: building without the benchmarks")
   endif()
 endif()
+
+# Last, because it inspects the programs that the rules above have installed.
+install(SCRIPT cmake/GatherLibraries.cmake COMPONENT portable EXCLUDE_FROM_ALL)

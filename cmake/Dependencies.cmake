@@ -3,7 +3,4 @@ find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(Threads REQUIRED)
 find_path(PTO_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-
 find_path(PTO_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
-add_library(pto_dlpack INTERFACE)
-target_include_directories(pto_dlpack SYSTEM INTERFACE ${PTO_DLPACK_INCLUDE_DIR})
