@@ -1,0 +1,76 @@
+find_package(Catch2 REQUIRED)
+
+# Every device test runs on each of these.
+set(devices ref)
+if(PTO_WITH_CPU)
+  list(APPEND devices cpu)
+endif()
+if(PTO_WITH_CUDA)
+  list(APPEND devices cuda)
+endif()
+
+# Optimised, because it loops over millions of elements.
+add_library(pto_test_numbers OBJECT support/numbers.cpp support/softmax_oracle.cpp)
+pto_own_target(pto_test_numbers)
+target_link_libraries(pto_test_numbers PUBLIC pto::pto)
+
+add_executable(pto_tests
+  kernels/ce_hvp_test.cpp
+  kernels/softmax_test.cpp
+  lang/cast_test.cpp
+  lang/control_test.cpp
+  lang/elementwise_test.cpp
+  lang/maths_test.cpp
+  lang/memory_test.cpp
+  lang/reduce_test.cpp
+  lang/tracing_test.cpp
+  lang/valid_region_test.cpp
+  support/allocations.cpp
+  support/devices.cpp
+  support/errors.cpp
+  support/main.cpp
+  support/offline_cuda.cpp
+  support/system.cpp
+)
+pto_own_target(pto_tests)
+target_link_libraries(pto_tests PRIVATE pto_test_numbers Catch2::Catch2 fmt::fmt Threads::Threads)
+# A kernel's C++ runs once, to be traced, so optimising it would only slow the build.
+target_compile_options(pto_tests PRIVATE -O0)
+target_precompile_headers(pto_tests PRIVATE support/test.hpp)
+
+list(JOIN devices " " device_names)
+set_property(SOURCE support/devices.cpp PROPERTY COMPILE_DEFINITIONS PTO_TEST_DEVICES="${device_names}")
+set_property(SOURCE support/offline_cuda.cpp PROPERTY COMPILE_DEFINITIONS PTO_WITH_CUDA=$<BOOL:${PTO_WITH_CUDA}>)
+set_source_files_properties(support/allocations.cpp support/devices.cpp support/main.cpp support/offline_cuda.cpp
+                            PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
+set_target_properties(pto_tests PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+install(TARGETS pto_tests RUNTIME DESTINATION bin COMPONENT portable EXCLUDE_FROM_ALL)
+
+# Device tests are split by tag so that they run in parallel. The last entry takes all the others,
+# so a test with a new tag cannot be left out.
+function(pto_add_device_tests label device)
+  set(others "[device]")
+  foreach(tag elementwise lang passes kernels runtime)
+    if(tag STREQUAL runtime)
+      set(filter ${others})
+    else()
+      set(filter "[device][${tag}]")
+      string(APPEND others "~[${tag}]")
+    endif()
+    add_test(NAME ${label}.${tag} COMMAND pto_tests --device ${device} ${filter})
+    set_tests_properties(${label}.${tag} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200 LABELS ${device}
+                                                    ENVIRONMENT "${ARGN}")
+  endforeach()
+endfunction()
+
+add_test(NAME host COMMAND pto_tests "~[device]~[.]")
+foreach(device IN LISTS devices)
+  pto_add_device_tests(${device} ${device})
+endforeach()
+if(PTO_WITH_CPU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  pto_add_device_tests(cpu_avx2 cpu PTO_CPU_ISA=avx2)
+  pto_add_device_tests(cpu_sse cpu PTO_CPU_ISA=sse)
+endif()
+
+add_subdirectory(compile_fail)

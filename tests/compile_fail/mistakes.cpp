@@ -1,0 +1,46 @@
+// Programs that must not compile, one for each macro.
+#include <pto/pto.hpp>
+
+using namespace pto;
+
+namespace {
+
+[[maybe_unused]] constexpr Dim<"N"> N;
+[[maybe_unused]] constexpr Dim<"V"> V;
+
+const auto mistaken = kernel("mistaken", [](In<FP32, 64, 64> a, Out<FP32, 64, 64> out) {
+  Tile<64, 64, FP32> x = load<64, 64>(a, {0, 0});
+#if defined(HIDDEN_BROADCAST)
+  Tile<64, 1, FP32> top = row_max(x);
+  x = exp(x - top);
+#elif defined(UNEQUAL_SHAPES)
+  store(load<8, 16>(a, {0, 0}) + load<8, 32>(a, {0, 0}), {0, 0}, out);
+#elif defined(UNEQUAL_NAMES)
+  store(load<1, V>(a, {0, 0}) + load<1, N>(a, {0, 0}), {0, 0}, out);
+#elif defined(MIXED_TYPES)
+  x = x + cast<BF16>(x);
+#elif defined(FRACTION_WITH_INTEGERS)
+  x = cast<FP32>(cast<INT32>(x) * 0.5);
+#elif defined(SMALL_SCRATCH)
+  store(row_max(load<8, 64>(a, {0, 0}), create_tile<8, 1, FP32>(MemorySpace::Vec)), {0, 0}, out);
+#elif defined(STORE_TO_INPUT)
+  store(x, {0, 0}, a);
+#elif defined(ATOMIC_ADD_TO_OUTPUT)
+  atomic_add(x, {0, 0}, out);
+#elif defined(NATIVE_IF)
+  if (read(a, {0, 0}) > 0) x = -x;
+#endif
+  store(x, {0, 0}, out);
+});
+
+[[maybe_unused]] void launch(const Device& device, const Tensor<FP32>& x) {
+#if defined(ARGUMENT_COUNT)
+  mistaken(device, x);
+#elif defined(ARGUMENT_TYPE)
+  mistaken(device, Tensor<FP16>{device, {64, 64}}, x);
+#else
+  mistaken(device, x, x);
+#endif
+}
+
+}  // namespace
