@@ -25,6 +25,15 @@ add_subdirectory(jit)
 add_subdirectory(backends)
 include(cmake/Install.cmake)
 
+# The devices of this build, for tests to run on.
+set(PTO_DEVICES ref)
+if(PTO_WITH_CPU)
+  list(APPEND PTO_DEVICES cpu)
+endif()
+if(PTO_WITH_CUDA)
+  list(APPEND PTO_DEVICES cuda)
+endif()
+
 # The programs below run from the portable folder. Unlike a RUNPATH, an RPATH also serves the
 # libraries that are copied in beside them.
 set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
@@ -32,9 +41,7 @@ add_link_options(LINKER:--disable-new-dtags)
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()
-  if(EXISTS ${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt)
-    add_subdirectory(tests)
-  endif()
+  add_subdirectory(tests)
   include(tests/package/Register.cmake)
 endif()
 

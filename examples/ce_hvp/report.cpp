@@ -50,7 +50,7 @@ std::string format_bytes(double bytes) {
 }
 
 void print_problem(const Plan& plan, std::int64_t counted_rows) {
-  fmt::print("CE HVP: {} x {} in {}, {} a tensor, {} rows counted\n", plan.rows, plan.vocab,
+  fmt::print("CE HVP: {} x {} in {}, {} a tensor, n = {}\n", plan.rows, plan.vocab,
              name_of(plan.dtype), format_bytes(static_cast<double>(plan.rows) * plan.row_bytes()),
              counted_rows);
   std::fflush(stdout);

@@ -1,11 +1,4 @@
 # Runs the examples under CTest. Each checks its own numbers.
-set(devices ref)
-if(PTO_WITH_CPU)
-  list(APPEND devices cpu)
-endif()
-if(PTO_WITH_CUDA)
-  list(APPEND devices cuda)
-endif()
 
 function(pto_add_example_test name)
   add_test(NAME example/${name} COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -30,7 +23,7 @@ pto_add_example_test(ce_hvp/write_files pto_ce_hvp_files)
 set_tests_properties(example/ce_hvp/write_files PROPERTIES FIXTURES_SETUP ce_hvp_files)
 
 set(files --logits logits.npy --tangent tangent.npy)
-foreach(device IN LISTS devices)
+foreach(device IN LISTS PTO_DEVICES)
   foreach(program IN LISTS lesson_programs)
     pto_add_example_test(${program}/${device} pto_example_${program} --device ${device})
   endforeach()
