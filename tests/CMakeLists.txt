@@ -15,8 +15,17 @@ pto_own_target(pto_test_numbers)
 target_link_libraries(pto_test_numbers PUBLIC pto::pto)
 
 add_executable(pto_tests
+  backends/cuda_graph_test.cpp
+  backends/execution_test.cpp
+  host/launch_test.cpp
+  host/tensor_test.cpp
+  jit/cache_test.cpp
+  jit/ir_test.cpp
+  jit/ordering_test.cpp
+  jit/softmax_variants_test.cpp
   kernels/ce_hvp_test.cpp
   kernels/softmax_test.cpp
+  kernels/user_kernels_test.cpp
   lang/cast_test.cpp
   lang/control_test.cpp
   lang/elementwise_test.cpp
@@ -31,9 +40,10 @@ add_executable(pto_tests
   support/main.cpp
   support/offline_cuda.cpp
   support/system.cpp
+  testing/testing_test.cpp
 )
 pto_own_target(pto_tests)
-target_link_libraries(pto_tests PRIVATE pto_test_numbers Catch2::Catch2 fmt::fmt Threads::Threads)
+target_link_libraries(pto_tests PRIVATE pto_test_numbers Catch2::Catch2 fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 # A kernel's C++ runs once, to be traced, so optimising it would only slow the build.
 target_compile_options(pto_tests PRIVATE -O0)
 target_precompile_headers(pto_tests PRIVATE support/test.hpp)
@@ -72,5 +82,8 @@ if(PTO_WITH_CPU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   pto_add_device_tests(cpu_avx2 cpu PTO_CPU_ISA=avx2)
   pto_add_device_tests(cpu_sse cpu PTO_CPU_ISA=sse)
 endif()
+
+add_test(NAME exports COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:pto>
+                              -P ${CMAKE_CURRENT_SOURCE_DIR}/backends/check_exports.cmake)
 
 add_subdirectory(compile_fail)

@@ -1,0 +1,142 @@
+// How devices run a kernel: threads, repeatability, the edges of memory, and races.
+#include <csignal>
+#include <iostream>
+#include <string_view>
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/support/test.hpp"
+
+namespace pto::test {
+namespace {
+
+/// A hash of the bits of products of many short rows, a few long ones and one very long one.
+std::string fingerprint(const Device& device) {
+  std::string hashes = "bits";
+  for (const auto& [rows, width] : {std::pair{257, 781}, {5, 50257}, {1, 300000}}) {
+    const auto logits = tensor_of<FP32>(device, {rows, width}, normal(rows * width, 1, 3));
+    const Tensor<FP32> out{device, {rows, width}};
+    kernels::ce_hvp(device, logits, logits, Tensor<INT64>{device, {rows}}, out);
+    const std::vector<float> values = out.to_vector();
+    const std::string_view bytes{reinterpret_cast<const char*>(values.data()),
+                                 values.size() * sizeof(float)};
+    hashes += " " + std::to_string(std::hash<std::string_view>{}(bytes));
+  }
+  return hashes;
+}
+
+void require_threads(const Device& device) {
+  if (device.name() != "cpu") skip("this device starts no threads on the host");
+}
+
+DEVICE_TEST("the same launch gives the same bits every time", "[runtime]") {
+  require_compiler(device);
+  const std::string first = fingerprint(device);
+  for (int run = 0; run < 30; ++run) REQUIRE(fingerprint(device) == first);
+}
+
+TEST_CASE("child: print the fingerprint", "[.]") {
+  std::cout << fingerprint(selected_devices().at(0));
+}
+
+DEVICE_TEST("the bits do not depend on the number of threads", "[runtime]") {
+  require_threads(device);
+  const std::string here = fingerprint(device);
+  const TemporaryFolder cache;
+  for (const char* count : {"1", "2", "7"}) {
+    INFO(count << " threads");
+    const ScopedVariable threads{"OMP_NUM_THREADS", count};
+    CHECK(
+        contains(ChildTest{"child: print the fingerprint", device, cache.path()}.finish(), {here}));
+  }
+}
+
+TEST_CASE("child: fork after a threaded launch", "[.]") {
+  const Device& device = selected_devices().at(0);
+  const std::string before = fingerprint(device);
+  const pid_t child = fork();
+  REQUIRE(child >= 0);
+  if (child == 0) {
+    // Turns a hang into a failure.
+    alarm(120);
+    const Tensor<FP32> x{device, {256, 1024}};
+    kernels::softmax(device, x, x);
+    _exit(is_equal(x, 0x1p-10) && fingerprint(device) == before ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(status == 0);
+  std::cout << "joined";
+}
+
+DEVICE_TEST("a forked child launches and compiles after its parent used threads", "[runtime]") {
+  require_threads(device);
+  const TemporaryFolder cache;
+  const ScopedVariable threads{"OMP_NUM_THREADS", "4"};
+  CHECK(contains(ChildTest{"child: fork after a threaded launch", device, cache.path()}.finish(),
+                 {"joined"}));
+}
+
+DEVICE_TEST("no access strays into the page before or after a tensor", "[runtime]") {
+  require_host_memory(device);
+  const GuardedPages pages{4096};
+  for_types<FP32, BF16, INT8>(device, [&]<class T>(T) {
+    const auto shift = kernel("shift", [](InOut<T, V> x) {
+      const auto before = load<1, V>(x, {-1}, {.fill = 0});
+      store(row_expand_add(before, row_max(load<1, 128>(x, {0}))), {0}, x);
+    });
+    using Pointer = typename T::storage*;
+    for (Int width = 1; width <= 70; ++width) {
+      CAPTURE(width);
+      for (const Pointer data :
+           {static_cast<Pointer>(pages.begin()), static_cast<Pointer>(pages.end()) - width}) {
+        const TensorView<T> x{device, data, {width}};
+        x.fill(1);
+        shift(device, x);
+        REQUIRE(is_equal(x, tabulate(1, width, [](Int, Int k) { return k == 0 ? 1 : 2; })));
+      }
+    }
+  });
+}
+
+DEVICE_TEST("a large fixed tile is computed, or refused with its size", "[runtime]") {
+  const auto large = kernel("large", [](InOut<FP32, 512, 512> x) {
+    const auto tile = load<512, 512>(x, {0, 0});
+    store(row_expand_add(transpose(tile), row_max(tile)), {0, 0}, x);
+  });
+  const auto x = tensor_of<FP32>(device, {512, 512}, counting(512 * 512));
+  try {
+    large(device, x);
+  } catch (const Error& error) {
+    CHECK(contains(error.what(), {"'large'", "[512, 512]", "bytes", __FILE__}));
+    CHECK(is_equal(x, counting(512 * 512)));
+    return;
+  }
+  CHECK(is_equal(x, tabulate(512, 512, [](Int i, Int j) {
+                   return static_cast<double>((j * 512) + i + (i * 512) + 511);
+                 })));
+}
+
+TEST_CASE("ref reports grid iterations that touch what another one stores") {
+  const Device device{"ref"};
+  const auto move = kernel("move", [](InOut<FP32, 8> x, Index from, Index to) {
+    for (const Index i : grid(2)) write(read(x, {i * from}), {i * to + 1}, x);
+  });
+  const Tensor<FP32> x{device, {8}};
+  CHECK_NOTHROW(move(device, x, 0, 1));
+  CHECK(throws([&] { move(device, x, 0, 0); }, {"race", "element [1]", "write", line(-4)}));
+  CHECK(throws([&] { move(device, x, 1, 2); }, {"race", "element [1]", "read", line(-5)}));
+}
+
+TEST_CASE("ref accumulates float sums in FP64") {
+  const Device device{"ref"};
+  const auto total =
+      kernel("total", [](InOut<FP32, 3> x) { store(row_sum(load<1, 3>(x, {0})), {0}, x); });
+  const Tensor<FP32> x{device, {3}, {0x1p30F, 1, -0x1p30F}};
+  total(device, x);
+  CHECK(is_equal(x.slice(0, 0, 1), 1));
+}
+
+}  // namespace
+}  // namespace pto::test
