@@ -1,14 +1,5 @@
 find_package(Catch2 REQUIRED)
 
-# Every device test runs on each of these.
-set(devices ref)
-if(PTO_WITH_CPU)
-  list(APPEND devices cpu)
-endif()
-if(PTO_WITH_CUDA)
-  list(APPEND devices cuda)
-endif()
-
 # Optimised, because it loops over millions of elements.
 add_library(pto_test_numbers OBJECT support/numbers.cpp support/softmax_oracle.cpp)
 pto_own_target(pto_test_numbers)
@@ -48,7 +39,7 @@ target_link_libraries(pto_tests PRIVATE pto_test_numbers Catch2::Catch2 fmt::fmt
 target_compile_options(pto_tests PRIVATE -O0)
 target_precompile_headers(pto_tests PRIVATE support/test.hpp)
 
-list(JOIN devices " " device_names)
+list(JOIN PTO_DEVICES " " device_names)
 set_property(SOURCE support/devices.cpp PROPERTY COMPILE_DEFINITIONS PTO_TEST_DEVICES="${device_names}")
 set_property(SOURCE support/offline_cuda.cpp PROPERTY COMPILE_DEFINITIONS PTO_WITH_CUDA=$<BOOL:${PTO_WITH_CUDA}>)
 set_source_files_properties(support/allocations.cpp support/devices.cpp support/main.cpp support/offline_cuda.cpp
@@ -75,7 +66,7 @@ function(pto_add_device_tests label device)
 endfunction()
 
 add_test(NAME host COMMAND pto_tests "~[device]~[.]")
-foreach(device IN LISTS devices)
+foreach(device IN LISTS PTO_DEVICES)
   pto_add_device_tests(${device} ${device})
 endforeach()
 if(PTO_WITH_CPU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -98,9 +98,9 @@ DEVICE_TEST("softmax with a negative or zero temperature after the maximum", "[p
 }
 
 DEVICE_TEST("the division stays inside a sum that would overflow without it", "[passes]") {
-  // The exponentials reach about 1e28, and each term p * u is at most about 1e15.
-  check_variant(device, PTO_FORMULA(sum_of(normalised(exp(centred(x) * t)) * (u * 1e15))),
-                {.parameters = {-4}, .masks = false, .widest = 781});
+  // The exponentials pass 1e20, but no term p * u comes near the largest float.
+  check_variant(device, PTO_FORMULA(sum_of(normalised(exp(centred(x) * t)) * (u * 1e20))),
+                {.parameters = {-5}, .masks = false, .widest = 781});
 }
 
 DEVICE_TEST("softmax in base two", "[passes]") {

@@ -45,9 +45,10 @@ struct Problem {
   }
 };
 
-Verdict is_accurate(const Numbers& got, const Values& want, Int width) {
+/// The norm is the whole output's: in FP32 a row with one p near 1 cancels, whatever computes it.
+Verdict is_accurate(const Numbers& got, const Values& want) {
   const Verdict absolute = is_close(got, want, 1e-5);
-  return absolute ? is_close_in_norm(got, want, width, 1e-5) : absolute;
+  return absolute ? is_close_in_norm(got, want, std::ssize(want), 1e-5) : absolute;
 }
 
 DEVICE_TEST("the headline source and kernels::ce_hvp match FP64", "[kernels]") {
@@ -57,10 +58,10 @@ DEVICE_TEST("the headline source and kernels::ce_hvp match FP64", "[kernels]") {
     const Problem problem{device, {rows, width}};
     const Values want = problem.expected();
     headline(device, problem.logits, problem.tangent, 1 / static_cast<float>(rows), problem.out);
-    CHECK(is_accurate(problem.out, want, width));
+    CHECK(is_accurate(problem.out, want));
     problem.out.fill(kNaN);
     problem.run();
-    CHECK(is_accurate(problem.out, want, width));
+    CHECK(is_accurate(problem.out, want));
   }
 }
 
@@ -116,7 +117,7 @@ DEVICE_TEST("ignored rows are exact zeros whatever they hold", "[kernels]") {
     problem.logits.slice(0, 1, 2).fill(kNaN);
     problem.tangent.slice(0, 1, 2).fill(kInf);
     problem.run();
-    CHECK(is_accurate(problem.out, problem.expected({1}), width));
+    CHECK(is_accurate(problem.out, problem.expected({1})));
     CHECK(is_identical(problem.out.slice(0, 1, 2), 0));
   }
 }
@@ -147,12 +148,12 @@ DEVICE_TEST("shift takes the next label and ignores the last position", "[kernel
   // The first label of a sequence is never used, so it need not be in range.
   problem.labels.assign({99, 1, kIgnored, 2, kIgnored, 3, 4, kIgnored});
   problem.run({.shift = true});
-  CHECK(is_accurate(problem.out, problem.expected({1, 3, 6, 7}), 7));
+  CHECK(is_accurate(problem.out, problem.expected({1, 3, 6, 7})));
 
   const Problem flat{device, {4, 7}};
   flat.labels.assign({0, kIgnored, 1, 2});
   flat.run({.shift = true});
-  CHECK(is_accurate(flat.out, flat.expected({0, 3}), 7));
+  CHECK(is_accurate(flat.out, flat.expected({0, 3})));
 }
 
 DEVICE_TEST("ce_hvp counts many positions afresh at each call", "[kernels]") {
@@ -164,7 +165,7 @@ DEVICE_TEST("ce_hvp counts many positions afresh at each call", "[kernels]") {
     std::vector<Int> ignored;
     for (Int k = ignore_index; k < 2100; k += 7) ignored.push_back(k);
     problem.run({.ignore_index = ignore_index});
-    CHECK(is_close_in_norm(problem.out, problem.expected(ignored), problem.out.size(), 1e-5));
+    CHECK(is_accurate(problem.out, problem.expected(ignored)));
   }
 }
 
@@ -175,9 +176,9 @@ DEVICE_TEST("the output may be the tangent or the logits", "[kernels]") {
     const Values want = problem.expected();
     const Tensor<FP32> tangent = problem.tangent;
     kernels::ce_hvp(device, problem.logits, tangent, problem.labels, tangent);
-    CHECK(is_accurate(tangent, want, width));
+    CHECK(is_accurate(tangent, want));
     kernels::ce_hvp(device, problem.logits, problem.tangent, problem.labels, problem.logits);
-    CHECK(is_accurate(problem.logits, want, width));
+    CHECK(is_accurate(problem.logits, want));
   }
 }
 
@@ -192,7 +193,7 @@ DEVICE_TEST("ce_hvp takes sliced, transposed and broadcast views", "[kernels]") 
     const Tensor<FP32> storage{device, {width, 3, 2}};
     const auto out = storage.permute({2, 1, 0});
     kernels::ce_hvp(device, logits, tangent, labels.permute({1, 0}), out);
-    CHECK(is_accurate(out, host_hvp(values_of(logits), values_of(tangent), width, 1.0 / 6), width));
+    CHECK(is_accurate(out, host_hvp(values_of(logits), values_of(tangent), width, 1.0 / 6)));
   }
 }
 
@@ -224,7 +225,7 @@ DEVICE_TEST("a label out of range is reported and nothing is written", "[kernels
   }
   p.labels.fill(4);
   p.run();
-  CHECK(is_close_in_norm(p.out, p.expected(), p.out.size(), 1e-5));
+  CHECK(is_accurate(p.out, p.expected()));
 }
 
 DEVICE_TEST("ce_hvp refuses arguments that do not fit and writes nothing", "[kernels]") {
