@@ -86,7 +86,7 @@ DEVICE_TEST("rows shift left and right in place", "[passes]") {
         rows.set(1, rows.get(1), 1);
       },
       [](Values& a, Values& b) {
-        std::shift_left(a.begin(), a.end(), 1);
+        std::copy(a.begin() + 1, a.end(), a.begin());
         std::copy_backward(b.begin(), b.end() - 1, b.end());
       });
 }
