@@ -12,6 +12,8 @@ target_sources(pto PRIVATE
   passes/addressing.cpp
   passes/contract.cpp
   passes/demote_carried.cpp
+  passes/drop_placement.cpp
+  passes/expand_products.cpp
   passes/exponentials.cpp
   passes/factor_sums.cpp
   passes/form_sweeps.cpp

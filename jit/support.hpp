@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 
 #include <pto/core/error.hpp>
+#include <pto/core/memory_space.hpp>
 #include <pto/core/operations.hpp>
 #include <pto/core/parameter.hpp>
 #include <pto/core/site.hpp>

@@ -9,5 +9,6 @@
 #include <pto/lang/elementwise.hpp>
 #include <pto/lang/kernel.hpp>
 #include <pto/lang/make.hpp>
+#include <pto/lang/matmul.hpp>
 #include <pto/lang/memory.hpp>
 #include <pto/lang/reduce.hpp>

@@ -21,6 +21,7 @@ add_executable(pto_tests
   lang/control_test.cpp
   lang/elementwise_test.cpp
   lang/maths_test.cpp
+  lang/matmul_test.cpp
   lang/memory_test.cpp
   lang/reduce_test.cpp
   lang/tracing_test.cpp

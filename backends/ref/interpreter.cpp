@@ -54,6 +54,9 @@ class Interpreter {
       case Op::Iota: return iota(node->attributes.axis, size);
       case Op::Broadcast: return broadcast(*in[0], node->attributes.axis, size);
       case Op::Reduce: return reduce(node, *in[0]);
+      case Op::MatMul: return matmul(node, *in[0], *in[1], *in[2]);
+      case Op::Place:
+      case Op::Move: return *in[0];
       case Op::FillPad: return fillpad(*in[0], in[1]->elements[0]);
       case Op::Transpose: return transpose(*in[0]);
       case Op::Item: return item(*in[0]);

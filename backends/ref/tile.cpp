@@ -76,6 +76,29 @@ Tile reduce(Value node, const Tile& tile) {
   return result;
 }
 
+Tile matmul(Value node, const Tile& left, const Tile& right, const Tile& start) {
+  Tile result = start;
+  Tile product;
+  product.valid = {left.valid.rows, right.valid.cols};
+  adopt_region(result, product);
+  const DType dtype = node->dtype();
+  const std::int64_t depth = std::min(left.counted().cols, right.counted().rows);
+  for_each_position(result.size, [&](auto row, auto col) {
+    Number& total = result.at(row, col);
+    if (is_float(dtype)) {
+      double sum = total.real();
+      for (std::int64_t k = 0; k < depth; ++k)
+        sum += left.at(row, k).real() * right.at(k, col).real();
+      total = convert(Number::from_real(sum), DType::FP64, dtype);
+    } else {
+      for (std::int64_t k = 0; k < depth; ++k)
+        total = evaluate(Op::Add, dtype, total,
+                         evaluate(Op::Mul, dtype, left.at(row, k), right.at(k, col)));
+    }
+  });
+  return result;
+}
+
 Tile fillpad(const Tile& tile, Number fill) {
   Tile result{tile.size, fill};
   for_each_position(tile.counted(),

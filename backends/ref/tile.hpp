@@ -51,6 +51,7 @@ Tile elementwise(Value node, const Counts& size, std::span<const Tile* const> op
 Tile iota(Axis axis, const Counts& size);
 Tile broadcast(const Tile& tile, Axis axis, const Counts& size);
 Tile reduce(Value node, const Tile& tile);
+Tile matmul(Value node, const Tile& left, const Tile& right, const Tile& start);
 Tile fillpad(const Tile& tile, Number fill);
 Tile transpose(const Tile& tile);
 Tile item(const Tile& tile);

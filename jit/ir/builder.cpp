@@ -118,9 +118,11 @@ Value Builder::broadcast(Value value, const Shape& shape) {
   return value->shape() == shape ? value : add({Op::Broadcast, {value->dtype(), shape}, {value}});
 }
 
-Value Builder::reduce(Op combiner, Axis axis, Value tile) {
+Value Builder::reduce(Op combiner, Axis axis, Value tile, Value scratch) {
   const Type type{tile->dtype(), with_extent(tile->shape(), axis, {})};
-  return add({Op::Reduce, type, {tile}, {.axis = axis, .combiner = combiner}});
+  Node node{Op::Reduce, type, {tile}, {.axis = axis, .combiner = combiner}};
+  if (scratch != nullptr) node.operands.push_back(scratch);
+  return add(std::move(node));
 }
 
 Value Builder::mask(const Window& window, Value fill, Value tile) {

@@ -46,7 +46,7 @@ class Builder {
   Value select(Value mask, Value a, Value b) { return apply(Op::Select, {mask, a, b}); }
   Value cast(Value value, DType dtype, Op op = Op::Cast);
   Value broadcast(Value value, const Shape& shape);
-  Value reduce(Op combiner, Axis axis, Value tile);
+  Value reduce(Op combiner, Axis axis, Value tile, Value scratch = nullptr);
   Value mask(const Window& window, Value fill, Value tile);
   Value get(int variable);
   void set(int variable, Value value);

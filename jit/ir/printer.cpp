@@ -72,6 +72,8 @@ class Printer {
     if (node->op == Op::Reduce) text += fmt::format(".{}", info(all.combiner).name);
     if (node->op == Op::Reduce || node->op == Op::Iota)
       text += fmt::format(".{}", axis_name(all.axis));
+    if (is_placement(node->op) || node->op == Op::Scratch)
+      text += fmt::format(".{}", name_of(all.memory));
     if (all.may_flush) text += ".flush";
     if (node->op == Op::Sweep) text += " " + signature_.to_string(node->shape());
     if (reads_tensor(node->op) || writes_tensor(node->op) || node->op == Op::Prefetch)

@@ -5,7 +5,10 @@
 //
 //   Every stage
 //     element-wise       as in the table; Select (mask, a, b), Cast and Bitcast (x)
-//     Broadcast, Reduce  (x), along `axis`
+//     Broadcast, Reduce  (x), along `axis`. A Reduce may also name the author's scratch.
+//     MatMul             (a, b, start): start + a * b. Once lowered, a and b are zero past the
+//                        valid inner extent.
+//     Place, Move        (x): x is made in, or copied to, the buffer `memory`
 //     Check              (condition, values shown in `text`...)
 //     Grid               (start, stop, step) per axis; the region takes a Counter per axis
 //     For                (start, stop, step, initial values...); a Counter, then a Carried each
@@ -19,6 +22,7 @@
 //   Lowered: regions are explicit; access.hpp names these operands
 //     Load, Store, AtomicAdd  (window, fill or x, offset, row stride, column stride)
 //     Mask               (window, fill, x)
+//     Scratch            (): stands for the author's scratch tile in `memory`, from here on
 //     RunningMax         (x): per element, the maximum of its row so far, with 0 for -inf
 //     Peak               (running maximum): its final value
 //     ScaledSum          (terms, running maximum, rate): a row sum that is multiplied by
@@ -60,6 +64,7 @@ struct Attributes {
   PerAxis<int> tensor_axes = {-1, -1};  ///< What each tile axis runs along; -1 for nothing.
   Number constant = {};
   std::string text = {};
+  MemorySpace memory = MemorySpace::Vec;
 
   friend auto operator<=>(const Attributes&, const Attributes&) = default;
 };
@@ -152,6 +157,7 @@ void walk(const Region& region, const Visit& visit) {
 }
 
 constexpr bool is_elementwise(Op op) { return op <= Op::Bitcast; }
+constexpr bool is_placement(Op op) { return op == Op::Place || op == Op::Move; }
 constexpr bool is_reduction(Op op) {
   return op == Op::Reduce || op == Op::Peak || op == Op::ScaledSum;
 }
@@ -159,7 +165,8 @@ constexpr bool is_reduction(Op op) {
 /// Whether the result depends on the operands alone and nothing else happens.
 constexpr bool is_pure(Op op) {
   return is_elementwise(op) || op == Op::Constant || op == Op::Argument || op == Op::Iota ||
-         op == Op::Broadcast || op == Op::Mask || op == Op::RunningMax;
+         op == Op::Broadcast || op == Op::Mask || op == Op::RunningMax || op == Op::MatMul ||
+         is_placement(op);
 }
 
 constexpr bool writes_tensor(Op op) {

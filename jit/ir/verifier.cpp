@@ -46,6 +46,15 @@ bool elementwise_is_typed(Value node) {
          node->dtype() == (info(node->op).yields == detail::Yields::Boolean ? DType::Bool : dtype);
 }
 
+bool product_is_typed(Value node) {
+  if (node->operands.size() != 3) return false;
+  const Type& left = node->operands[0]->type;
+  const Type& right = node->operands[1]->type;
+  return left.dtype == right.dtype && left.shape.cols == right.shape.rows &&
+         node->shape() == Shape{left.shape.rows, right.shape.cols} &&
+         node->operands[2]->type == node->type;
+}
+
 bool control_is_typed(Value node) {
   const Values operands = node->operands;
   if (node->regions.size() != (node->op == Op::If ? 2 : 1)) return false;
@@ -77,6 +86,9 @@ bool is_typed(Value node, const Program& program) {
     case Op::For:
     case Op::If:
     case Op::Sweep: return control_is_typed(node);
+    case Op::MatMul: return product_is_typed(node);
+    case Op::Place:
+    case Op::Move: return operands.size() == 1 && operands[0]->type == node->type;
     case Op::Broadcast:
       return operands.size() == 1 && operands[0]->dtype() == node->dtype() &&
              broadcasts_to(operands[0]->shape(), node->shape());

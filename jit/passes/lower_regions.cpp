@@ -17,7 +17,8 @@ class RegionLowering final : public Rewriter {
   explicit RegionLowering(const Program& traced)
       : Rewriter(traced),
         unbounded_(out.integer(kUnbounded)),
-        valid_(traced, {unbounded_, unbounded_}) {}
+        valid_(traced, {unbounded_, unbounded_}),
+        as_scratch_(traced) {}
 
  private:
   Value rewrite(Value node) override {
@@ -36,6 +37,11 @@ class RegionLowering final : public Rewriter {
                         mapped(first));
       case Op::Broadcast: return rewrite_broadcast(node);
       case Op::Reduce: return rewrite_reduce(node);
+      case Op::MatMul: return rewrite_product(node);
+      case Op::Place:
+        as_scratch_[node] = out.add({Op::Scratch, {}, {}, node->attributes});
+        [[fallthrough]];
+      case Op::Move: valid_[node] = valid_[first]; return copy(node);
       case Op::Transpose: return rewrite_transpose(node);
       case Op::Item:
         out.check(
@@ -142,7 +148,24 @@ class RegionLowering final : public Rewriter {
     counted[other(axis)] = out.extent(tile->shape()[other(axis)]);
     const Value identity = out.constant(node->dtype(), identity_of(combiner, node->dtype()));
     return out.reduce(combiner, axis,
-                      out.mask(leading_window(out, counted), identity, mapped(tile)));
+                      out.mask(leading_window(out, counted), identity, mapped(tile)),
+                      node->operands.size() > 1 ? as_scratch_[node->operands[1]] : nullptr);
+  }
+
+  /// Both factors are masked, or garbage in one would meet the other's zeros as 0 x NaN.
+  Value rewrite_product(Value node) {
+    const Value left = node->operands[0];
+    const Value right = node->operands[1];
+    const Value start = node->operands[2];
+    valid_[node] = agree(valid_[start], {valid_[left].rows, valid_[right].cols}, node->shape());
+    const Value depth = out.apply(Op::Min, {extents(left).cols, extents(right).rows});
+    const Value zero = out.integer(0, left->dtype());
+    const Window left_window = leading_window(out, {out.extent(node->shape().rows), depth});
+    const Window right_window = leading_window(out, {depth, out.extent(node->shape().cols)});
+    return out.add({Op::MatMul,
+                    node->type,
+                    {out.mask(left_window, zero, mapped(left)),
+                     out.mask(right_window, zero, mapped(right)), mapped(start)}});
   }
 
   /// A trip through scratch memory, so that a back end never moves elements between lanes.
@@ -232,6 +255,7 @@ class RegionLowering final : public Rewriter {
 
   Value unbounded_;
   NodeMap<Valid> valid_;
+  NodeMap<Value> as_scratch_;  ///< Of a placed tile: what stands for it in a reduction.
 };
 
 }  // namespace

@@ -22,19 +22,24 @@ inline constexpr int kCostlyOperation = 8;
 /// A target's choice for tiles of at most this many elements.
 using Capacities = std::function<Retention(std::int64_t elements)>;
 
+/// Whether a target multiplies this MatMul itself. Empty for a target with no matrix unit.
+using MatrixUnit = std::function<bool(Value product)>;
+
 /// Is shown each stage of a compilation, for dumps.
 using Observer = std::function<void(std::string_view stage, const Program&)>;
 
 /// From a traced and specialised program to explicit masks and addresses, on 32- and 64-bit
-/// arithmetic. Nothing in it depends on the target.
-Program lower(const Program& traced, const Observer& observer);
+/// arithmetic. Only the products that `unit` takes are left narrow and whole.
+Program lower(const Program& traced, const Observer& observer, const MatrixUnit& unit = {});
 /// From a lowered program to scalar code, loops and fused sweeps.
 Program plan(const Program& lowered, const Capacities& capacities, const Observer& observer);
 
 /// Verifies and shows the result of a back end's own pass.
 Program checked(std::string_view stage, Program program, const Observer& observer);
 
+Program drop_placement(const Program& program);
 Program lower_regions(const Program& program);
+Program expand_products(const Program& program, const MatrixUnit& unit);
 Program prune(const Program& program);
 Program widen(const Program& program);
 Program mark_exp_differences(const Program& program);

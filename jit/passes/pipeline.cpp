@@ -11,11 +11,12 @@ Program checked(std::string_view stage, Program program, const Observer& observe
 
 // The builder folds, merges and hoists as each pass runs, so pruning is all that is left to do
 // between them.
-Program lower(const Program& traced, const Observer& observer) {
+Program lower(const Program& traced, const Observer& observer, const MatrixUnit& unit) {
   const auto tidy = [&](std::string_view stage, const Program& program) {
     return checked(stage, prune(program), observer);
   };
-  Program program = tidy("lower_regions", lower_regions(traced));
+  Program program = tidy("lower_regions", lower_regions(drop_placement(traced)));
+  program = tidy("expand_products", expand_products(program, unit));
   program = tidy("widen", widen(program));
   program = tidy("mark_exp_differences", mark_exp_differences(program));
   program = tidy("factor_sums", factor_sums(program));

@@ -121,9 +121,24 @@ ValueId broadcast(ValueId value, Axis axis, const Extent& extent, const Site& si
   return tracer.handle(tracer.builder().add({Op::Broadcast, type, {source}, {.axis = axis}}));
 }
 
-ValueId reduce(Op combiner, Axis axis, ValueId tile, const Site& site) {
+ValueId reduce(Op combiner, Axis axis, ValueId tile, std::optional<ValueId> scratch,
+               const Site& site) {
   Tracer& tracer = Tracer::at(site);
-  return tracer.handle(tracer.builder().reduce(combiner, axis, tracer.resolve(tile)));
+  return tracer.handle(tracer.builder().reduce(combiner, axis, tracer.resolve(tile),
+                                               scratch ? tracer.resolve(*scratch) : nullptr));
+}
+
+ValueId matmul(ValueId left, ValueId right, ValueId start, const Site& site) {
+  Tracer& tracer = Tracer::at(site);
+  const Value sum = tracer.resolve(start);
+  return tracer.handle(tracer.builder().add(
+      {Op::MatMul, sum->type, {tracer.resolve(left), tracer.resolve(right), sum}}));
+}
+
+ValueId place(Op op, ValueId tile, MemorySpace space, const Site& site) {
+  Tracer& tracer = Tracer::at(site);
+  const Value source = tracer.resolve(tile);
+  return tracer.handle(tracer.builder().add({op, source->type, {source}, {.memory = space}}));
 }
 
 ValueId fillpad(ValueId tile, ValueId fill, const Site& site) {

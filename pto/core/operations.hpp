@@ -44,6 +44,7 @@
   ROW(Select, "where") ROW(Cast, "cast") ROW(Bitcast, "bitcast")                                    \
   ROW(Constant, "constant") ROW(Argument, "argument") ROW(Iota, "iota")                             \
   ROW(Broadcast, "broadcast") ROW(Reduce, "reduce")                                                 \
+  ROW(MatMul, "matmul") ROW(Place, "place") ROW(Move, "move") ROW(Scratch, "scratch")               \
   ROW(LoadTile, "load_tile") ROW(StoreTile, "store_tile") ROW(AddTile, "add_tile")                  \
   ROW(Read, "read") ROW(Write, "write") ROW(FillPad, "fillpad") ROW(Item, "item")                   \
   ROW(Transpose, "transpose") ROW(PrintTile, "print_tile")                                          \

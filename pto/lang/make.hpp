@@ -6,9 +6,6 @@
 
 namespace pto {
 
-/// The on-chip buffers of a vector/cube core. Devices without them accept and ignore the choice.
-enum class MemorySpace : std::uint8_t { Vec, Mat, Left, Right, Acc, Bias };
-
 /// `min` and `max` are infinite for floats. `null` asks for no padding.
 enum class PadValue : std::uint8_t { null, zero, min, max };
 
@@ -25,11 +22,21 @@ Tile<R, C, T> zeros(detail::Here here = detail::Here::current()) {
   return full<R, C, T>(0, here);
 }
 
-/// A tile for use as a reduction's scratch. It reads as zeros.
+/// A tile in `space`, such as a reduction's scratch. It reads as zeros.
 template <Extent R, Extent C, Element T>
-Tile<R, C, T> create_tile(MemorySpace /*space*/ = MemorySpace::Vec,
+Tile<R, C, T> create_tile(MemorySpace space = MemorySpace::Vec,
                           detail::Here here = detail::Here::current()) {
-  return zeros<R, C, T>(here);
+  const detail::Site site{"create_tile", here};
+  return {detail::record::place(detail::Op::Place, zeros<R, C, T>(here).record(site), space, site),
+          site};
+}
+
+/// A copy of `tile` in `space`. A device with such buffers refuses a move that it has no path for.
+template <TileLike X>
+Tile<X::rows, X::cols, element_t<X>> move(const X& tile, MemorySpace space,
+                                          detail::Here here = detail::Here::current()) {
+  const detail::Site site{"move", here};
+  return {detail::record::place(detail::Op::Move, tile.record(site), space, site), site};
 }
 
 template <Extent R, Extent C>

@@ -65,6 +65,8 @@ struct LoadOptions {
   detail::OptionalIndex valid_cols = {};
   /// Stands in for every element that is not loaded; the tile is then valid everywhere.
   detail::OptionalFill<T::dtype> fill = {};
+  /// The buffer to load into. Left out, the compiler chooses by how the tile is used.
+  std::optional<MemorySpace> memory = {};
 };
 
 struct StoreOptions {
@@ -80,10 +82,11 @@ Tile<R, C, element_t<P>> load(const P& tensor, const detail::IndexOperand (&offs
                               detail::Here here = detail::Here::current()) {
   const detail::Site site{"load", here};
   detail::require_span<"load", P, Tile<R, C, element_t<P>>::form>();
-  return {
+  detail::ValueId tile =
       detail::record::load(tensor.id, detail::offsets_into<"load", P>(offsets), R, C,
-                           {options.valid_rows.id, options.valid_cols.id}, options.fill.id, site),
-      site};
+                           {options.valid_rows.id, options.valid_cols.id}, options.fill.id, site);
+  if (options.memory) tile = detail::record::place(detail::Op::Place, tile, *options.memory, site);
+  return {tile, site};
 }
 
 namespace detail {

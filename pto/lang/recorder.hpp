@@ -11,6 +11,7 @@
 
 #include <pto/core/element.hpp>
 #include <pto/core/extent.hpp>
+#include <pto/core/memory_space.hpp>
 #include <pto/core/operations.hpp>
 #include <pto/core/site.hpp>
 
@@ -58,7 +59,11 @@ ValueId elementwise(Op op, DType dtype, std::initializer_list<ValueId> operands,
 
 ValueId iota(Axis axis, const Extent& rows, const Extent& cols, const Site& site);
 ValueId broadcast(ValueId value, Axis axis, const Extent& extent, const Site& site);
-ValueId reduce(Op combiner, Axis axis, ValueId tile, const Site& site);
+ValueId reduce(Op combiner, Axis axis, ValueId tile, std::optional<ValueId> scratch,
+               const Site& site);
+ValueId matmul(ValueId left, ValueId right, ValueId start, const Site& site);
+/// `op` is Place or Move.
+ValueId place(Op op, ValueId tile, MemorySpace space, const Site& site);
 ValueId fillpad(ValueId tile, ValueId fill, const Site& site);
 ValueId transpose(ValueId tile, const Site& site);
 ValueId item(ValueId tile, const Site& site);

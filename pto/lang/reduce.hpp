@@ -14,12 +14,13 @@ constexpr Form collapsed(Form tile) {
 }
 
 template <Name Operation, Op Combiner, Axis Along, class X>
-auto reduce(const X& tile, const Site& site) {
+auto reduce(const X& tile, const Site& site, std::optional<ValueId> scratch = {}) {
   using T = std::conditional_t<Combiner == Op::Add, accum_t<element_t<X>>, element_t<X>>;
   constexpr Form result = collapsed<Along>(X::form);
   const ValueId terms =
       record::elementwise(Op::Cast, T::dtype, {tile_of<Operation>(tile, site)}, site);
-  return Tile<result.rows, result.cols, T>{record::reduce(Combiner, Along, terms, site), site};
+  return Tile<result.rows, result.cols, T>{record::reduce(Combiner, Along, terms, scratch, site),
+                                           site};
 }
 
 template <Name Operation, Form Reduced, Form Scratch>
@@ -46,15 +47,17 @@ auto expand(const V& vector, const Site& site) {
 
 }  // namespace detail
 
-#define PTO_REDUCTION(name, combiner, along)                                                      \
-  template <detail::Traced X>                                                                     \
-  auto name(const X& tile, detail::Here here = detail::Here::current()) {                         \
-    return detail::reduce<#name, detail::Op::combiner, detail::Axis::along>(tile, {#name, here}); \
-  }                                                                                               \
-  template <detail::Traced X, TileLike S>                                                         \
-  auto name(const X& tile, const S& /*scratch*/, detail::Here here = detail::Here::current()) {   \
-    detail::require_scratch<#name, X::form, S::form>();                                           \
-    return name(tile, here);                                                                      \
+#define PTO_REDUCTION(name, combiner, along)                                                       \
+  template <detail::Traced X>                                                                      \
+  auto name(const X& tile, detail::Here here = detail::Here::current()) {                          \
+    return detail::reduce<#name, detail::Op::combiner, detail::Axis::along>(tile, {#name, here});  \
+  }                                                                                                \
+  template <detail::Traced X, TileLike S>                                                          \
+  auto name(const X& tile, const S& scratch, detail::Here here = detail::Here::current()) {        \
+    detail::require_scratch<#name, X::form, S::form>();                                            \
+    const detail::Site site{#name, here};                                                          \
+    return detail::reduce<#name, detail::Op::combiner, detail::Axis::along>(tile, site,            \
+                                                                            scratch.record(site)); \
   }
 PTO_REDUCTION(row_sum, Add, Cols)
 PTO_REDUCTION(row_max, Max, Cols)
