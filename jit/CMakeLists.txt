@@ -34,6 +34,7 @@ target_sources(pto PRIVATE
   runtime/disk_cache.cpp
   runtime/dlpack.cpp
   runtime/dump.cpp
+  runtime/host_value.cpp
   runtime/kernel.cpp
   runtime/layout.cpp
   runtime/overlap.cpp

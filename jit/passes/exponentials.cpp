@@ -48,15 +48,20 @@ bool subtracts_row_max(const ScaledDifference& difference, const RowSum& sum) {
          payload_of(input)->attributes.constant == limit_of(input->dtype(), false);
 }
 
-bool is_normaliser(Value value) {
+std::optional<Normaliser> match_normaliser(Value value) {
   if ((value->op == Op::Add || value->op == Op::Max) && value->operands[1]->op == Op::Constant) {
     const double guard = value->operands[1]->attributes.constant.real();
-    return guard >= 0x1p-126 && guard <= 1 && is_normaliser(value->operands[0]);
+    return guard >= 0x1p-126 && guard <= 1 ? match_normaliser(value->operands[0]) : std::nullopt;
   }
   const auto sum = match_row_sum(value);
-  if (!sum) return false;
+  if (!sum) return std::nullopt;
   const auto difference = match_exponential(sum->terms);
-  return difference && subtracts_row_max(*difference, *sum);
+  if (!difference || !subtracts_row_max(*difference, *sum)) return std::nullopt;
+  Normaliser normaliser;
+  for (const Value scaling : difference->scalings)
+    if (const Value scale = scale_of(scaling); scale->op != Op::Constant || scale->attributes.constant.real() < 0)
+      normaliser.may_be_negative.push_back(scale);
+  return normaliser;
 }
 
 Value has_terms(Builder& out, Value terms) {

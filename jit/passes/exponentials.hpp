@@ -41,9 +41,14 @@ std::optional<RowSum> match_row_sum(Value value);
 /// Whether the subtrahend is the minuend's row maximum over the very elements that `sum` adds.
 bool subtracts_row_max(const ScaledDifference& difference, const RowSum& sum);
 
-/// Whether `value` is a sum of `exp(x - row_max(x))`, possibly guarded by a small constant. One of
-/// its terms is 1, so unless it is NaN or sums nothing it lies between 1 and the row's length.
-bool is_normaliser(Value value);
+/// A sum of `exp((x - row_max(x)) * k)`, possibly guarded by a small constant. One of its terms is
+/// 1, so unless it is NaN or sums nothing it lies between 1 and the row's length, provided that no
+/// scalar of k is negative.
+struct Normaliser {
+  std::vector<Value> may_be_negative;
+};
+
+std::optional<Normaliser> match_normaliser(Value value);
 
 /// Whether a row sum over `terms`, masked or not, has anything to add.
 Value has_terms(Builder& out, Value terms);

@@ -16,7 +16,8 @@ class SumFactorer final : public Rewriter {
   struct Factored {
     Value rest;
     Value divisor;
-  };
+ Normaliser bounds;
+ };
 
   Value rewrite(Value node) override {
     const auto sum = match_row_sum(node);
@@ -30,17 +31,32 @@ class SumFactorer final : public Rewriter {
     }
     const Value quotient =
         out.apply(Op::Div, {out.reduce(Op::Add, Axis::Cols, terms), factored->divisor});
-    return out.select(has_terms(out, terms), quotient, out.real(node->dtype(), 0));
+    const Value zero = out.real(node->dtype(), 0);
+    const Value result = out.select(has_terms(out, terms), quotient, zero);
+
+    Value is_unbounded = out.integer(0, DType::Bool);
+    for (const Value scale : factored->bounds.may_be_negative)
+      is_unbounded = out.apply(Op::Or, {is_unbounded, out.apply(Op::Lt, {mapped(scale), zero})});
+    return is_constant(is_unbounded, 0) ? result : as_written_if(is_unbounded, node, result);
+  }
+
+  Value as_written_if(Value condition, Value sum, Value otherwise) {
+    Node branch{Op::If, {}, {condition}};
+    out.open_region();
+    branch.regions.push_back(out.close_region({copy(sum)}));
+    out.open_region();
+    branch.regions.push_back(out.close_region({otherwise}));
+    return out.add(std::move(branch))->results[0];
   }
 
   std::optional<Factored> without_divisor(Value product, int depth) {
-    if (product->op == Op::Div && is_normaliser(product->operands[1]))
-      return Factored{mapped(product->operands[0]), mapped(product->operands[1])};
+    if (const auto normaliser = product->op == Op::Div ? match_normaliser(product->operands[1]) : std::nullopt)
+      return Factored{mapped(product->operands[0]), mapped(product->operands[1]), *normaliser};
     for (int position = 0; position < factor_count(product) && depth > 0; ++position) {
       if (const auto inner = without_divisor(product->operands[position], depth - 1)) {
         std::vector<Value> operands = mapped(product->operands);
         operands[position] = inner->rest;
-        return Factored{out.apply(product->op, operands), inner->divisor};
+        return Factored{out.apply(product->op, operands), inner->divisor, inner->bounds};
       }
     }
     return std::nullopt;

@@ -91,8 +91,9 @@ class RegionLowering final : public Rewriter {
   }
 
   Value rewrite_elementwise(Value node) {
-    for (const Value operand : node->operands)
-      valid_[node] = agree(valid_[node], valid_[operand], node->shape());
+    Valid valid = {unbounded_, unbounded_};
+    for (const Value operand : node->operands) valid = agree(valid, valid_[operand], node->shape());
+    valid_[node] = valid;
     return copy(node);
   }
 

@@ -55,8 +55,9 @@ class Backend {
   virtual std::shared_ptr<void> allocate(std::size_t bytes);
   virtual void upload(void* to, const void* from, std::size_t bytes);
   virtual void download(void* to, const void* from, std::size_t bytes);
-  /// Zeroed memory that is taken and returned in stream order; only without host memory.
+  /// Memory that is taken, cleared and returned in stream order; only without host memory.
   virtual void* borrow(std::size_t bytes, void* stream);
+  virtual void clear(void* /*memory*/, std::size_t /*bytes*/, void* /*stream*/) {}
   virtual void give_back(void* /*memory*/, void* /*stream*/) noexcept {}
 
   virtual std::shared_ptr<void> create_stream() { return nullptr; }

@@ -48,11 +48,12 @@ void Stream::synchronize() const { device_.backend().synchronize(handle_.get());
 
 namespace detail {
 
-Counters::Counters(const Queue& queue)
-    : queue_(queue),
-      data_(queue.device.uses_host_memory()
-                ? on_host_
-                : queue.device.backend().borrow(sizeof on_host_, queue.stream)) {}
+Counters::Counters(const Queue& queue) : queue_(queue), data_(on_host_) {
+  jit::Backend& backend = queue.device.backend();
+  if (backend.uses_host_memory()) return;
+  data_ = backend.borrow(sizeof on_host_, queue.stream);
+  backend.clear(data_, sizeof on_host_, queue.stream);
+}
 
 Counters::~Counters() { queue_.device.backend().give_back(data_, queue_.stream); }
 

@@ -7,12 +7,16 @@
 #include <string>
 #include <string_view>
 
+#include <pto/core/parameter.hpp>
+
 namespace pto::jit {
 
 /// The binary stored for `key` by this build of pto, or else the result of `compile`, which is then
 /// stored. The key must cover the program, the target and the options.
 std::string cached_binary(std::initializer_list<std::string_view> key,
                           const std::function<std::string()>& compile);
+
+std::string cache_key(const KernelOptions& options);
 
 /// 32 hexadecimal digits.
 std::string digest(std::string_view bytes);

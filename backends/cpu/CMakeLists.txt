@@ -1,0 +1,24 @@
+# LLVM's package accepts only its exact major version, so the known ones are tried in turn.
+foreach(major 19 20 21 22)
+  list(APPEND llvm_hints /usr/lib/llvm-${major})
+endforeach()
+find_package(LLVM CONFIG HINTS ${llvm_hints})
+if(NOT LLVM_FOUND OR LLVM_VERSION_MAJOR LESS 19)
+  message(FATAL_ERROR "The cpu device needs LLVM 19 or later (llvm-19-dev and libzstd-dev). "
+                      "Set LLVM_DIR to it, or build without the device with -DPTO_WITH_CPU=OFF.")
+endif()
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+add_library(pto_cpu OBJECT arithmetic.cpp code.cpp compiler.cpp cpu.cpp emit.cpp frame.cpp launcher.cpp
+                           machine.cpp maths.cpp prefetch.cpp reductions.cpp sweep.cpp)
+pto_own_target(pto_cpu)
+set_target_properties(pto_cpu PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_features(pto_cpu PRIVATE cxx_std_20)
+target_include_directories(pto_cpu PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(pto_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(pto_cpu PRIVATE fmt::fmt OpenMP::OpenMP_CXX)
+
+# Static, so that users need no LLVM at run time and ours stays private.
+llvm_map_components_to_libnames(llvm_libraries orcjit passes nativecodegen)
+target_sources(pto PRIVATE $<TARGET_OBJECTS:pto_cpu>)
+target_link_libraries(pto PRIVATE ${llvm_libraries} OpenMP::OpenMP_CXX)

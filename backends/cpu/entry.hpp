@@ -1,0 +1,20 @@
+// The function that a compiled CPU kernel exports.
+#pragma once
+
+#include <cstdint>
+
+#include "jit/ir/faults.hpp"
+
+namespace pto::jit::cpu {
+
+inline constexpr const char* kEntryName = "pto_kernel";
+
+inline constexpr std::int64_t kFinished = 0;
+inline constexpr std::int64_t kFaulted = -1;
+
+/// Runs share `part` of `parts` equal shares of the grid. Returns kFinished, kFaulted, or, before
+/// doing anything, the bytes of scratch it needs if it was given fewer.
+using Entry = std::int64_t (*)(const std::int64_t* words, void* scratch, std::int64_t scratch_bytes,
+                               std::int64_t part, std::int64_t parts, Fault* fault);
+
+}  // namespace pto::jit::cpu

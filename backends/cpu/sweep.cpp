@@ -1,0 +1,200 @@
+#include "backends/cpu/sweep.hpp"
+
+#include <algorithm>
+
+#include "backends/cpu/arithmetic.hpp"
+#include "backends/cpu/reductions.hpp"
+
+namespace pto::jit::cpu {
+namespace {
+
+int register_lanes(const Frame& frame, Value sweep) {
+  int widest = 4;
+  for (const Value node : sweep->regions[0].nodes) widest = std::max(widest, bytes_of(node->dtype()));
+  return frame.code.machine.vector_bytes / widest;
+}
+
+/// Four independent registers hide the latency of a short body; a long one has enough of its own.
+int registers_per_trip(const Frame& frame, Value sweep, int lanes) {
+  int work = 0;
+  for (const Value node : sweep->regions[0].nodes) {
+    if (is_access(node->op) && !is_contiguous(node)) return 1;
+    work += info(node->op).cost == detail::Cost::Costly ? 12 : 1;
+  }
+  int registers = work <= 48 ? 4 : 1;
+  const std::int64_t length = frame.program.capacity(sweep->shape()[inner_axis(sweep->shape())]);
+  while (registers > 1 && std::int64_t{registers} * lanes > length) registers /= 2;
+  return registers;
+}
+
+class SweepEmitter {
+ public:
+  SweepEmitter(Frame& frame, Value sweep)
+      : frame_(frame),
+        code_(frame.code),
+        body_(sweep->regions[0].nodes),
+        domain_(sweep->shape()),
+        inner_(inner_axis(domain_)),
+        outer_(other(inner_)),
+        lanes_(register_lanes(frame, sweep)),
+        trip_(lanes_ * registers_per_trip(frame, sweep, lanes_)),
+        length_(frame.extent(domain_[inner_])),
+        reductions_(frame, sweep, lanes_) {}
+
+  void emit() {
+    reductions_.begin_sweep();
+    code_.loop(code_.index(0), frame_.extent(domain_[outer_]), 1, [&](Lanes line) {
+      position_[outer_] = line;
+      reductions_.begin_line();
+      // A row of one register or less is all remainder, which halves its code.
+      const bool is_short = domain_[inner_].is_named() && frame_.program.capacity(domain_[inner_]) <= lanes_;
+      const Lanes split = is_short ? code_.index(0) : code_.CreateAnd(unmasked_length(), code_.index(-trip_));
+      code_.loop(code_.index(0), split, trip_, [&](Lanes first) { emit_body(first, trip_, false); });
+      code_.loop(split, length_, lanes_, [&](Lanes first) { emit_body(first, lanes_, true); });
+      reductions_.end_line(position_);
+    });
+  }
+
+ private:
+  Lanes scalar(Value value) { return frame_.values[value]; }
+  Lanes vector(Value value) { return code_.splat(frame_.values[value], width_); }
+
+  Lanes line_is_inside(Value node) {
+    if (is_whole(node, outer_)) return code_.getTrue();
+    const Span lines = window_of(node)[outer_];
+    return code_.CreateAnd(code_.CreateICmpSGE(position_[outer_], scalar(lines.begin)), code_.CreateICmpSLT(position_[outer_], scalar(lines.end)));
+  }
+
+  /// How much of this line, from its start, is inside every window.
+  Lanes unmasked_length() {
+    Lanes length = length_;
+    for (const Value node : body_) {
+      if (!has_window(node->op) || (is_whole(node, inner_) && is_whole(node, outer_))) continue;
+      const Span span = window_of(node)[inner_];
+      const Lanes from_start = code_.CreateAnd(line_is_inside(node), code_.CreateIsNull(scalar(span.begin)));
+      length = code_.minimum(length, code_.CreateSelect(from_start, scalar(span.end), code_.index(0)));
+    }
+    return length;
+  }
+
+  Lanes lanes_before(Lanes limit) {
+    const Lanes count = code_.minimum(code_.CreateSub(limit, position_[inner_]), code_.index(width_));
+    const Lanes clamped = code_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, count, code_.index(0));
+    return code_.CreateICmpSLT(code_.lane_numbers(code_.getInt32Ty(), width_), code_.splat(code_.CreateTrunc(clamped, code_.getInt32Ty()), width_));
+  }
+
+  /// The lanes inside the node's window; null for all of them.
+  Lanes mask_of(Value node) {
+    if (inside_ == nullptr) return nullptr;
+    const Span span = window_of(node)[inner_];
+    const Lanes mask = lanes_before(code_.CreateSelect(line_is_inside(node), scalar(span.end), code_.index(0)));
+    return is_constant(span.begin, 0) ? mask : code_.CreateAnd(mask, code_.CreateNot(lanes_before(scalar(span.begin))));
+  }
+
+  /// One pointer if the access is contiguous, else one per lane.
+  Lanes address_of(Value access) {
+    Lanes offset = scalar(offset_of(access));
+    for (const Axis axis : kAxes) offset = code_.CreateAdd(offset, code_.CreateMul(position_[axis], scalar(stride_of(access, axis))));
+    const Lanes first = frame_.tensor_address(access, offset);
+    if (is_contiguous(access)) return first;
+    return code_.address(access->dtype(), first, code_.CreateMul(code_.lane_numbers(code_.getInt64Ty(), width_), vector(stride_of(access, inner_))));
+  }
+
+  Lanes load(Value node) {
+    const DType dtype = node->dtype();
+    const Lanes mask = mask_of(node);
+    if (mask == nullptr && is_contiguous(node)) return code_.load(dtype, address_of(node), width_);
+    const Lanes fill = code_.to_memory(vector(payload_of(node)), dtype);
+    const llvm::Align alignment(bytes_of(dtype));
+    return code_.from_memory(is_contiguous(node) ? code_.CreateMaskedLoad(fill->getType(), address_of(node), alignment, mask, fill)
+                                                 : code_.CreateMaskedGather(fill->getType(), address_of(node), alignment, mask, fill),
+                             dtype);
+  }
+
+  void store(Value node) {
+    const Lanes mask = mask_of(node);
+    const Lanes stored = code_.to_memory(vector(payload_of(node)), node->dtype());
+    const llvm::Align alignment(bytes_of(node->dtype()));
+    if (!is_contiguous(node)) code_.CreateMaskedScatter(stored, address_of(node), alignment, mask);
+    else if (mask != nullptr) code_.CreateMaskedStore(stored, address_of(node), alignment, mask);
+    else code_.CreateAlignedStore(stored, address_of(node), alignment);
+  }
+
+  void atomic_add(Value node) {
+    const Lanes mask = mask_of(node);
+    const Lanes addresses = address_of(node);
+    const Lanes terms = vector(payload_of(node));
+    code_.loop(code_.index(0), code_.index(width_), 1, [&](Lanes lane) {
+      code_.branch(mask != nullptr ? code_.CreateExtractElement(mask, lane) : code_.getTrue(), [&] {
+        const Lanes address = is_contiguous(node) ? code_.address(node->dtype(), addresses, lane) : code_.CreateExtractElement(addresses, lane);
+        emit_atomic_add(code_, node->dtype(), address, code_.CreateExtractElement(terms, lane));
+      });
+    });
+  }
+
+  void prefetch(Value node) {
+    constexpr int kIntoSecondLevel = 2;
+    const int per_line = kCacheLine / bytes_of(node->dtype());
+    const Lanes first = code_.CreateAdd(scalar(node->operands[0]), position_[inner_]);
+    for (int ahead = 0; ahead < width_; ahead += per_line)
+      code_.CreateIntrinsic(code_.getVoidTy(), llvm::Intrinsic::prefetch,
+                            {frame_.tensor_address(node, code_.CreateAdd(first, code_.index(ahead))), code_.getInt32(0), code_.getInt32(kIntoSecondLevel), code_.getInt32(1)});
+  }
+
+  Lanes iota(Value node) {
+    const Axis axis = node->attributes.axis;
+    const Lanes first = code_.splat(code_.CreateTrunc(position_[axis], code_.getInt32Ty()), width_);
+    return axis == inner_ ? code_.CreateAdd(first, code_.lane_numbers(code_.getInt32Ty(), width_)) : first;
+  }
+
+  Lanes emit_node(Value node) {
+    if (is_elementwise(node->op)) {
+      llvm::SmallVector<Lanes> operands;
+      for (const Value operand : node->operands) operands.push_back(vector(operand));
+      return emit_elementwise(code_, node, operands);
+    }
+    switch (node->op) {
+      case Op::Broadcast: return vector(node->operands[0]);
+      case Op::Iota: return iota(node);
+      case Op::Load: return load(node);
+      case Op::Get: return code_.load(node->dtype(), frame_.variable_address(node->index(), position_), node->shape()[inner_].is_one() ? 0 : width_);
+      case Op::Mask:
+        return inside_ != nullptr ? code_.CreateSelect(mask_of(node), vector(masked_by(node)), vector(payload_of(node))) : vector(masked_by(node));
+      case Op::RunningMax: return reductions_.track_maximum(node, vector(node->operands[0]), inside_);
+      case Op::Set: code_.store(node->dtype(), frame_.variable_address(node->index(), position_), vector(node->operands[0])); break;
+      case Op::Store: store(node); break;
+      case Op::AtomicAdd: atomic_add(node); break;
+      case Op::Prefetch: prefetch(node); break;
+      default: reductions_.accumulate(node, vector(node->operands[0]), inside_, position_);
+    }
+    return nullptr;
+  }
+
+  void emit_body(Lanes first, int width, bool is_masked) {
+    position_[inner_] = first;
+    width_ = width;
+    inside_ = is_masked ? lanes_before(length_) : nullptr;
+    for (const Value node : body_) frame_.values[node] = emit_node(node);
+  }
+
+  Frame& frame_;
+  Code& code_;
+  const std::vector<Value>& body_;
+  Shape domain_;
+  Axis inner_;
+  Axis outer_;
+  int lanes_;
+  int trip_;
+  Lanes length_;
+  Reductions reductions_;
+
+  PerAxis<Lanes> position_;
+  int width_ = 0;
+  Lanes inside_ = nullptr;  ///< The lanes inside the tile; null in the unmasked loop.
+};
+
+}  // namespace
+
+void emit_sweep(Frame& frame, Value sweep) { SweepEmitter{frame, sweep}.emit(); }
+
+}  // namespace pto::jit::cpu

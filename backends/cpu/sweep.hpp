@@ -1,0 +1,11 @@
+#pragma once
+
+#include "backends/cpu/frame.hpp"
+
+namespace pto::jit::cpu {
+
+/// Each line of the sweep becomes two loops: several registers at a time with no masks, for as long
+/// as every window allows, then one masked register at a time. The code does not grow with the tile.
+void emit_sweep(Frame& frame, Value sweep);
+
+}  // namespace pto::jit::cpu

@@ -1,0 +1,184 @@
+// One GPU: its memory, its streams and its kernels. pto uses the primary context, as the CUDA
+// runtime and PyTorch do, so pointers and streams pass freely between them.
+#include "backends/cuda/cuda.hpp"
+
+#include <map>
+
+#include "backends/cuda/launch.hpp"
+#include "backends/cuda/nvrtc.hpp"
+
+namespace pto::jit::cuda {
+namespace {
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int ordinal) : ordinal_(ordinal) {
+    int count = 0;
+    require(driver().cuDeviceGetCount(&count), "count the GPUs");
+    if (ordinal >= count) fail({}, {}, "there is no GPU number {}; the driver sees {}", ordinal, count);
+    require(driver().cuDeviceGet(&device_, ordinal), "open the GPU");
+    multiprocessors_ = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    describe_target();
+
+    int driver_version = 0;
+    driver().cuDriverGetVersion(&driver_version);
+    load_nvrtc(driver_version);
+    require(driver().cuDevicePrimaryCtxRetain(&context_, device_), "create a context");
+    const ContextScope scope{context_};
+    faults_ = std::make_unique<FaultMailbox>();
+    create_pool();
+  }
+
+  [[nodiscard]] std::string name() const override { return fmt::format("cuda:{}", ordinal_); }
+  [[nodiscard]] Sensitivity sensitivity() const override { return cuda::sensitivity(); }
+
+  [[nodiscard]] std::string description() const override {
+    char model[256] = {};
+    driver().cuDeviceGetName(model, sizeof model, device_);
+    return fmt::format("{}, {}, {} multiprocessors", model, target_.architecture(), multiprocessors_);
+  }
+
+  std::unique_ptr<Executable> compile(const Program& program, const KernelOptions& options) override {
+    const GeneratedKernel kernel = generate_kernel(program, target_, options, {});
+    return std::make_unique<Launcher>(Gpu{*this, context_, *faults_, multiprocessors_}, kernel, compile_cubin(kernel.source, target_));
+  }
+
+  GeneratedSource generate(const Program& program, const KernelOptions& options, const Observer& observer) override {
+    return {generate_kernel(program, target_, options, observer).source, ".cu"};
+  }
+
+  [[nodiscard]] bool uses_host_memory() const override { return false; }
+
+  // A stray pointer would be a fault that no context survives.
+  [[nodiscard]] bool can_access(const void* pointer) const override {
+    const ContextScope scope{context_};
+    CUdeviceptr seen_here = 0;
+    return driver().cuPointerGetAttribute(&seen_here, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, device_pointer(pointer)) == CUDA_SUCCESS ||
+           attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) != 0;
+  }
+
+  [[nodiscard]] std::int64_t free_memory() const override {
+    const ContextScope scope{context_};
+    std::size_t free = 0;
+    std::size_t total = 0;
+    require(driver().cuMemGetInfo(&free, &total), "measure free memory");
+    return static_cast<std::int64_t>(free);
+  }
+
+  std::shared_ptr<void> allocate(std::size_t bytes) override {
+    const ContextScope scope{context_};
+    // Whole words, because an atomic on a byte touches the word around it.
+    bytes = (bytes / 4 + 1) * 4;
+    CUdeviceptr pointer = 0;
+    const CUresult result = driver().cuMemAlloc(&pointer, bytes);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
+    require(result, "allocate memory");
+    std::shared_ptr<void> memory{reinterpret_cast<void*>(pointer), [context = context_](void* allocated) {
+                                   const ContextScope releasing{context};
+                                   driver().cuMemFree(device_pointer(allocated));
+                                 }};
+    clear(memory.get(), bytes, nullptr);
+    require(driver().cuStreamSynchronize(nullptr), "clear memory");
+    return memory;
+  }
+
+  void upload(void* to, const void* from, std::size_t bytes) override {
+    const ContextScope scope{context_};
+    require(driver().cuMemcpyHtoD(device_pointer(to), from, bytes), "copy to the GPU");
+    // The copy may still be in flight, and a non-blocking stream would not wait for it.
+    require(driver().cuStreamSynchronize(nullptr), "copy to the GPU");
+  }
+
+  void download(void* to, const void* from, std::size_t bytes) override {
+    const ContextScope scope{context_};
+    require(driver().cuMemcpyDtoH(to, device_pointer(from), bytes), "copy from the GPU");
+  }
+
+  void* borrow(std::size_t bytes, void* stream) override {
+    const ContextScope scope{context_};
+    CUdeviceptr pointer = 0;
+    const CUresult result = driver().cuMemAllocFromPoolAsync(&pointer, bytes, pool_, static_cast<CUstream>(stream));
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) fail({}, {}, "out of memory on {}: a launch needs {} bytes of workspace", name(), bytes);
+    require(result, "allocate a workspace");
+    return reinterpret_cast<void*>(pointer);
+  }
+
+  void clear(void* memory, std::size_t bytes, void* stream) override {
+    const ContextScope scope{context_};
+    require(driver().cuMemsetD8Async(device_pointer(memory), 0, bytes, static_cast<CUstream>(stream)), "clear memory");
+  }
+
+  void give_back(void* memory, void* stream) noexcept override {
+    const ContextScope scope{context_};
+    driver().cuMemFreeAsync(device_pointer(memory), static_cast<CUstream>(stream));
+  }
+
+  std::shared_ptr<void> create_stream() override {
+    const ContextScope scope{context_};
+    CUstream stream = nullptr;
+    require(driver().cuStreamCreate(&stream, CU_STREAM_DEFAULT), "create a stream");
+    return {stream, driver().cuStreamDestroy};
+  }
+
+  void synchronize() override {
+    const ContextScope scope{context_};
+    finish(driver().cuCtxSynchronize());
+  }
+
+  void synchronize(void* stream) override {
+    const ContextScope scope{context_};
+    finish(driver().cuStreamSynchronize(static_cast<CUstream>(stream)));
+  }
+
+ private:
+  [[nodiscard]] int attribute(CUdevice_attribute which) const {
+    int value = 0;
+    require(driver().cuDeviceGetAttribute(&value, which, device_), "describe the GPU");
+    return value;
+  }
+
+  void describe_target() {
+    const int major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+    target_.compute_capability = (10 * major) + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    if (target_.compute_capability < kOldestComputeCapability)
+      fail({}, {}, "this GPU is {}, and pto needs sm_80 (Ampere) or later", target_.architecture());
+    target_.shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+    // Only a whole data-centre chip is sure to schedule 16 blocks together.
+    if (major >= 9) target_.largest_cluster = major <= 10 && multiprocessors_ >= 100 ? 16 : 8;
+  }
+
+  /// A pool of our own keeps small workspaces mapped between launches.
+  void create_pool() {
+    CUmemPoolProps properties = {};
+    properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    properties.location.id = ordinal_;
+    require(driver().cuMemPoolCreate(&pool_, &properties), "create a memory pool");
+    cuuint64_t kept_bytes = 64 << 20;
+    require(driver().cuMemPoolSetAttribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes), "configure a memory pool");
+  }
+
+  void finish(CUresult waited) {
+    require(waited, "finish the queued work");
+    faults_->raise();
+  }
+
+  int ordinal_;
+  CUdevice device_ = 0;
+  CUcontext context_ = nullptr;
+  CUmemoryPool pool_ = nullptr;
+  int multiprocessors_ = 0;
+  Target target_;
+  std::unique_ptr<FaultMailbox> faults_;
+};
+
+}  // namespace
+
+Backend& backend(int ordinal) {
+  static std::mutex mutex;
+  static auto* const opened = new std::map<int, CudaBackend>;
+  const std::scoped_lock lock{mutex};
+  return opened->try_emplace(ordinal, ordinal).first->second;
+}
+
+}  // namespace pto::jit::cuda

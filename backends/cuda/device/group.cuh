@@ -1,0 +1,78 @@
+// The threads that run one grid iteration: part of a warp, a block, or a cluster of blocks. They
+// form kRowThreads rows of kColThreads * kCluster. The generated code defines those constants,
+// kGroups (groups to a block), kExchangeBytes and kStateBytes.
+
+constexpr int kGroupThreads = kRowThreads * kColThreads;
+
+extern __shared__ __align__(16) char shared_memory[];
+
+struct Group {
+  const int thread = threadIdx.x % kGroupThreads;
+  const int row = thread / kColThreads;
+  const int col = blockIdx.x % kCluster * kColThreads + thread % kColThreads;
+  const int in_block = kGroups == 1 ? 0 : threadIdx.x / kGroupThreads;
+  const unsigned lanes = kGroupThreads >= 32 ? ~0u : ((1u << kGroupThreads % 32) - 1) << (threadIdx.x % 32 - thread);
+  Cluster cluster;
+  int exchanges = 0;
+
+  INLINE bool leads() const { return row == 0 && col == 0; }
+  INLINE i64 index() const { return i64(blockIdx.x / kCluster) * kGroups + in_block; }
+  INLINE i64 count() const { return i64(gridDim.x / kCluster) * kGroups; }
+
+  INLINE void sync() {
+    if constexpr (kCluster > 1) cluster.sync();
+    else if constexpr (kGroupThreads > 32) __syncthreads();
+    else __syncwarp(lanes);
+  }
+
+  // Combines `x` over the lanes whose numbers differ in the bits from First up to Last / 2.
+  template <int First, int Last, class T, class Combine>
+  INLINE T butterfly(T x, const Combine& combine) const {
+#pragma unroll
+    for (int bit = First; bit < Last; bit *= 2) x = combine(x, __shfl_xor_sync(lanes, x, bit));
+    return x;
+  }
+
+  // Gives every thread of a row the merge of their states. `merge(Count<N>, state)` merges among N
+  // neighbouring lanes.
+  template <class State, class Merge>
+  INLINE void reduce_across(State& state, const Merge& merge) {
+    merge(Count<(kColThreads < 32 ? kColThreads : 32)>{}, state);
+    if constexpr (kColThreads > 32) {
+      constexpr int kWarps = kColThreads / 32;
+      State* of_warp = next_buffer<State>() + row * kWarps;
+      if (thread % 32 == 0) of_warp[thread / 32 % kWarps] = state;
+      __syncthreads();
+      if (kCluster == 1 || thread < 32) {
+        state = of_warp[thread % kWarps];
+        merge(Count<kWarps>{}, state);
+      }
+      cluster.all_reduce(state, merge, exchanges - 1);
+    }
+  }
+
+  // Gives every thread of a column the combination of their packs.
+  template <class T, int N, class Combine>
+  INLINE Pack<T, N> reduce_down(Pack<T, N> pack, const Combine& combine) {
+#pragma unroll
+    for (int lane = 0; lane < N; ++lane)
+      pack.set(lane, butterfly<kColThreads, (kGroupThreads < 32 ? kGroupThreads : 32)>(pack[lane], combine));
+    if constexpr (kGroupThreads > 32 && kRowThreads > 1) {
+      constexpr int kStep = kColThreads < 32 ? 32 : kColThreads;
+      Pack<T, N>* of_thread = next_buffer<Pack<T, N>>();
+      of_thread[thread] = pack;
+      __syncthreads();
+      pack = of_thread[thread % kColThreads];
+      for (int other = thread % kColThreads + kStep; other < kGroupThreads; other += kStep) {
+        const Pack<T, N> theirs = of_thread[other];
+#pragma unroll
+        for (int lane = 0; lane < N; ++lane) pack.set(lane, combine(pack[lane], theirs[lane]));
+      }
+    }
+    return pack;
+  }
+
+  // Two buffers take turns. A thread cannot be two exchanges ahead, so one barrier each is enough.
+  template <class T>
+  INLINE T* next_buffer() { return reinterpret_cast<T*>(shared_memory + exchanges++ % 2 * kExchangeBytes); }
+};

@@ -1,0 +1,68 @@
+// A few consecutive elements that one thread moves at once. Narrow ones stay packed in words, so a
+// held row of BF16 takes half the registers.
+
+template <class T, int N, bool Packed = (sizeof(T) < 4 && sizeof(T) * N >= 4)>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
+  T lanes[N];
+
+  // A single element stands for every lane, which is how a column broadcasts.
+  INLINE T operator[](int lane) const { return lanes[N == 1 ? 0 : lane]; }
+  INLINE void set(int lane, T x) { lanes[lane] = x; }
+
+  static INLINE Pack from_words(const unsigned* words) {
+    Pack pack;
+#pragma unroll
+    for (int lane = 0; lane < N; ++lane)
+      pack.lanes[lane] = from_bits(Tag<T>{}, sizeof(T) == 4 ? words[lane] : words[2 * lane] | u64(words[2 * lane + 1]) << 32);
+    return pack;
+  }
+
+  INLINE unsigned word(int k) const { return sizeof(T) == 4 ? to_bits(lanes[k]) : u64(to_bits(lanes[k / 2])) >> k % 2 * 32; }
+};
+
+template <class T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack<T, N, true> {
+  static constexpr int kPerWord = 4 / sizeof(T);
+  unsigned words[N / kPerWord];
+
+  INLINE T operator[](int lane) const { return from_bits(Tag<T>{}, words[lane / kPerWord] >> shift(lane)); }
+
+  // Lanes are set in rising order.
+  INLINE void set(int lane, T x) {
+    unsigned& word = words[lane / kPerWord];
+    word = (shift(lane) == 0 ? 0 : word) | to_bits(x) << shift(lane);
+  }
+
+  static INLINE Pack from_words(const unsigned* given) {
+    Pack pack;
+#pragma unroll
+    for (int k = 0; k < N / kPerWord; ++k) pack.words[k] = given[k];
+    return pack;
+  }
+
+  INLINE unsigned word(int k) const { return words[k]; }
+
+  static INLINE int shift(int lane) { return 8 * sizeof(T) * (lane % kPerWord); }
+};
+
+template <class H, int N>
+INLINE Pack<H, N> narrow(Tag<H> to, const Pack<float, N>& wide) {
+  Pack<H, N> result;
+  if constexpr (N == 1) {
+    result.set(0, op_cast(to, wide[0]));
+  } else {
+#pragma unroll
+    for (int pair = 0; pair < N / 2; ++pair) result.words[pair] = narrow_pair(to, wide[2 * pair], wide[2 * pair + 1]);
+  }
+  return result;
+}
+
+// Takes the lane as a constant in all but name: every caller's loop is unrolled.
+template <class T, int N>
+INLINE float widen(const Pack<T, N>& pack, int lane) { return op_cast(Tag<float>{}, pack[lane]); }
+
+template <int N>
+INLINE float widen(const Pack<bf16, N, true>& pack, int lane) {
+  const unsigned word = pack.words[lane / 2];
+  return f32(lane % 2 == 0 ? word << 16 : word & 0xffff0000);
+}

@@ -1,0 +1,66 @@
+// The GPU's capacities, and the order of its own passes.
+#include <algorithm>
+#include <bit>
+
+#include "backends/cuda/barriers.hpp"
+#include "backends/cuda/cuda.hpp"
+#include "backends/cuda/emit.hpp"
+#include "backends/cuda/nvrtc.hpp"
+
+namespace pto::jit::cuda {
+namespace {
+
+/// No GPU holds a longer row on chip.
+constexpr std::int64_t kLongestClass = 1 << 21;
+
+/// A class wastes the slots between a row's length and its capacity, and every class costs a
+/// compilation, so they grow finer as rows grow longer.
+std::int64_t size_class(std::int64_t size) {
+  if (size > kLongestClass) return Facts{}.high;
+  const auto octave = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(size, 8))));
+  if (octave <= 256) return octave;
+  return round_up(size, octave / (octave <= 4096 ? 4 : 8));
+}
+
+/// Up to `largest_held` elements, a tile's loads stay on chip.
+Capacities capacities(std::int64_t largest_held) {
+  return [largest_held](std::int64_t elements) {
+    if (elements > largest_held) return Retention{.hold_cost = 16 * kCostlyOperation, .merge_exp_sums = true};
+    // Within a warp an exchange is a few shuffles, cheaper than a second exponential. Beyond one,
+    // barriers cost more, and recomputing keeps 16-bit rows packed.
+    if (elements <= tuning().merge_from) return Retention{.hold_loads = true, .hold_cost = kCostlyOperation};
+    return Retention{.hold_loads = true, .hold_cost = tuning().hold, .merge_exp_sums = true};
+  };
+}
+
+}  // namespace
+
+Sensitivity sensitivity() { return {&size_class, true}; }
+
+GeneratedKernel generate_kernel(const Program& program, const Target& target, const KernelOptions& options, const Observer& observer) {
+  const Program lowered = lower(program, observer);
+  std::int64_t largest_held = kLongestClass;
+  Program planned = plan(lowered, capacities(largest_held), {});
+  Layout layout = choose_layout(planned, target);
+
+  // What does not fit on chip is better read again than held in the workspace.
+  for (const Type& variable : planned.variables)
+    if (layout.is_streamed(variable.shape) && !variable.shape.cols.is_one()) largest_held = std::min(largest_held, element_capacity(planned, variable.shape) - 1);
+  if (largest_held < kLongestClass || observer) {
+    planned = plan(lowered, capacities(largest_held), observer);
+    layout = choose_layout(planned, target);
+  }
+  planned = checked("insert_barriers", insert_barriers(planned, layout), observer);
+  std::string source = emit_source(planned, layout, options);
+  return {std::move(planned), std::move(layout), std::move(source)};
+}
+
+OfflineBuild compile_offline(const Program& program, const KernelOptions& options, int compute_capability) {
+  const bool is_hopper = compute_capability >= 90;
+  const Target target{compute_capability, (is_hopper ? 227 : 163) << 10, is_hopper ? 16 : 1};
+  std::string source = generate_kernel(program, target, options, {}).source;
+  std::string cubin = compile_cubin(source, target);
+  return {std::move(source), std::move(cubin)};
+}
+
+}  // namespace pto::jit::cuda

@@ -1,0 +1,151 @@
+#include "backends/cuda/layout.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "jit/ir/access.hpp"
+#include "jit/passes/passes.hpp"
+
+namespace pto::jit::cuda {
+Tuning& tuning() { thread_local Tuning t; return t; }
+namespace {
+
+constexpr int kWidestPack = 8;
+/// Shorter rows are not worth peeling, and have too few threads to take the ragged ends.
+constexpr std::int64_t kShortestPeeled = 257;
+
+#define kBlockThreads tuning().threads
+#define kLargeBlockThreads tuning().big_threads
+#define kPackedBlockThreads tuning().pack
+#define kRowSlots tuning().slots
+#define kShortRowSlots tuning().short_slots
+constexpr int kMostSlots = 16;
+constexpr int kMostTileSlots = 32;
+constexpr int kStreamedSlots = 4;
+constexpr int kStreamedCluster = 8;
+/// What one block may hold of a row, in registers and shared memory together.
+constexpr std::int64_t kMostRegisterBytes = 64 << 10;
+
+int power_of_two_for(std::int64_t needed, int most) {
+  return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(needed, 1, most))));
+}
+
+class LayoutChooser {
+ public:
+  LayoutChooser(const Program& program, const Target& target) : program_(program), target_(target) {
+    for (const Value sweep : find_all(program.body, Op::Sweep)) domains_.push_back(sweep->shape());
+    is_single_row_ = std::ranges::all_of(domains_, [](const Shape& domain) { return domain.rows.is_one(); });
+  }
+
+  Layout choose() {
+    for (const Shape& domain : domains_) {
+      layout_.lines.rows[domain.rows] = {};
+      if (!layout_.lines.cols.contains(domain.cols)) layout_.lines.cols[domain.cols] = choose_packs(domain.cols);
+    }
+    if (!domains_.empty()) {
+      const Shape largest = std::ranges::max(domains_, {}, [&](const Shape& domain) { return element_capacity(program_, domain); });
+      if (is_single_row_) spread_row(largest.cols);
+      else spread_tile(largest);
+    }
+    const bool is_packed = layout_.group_threads() <= kWarp && !find_all(program_.body, Op::Grid).empty() && find_all(program_.body, Op::Print).empty();
+    if (is_packed) layout_.groups = kPackedBlockThreads / layout_.group_threads();
+    assign_slots();
+    place_tiles(layout_, program_, target_);
+    return layout_;
+  }
+
+ private:
+  [[nodiscard]] Line choose_packs(Size cols) const {
+    int width = 1;
+    bool is_aligned = true;
+    std::vector<int> writes(program_.variables.size());
+    walk(program_.body, [&](Value node) {
+      if (node->shape().cols != cols || cols.is_one()) return;
+      if (node->op == Op::Set) ++writes[node->index()];
+      if (!is_access(node->op) || node->op == Op::AtomicAdd || !is_contiguous(node)) return;
+      width = std::max(width, std::min(kVectorBytes / bytes_of(node->dtype()), kWidestPack));
+      is_aligned &= program_.tensors[node->index()].aligned;
+    });
+    const std::int64_t multiple = cols.is_named() ? std::int64_t{1} << program_.words[cols.dim].zero_bits : cols.number;
+    if (is_aligned && multiple % width == 0) return {width};
+    // Where a row's packs start is settled by the first sweep over it, so a variable written in
+    // several places could be laid out in several ways.
+    const bool can_peel = width > 1 && is_single_row_ && program_.capacity(cols) >= kShortestPeeled &&
+                          std::ranges::all_of(writes, [](int count) { return count <= 1; });
+    return can_peel ? Line{.width = width, .peeled = true} : Line{};
+  }
+
+  [[nodiscard]] std::int64_t packs_in(Size cols) const { return ceil_div(program_.capacity(cols), layout_.lines.cols.at(cols).width); }
+
+  /// The most that is held at once for each column.
+  [[nodiscard]] std::int64_t held_bytes(Size cols) const {
+    const auto bytes = [&](int variable) {
+      const Type& type = program_.variables[variable];
+      return type.shape.cols == cols ? bytes_of(type.dtype) : 0;
+    };
+    int most = 0;
+    for (int variable = 0; const std::vector<int>& neighbours : find_neighbours(program_)) {
+      int together = bytes(variable++);
+      for (const int neighbour : neighbours) together += bytes(neighbour);
+      most = std::max(most, together);
+    }
+    return most;
+  }
+
+  /// A short row takes part of a warp, a middling one a block, and a long one a cluster.
+  void spread_row(Size cols) {
+    const std::int64_t packs = packs_in(cols);
+    const bool is_short = packs <= std::int64_t{kWarp} * kShortRowSlots;
+    const std::int64_t wanted = is_short ? ceil_div(packs, kShortRowSlots) : std::max<std::int64_t>(ceil_div(packs, kRowSlots), kWarp);
+    layout_.cluster = power_of_two_for(ceil_div(wanted, kBlockThreads), std::min(target_.largest_cluster, tuning().cluster));
+    layout_.threads.cols = power_of_two_for(ceil_div(wanted, layout_.cluster), kLargeBlockThreads);
+
+    const std::int64_t block_capacity = kMostRegisterBytes + target_.shared_bytes / 2;
+    const bool fits = packs <= std::int64_t{kMostSlots} * layout_.threads_along(Axis::Cols) &&
+                      held_bytes(cols) * program_.capacity(cols) <= block_capacity * layout_.cluster;
+    if (!fits) {
+      layout_.lines.cols[cols].streamed = true;
+      layout_.cluster = std::min(layout_.cluster, kStreamedCluster);
+    }
+    for (const auto& [size, line] : layout_.lines.cols)
+      if (line.peeled) layout_.threads.cols = std::max(layout_.threads.cols, 2 * line.width);
+  }
+
+  /// Rows stay within a warp where there are enough of them, so that reducing one takes no barrier.
+  void spread_tile(const Shape& shape) {
+    const std::int64_t rows = program_.capacity(shape.rows);
+    const std::int64_t packs = packs_in(shape.cols);
+    const bool is_large = std::min<std::int64_t>(rows, 1 << 20) * std::min<std::int64_t>(packs, 1 << 20) > std::int64_t{kMostSlots} * kBlockThreads;
+    const int threads = is_large ? kLargeBlockThreads : kBlockThreads;
+    const int for_rows = power_of_two_for(rows, threads);
+    layout_.threads.cols = power_of_two_for(packs, packs > std::int64_t{kMostSlots} * kWarp ? threads : std::max(kWarp, threads / for_rows));
+    layout_.threads.rows = std::min(for_rows, threads / layout_.threads.cols);
+  }
+
+  void assign_slots() {
+    for (auto& [size, line] : layout_.lines.cols) fit(line, ceil_div(packs_in(size), layout_.threads_along(Axis::Cols)), kMostSlots, kStreamedSlots);
+    for (auto& [size, line] : layout_.lines.rows) {
+      int col_slots = 1;
+      for (const Shape& domain : domains_)
+        if (domain.rows == size) col_slots = std::max(col_slots, layout_.line(domain, Axis::Cols).slots);
+      fit(line, ceil_div(program_.capacity(size), layout_.threads.rows), kMostTileSlots / col_slots, std::max(kStreamedSlots / col_slots, 1));
+    }
+  }
+
+  static void fit(Line& line, std::int64_t needed, int most, int when_streamed) {
+    line.streamed |= needed > most;
+    line.slots = line.streamed ? when_streamed : static_cast<int>(std::max<std::int64_t>(needed, 1));
+  }
+
+  const Program& program_;
+  const Target& target_;
+  std::vector<Shape> domains_;
+  bool is_single_row_;
+  Layout layout_;
+};
+
+}  // namespace
+
+Layout choose_layout(const Program& planned, const Target& target) { return LayoutChooser{planned, target}.choose(); }
+
+}  // namespace pto::jit::cuda

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "backends/cuda/target.hpp"
+
+namespace pto::jit::cuda {
+
+/// Loads NVRTC, preferring the major version that `driver_version` (such as 13000) can run, and
+/// returns its version. Throws an Error that says what to install.
+int load_nvrtc(int driver_version = 0);
+
+/// Machine code for the exact chip, so that the driver's age does not matter. Uses the disk cache.
+std::string compile_cubin(const std::string& source, const Target& target);
+
+}  // namespace pto::jit::cuda

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace pto::jit::cuda {
+
+inline constexpr int kWarp = 32;
+inline constexpr int kVectorBytes = 16;
+inline constexpr int kOldestComputeCapability = 80;
+
+/// What generated code depends on in a GPU.
+struct Target {
+  int compute_capability = 90;
+  std::int64_t shared_bytes = 0;  ///< The most that one block may have.
+  int largest_cluster = 1;
+
+  /// Hopper's own instructions need its "a" target.
+  [[nodiscard]] std::string architecture() const {
+    return "sm_" + std::to_string(compute_capability) + (compute_capability == 90 ? "a" : "");
+  }
+};
+
+struct Tuning { int slots=8, threads=256, cluster=16, registers=32, merge_from=1024, once=1, min_blocks=0, pack=128, short_slots=4, hold=24, big_threads=512; };
+Tuning& tuning();
+
+}  // namespace pto::jit::cuda

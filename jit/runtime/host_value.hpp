@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "jit/ir/program.hpp"
+
+namespace pto::jit {
+
+/// An integer scalar of a program, such as its grid's size, worked out on the host before a launch.
+class HostValue {
+ public:
+  explicit HostValue(Value value);
+
+  /// Nothing if the value depends on more than the launch's arguments.
+  [[nodiscard]] std::optional<std::int64_t> evaluate(const std::int64_t* words) const;
+
+ private:
+  static constexpr std::size_t kMaxSteps = 96;
+
+  struct Step {
+    Op op;
+    DType dtype;
+    DType operand_dtype;
+    int word;
+    Number constant;
+    std::uint8_t operands[3];
+  };
+
+  bool append(Value value, std::vector<Value>& appended);
+
+  std::vector<Step> steps_;
+};
+
+}  // namespace pto::jit
