@@ -26,7 +26,7 @@ add_subdirectory(backends)
 include(cmake/Install.cmake)
 
 # The devices of this build, for tests to run on.
-set(PTO_DEVICES ref)
+set(PTO_DEVICES ref sim)
 if(PTO_WITH_CPU)
   list(APPEND PTO_DEVICES cpu)
 endif()

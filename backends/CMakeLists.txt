@@ -1,5 +1,7 @@
 target_sources(pto PRIVATE registry.cpp ref/interpreter.cpp ref/memory.cpp ref/ref.cpp ref/tile.cpp)
 
+add_subdirectory(sim)
+
 if(PTO_WITH_CPU)
   add_subdirectory(cpu)
 endif()

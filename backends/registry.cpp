@@ -4,11 +4,14 @@
 #include "backends/cpu/cpu.hpp"
 #include "backends/cuda/cuda.hpp"
 #include "backends/ref/ref.hpp"
+#include "backends/sim/sim.hpp"
 
 namespace pto::jit {
 
 Backend& find_backend(std::string_view name) {
   if (name == "ref") return ref::backend();
+  if (name == "sim") return sim::backend(sim::kDefaultMachine);
+  if (name.starts_with("sim:")) return sim::backend(name.substr(4));
   if (name == "cpu") {
 #if PTO_WITH_CPU
     return cpu::backend();
@@ -29,7 +32,7 @@ Backend& find_backend(std::string_view name) {
     throw Error{"pto was built with PTO_WITH_CUDA=OFF; install the CUDA toolkit and rebuild"};
 #endif
   }
-  throw Error{"the devices are auto, cpu, cuda, cuda:N and ref"};
+  throw Error{"the devices are auto, cpu, cuda, cuda:N, sim, sim:MACHINE and ref"};
 }
 
 }  // namespace pto::jit

@@ -11,7 +11,8 @@ namespace example {
 int parse_and_run(CLI::App& app, int argc, char** argv,
                   const std::function<void(const pto::Device&)>& body) {
   std::string device_name = "auto";
-  app.add_option("--device", device_name, "cpu, cuda, cuda:N, ref, or auto for the fastest present")
+  app.add_option("--device", device_name,
+                 "cpu, cuda, cuda:N, sim, ref, or auto for the fastest present")
       ->capture_default_str();
   try {
     app.parse(argc, argv);

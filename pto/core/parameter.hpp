@@ -13,6 +13,8 @@ namespace pto {
 struct KernelOptions {
   /// Lets a GPU use its hardware approximations of FP32 exp, exp2, log, tanh, sin and cos.
   bool approximate_functions = false;
+  /// Lets a vector/cube core load a loop's next trip while it computes this one, where both fit.
+  bool double_buffering = true;
 };
 
 namespace detail {

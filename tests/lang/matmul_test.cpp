@@ -134,7 +134,7 @@ DEVICE_TEST("an accumulator must agree with the product's valid region", "[lang]
   });
   const Tensor<FP32> x{device, {8, 8}};
   CHECK(faults(device, [&] { ragged(device, x, 5); },
-               {"matmul_acc", "[8, 8] and [5, 8]", "fillpad", line(-4)}));
+               {"matmul_acc", "[8, 8] and [5, 8]", "fillpad", line(-3)}));
 }
 
 DEVICE_TEST("a product placed by hand gives the same result", "[lang]") {

@@ -28,7 +28,7 @@ Run& run() {
   return state;
 }
 
-bool has_fp64(const Device& /*device*/) { return true; }
+bool is_simulated(const Device& device) { return device.name().starts_with("sim:"); }
 
 bool is_stand_in(const Device& device) { return &device.backend() == offline_cuda(); }
 
@@ -79,13 +79,14 @@ void run_on_devices(std::string_view test, void (*body)(const Device&)) {
 void skip(const std::string& reason) { throw Skipped{reason}; }
 
 bool supports(const Device& device, DType dtype) {
-  if (dtype != DType::FP64 || has_fp64(device)) return true;
+  if (dtype != DType::FP64 || !is_simulated(device)) return true;
   run().skips.push_back("the FP64 part of " + run().current_test);
   return false;
 }
 
 void require_compiler(const Device& device) {
-  if (device.name() == "ref" || is_stand_in(device)) skip("this device interprets its kernels");
+  if (device.name() == "ref" || is_simulated(device) || is_stand_in(device))
+    skip("this device interprets its kernels");
 }
 
 void require_host_memory(const Device& device) {

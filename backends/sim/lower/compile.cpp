@@ -1,0 +1,69 @@
+#include <algorithm>
+
+#include "backends/sim/lower/lower.hpp"
+
+namespace pto::jit::sim {
+namespace {
+
+constexpr std::int64_t kShortestChunk = 2;
+/// Below this, the start-up of each instruction costs more than overlapping two trips gains.
+constexpr std::int64_t kShortestDoubledChunk = 512;
+
+Program lower_for(const Machine& machine, const Program& traced, const Observer& observer) {
+  const auto tidy = [&](std::string_view stage, const Program& program) {
+    return checked(stage, prune(program), observer);
+  };
+  const MatrixUnit cube = [&](Value product) {
+    return machine.cube_cycles_per_fractal.contains(product->operands[0]->dtype()) &&
+           std::ranges::none_of(product->operands, &Node::is_scalar);
+  };
+  Program program = tidy("lower_regions", lower_regions(traced));
+  program = tidy("expand_products", expand_products(program, cube));
+  program = tidy("widen_missing_types", widen_missing_types(program, machine));
+  // Saves a pass over a streamed row. Over fixed tiles it would only depart from what was written.
+  if (!whole_extents(program).empty()) program = tidy("factor_sums", factor_sums(program));
+  program = tidy("normalise_loops", normalise_loops(program));
+  return checked("demote_carried", demote_carried(program), observer);
+}
+
+/// Allocates, giving up double buffering in each buffer that has no room for it. It does not in
+/// Vec if `can_shorten`: shorter chunks are then the better way to make room.
+std::optional<Space> fit(Stream& stream, const Machine& machine, bool can_shorten) {
+  PerBuffer<bool> doubled;
+  doubled.fill(true);
+  while (true) {
+    const std::optional<Space> exceeded = allocate(stream, machine, doubled);
+    if (!exceeded || !doubled[*exceeded] || (exceeded == Space::Vec && can_shorten))
+      return exceeded;
+    doubled[*exceeded] = false;
+  }
+}
+
+}  // namespace
+
+Stream compile(const Program& traced, const Machine& machine, const KernelOptions& options,
+               const Observer& observer) {
+  const Program lowered = lower_for(machine, traced, observer);
+  for (Chunks chunks = whole_extents(lowered);;) {
+    const auto longest = std::ranges::max_element(chunks, {}, &Chunks::value_type::second);
+    const std::int64_t length = chunks.empty() ? 0 : longest->second;
+    const bool streams = std::ranges::any_of(
+        chunks, [&](const auto& chunk) { return chunk.second < lowered.words[chunk.first].high; });
+
+    const Program fixed =
+        checked("stream_named_extents", prune(stream_named_extents(lowered, chunks)), {});
+    Stream stream = select_instructions(fixed, machine, options.double_buffering);
+    const std::optional<Space> exceeded =
+        fit(stream, machine, streams && length > kShortestDoubledChunk);
+    if (!exceeded) {
+      if (observer) observer("stream_named_extents", fixed);
+      insert_flags(stream, machine);
+      prune_flags(stream);
+      return stream;
+    }
+    if (length <= kShortestChunk) report_overflow(stream, machine, *exceeded);
+    longest->second /= 2;
+  }
+}
+
+}  // namespace pto::jit::sim

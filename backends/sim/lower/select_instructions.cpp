@@ -1,0 +1,331 @@
+// Chooses the instructions for a program of fixed tiles, in its own order. Scalars live in
+// registers, and tiles in storage that has no address yet.
+#include <algorithm>
+
+#include "backends/sim/lower/assembler.hpp"
+#include "backends/sim/lower/lower.hpp"
+#include "backends/sim/lower/residence.hpp"
+#include "jit/ir/access.hpp"
+
+namespace pto::jit::sim {
+namespace {
+
+Counts counts_of(const Shape& shape) { return {shape.rows.number, shape.cols.number}; }
+
+/// Whether a loop is innermost and moves tiles, so that two of its trips could overlap.
+bool is_streaming(Value loop) {
+  bool moves_tiles = false;
+  walk(loop->regions[0],
+       [&](Value node) { moves_tiles |= is_access(node->op) && !node->is_scalar(); });
+  return moves_tiles && find_all(loop->regions[0], Op::For).empty();
+}
+
+class Selector {
+ public:
+  Selector(const Program& program, const Machine& machine, bool pairs_trips)
+      : program_(program),
+        machine_(machine),
+        pairs_trips_(pairs_trips),
+        residence_(program, machine),
+        out_(program, machine),
+        homes_(program),
+        has_grid_(!find_all(program.body, Op::Grid).empty()) {}
+
+  Stream run() {
+    select(program_.body);
+    return out_.finish(busy_cores_);
+  }
+
+ private:
+  void select(const Region& region) {
+    const std::size_t outer_copies = copies_.size();
+    for (const Value node : region.nodes) {
+      out_.set_site(node->site);
+      if (!node->regions.empty())
+        select_control(node);
+      else if (has_effect(node->op))
+        select_effect(node);
+      else if (node->is_scalar() || !residence_.wanted(node).empty())
+        homes_[node] = select_value(node);
+    }
+    copies_.resize(outer_copies);
+  }
+
+  // Finding and making operands.
+
+  Operand storage_for(const Type& type, Space space, std::string_view name) {
+    return is_scalar(type.shape) ? out_.new_register(type.dtype)
+                                 : out_.new_tile(type.dtype, counts_of(type.shape), space, name);
+  }
+
+  Operand variable(int index) {
+    const Space space = residence_.is_accumulator(index) ? Space::Acc : Space::Vec;
+    if (!variables_.contains(index))
+      variables_[index] = storage_for(program_.variables[index], space, "carried");
+    return variables_[index];
+  }
+
+  Operand result_of(Value node, Space space, std::string_view name) {
+    const std::optional<int> destination = residence_.destination(node);
+    return destination ? variable(*destination) : storage_for(node->type, space, name);
+  }
+
+  /// The whole of `value` in `space`.
+  Operand fetch(Value value, Space space) {
+    for (const Operand& home : homes_[value])
+      if (!home.is_tile() || home.space == space) return home;
+    for (const auto& [original, copy] : copies_)
+      if (original == value && copy.space == space) return copy;
+
+    const Operand copy = storage_for(value->type, space, "copy");
+    const bool is_repeated = value->op == Op::Broadcast && space == Space::Vec;
+    out_.copy(copy, is_repeated ? input(value) : home_of(value));
+    return copies_.emplace_back(value, copy).second;
+  }
+
+  Operand home_of(Value value) {
+    return value->op == Op::Broadcast ? fetch(value, Space::Vec) : homes_[value].front();
+  }
+
+  /// `value` for the vector or scalar unit, which repeat a smaller operand themselves.
+  Operand input(Value value) {
+    return fetch(value->op == Op::Broadcast ? value->operands[0] : value, Space::Vec);
+  }
+
+  std::vector<Operand> inputs(std::span<const Value> values) {
+    std::vector<Operand> operands;
+    for (const Value value : values) operands.push_back(input(value));
+    return operands;
+  }
+
+  // Values.
+
+  std::vector<Operand> select_value(Value node) {
+    switch (node->op) {
+      case Op::Constant:
+        return {
+            immediate(static_cast<std::int64_t>(encode(node->dtype(), node->attributes.constant)),
+                      node->dtype())};
+      case Op::Argument: return {{Operand::Kind::LaunchWord, node->dtype(), node->index()}};
+      case Op::Broadcast: return {};
+      case Op::Load: return select_load(node);
+      case Op::Get: return {select_get(node)};
+      case Op::Reduce: return {select_reduce(node)};
+      case Op::MatMul: return {select_product(node)};
+      case Op::Place:
+      case Op::Move: return {select_placement(node)};
+      case Op::Scratch:
+        if (node->attributes.memory != MemorySpace::Vec)
+          out_.fail("a reduction's scratch must be in Vec, not {}",
+                    name_of(node->attributes.memory));
+        return {out_.reserve_scratch()};
+      case Op::Iota: return {select_computed(node, Opcode::Iota, "iota")};
+      case Op::Mask: return {select_computed(node, Opcode::Pad, "fillpad")};
+      default: return {select_computed(node, Opcode::Elementwise, info(node->op).name)};
+    }
+  }
+
+  Operand select_computed(Value node, Opcode opcode, std::string name) {
+    std::vector<Operand> operands = inputs(node->operands);
+    const Operand result = result_of(node, Space::Vec, name);
+    // The forms that take one scalar have their own costs.
+    if (operands.size() == 2 && operands[0].is_tile() != operands[1].is_tile() &&
+        machine_.vector_costs.contains(name + "s"))
+      name += 's';
+    out_.compute({opcode, name, Pipe::S, {result}, operands, node->op, node->attributes.axis});
+    return result;
+  }
+
+  std::vector<Operand> select_load(Value node) {
+    std::vector<Operand> tiles;
+    for (const Space space : node->is_scalar() ? std::set{Space::Vec} : residence_.wanted(node)) {
+      tiles.push_back(storage_for(node->type, space, "load"));
+      out_.transfer({.opcode = Opcode::Load,
+                     .name = "load",
+                     .outputs = {tiles.back()},
+                     .inputs = inputs(node->operands),
+                     .tensor = node->index()});
+    }
+    return tiles;
+  }
+
+  Operand select_get(Value node) {
+    const Operand current = variable(node->index());
+    // Not every use of a scalar is traced, and a register is cheap to copy.
+    if (!node->is_scalar() && !residence_.is_overwritten(node)) return current;
+    const Operand snapshot = storage_for(node->type, Space::Vec, "copy");
+    out_.copy(snapshot, current);
+    return snapshot;
+  }
+
+  Operand select_reduce(Value node) {
+    const Attributes& how = node->attributes;
+    const std::string name = fmt::format("{}_{:.3}", how.axis == Axis::Cols ? "row" : "col",
+                                         how.combiner == Op::Add ? "sum" : info(how.combiner).name);
+    const Operand tile = fetch(node->operands[0], Space::Vec);
+    std::vector outputs = {out_.new_tile(tile.dtype, counts_of(node->shape()), Space::Vec, name)};
+    if (node->operands.size() > 1)
+      outputs.push_back(out_.scratch_within(home_of(node->operands[1]), tile));
+    else if (how.axis == Axis::Cols)
+      outputs.push_back(out_.new_tile(tile.dtype, tile.size, Space::Vec, "scratch"));
+    out_.compute({Opcode::Reduce, name, Pipe::S, outputs, {tile}, how.combiner, how.axis});
+    if (!node->is_scalar()) return outputs[0];
+    const Operand element = out_.new_register(tile.dtype);
+    out_.copy(element, outputs[0]);
+    return element;
+  }
+
+  Operand seed_of(Value start) {
+    return residence_.seed(start) == Product::Start::Bias ? fetch(start->operands[0], Space::Bias)
+                                                          : immediate(0, start->dtype());
+  }
+
+  Operand select_product(Value node) {
+    const Product product = residence_.product(node);
+    const Value start = node->operands[2];
+    const bool in_place = product.start == Product::Start::InPlace;
+    const Operand left = fetch(product.left, Space::Left);
+    const Operand right = fetch(product.right, Space::Right);
+    const Operand depth =
+        product.depth != nullptr ? input(product.depth) : immediate(left.size.cols);
+    const Operand seed = in_place ? home_of(start) : seed_of(start);
+    const Operand sum = in_place ? seed : result_of(node, Space::Acc, "matmul");
+    out_.add({Opcode::MatMul, "matmul", Pipe::M, {sum}, {seed, left, right, depth}});
+    if (product.start != Product::Start::Added) return sum;
+
+    const Operand moved = storage_for(node->type, Space::Vec, "matmul");
+    out_.copy(moved, sum);
+    out_.compute({Opcode::Elementwise, "add", Pipe::S, {moved}, {input(start), moved}, Op::Add});
+    return moved;
+  }
+
+  Operand select_placement(Value node) {
+    const Value tile = node->operands[0];
+    const Space space = space_of(node->attributes.memory);
+    if (node->is_scalar()) return input(tile);
+    // The author has no say in where a carried tile lives, and so cannot be wrong about it.
+    if (node->op == Op::Move && tile->op != Op::Get) out_.require_move(home_of(tile).space, space);
+    if (node->op == Op::Move || space != Space::Acc) return fetch(tile, space);
+    const Operand cleared = storage_for(node->type, space, "create_tile");
+    out_.add({Opcode::Copy, "seed", Pipe::M, {cleared}, {seed_of(tile)}});
+    return cleared;
+  }
+
+  // Effects.
+
+  void select_effect(Value node) {
+    const std::string name = info(node->op).name;
+    if (node->op == Op::Set) {
+      select_set(node->index(), node->operands[0]);
+    } else if (writes_tensor(node->op)) {
+      std::vector<Operand> operands;
+      for (const Value operand : node->operands)
+        operands.push_back(
+            home_of(operands.size() == kPayload ? residence_.stored_by(node) : operand));
+      out_.transfer({.opcode = node->op == Op::Store ? Opcode::Store : Opcode::AtomicAdd,
+                     .name = name,
+                     .inputs = operands,
+                     .tensor = node->index()});
+    } else {
+      std::vector<Operand> operands = inputs(node->operands);
+      // Every core runs the code around a grid, and only the first may be heard.
+      const bool is_repeated = has_grid_ && !in_grid_;
+      if (node->op == Op::Print)
+        operands.insert(operands.begin(),
+                        is_repeated ? Operand{Operand::Kind::CoreIndex} : immediate(0));
+      out_.add({.opcode = node->op == Op::Print ? Opcode::Print : Opcode::Check,
+                .name = name,
+                .inputs = operands,
+                .text = node->attributes.text});
+    }
+  }
+
+  void select_set(int index, Value value) {
+    if (residence_.destination(value) == index) return;
+    if (!residence_.is_accumulator(index))
+      out_.copy(variable(index), input(value));
+    else if (residence_.seed(value))
+      out_.add({Opcode::Copy, "seed", Pipe::M, {variable(index)}, {seed_of(value)}});
+  }
+
+  // Control.
+
+  void select_control(Value node) {
+    const std::vector<Operand> operands = inputs(node->operands);
+    if (node->op == Op::For) {
+      select_loop(node, operands[0], operands[1]);
+    } else if (node->op == Op::Grid) {
+      select_grid(node, operands[1]);
+    } else {
+      add_branch(operands[0], out_.block([&] { select(node->regions[0]); }),
+                 out_.block([&] { select(node->regions[1]); }));
+    }
+  }
+
+  void add_branch(const Operand& condition, Block then, Block otherwise = {}) {
+    out_.add({.opcode = Opcode::Branch,
+              .name = "if",
+              .inputs = {condition},
+              .blocks = {std::move(then), std::move(otherwise)}});
+  }
+
+  Operand divide_up(const Operand& a, const Operand& b) {
+    return out_.scalar(Op::Div, out_.scalar(Op::Add, a, out_.scalar(Op::Sub, b, immediate(1))), b);
+  }
+
+  /// Each core takes a run of consecutive iterations.
+  void select_grid(Value grid, const Operand& total) {
+    const Operand share = divide_up(total, {Operand::Kind::CoreCount});
+    const Operand first = out_.scalar(Op::Mul, share, {Operand::Kind::CoreIndex});
+    busy_cores_ = divide_up(total, share);
+    in_grid_ = true;
+    select_loop(grid, first, out_.scalar(Op::Min, out_.scalar(Op::Add, first, share), total));
+    in_grid_ = false;
+  }
+
+  void select_trip(Value loop, const Operand& index) {
+    homes_[loop->regions[0].parameters[0]] = {index};
+    select(loop->regions[0]);
+  }
+
+  /// A paired loop runs while two trips remain, and an odd last trip follows it.
+  void select_loop(Value loop, const Operand& start, const Operand& stop) {
+    const Operand counter = out_.new_register();
+    const Operand step = input(loop->operands[2]);
+    Instruction header{Opcode::Loop, "for", Pipe::S, {counter}, {start, stop, step}};
+    header.holds_two_trips = pairs_trips_ && is_streaming(loop);
+    if (!header.holds_two_trips) {
+      header.blocks = {out_.block([&] { select_trip(loop, counter); })};
+      out_.add(std::move(header));
+      return;
+    }
+    header.inputs = {start, out_.scalar(Op::Sub, stop, step), immediate(2 * step.id)};
+    header.blocks = {out_.block([&] {
+      select_trip(loop, counter);
+      select_trip(loop, out_.scalar(Op::Add, counter, step));
+    })};
+    out_.add(std::move(header));
+    const Operand is_odd = out_.scalar(Op::Lt, counter, stop);
+    add_branch(is_odd, out_.block([&] { select_trip(loop, counter); }));
+  }
+
+  const Program& program_;
+  const Machine& machine_;
+  bool pairs_trips_;
+  Residence residence_;
+  Assembler out_;
+  NodeMap<std::vector<Operand>> homes_;  ///< Where each value is made; a load may have several.
+  std::vector<std::pair<Value, Operand>> copies_;  ///< Made since, in the enclosing regions.
+  std::map<int, Operand> variables_;
+  Operand busy_cores_ = immediate(1);
+  bool has_grid_;
+  bool in_grid_ = false;
+};
+
+}  // namespace
+
+Stream select_instructions(const Program& program, const Machine& machine, bool pairs_trips) {
+  return Selector{program, machine, pairs_trips}.run();
+}
+
+}  // namespace pto::jit::sim

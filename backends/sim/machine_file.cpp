@@ -1,0 +1,188 @@
+// Reads a machine description. docs/simulator.md gives the format.
+#include <bit>
+#include <filesystem>
+#include <fstream>
+
+#include "backends/sim/embedded.hpp"
+#include "backends/sim/json_field.hpp"
+#include "backends/sim/machine.hpp"
+
+namespace pto::jit::sim {
+namespace {
+
+constexpr int kFormat = 1;
+constexpr std::string_view kBuiltInNames[] = {"a2a3", "a5"};
+constexpr std::string_view kBuiltInTexts[] = {kA2a3Json, kA5Json};
+constexpr std::string_view kBases[] = {"assumed", "published"};
+constexpr std::string_view kTypeNames[] = {"FP32",  "FP16",  "BF16", "INT8",
+                                           "UINT8", "INT32", "INT64"};
+constexpr double kMostCycles = 1e9;
+constexpr double kSlowest = 1e-3;
+
+/// FP64 comes first among the types, and no machine has it.
+DType type_at(std::ptrdiff_t position) { return static_cast<DType>(position + 1); }
+
+/// The document with what it extends filled in. What was published of one machine is only an
+/// assumption about another.
+Json completed(const Json& document) {
+  const JsonField root{document};
+  const JsonField format = root["format"];
+  format.require(format.json() == kFormat, fmt::format("{}, the format this pto reads", kFormat));
+  if (!document.contains("extends")) return document;
+  Json merged = completed(Json::parse(kBuiltInTexts[root["extends"].choice(kBuiltInNames)]));
+  for (Json& group : merged)
+    if (group.is_object())
+      for (Json& entry : group) entry["basis"] = "assumed";
+  merged.merge_patch(document);
+  merged.erase("extends");
+  return merged;
+}
+
+std::vector<std::string> instruction_names() {
+  std::vector<std::string> names = {"default", "where",   "cast",    "copy",    "fillpad",
+                                    "iota",    "row_sum", "row_max", "row_min", "row_expand",
+                                    "col_sum", "col_max", "col_min"};
+  for (const detail::OpInfo& operation : detail::kOpTable) {
+    if (operation.arity > 0) names.emplace_back(operation.name);
+    if (operation.arity == 2) names.push_back(names.back() + "s");
+  }
+  return names;
+}
+
+class MachineReader {
+ public:
+  Machine read(const JsonField& root) {
+    root.members({"format", "name", "description", "timing_model", "constants", "buffers", "moves",
+                  "cube_cycles_per_fractal", "vector_costs"});
+    machine_.name = root["name"].text();
+    machine_.description = root["description"].text();
+    machine_.timing_model = root["timing_model"].text();
+    read_constants(root["constants"]);
+    read_buffers(root["buffers"]);
+    read_moves(root["moves"]);
+    for (const JsonField& entry : root["cube_cycles_per_fractal"].members(kCubeTypeNames)) {
+      const DType dtype = type_at(std::ranges::find(kTypeNames, entry.key()) - kTypeNames);
+      machine_.cube_cycles_per_fractal[dtype] = value_of(entry).number(0, kMostCycles);
+    }
+    read_costs(root["vector_costs"]);
+    return std::move(machine_);
+  }
+
+ private:
+  static constexpr std::span kCubeTypeNames = std::span{kTypeNames}.first<5>();
+
+  /// Lists an entry among the machine's constants.
+  void note(const JsonField& entry) {
+    const bool published = entry["basis"].choice(kBases) == 1;
+    Json figures = entry.json();
+    figures.erase("basis");
+    machine_.constants.push_back({entry.path(), figures.value("value", figures).dump(), published});
+  }
+
+  JsonField value_of(const JsonField& entry) {
+    entry.members({"value", "basis"});
+    note(entry);
+    return entry["value"];
+  }
+
+  void read_constants(const JsonField& all) {
+    all.members({"clock_ghz", "cube_cores", "vector_cores", "flag_ids", "flag_cycles",
+                 "repeat_bytes", "gather_bytes", "cube_startup_cycles", "scalar_cycles",
+                 "scalar_tensor_cycles", "vector_types"});
+    const auto count = [&](const char* name) { return value_of(all[name]).integer(1, 4096); };
+    const auto cycles = [&](const char* name) {
+      return value_of(all[name]).number(0, kMostCycles);
+    };
+    machine_.clock_ghz = value_of(all["clock_ghz"]).number(kSlowest, 1000);
+    machine_.cube_cores = count("cube_cores");
+    machine_.vector_cores = count("vector_cores");
+    machine_.repeat_bytes = count("repeat_bytes");
+    machine_.gather_bytes = count("gather_bytes");
+    machine_.flag_ids = value_of(all["flag_ids"]).integer(1, 32);
+    machine_.flag_cycles = cycles("flag_cycles");
+    machine_.cube_startup_cycles = cycles("cube_startup_cycles");
+    machine_.scalar_cycles = cycles("scalar_cycles");
+    machine_.scalar_tensor_cycles = cycles("scalar_tensor_cycles");
+    const JsonField types = value_of(all["vector_types"]);
+    for (const JsonField& type : types.elements())
+      machine_.vector_types.push_back(type_at(type.choice(kTypeNames)));
+    if (!machine_.has_vector_type(DType::FP32) || !machine_.has_vector_type(DType::INT32))
+      types.refuse("must include FP32 and INT32, which other types are widened to");
+  }
+
+  static std::int64_t byte_multiple(const JsonField& field) {
+    const std::int64_t bytes = field.integer(8, 1 << 16);
+    field.require(std::has_single_bit(static_cast<std::uint64_t>(bytes)), "a power of two");
+    return bytes;
+  }
+
+  void read_buffers(const JsonField& all) {
+    all.members(std::span{kSpaceNames}.first(kBufferCount));
+    for (int space = 0; space < kBufferCount; ++space) {
+      const JsonField entry = all[std::string{kSpaceNames[space]}];
+      entry.members({"bytes", "alignment", "row_multiple", "row_bytes", "basis"});
+      machine_.buffers[static_cast<Space>(space)] = {
+          entry["bytes"].integer(0, 1 << 30), byte_multiple(entry["alignment"]),
+          entry["row_multiple"].integer(1, 4096), byte_multiple(entry["row_bytes"])};
+      note(entry);
+    }
+  }
+
+  void read_moves(const JsonField& all) {
+    // Only the cube writes Acc, and only the vector unit copies within a buffer.
+    std::vector<std::string> names;
+    std::map<std::string, std::pair<Space, Space>> ends;
+    for (int from = 0; from <= kBufferCount; ++from) {
+      for (int to = 0; to <= kBufferCount; ++to) {
+        if (from == to || static_cast<Space>(to) == Space::Acc) continue;
+        names.push_back(fmt::format("{}->{}", kSpaceNames[from], kSpaceNames[to]));
+        ends[names.back()] = {static_cast<Space>(from), static_cast<Space>(to)};
+      }
+    }
+    const double bytes_per_cycle = 0x1p30 / (machine_.clock_ghz * 1e9);
+    for (const JsonField& entry : all.members(names)) {
+      entry.members({"pipe", "gib_per_second", "basis"});
+      const auto [from, to] = ends.at(entry.key());
+      machine_.paths.push_back({from, to, static_cast<Pipe>(entry["pipe"].choice(kPipeNames)),
+                                entry["gib_per_second"].number(kSlowest, 1e9) * bytes_per_cycle});
+      note(entry);
+    }
+    for (const char* essential : {"DDR->Vec", "Vec->DDR"}) all[essential];
+  }
+
+  void read_costs(const JsonField& all) {
+    for (const JsonField& entry : all.members(instruction_names())) {
+      entry.members({"startup", "per_repeat", "per_row", "basis"});
+      machine_.vector_costs[entry.key()] = {entry["startup"].number(0, kMostCycles),
+                                            entry["per_repeat"].number(0, kMostCycles),
+                                            entry["per_row"].number(0, kMostCycles)};
+      note(entry);
+    }
+    all["default"];
+  }
+
+  Machine machine_;
+};
+
+Json parse(std::string_view name) {
+  if (const auto* found = std::ranges::find(kBuiltInNames, name); found != std::end(kBuiltInNames))
+    return Json::parse(kBuiltInTexts[found - kBuiltInNames]);
+  std::error_code ignored;
+  std::ifstream file{std::string{name}};
+  if (!file || std::filesystem::is_directory(name, ignored))
+    throw Error{fmt::format("'{}' is neither a2a3, a5 nor a file that can be read", name)};
+  try {
+    return Json::parse(file);
+  } catch (const Json::exception& error) {
+    throw Error{fmt::format("the file is not JSON: {}", error.what())};
+  }
+}
+
+}  // namespace
+
+Machine load_machine(std::string_view name) {
+  const Json document = completed(parse(name));
+  return MachineReader{}.read(JsonField{document});
+}
+
+}  // namespace pto::jit::sim

@@ -1,0 +1,63 @@
+#include <algorithm>
+#include <fstream>
+
+#include <fmt/ranges.h>
+
+#include <pto/sim.hpp>
+
+#include "backends/sim/profile/formats.hpp"
+#include "backends/sim/profile/recorder.hpp"
+
+namespace pto::sim {
+namespace {
+
+void write_file(const std::string& path, const std::string& text, const detail::Site& site) {
+  std::ofstream file{path, std::ios::binary};
+  if (!(file << text).flush()) jit::fail({}, site, "cannot write {}", path);
+}
+
+}  // namespace
+
+double Profile::busy_share(std::string_view pipe) const {
+  const auto found = std::ranges::find(pipes, pipe, &PipeUse::name);
+  return found == pipes.end() ? 0 : found->busy_share;
+}
+
+std::int64_t Profile::bytes_moved(std::string_view from, std::string_view to) const {
+  const auto found = std::ranges::find_if(
+      traffic, [&](const Traffic& path) { return path.from == from && path.to == to; });
+  return found == traffic.end() ? 0 : found->bytes;
+}
+
+std::int64_t Profile::peak_bytes(MemorySpace space) const {
+  const auto found = std::ranges::find(buffers, space, &BufferUse::space);
+  return found == buffers.end() ? 0 : found->peak_bytes;
+}
+
+std::string Profile::summary() const {
+  std::string text =
+      fmt::format("{} on {}: an estimated {:.0f} cycles, {:.2f} us\n{}\n", fmt::join(kernels, ", "),
+                  machine, cycles, seconds * 1e6, bottleneck);
+  for (const PipeUse& pipe : pipes)
+    text += fmt::format("  pipe   {:<14}{:>12.1f}% busy\n", pipe.name, 100 * pipe.busy_share);
+  for (const Traffic& path : traffic)
+    text += fmt::format("  moved  {:<14}{:>12} bytes\n", path.from + " -> " + path.to, path.bytes);
+  for (const BufferUse& buffer : buffers)
+    text += fmt::format("  peak   {:<14}{:>12} of {} bytes\n", detail::name_of(buffer.space),
+                        buffer.peak_bytes, buffer.capacity);
+  return text + fmt::format("Timing model: {}.\n", timing_model);
+}
+
+Profile profile(const std::function<void()>& launches, const ProfileOptions& options,
+                std::source_location here) {
+  const detail::Site site{"profile", here};
+  jit::sim::Recorder recorder{options.timeline || !options.trace.empty() ||
+                              !options.report.empty()};
+  launches();
+  Profile result = recorder.finish(site);
+  if (!options.trace.empty()) write_file(options.trace, jit::sim::trace_json(result), site);
+  if (!options.report.empty()) write_file(options.report, jit::sim::report_html(result), site);
+  return result;
+}
+
+}  // namespace pto::sim

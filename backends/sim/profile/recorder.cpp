@@ -1,0 +1,103 @@
+#include "backends/sim/profile/recorder.hpp"
+
+#include <algorithm>
+
+namespace pto::jit::sim {
+namespace {
+
+thread_local Recorder* active_recorder = nullptr;
+
+/// Below this share for the busiest pipe, waiting costs more than any pipe's work.
+constexpr double kWellFed = 0.6;
+
+constexpr PerPipe<std::string_view> kDuties = {
+    {"scalar code", "loads into Vec", "vector arithmetic", "stores from Vec", "loads into Mat",
+     "moves out of Mat", "matrix products", "draining Acc", "stores from Mat"}};
+
+std::string bottleneck_of(const Activity& total, std::int64_t available_cores) {
+  const auto busiest = static_cast<Pipe>(std::ranges::max_element(total.busy) - total.busy.begin());
+  if (total.busy[busiest] == 0) return "No pipe had any work.";
+  const double share = total.busy[busiest] / total.core_cycles;
+  const std::string use = fmt::format("{} ({}) is busy {:.0f}% of the time", label(busiest),
+                                      kDuties[busiest], 100 * share);
+  return fmt::format("{}, on {} of {} cores.",
+                     share >= kWellFed
+                         ? "Bound by one pipe: " + use
+                         : "Bound by pipes waiting for one another: even the busiest, " + use,
+                     total.cores, available_cores);
+}
+
+}  // namespace
+
+Recorder::Recorder(bool keeps_events) : outer_(std::exchange(active_recorder, this)) {
+  total_.keeps_events = keeps_events;
+}
+
+Recorder::~Recorder() { active_recorder = outer_; }
+
+Recorder* Recorder::current() { return active_recorder; }
+
+void Recorder::add_memory_map(const Stream& stream) {
+  for (const TileInfo& tile : stream.tiles)
+    profile_.memory_map.push_back(
+        {static_cast<MemorySpace>(tile.space),
+         tile.name,
+         tile.address,
+         tile.bytes,
+         instructions_ + tile.first,
+         instructions_ + tile.last,
+         {tile.site.file != nullptr ? tile.site.file : "", tile.site.line}});
+  for_each_instruction(stream.body, [&](const Instruction&) { ++instructions_; });
+}
+
+void Recorder::add(const Stream& stream, const Machine& machine, Activity launch) {
+  if (machine_ != nullptr && machine_ != &machine)
+    fail(stream.signature->kernel, Site{"profile"},
+         "one profile covers one machine, but this launch is on {} and an earlier one was on {}",
+         machine.name, machine_->name);
+  machine_ = &machine;
+  uses_cube_ |= stream.uses_cube;
+  profile_.kernels.push_back(stream.signature->kernel);
+  add_memory_map(stream);
+
+  for (pto::sim::Event& event : launch.events) {
+    event.start += total_.cycles;
+    profile_.timeline.push_back(std::move(event));
+  }
+  total_.cycles += launch.cycles;
+  total_.core_cycles += launch.core_cycles;
+  total_.cores = std::max(total_.cores, launch.cores);
+  std::ranges::transform(total_.busy, launch.busy, total_.busy.begin(), std::plus{});
+  for (const auto& [path, bytes] : launch.bytes) total_.bytes[path] += bytes;
+}
+
+pto::sim::Profile Recorder::finish(const Site& site) {
+  if (machine_ == nullptr)
+    fail({}, site, "nothing was launched on a simulated device; launch on Device{{\"sim\"}}");
+  const Machine& machine = *machine_;
+  profile_.machine = machine.name;
+  profile_.timing_model = machine.timing_model;
+  profile_.constants = machine.constants;
+  profile_.cycles = total_.cycles;
+  profile_.seconds = total_.cycles / (machine.clock_ghz * 1e9);
+  profile_.cores = total_.cores;
+  profile_.bottleneck =
+      bottleneck_of(total_, uses_cube_ ? machine.cube_cores : machine.vector_cores);
+
+  for (int pipe = 0; pipe < kPipeCount; ++pipe)
+    if (const double busy = total_.busy.at(pipe); busy > 0)
+      profile_.pipes.push_back({std::string{kPipeNames[pipe]}, busy, busy / total_.core_cycles});
+  for (const auto& [path, bytes] : total_.bytes)
+    profile_.traffic.push_back(
+        {std::string{label(path.first)}, std::string{label(path.second)}, bytes});
+  for (int buffer = 0; buffer < kBufferCount; ++buffer) {
+    pto::sim::BufferUse use{static_cast<MemorySpace>(buffer), 0, machine.buffers.at(buffer).bytes};
+    for (const pto::sim::Allocation& tile : profile_.memory_map)
+      if (tile.space == use.space)
+        use.peak_bytes = std::max(use.peak_bytes, tile.address + tile.bytes);
+    if (use.peak_bytes > 0) profile_.buffers.push_back(use);
+  }
+  return std::move(profile_);
+}
+
+}  // namespace pto::jit::sim

@@ -1,0 +1,34 @@
+// Collects the launches that a thread makes inside pto::sim::profile.
+#pragma once
+
+#include "backends/sim/run/clock.hpp"
+
+namespace pto::jit::sim {
+
+class Recorder {
+ public:
+  explicit Recorder(bool keeps_events);
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder();
+
+  /// This thread's innermost recorder, or null.
+  static Recorder* current();
+
+  [[nodiscard]] bool keeps_events() const { return total_.keeps_events; }
+  void add(const Stream& stream, const Machine& machine, Activity launch);
+  /// `site` is blamed if there were no launches.
+  pto::sim::Profile finish(const Site& site);
+
+ private:
+  void add_memory_map(const Stream& stream);
+
+  Recorder* outer_;
+  const Machine* machine_ = nullptr;
+  Activity total_;
+  bool uses_cube_ = false;
+  int instructions_ = 0;
+  pto::sim::Profile profile_;
+};
+
+}  // namespace pto::jit::sim

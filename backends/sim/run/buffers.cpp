@@ -1,0 +1,74 @@
+#include "backends/sim/run/buffers.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/sim/run/violation.hpp"
+
+namespace pto::jit::sim {
+namespace {
+
+/// Visits the tile's bytes as runs, leaving out the padding after each row.
+template <class Visit>
+void for_each_run(const Operand& tile, const Visit& visit) {
+  if (tile.pitch == tile.row_bytes()) {
+    visit(tile.address, tile.end() - tile.address);
+    return;
+  }
+  for (std::int64_t start = tile.address; start < tile.end(); start += tile.pitch)
+    visit(start, tile.row_bytes());
+}
+
+}  // namespace
+
+// Only the bytes that the stream names exist, since a launch makes buffers for dozens of cores.
+Buffers::Buffers(const Stream& stream, const Machine& machine) : machine_(machine) {
+  PerBuffer<std::int64_t> extent = {};
+  for_each_instruction(stream.body, [&](const Instruction& instruction) {
+    for (const auto* operands : {&instruction.inputs, &instruction.outputs})
+      for (const Operand& operand : *operands)
+        if (operand.is_tile())
+          extent[operand.space] = std::max(extent[operand.space], operand.end());
+  });
+  for (int buffer = 0; buffer < kBufferCount; ++buffer) {
+    const std::int64_t bytes = std::min(extent.at(buffer), machine.buffers.at(buffer).bytes);
+    contents_.at(buffer).bytes.assign(bytes, kPoison);
+    contents_.at(buffer).written.assign(bytes, 0);
+  }
+}
+
+View Buffers::locate(const Operand& tile) {
+  const Buffer& buffer = machine_.buffers[tile.space];
+  if (tile.address < 0 || tile.end() > buffer.bytes)
+    throw Violation{fmt::format("out of range: bytes {} to {} of {}, which has {}", tile.address,
+                                tile.end(), label(tile.space), buffer.bytes)};
+  if (tile.address % buffer.alignment != 0)
+    throw Violation{fmt::format("misaligned: address {} of {} is not a multiple of {}",
+                                tile.address, label(tile.space), buffer.alignment)};
+  return {contents_[tile.space].bytes.data() + tile.address,
+          tile.dtype,
+          tile.size,
+          {tile.size.rows > 1 ? tile.pitch : 0, tile.size.cols > 1 ? bytes_of(tile.dtype) : 0}};
+}
+
+View Buffers::read(const Operand& tile) {
+  const View view = locate(tile);
+  const unsigned char* written = contents_[tile.space].written.data();
+  for_each_run(tile, [&](std::int64_t start, std::size_t count) {
+    if (const void* gap = std::memchr(written + start, 0, count))
+      throw Violation{fmt::format("reads byte {} of {}, which nothing has written",
+                                  static_cast<const unsigned char*>(gap) - written,
+                                  label(tile.space))};
+  });
+  return view;
+}
+
+View Buffers::write(const Operand& tile) {
+  const View view = locate(tile);
+  for_each_run(tile, [&](std::int64_t start, std::size_t count) {
+    std::memset(contents_[tile.space].written.data() + start, 1, count);
+  });
+  return view;
+}
+
+}  // namespace pto::jit::sim

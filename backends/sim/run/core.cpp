@@ -1,0 +1,242 @@
+// One core: its registers, buffers and workspace, and the meaning of each opcode. Instructions take
+// effect in the order of the stream, which the hazard check shows to be as good as any other.
+#include "backends/sim/run/core.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <new>
+
+#include "backends/sim/run/buffers.hpp"
+#include "backends/sim/run/compute.hpp"
+#include "backends/sim/run/hazards.hpp"
+#include "backends/sim/run/violation.hpp"
+#include "jit/ir/faults.hpp"
+
+namespace pto::jit::sim {
+namespace {
+
+using Views = std::span<const View>;
+
+/// The rectangle that an instruction's first four inputs describe.
+struct Rectangle {
+  Counts first, size;
+
+  explicit Rectangle(Views in)
+      : first{in[0].integer(), in[2].integer()},
+        size{std::max<std::int64_t>(in[1].integer() - first.rows, 0),
+             std::max<std::int64_t>(in[3].integer() - first.cols, 0)} {
+    if (size.rows == 0 || size.cols == 0) first = size = {0, 0};
+  }
+
+  [[nodiscard]] View of(const View& view) const { return view.part(first, size); }
+};
+
+/// Copies the window of `source`, and fills the four strips around it.
+void pad(const View& result, const Rectangle& window, const View& fill, const View& source) {
+  copy(window.of(result), window.of(source));
+  View rest = result;
+  for (const Axis axis : kAxes) {
+    const std::int64_t end = window.first[axis] + window.size[axis];
+    copy(rest.slice(axis, 0, window.first[axis]), fill);
+    copy(rest.slice(axis, end, rest.size[axis] - end), fill);
+    rest = rest.slice(axis, window.first[axis], window.size[axis]);
+  }
+}
+
+Workload workload_of(const View& touched) {
+  const int bytes = bytes_of(touched.dtype);
+  const std::int64_t elements = touched.size.rows * touched.size.cols;
+  return {elements * bytes,
+          elements > 1 && touched.step.rows != bytes && touched.step.cols != bytes};
+}
+
+void print(const std::string& text, Views number) {
+  std::string line = text;
+  for (const View& view : number)
+    line += is_float(view.dtype) ? fmt::format("{:.7g}", view.number().real())
+                                 : fmt::format("{}", view.integer());
+  std::fwrite(line.data(), 1, line.size(), stdout);
+  if (line.ends_with('\n')) std::fflush(stdout);
+}
+
+class Core {
+ public:
+  Core(const Stream& stream, const Machine& machine, const std::int64_t* words, int index,
+       Activity& activity)
+      : stream_(stream),
+        words_(words),
+        index_(index),
+        count_(stream.uses_cube ? machine.cube_cores : machine.vector_cores),
+        registers_(stream.register_count),
+        workspace_(stream.tensors.size()),
+        buffers_(stream, machine),
+        clock_(machine, index, activity) {}
+
+  /// Returns how many cores have work.
+  std::int64_t run() {
+    try {
+      run(stream_.body);
+      hazards_.finish();
+    } catch (const Violation& violation) {
+      fail(stream_.signature->kernel, site_, "{}", violation.text);
+    } catch (const std::bad_alloc&) {
+      fail(stream_.signature->kernel, site_, "the simulator ran out of memory");
+    }
+    clock_.finish();
+    return read(stream_.busy_cores).integer();
+  }
+
+ private:
+  void run(const Block& block) {
+    for (const Instruction& instruction : block) {
+      site_ = instruction.site;
+      switch (instruction.opcode) {
+        case Opcode::Reserve: break;
+        case Opcode::Loop: run_loop(instruction); break;
+        case Opcode::Branch:
+          clock_.run(instruction);
+          run(instruction.blocks[read(instruction.inputs[0]).integer() != 0 ? 0 : 1]);
+          break;
+        case Opcode::SetFlag:
+          hazards_.set(instruction.flag);
+          clock_.set(instruction.flag);
+          break;
+        case Opcode::WaitFlag:
+          hazards_.wait(instruction.flag);
+          clock_.wait(instruction.flag);
+          break;
+        default: run_work(instruction);
+      }
+    }
+  }
+
+  /// The counter is left at the first value that did not run.
+  void run_loop(const Instruction& loop) {
+    std::int64_t& counter = registers_[loop.outputs[0].id];
+    const std::int64_t stop = read(loop.inputs[1]).integer();
+    const std::int64_t step = read(loop.inputs[2]).integer();
+    for (counter = read(loop.inputs[0]).integer(); counter < stop; counter += step) {
+      clock_.run(loop);
+      run(loop.blocks[0]);
+    }
+  }
+
+  void run_work(const Instruction& instruction) {
+    in_.clear();
+    out_.clear();
+    for (const Operand& input : instruction.inputs) in_.push_back(read(input));
+    for (const Operand& output : instruction.outputs)
+      out_.push_back(output.is_tile() ? buffers_.write(output) : read(output));
+    hazards_.access(instruction);
+    clock_.run(instruction, perform(instruction, in_, out_));
+  }
+
+  Workload perform(const Instruction& instruction, Views in, Views out) {
+    switch (instruction.opcode) {
+      case Opcode::Elementwise: elementwise(instruction.op, out[0], in); return {};
+      case Opcode::Copy:
+      case Opcode::Move: copy(out[0], in[0]); return {};
+      case Opcode::Iota: iota(instruction.axis, out[0]); return {};
+      case Opcode::Pad: pad(out[0], Rectangle{in}, in[kPayload], in.back()); return {};
+      case Opcode::Reduce:
+        reduce(instruction.op, instruction.axis, out[0], in[0],
+               out.size() > 1 ? out[1] : latches_for(in[0]));
+        return {};
+      case Opcode::MatMul:
+        copy(out[0], in[0]);
+        multiply(out[0], in[1], in[2], in[3].integer());
+        return {.depth = in[3].integer()};
+      case Opcode::Check:
+        if (in[0].integer() == 0) throw failed_check(instruction.text, in.subspan(1));
+        return {};
+      case Opcode::Print:
+        if (in[0].integer() == 0) print(instruction.text, in.subspan(1));
+        return {};
+      default: return transfer(instruction, in, out);
+    }
+  }
+
+  Workload transfer(const Instruction& instruction, Views in, Views out) {
+    const Rectangle window{in};
+    const View tensor = tensor_at(instruction.tensor, in.last(3));
+    const View touched = window.of(tensor);
+    if (instruction.opcode == Opcode::Load)
+      pad(out[0], window, in[kPayload], tensor);
+    else if (instruction.opcode == Opcode::Store)
+      copy(touched, window.of(in[kPayload]));
+    else
+      elementwise(Op::Add, touched, std::array{touched, window.of(in[kPayload])});
+    return workload_of(touched);
+  }
+
+  static Violation failed_check(const std::string& text, Views shown) {
+    std::vector<std::int64_t> values;
+    for (const View& view : shown) values.push_back(view.integer());
+    return {fill_in(text, values)};
+  }
+
+  View read(const Operand& operand) {
+    const std::int64_t* word = &operand.id;
+    switch (operand.kind) {
+      case Operand::Kind::Tile: return buffers_.read(operand);
+      case Operand::Kind::Register: word = &registers_[operand.id]; break;
+      case Operand::Kind::LaunchWord: word = &words_[operand.id]; break;
+      case Operand::Kind::CoreIndex: word = &index_; break;
+      case Operand::Kind::CoreCount: word = &count_; break;
+      case Operand::Kind::Immediate: break;
+    }
+    // Of these, only a register is ever an output.
+    return {reinterpret_cast<std::byte*>(const_cast<std::int64_t*>(word)), operand.dtype};
+  }
+
+  /// `where` is an offset and two strides, in elements.
+  View tensor_at(int tensor, Views where) {
+    const TensorInfo& info = stream_.tensors[tensor];
+    const std::int64_t bytes = bytes_of(info.dtype);
+    std::uint64_t address = 0;
+    if (stream_.is_scratch(tensor)) {
+      const Shape& shape = info.scratch_shape;
+      workspace_[tensor].resize(value_of(shape.rows, words_) * value_of(shape.cols, words_) * bytes,
+                                kPoison);
+      address = reinterpret_cast<std::uint64_t>(workspace_[tensor].data());
+    } else {
+      address = words_[stream_.signature->parameters[tensor].word];
+    }
+    // The offset of a tile that lies wholly outside its tensor may be anything, and wrap.
+    address += static_cast<std::uint64_t>(where[0].integer()) * bytes;
+    return {reinterpret_cast<std::byte*>(address),
+            info.dtype,
+            {},
+            {where[1].integer() * bytes, where[2].integer() * bytes}};
+  }
+
+  /// A column reduction has no scratch in a buffer.
+  View latches_for(const View& tile) {
+    const std::int64_t bytes = bytes_of(tile.dtype);
+    latches_.resize(tile.size.rows * tile.size.cols * bytes);
+    return {latches_.data(), tile.dtype, tile.size, {tile.size.cols * bytes, bytes}};
+  }
+
+  const Stream& stream_;
+  const std::int64_t* words_;
+  std::int64_t index_, count_;
+  std::vector<std::int64_t> registers_;
+  std::vector<std::vector<std::byte>> workspace_;
+  Buffers buffers_;
+  HazardCheck hazards_;
+  Clock clock_;
+  Site site_;
+  std::vector<View> in_, out_;
+  std::vector<std::byte> latches_;
+};
+
+}  // namespace
+
+void execute(const Stream& stream, const Machine& machine, const std::int64_t* words,
+             Activity& activity) {
+  std::int64_t busy_cores = 1;
+  for (int core = 0; core < busy_cores; ++core)
+    busy_cores = Core{stream, machine, words, core, activity}.run();
+}
+
+}  // namespace pto::jit::sim

@@ -1,0 +1,75 @@
+#include "backends/sim/sim.hpp"
+
+#include <bit>
+#include <mutex>
+
+#include "backends/sim/lower/lower.hpp"
+#include "backends/sim/profile/recorder.hpp"
+#include "backends/sim/run/core.hpp"
+
+namespace pto::jit::sim {
+namespace {
+
+/// A short extent gets a chunk of about its own size, and all the long ones share their code.
+std::int64_t size_class(std::int64_t size) {
+  constexpr std::uint64_t kSmallestClass = 64;
+  if (size > kLongestChunk) return Facts{}.high;
+  return static_cast<std::int64_t>(
+      std::max(std::bit_ceil(static_cast<std::uint64_t>(size)), kSmallestClass));
+}
+
+class SimExecutable final : public Executable {
+ public:
+  SimExecutable(Stream stream, const Machine& machine)
+      : stream_(std::move(stream)), machine_(machine) {}
+
+  void launch(const std::int64_t* words, const Queue& /*queue*/) override {
+    Recorder* recorder = Recorder::current();
+    Activity activity;
+    activity.keeps_events = recorder != nullptr && recorder->keeps_events();
+    execute(stream_, machine_, words, activity);
+    if (recorder != nullptr) recorder->add(stream_, machine_, std::move(activity));
+  }
+
+ private:
+  Stream stream_;
+  const Machine& machine_;
+};
+
+class SimBackend final : public Backend {
+ public:
+  explicit SimBackend(std::string_view machine)
+      : name_(fmt::format("sim:{}", machine)), machine_(load_machine(machine)) {}
+
+  [[nodiscard]] std::string name() const override { return name_; }
+  [[nodiscard]] std::string description() const override {
+    return fmt::format("{}, {} cube and {} vector cores, simulated", machine_.description,
+                       machine_.cube_cores, machine_.vector_cores);
+  }
+  [[nodiscard]] Sensitivity sensitivity() const override { return {&size_class}; }
+
+  std::unique_ptr<Executable> compile(const Program& program,
+                                      const KernelOptions& options) override {
+    return std::make_unique<SimExecutable>(sim::compile(program, machine_, options), machine_);
+  }
+
+  GeneratedSource generate(const Program& program, const KernelOptions& options,
+                           const Observer& observer) override {
+    return {listing(sim::compile(program, machine_, options, observer)), ".stream"};
+  }
+
+ private:
+  std::string name_;
+  Machine machine_;
+};
+
+}  // namespace
+
+Backend& backend(std::string_view machine) {
+  static std::mutex mutex;
+  static auto* const loaded = new std::map<std::string, SimBackend>;
+  const std::scoped_lock lock{mutex};
+  return loaded->try_emplace(std::string{machine}, machine).first->second;
+}
+
+}  // namespace pto::jit::sim
