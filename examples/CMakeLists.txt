@@ -17,6 +17,8 @@ set(lessons
   intermediate/01_softmax
   intermediate/02_valid_columns
   intermediate/03_row_softmax
+  intermediate/04_matmul
+  intermediate/05_profile
 )
 set(lesson_programs)
 foreach(lesson IN LISTS lessons)

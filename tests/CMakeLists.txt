@@ -1,4 +1,5 @@
 find_package(Catch2 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 # Optimised, because it loops over millions of elements.
 add_library(pto_test_numbers OBJECT support/numbers.cpp support/softmax_oracle.cpp)
@@ -8,6 +9,10 @@ target_link_libraries(pto_test_numbers PUBLIC pto::pto)
 add_executable(pto_tests
   backends/cuda_graph_test.cpp
   backends/execution_test.cpp
+  backends/sim/checks_test.cpp
+  backends/sim/machine_test.cpp
+  backends/sim/memory_test.cpp
+  backends/sim/profile_test.cpp
   host/launch_test.cpp
   host/tensor_test.cpp
   jit/cache_test.cpp
@@ -35,7 +40,8 @@ add_executable(pto_tests
   testing/testing_test.cpp
 )
 pto_own_target(pto_tests)
-target_link_libraries(pto_tests PRIVATE pto_test_numbers Catch2::Catch2 fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(pto_tests PRIVATE pto_test_numbers Catch2::Catch2 fmt::fmt nlohmann_json::nlohmann_json
+                                        Threads::Threads ${CMAKE_DL_LIBS})
 # A kernel's C++ runs once, to be traced, so optimising it would only slow the build.
 target_compile_options(pto_tests PRIVATE -O0)
 target_precompile_headers(pto_tests PRIVATE support/test.hpp)

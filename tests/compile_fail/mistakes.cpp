@@ -23,6 +23,10 @@ const auto mistaken = kernel("mistaken", [](In<FP32, 64, 64> a, Out<FP32, 64, 64
   x = cast<FP32>(cast<INT32>(x) * 0.5);
 #elif defined(SMALL_SCRATCH)
   store(row_max(load<8, 64>(a, {0, 0}), create_tile<8, 1, FP32>(MemorySpace::Vec)), {0, 0}, out);
+#elif defined(INNER_EXTENTS)
+  x = matmul(load<64, 16>(a, {0, 0}), load<32, 64>(a, {0, 0}));
+#elif defined(NAMED_PRODUCT)
+  x = matmul(load<64, V>(a, {0, 0}), load<V, 64>(a, {0, 0}));
 #elif defined(STORE_TO_INPUT)
   store(x, {0, 0}, a);
 #elif defined(ATOMIC_ADD_TO_OUTPUT)
