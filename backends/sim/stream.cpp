@@ -31,7 +31,7 @@ std::string show(const std::vector<Operand>& operands, const Stream& stream) {
 
 std::string show(const Instruction& instruction, const Stream& stream) {
   std::string text = instruction.name;
-  if (instruction.opcode == Opcode::SetFlag || instruction.opcode == Opcode::WaitFlag) {
+  if (is_flag(instruction)) {
     const Flag& flag = instruction.flag;
     return fmt::format("{} {} -> {}, {}", text, label(flag.from), label(flag.to), flag.id);
   }
@@ -47,7 +47,8 @@ std::string show(const Instruction& instruction, const Stream& stream) {
 
 void list(const Block& block, const Stream& stream, int indent, int& position, std::string& text) {
   for (const Instruction& instruction : block) {
-    text += fmt::format("{:>4} {:<10}{:{}}{}\n", position++, label(instruction.pipe), "", indent,
+    const std::string number = is_flag(instruction) ? "" : std::to_string(position++);
+    text += fmt::format("{:>4} {:<10}{:{}}{}\n", number, label(instruction.pipe), "", indent,
                         show(instruction, stream));
     for (const Block& inner : instruction.blocks) {
       if (&inner != instruction.blocks.data() && !inner.empty())

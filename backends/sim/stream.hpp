@@ -84,7 +84,12 @@ struct Instruction {
   Site site = {};
 };
 
-/// A tile's storage. The allocator fills in its address and lifetime.
+inline bool is_flag(const Instruction& instruction) {
+  return instruction.opcode == Opcode::SetFlag || instruction.opcode == Opcode::WaitFlag;
+}
+
+/// A tile's storage. The allocator fills in its address and lifetime, which counts the instructions
+/// other than flags.
 struct TileInfo {
   Space space = Space::Vec;
   std::string name;

@@ -70,6 +70,36 @@ DEVICE_TEST("garbage past the valid inner extent never enters a product", "[lang
   CHECK(is_close(out, 2, 1e-6));
 }
 
+DEVICE_TEST("flash attention over ragged queries and keys matches ref", "[lang]") {
+  const auto attend = kernel("attend", [](In<BF16, M, 32> q, In<BF16, N, 32> k, In<BF16, N, 32> v,
+                                          Out<FP32, M, 32> out) {
+    for (const Index i : grid(range(0, size(M), 16))) {
+      const auto queries = load<16, 32>(q, {i, 0});
+      Tile<16, 1, FP32> top = full<16, 1, FP32>(-kInf);
+      Tile<16, 1, FP32> total = zeros<16, 1, FP32>();
+      Tile<16, 32, FP32> acc = zeros<16, 32, FP32>();
+      for (const Index j : range(0, size(N), 16)) {
+        const Tile scores = matmul(queries, transpose(load<16, 32>(k, {j, 0}))) * 0.125;
+        const Tile new_top = maximum(top, row_max(scores));
+        const Tile weights = row_expand_expdif(scores, new_top);
+        const Tile decay = exp(top - new_top);
+        total = total * decay + row_sum(weights);
+        acc = matmul_acc(row_expand_mul(acc, decay), weights, cast<FP32>(load<16, 32>(v, {j, 0})));
+        top = new_top;
+      }
+      store(row_expand_div(acc, total), {i, 0}, out);
+    }
+  });
+  const auto result_on = [&](const Device& where) {
+    const Tensor<FP32> out{where, {21, 32}};
+    attend(where, tensor_of<BF16>(where, {21, 32}, small_integers(Int{21} * 32, 1)),
+           tensor_of<BF16>(where, {75, 32}, small_integers(Int{75} * 32, 2)),
+           tensor_of<BF16>(where, {75, 32}, small_integers(Int{75} * 32, 3)), out);
+    return values_of(out);
+  };
+  CHECK(is_close(result_on(device), result_on(Device{"ref"}), 1e-4));
+}
+
 DEVICE_TEST("an FP32 product keeps every bit of its factors", "[lang]") {
   const Values identity = tabulate(16, 16, [](Int i, Int j) { return i == j ? 1 : 0; });
   const Tensor<FP32> c{device, {16, 16}};

@@ -15,10 +15,6 @@ constexpr std::size_t kMostInstructions = 1000;
 
 using Instructions = boost::dynamic_bitset<>;
 
-bool is_flag(const Instruction& instruction) {
-  return instruction.opcode == Opcode::SetFlag || instruction.opcode == Opcode::WaitFlag;
-}
-
 /// What each pipe, and each raised flag, cannot vouch for.
 struct Unfinished {
   PerPipe<Instructions> pipes;

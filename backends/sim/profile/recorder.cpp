@@ -47,7 +47,9 @@ void Recorder::add_memory_map(const Stream& stream) {
          instructions_ + tile.first,
          instructions_ + tile.last,
          {tile.site.file != nullptr ? tile.site.file : "", tile.site.line}});
-  for_each_instruction(stream.body, [&](const Instruction&) { ++instructions_; });
+  for_each_instruction(stream.body, [&](const Instruction& instruction) {
+    instructions_ += is_flag(instruction) ? 0 : 1;
+  });
 }
 
 void Recorder::add(const Stream& stream, const Machine& machine, Activity launch) {

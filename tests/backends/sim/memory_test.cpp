@@ -38,6 +38,12 @@ TEST_CASE("a row reduction costs twice its tile, and a shared scratch no more th
   CHECK(vector_bytes<64>(softmax<64, Scratch::Supplied>) == (2 * kTile) + kColumn);
   CHECK(vector_bytes<64>(softmax<64, Scratch::Shared>) == (2 * kTile) + kColumn);
   CHECK(vector_bytes<64>(softmax<64, Scratch::Separate>) == (3 * kTile) + kColumn);
+  // Two that are made only when needed follow one another in the same bytes.
+  CHECK(vector_bytes<64>([](InOut<FP32, 64, 64> x) {
+          const auto tile = load<64, 64>(x, {0, 0});
+          const Tile e = row_expand_expdif(tile, row_max(tile, create_tile<64, 64, FP32>()));
+          store(row_expand_div(e, row_sum(e, create_tile<64, 64, FP32>())), {0, 0}, x);
+        }) == (2 * kTile) + kColumn);
 }
 
 TEST_CASE("a tile too large for the vector buffer is refused, with what is live and what helps") {
