@@ -54,7 +54,7 @@ if(PTO_BUILD_EXAMPLES)
   endif()
 endif()
 
-if(PTO_BUILD_BENCHMARKS AND EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+if(PTO_BUILD_BENCHMARKS)
   find_package(benchmark QUIET)
   if(benchmark_FOUND)
     add_subdirectory(bench)

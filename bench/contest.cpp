@@ -24,19 +24,25 @@ double median(std::vector<double> values) {
 
 }  // namespace
 
-void run_contest(benchmark::State& state, const pto::Device& device, std::int64_t bytes, const std::vector<Contender>& contenders) {
+void run_contest(benchmark::State& state, const pto::Device& device, std::int64_t bytes,
+                 const std::vector<Contender>& contenders) {
   for (const Contender& contender : contenders) seconds_per_launch(device, contender);
   std::vector<std::vector<double>> seconds(contenders.size());
   for ([[maybe_unused]] auto round : state) {
-    for (std::size_t k = 0; k < contenders.size(); ++k) seconds[k].push_back(seconds_per_launch(device, contenders[k]));
+    for (std::size_t k = 0; k < contenders.size(); ++k)
+      seconds[k].push_back(seconds_per_launch(device, contenders[k]));
     state.SetIterationTime(seconds[0].back());
   }
   state.counters["GB/s"] = static_cast<double>(bytes) / median(seconds[0]) / 1e9;
-  for (std::size_t k = 1; k < contenders.size(); ++k) state.counters["of_" + contenders[k].name] = median(seconds[k]) / median(seconds[0]);
+  for (std::size_t k = 1; k < contenders.size(); ++k)
+    state.counters["of_" + contenders[k].name] = median(seconds[k]) / median(seconds[0]);
 }
 
 void add_contest(const std::string& name, const std::function<void(benchmark::State&)>& body) {
-  benchmark::RegisterBenchmark(name.c_str(), body)->UseManualTime()->Iterations(kRounds)->Unit(benchmark::kMillisecond);
+  benchmark::RegisterBenchmark(name.c_str(), body)
+      ->UseManualTime()
+      ->Iterations(kRounds)
+      ->Unit(benchmark::kMillisecond);
 }
 
 }  // namespace bench

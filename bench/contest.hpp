@@ -19,7 +19,8 @@ struct Contender {
 
 /// Reports the first contender's time and bandwidth, and as `of_<name>` each other's median time
 /// over the first's: 1 is level, and more is faster.
-void run_contest(benchmark::State& state, const pto::Device& device, std::int64_t bytes, const std::vector<Contender>& contenders);
+void run_contest(benchmark::State& state, const pto::Device& device, std::int64_t bytes,
+                 const std::vector<Contender>& contenders);
 
 /// Registers `body` as `name`, with the settings that `run_contest` needs.
 void add_contest(const std::string& name, const std::function<void(benchmark::State&)>& body);

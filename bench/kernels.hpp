@@ -18,13 +18,15 @@ void copy(In<T, N> a, Out<T, N> out) {
 
 template <class T>
 void add_arrays(In<T, N> a, In<T, N> b, Out<T, N> out) {
-  for (Index i : grid(range(0, size(N), kFloorTile))) store(load<1, kFloorTile>(a, {i}) + load<1, kFloorTile>(b, {i}), {i}, out);
+  for (Index i : grid(range(0, size(N), kFloorTile)))
+    store(load<1, kFloorTile>(a, {i}) + load<1, kFloorTile>(b, {i}), {i}, out);
 }
 
 enum class Variant : std::uint8_t { Plain, Temperature, LateTemperature, Clamp, Reordered };
 
 template <class T, Variant Which>
-void user_ce_hvp(In<T, N, V> logits, In<T, N, V> tangent, Scalar<FP32> setting, Scalar<FP32> scale, Out<T, N, V> out) {
+void user_ce_hvp(In<T, N, V> logits, In<T, N, V> tangent, Scalar<FP32> setting, Scalar<FP32> scale,
+                 Out<T, N, V> out) {
   for (Index i : grid(size(N))) {
     Tile<1, V, FP32> x = cast<FP32>(load<1, V>(logits, {i, 0}));
     Tile<1, V, FP32> u = cast<FP32>(load<1, V>(tangent, {i, 0}));

@@ -15,24 +15,29 @@ namespace bench {
 namespace {
 
 /// A first call needs a new process.
-double first_call_seconds(const std::string& program, const Device& device, const std::string& cache) {
+double first_call_seconds(const std::string& program, const Device& device,
+                          const std::string& cache) {
   setenv("PTO_BENCH_PROGRAM", program.c_str(), 1);
   setenv("PTO_BENCH_CACHE", cache.c_str(), 1);
-  const std::string command = R"(PTO_CACHE_DIR="$PTO_BENCH_CACHE" "$PTO_BENCH_PROGRAM" --first-call )" + device.name();
+  const std::string command =
+      R"(PTO_CACHE_DIR="$PTO_BENCH_CACHE" "$PTO_BENCH_PROGRAM" --first-call )" + device.name();
   const std::unique_ptr<FILE, int (*)(FILE*)> child{popen(command.c_str(), "r"), &pclose};
   char printed[64] = {};
-  if (!child || std::fgets(printed, sizeof printed, child.get()) == nullptr) throw Error{"the first-call process printed nothing"};
+  if (!child || std::fgets(printed, sizeof printed, child.get()) == nullptr)
+    throw Error{"the first-call process printed nothing"};
   return std::stod(printed);
 }
 
-void first_call(benchmark::State& state, const std::string& program, const Device& device, bool from_disk) {
+void first_call(benchmark::State& state, const std::string& program, const Device& device,
+                bool from_disk) {
   std::string cache;
   if (from_disk) {
     cache = std::filesystem::temp_directory_path() / "pto-bench-XXXXXX";
     if (mkdtemp(cache.data()) == nullptr) throw Error{"cannot make a temporary folder"};
     first_call_seconds(program, device, cache);
   }
-  for ([[maybe_unused]] auto round : state) state.SetIterationTime(first_call_seconds(program, device, cache));
+  for ([[maybe_unused]] auto round : state)
+    state.SetIterationTime(first_call_seconds(program, device, cache));
   if (from_disk) std::filesystem::remove_all(cache);
 }
 
@@ -57,15 +62,21 @@ void report_first_call(const std::string& device_name) {
   const auto start = std::chrono::steady_clock::now();
   kernels::ce_hvp(device, logits, tangent, labels, out);
   device.synchronize();
-  std::printf("%.6f\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  std::printf("%.6f\n",
+              std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
 }
 
 void add_latency_benchmarks(const Device& device, const std::string& program) {
   for (const bool from_disk : {false, true}) {
-    const std::string name = "first_call/" + device.name() + (from_disk ? "/from_disk" : "/compiled");
-    benchmark::RegisterBenchmark(name.c_str(), first_call, program, device, from_disk)->UseManualTime()->Iterations(3)->Unit(benchmark::kMillisecond);
+    const std::string name =
+        "first_call/" + device.name() + (from_disk ? "/from_disk" : "/compiled");
+    benchmark::RegisterBenchmark(name.c_str(), first_call, program, device, from_disk)
+        ->UseManualTime()
+        ->Iterations(3)
+        ->Unit(benchmark::kMillisecond);
   }
-  benchmark::RegisterBenchmark(("cached_launch/" + device.name()).c_str(), cached_launch, device)->UseRealTime();
+  benchmark::RegisterBenchmark(("cached_launch/" + device.name()).c_str(), cached_launch, device)
+      ->UseRealTime();
 }
 
 }  // namespace bench

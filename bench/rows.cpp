@@ -21,7 +21,8 @@ struct Problem {
 
 template <class T>
 std::string name_of(const std::string& work, const Device& device, const Problem& problem) {
-  return work + "/" + device.name() + "/" + (std::is_same_v<T, FP32> ? "FP32" : "BF16") + "/" + std::to_string(problem.rows) + "x" + std::to_string(problem.width);
+  return work + "/" + device.name() + "/" + (std::is_same_v<T, FP32> ? "FP32" : "BF16") + "/" +
+         std::to_string(problem.rows) + "x" + std::to_string(problem.width);
 }
 
 template <class T>
@@ -34,7 +35,8 @@ template <class T>
 Tensor<T> random_rows(const Device& device, const Problem& problem, std::uint64_t seed) {
   static const auto copier = kernel("copy", copy<T>);
   Tensor<T> rows{device, {problem.rows, problem.width}};
-  const Tensor<T> block = testing::randn<T>(device, {std::min<std::int64_t>(problem.elements(), 1 << 22)}, seed);
+  const Tensor<T> block =
+      testing::randn<T>(device, {std::min<std::int64_t>(problem.elements(), 1 << 22)}, seed);
   for (std::int64_t start = 0; start < rows.size(); start += block.size()) {
     const std::int64_t count = std::min(block.size(), rows.size() - start);
     copier(device, block.slice(0, 0, count), flat(rows).slice(0, start, start + count));
@@ -49,10 +51,15 @@ struct CeHvpOperands {
   Tensor<INT64> labels;
 
   CeHvpOperands(const Device& where, const Problem& problem)
-      : device(where), logits(random_rows<T>(device, problem, 1)), tangent(random_rows<T>(device, problem, 2)), out(device, logits.shape()),
+      : device(where),
+        logits(random_rows<T>(device, problem, 1)),
+        tangent(random_rows<T>(device, problem, 2)),
+        out(device, logits.shape()),
         labels(testing::randint<INT64>(device, {problem.rows}, 0, problem.width)) {}
 
-  [[nodiscard]] std::int64_t bytes() const { return 3 * logits.size() * std::int64_t{sizeof(typename T::storage)}; }
+  [[nodiscard]] std::int64_t bytes() const {
+    return 3 * logits.size() * std::int64_t{sizeof(typename T::storage)};
+  }
   [[nodiscard]] Contender library() const {
     return {"library", [this] { kernels::ce_hvp(device, logits, tangent, labels, out); }};
   }
@@ -63,7 +70,10 @@ void add_ce_hvp(const Device& device, Problem problem) {
   add_contest(name_of<T>("ce_hvp", device, problem), [=](benchmark::State& state) {
     const CeHvpOperands<T> on{device, problem};
     const auto floor = kernel("add", add_arrays<T>);
-    run_contest(state, device, on.bytes(), {on.library(), {"floor", [&] { floor(device, flat(on.logits), flat(on.tangent), flat(on.out)); }}});
+    run_contest(state, device, on.bytes(), {on.library(), {"floor", [&] {
+                                                             floor(device, flat(on.logits),
+                                                                   flat(on.tangent), flat(on.out));
+                                                           }}});
   });
 }
 
@@ -73,7 +83,9 @@ void add_variant(const std::string& name, const Device& device, Problem problem)
     const CeHvpOperands<T> on{device, problem};
     const auto own = kernel(name, user_ce_hvp<T, Which>);
     const double scale = 1.0 / static_cast<double>(problem.rows);
-    run_contest(state, device, on.bytes(), {{name, [&] { own(device, on.logits, on.tangent, 2.5, scale, on.out); }}, on.library()});
+    run_contest(
+        state, device, on.bytes(),
+        {{name, [&] { own(device, on.logits, on.tangent, 2.5, scale, on.out); }}, on.library()});
   });
 }
 
@@ -94,7 +106,8 @@ void add_softmax(const Device& device, std::int64_t bytes, std::int64_t width) {
     const Tensor<T> out{device, x.shape()};
     const auto floor = kernel("copy", copy<T>);
     run_contest(state, device, 2 * x.size() * std::int64_t{sizeof(typename T::storage)},
-                {{"softmax", [&] { kernels::softmax(device, x, out); }}, {"floor", [&] { floor(device, flat(x), flat(out)); }}});
+                {{"softmax", [&] { kernels::softmax(device, x, out); }},
+                 {"floor", [&] { floor(device, flat(x), flat(out)); }}});
   });
 }
 
@@ -104,10 +117,12 @@ void add_row_benchmarks(const Device& device) {
   if (device.uses_host_memory()) {
     for (const std::int64_t width : {50304, 50257}) add_ce_hvp<FP32>(device, {1024, width});
     add_variants<FP32>(device, {1024, 50304});
-    for (const std::int64_t width : {64, 256, 1024, 4096, 16384, 50304}) add_softmax<FP32>(device, 1 << 28, width);
+    for (const std::int64_t width : {64, 256, 1024, 4096, 16384, 50304})
+      add_softmax<FP32>(device, 1 << 28, width);
     return;
   }
-  for (const Problem problem : {Problem{16384, 50304}, {16384, 50257}, {8192, 128256}}) add_ce_hvp<FP32>(device, problem);
+  for (const Problem problem : {Problem{16384, 50304}, {16384, 50257}, {8192, 128256}})
+    add_ce_hvp<FP32>(device, problem);
   add_ce_hvp<BF16>(device, {16384, 50304});
   add_variants<FP32>(device, {16384, 50304});
   add_variants<BF16>(device, {16384, 50304});

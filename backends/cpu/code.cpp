@@ -16,23 +16,31 @@ Lanes Code::constant(DType dtype, Number number) {
   return llvm::ConstantInt::get(type, encode(dtype, number));
 }
 
-Lanes Code::part(Lanes vector, int first, int lanes) { return CreateShuffleVector(vector, llvm::createSequentialMask(first, lanes, 0)); }
+Lanes Code::part(Lanes vector, int first, int lanes) {
+  return CreateShuffleVector(vector, llvm::createSequentialMask(first, lanes, 0));
+}
 
-Lanes Code::lane_numbers(llvm::Type* element, int lanes) { return CreateStepVector(vector_of(element, lanes)); }
+Lanes Code::lane_numbers(llvm::Type* element, int lanes) {
+  return CreateStepVector(vector_of(element, lanes));
+}
 
 Lanes Code::load(DType dtype, Lanes pointer, int lanes) {
   llvm::Type* type = lanes == 0 ? memory_type(dtype) : vector_of(memory_type(dtype), lanes);
   return from_memory(CreateAlignedLoad(type, pointer, llvm::Align(bytes_of(dtype))), dtype);
 }
 
-void Code::store(DType dtype, Lanes pointer, Lanes value) { CreateAlignedStore(to_memory(value, dtype), pointer, llvm::Align(bytes_of(dtype))); }
+void Code::store(DType dtype, Lanes pointer, Lanes value) {
+  CreateAlignedStore(to_memory(value, dtype), pointer, llvm::Align(bytes_of(dtype)));
+}
 
 llvm::AllocaInst* Code::local(llvm::Type* type) {
   llvm::BasicBlock& entry = GetInsertBlock()->getParent()->getEntryBlock();
   return llvm::IRBuilder<>{&entry, entry.begin()}.CreateAlloca(type);
 }
 
-llvm::BasicBlock* Code::block(const char* name) { return llvm::BasicBlock::Create(getContext(), name, GetInsertBlock()->getParent()); }
+llvm::BasicBlock* Code::block(const char* name) {
+  return llvm::BasicBlock::Create(getContext(), name, GetInsertBlock()->getParent());
+}
 
 void Code::loop(Lanes start, Lanes stop, std::int64_t step, llvm::function_ref<void(Lanes)> body) {
   Lanes runs = CreateICmpSLT(start, stop);
@@ -56,7 +64,8 @@ void Code::loop(Lanes start, Lanes stop, std::int64_t step, llvm::function_ref<v
   SetInsertPoint(after);
 }
 
-void Code::branch(Lanes condition, llvm::function_ref<void()> then, llvm::function_ref<void()> otherwise) {
+void Code::branch(Lanes condition, llvm::function_ref<void()> then,
+                  llvm::function_ref<void()> otherwise) {
   llvm::BasicBlock* taken = block("then");
   llvm::BasicBlock* not_taken = block("else");
   llvm::BasicBlock* after = block("join");

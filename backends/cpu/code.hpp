@@ -18,24 +18,40 @@ class Code : public llvm::IRBuilder<> {
   Code(llvm::LLVMContext& context, const Machine& target) : IRBuilder(context), machine(target) {}
 
   llvm::Type* register_type(DType dtype);
-  llvm::Type* memory_type(DType dtype) { return dtype == DType::Bool ? getInt8Ty() : register_type(dtype); }
+  llvm::Type* memory_type(DType dtype) {
+    return dtype == DType::Bool ? getInt8Ty() : register_type(dtype);
+  }
   /// `element`, with as many lanes as `model`.
-  static llvm::Type* like(Lanes model, llvm::Type* element) { return model->getType()->getWithNewType(element); }
-  static llvm::Type* vector_of(llvm::Type* element, int lanes) { return llvm::FixedVectorType::get(element, lanes); }
-  static int lanes_of(Lanes vector) { return static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements()); }
+  static llvm::Type* like(Lanes model, llvm::Type* element) {
+    return model->getType()->getWithNewType(element);
+  }
+  static llvm::Type* vector_of(llvm::Type* element, int lanes) {
+    return llvm::FixedVectorType::get(element, lanes);
+  }
+  static int lanes_of(Lanes vector) {
+    return static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
+  }
 
   Lanes constant(DType dtype, Number number);
   Lanes index(std::int64_t value) { return getInt64(static_cast<std::uint64_t>(value)); }
   /// Leaves a vector as it is.
-  Lanes splat(Lanes value, int lanes) { return value->getType()->isVectorTy() ? value : CreateVectorSplat(lanes, value); }
+  Lanes splat(Lanes value, int lanes) {
+    return value->getType()->isVectorTy() ? value : CreateVectorSplat(lanes, value);
+  }
   Lanes part(Lanes vector, int first, int lanes);
   /// 0, 1, 2 and so on.
   Lanes lane_numbers(llvm::Type* element, int lanes);
   Lanes minimum(Lanes a, Lanes b) { return CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b); }
 
-  Lanes to_memory(Lanes value, DType dtype) { return dtype == DType::Bool ? CreateZExt(value, like(value, getInt8Ty())) : value; }
-  Lanes from_memory(Lanes value, DType dtype) { return dtype == DType::Bool ? CreateIsNotNull(value) : value; }
-  Lanes address(DType dtype, Lanes base, Lanes offset) { return CreateGEP(memory_type(dtype), base, offset); }
+  Lanes to_memory(Lanes value, DType dtype) {
+    return dtype == DType::Bool ? CreateZExt(value, like(value, getInt8Ty())) : value;
+  }
+  Lanes from_memory(Lanes value, DType dtype) {
+    return dtype == DType::Bool ? CreateIsNotNull(value) : value;
+  }
+  Lanes address(DType dtype, Lanes base, Lanes offset) {
+    return CreateGEP(memory_type(dtype), base, offset);
+  }
   /// One element, or `lanes` consecutive ones.
   Lanes load(DType dtype, Lanes pointer, int lanes = 0);
   void store(DType dtype, Lanes pointer, Lanes value);
@@ -45,7 +61,8 @@ class Code : public llvm::IRBuilder<> {
   Lanes read(llvm::AllocaInst* local) { return CreateLoad(local->getAllocatedType(), local); }
 
   void loop(Lanes start, Lanes stop, std::int64_t step, llvm::function_ref<void(Lanes)> body);
-  void branch(Lanes condition, llvm::function_ref<void()> then, llvm::function_ref<void()> otherwise = {});
+  void branch(Lanes condition, llvm::function_ref<void()> then,
+              llvm::function_ref<void()> otherwise = {});
   /// `compute()` if `condition` holds, which it must not run without; else `fallback`.
   Lanes guarded(Lanes condition, Lanes fallback, llvm::function_ref<Lanes()> compute);
   void return_if(Lanes condition, llvm::function_ref<Lanes()> result);

@@ -26,7 +26,8 @@ T unwrap(llvm::Expected<T> result) {
 }
 
 llvm::orc::JITTargetMachineBuilder host_target() {
-  [[maybe_unused]] static const bool registered = !llvm::InitializeNativeTarget() && !llvm::InitializeNativeTargetAsmPrinter();
+  [[maybe_unused]] static const bool registered =
+      !llvm::InitializeNativeTarget() && !llvm::InitializeNativeTargetAsmPrinter();
   llvm::orc::JITTargetMachineBuilder target{llvm::Triple{llvm::sys::getProcessTriple()}};
   target.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
   return target;
@@ -42,7 +43,8 @@ void optimise(llvm::Module& module, llvm::TargetMachine& target) {
   builder.registerModuleAnalyses(module_analyses);
   builder.registerFunctionAnalyses(function_analyses);
   builder.registerLoopAnalyses(loop_analyses);
-  builder.crossRegisterProxies(loop_analyses, function_analyses, call_graph_analyses, module_analyses);
+  builder.crossRegisterProxies(loop_analyses, function_analyses, call_graph_analyses,
+                               module_analyses);
 
   llvm::FunctionPassManager passes;
   passes.addPass(llvm::SROAPass{llvm::SROAOptions::ModifyCFG});
@@ -59,11 +61,13 @@ struct Compilation {
   std::unique_ptr<llvm::Module> module;
 
   Compilation(const Program& program, const Machine& machine)
-      : target(unwrap(host_target().setCPU(machine.cpu).setFeatures(machine.features).createTargetMachine())),
+      : target(unwrap(
+            host_target().setCPU(machine.cpu).setFeatures(machine.features).createTargetMachine())),
         module(emit_module(context, program, machine)) {
     module->setDataLayout(target->createDataLayout());
     std::string problems;
-    if (llvm::raw_string_ostream stream{problems}; llvm::verifyModule(*module, &stream)) internal_error("invalid LLVM IR: " + problems);
+    if (llvm::raw_string_ostream stream{problems}; llvm::verifyModule(*module, &stream))
+      internal_error("invalid LLVM IR: " + problems);
     optimise(*module, *target);
   }
 };
@@ -71,7 +75,11 @@ struct Compilation {
 /// Never destroyed, since kernels that are globals unload their code at exit.
 llvm::orc::LLJIT& session() {
   static llvm::orc::LLJIT* const jit =
-      unwrap(llvm::orc::LLJITBuilder{}.setJITTargetMachineBuilder(host_target()).setPlatformSetUp(llvm::orc::setUpInactivePlatform).create()).release();
+      unwrap(llvm::orc::LLJITBuilder{}
+                 .setJITTargetMachineBuilder(host_target())
+                 .setPlatformSetUp(llvm::orc::setUpInactivePlatform)
+                 .create())
+          .release();
   return *jit;
 }
 
@@ -86,7 +94,9 @@ std::string optimised_llvm_ir(const Program& program, const Machine& machine) {
 
 std::string compile_object(const Program& program, const Machine& machine) {
   const Compilation compilation{program, machine};
-  return unwrap(llvm::orc::SimpleCompiler{*compilation.target}(*compilation.module))->getBuffer().str();
+  return unwrap(llvm::orc::SimpleCompiler{*compilation.target}(*compilation.module))
+      ->getBuffer()
+      .str();
 }
 
 LoadedCode load_object(const std::string& object) {
@@ -94,7 +104,9 @@ LoadedCode load_object(const std::string& object) {
   llvm::orc::LLJIT& jit = session();
   auto library = jit.createJITDylib(std::to_string(++libraries));
   if (!library) internal_error("LLVM: " + llvm::toString(library.takeError()));
-  LoadedCode code{nullptr, {&*library, [&jit](llvm::orc::JITDylib* loaded) { llvm::consumeError(jit.getExecutionSession().removeJITDylib(*loaded)); }}};
+  LoadedCode code{nullptr, {&*library, [&jit](llvm::orc::JITDylib* loaded) {
+                              llvm::consumeError(jit.getExecutionSession().removeJITDylib(*loaded));
+                            }}};
   if (llvm::Error error = jit.addObjectFile(*library, llvm::MemoryBuffer::getMemBufferCopy(object)))
     internal_error("LLVM: " + llvm::toString(std::move(error)));
   code.entry = unwrap(jit.lookup(*library, kEntryName)).toPtr<Entry>();

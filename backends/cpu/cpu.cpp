@@ -1,7 +1,5 @@
 #include "backends/cpu/cpu.hpp"
 
-#include <cstdlib>
-
 #include "backends/cpu/launcher.hpp"
 #include "backends/cpu/prefetch.hpp"
 #include "jit/ir/printer.hpp"
@@ -10,8 +8,9 @@
 namespace pto::jit::cpu {
 namespace {
 
+/// The bounds at which code changes: one register, FP32 partial sums, and what caches hold.
 std::int64_t size_class(std::int64_t size) {
-  for (const std::int64_t capacity : {16, 256, 8192, 1 << 14, 1 << 16, 1 << 18})
+  for (const std::int64_t capacity : {16, 1 << 13, 1 << 14, 1 << 15})
     if (size <= capacity) return capacity;
   return Facts{}.high;
 }
@@ -20,28 +19,36 @@ class CpuBackend final : public Backend {
  public:
   [[nodiscard]] std::string name() const override { return "cpu"; }
   [[nodiscard]] std::string description() const override {
-    return fmt::format("{}, {}-bit vectors, {} threads", machine_.cpu, 8 * machine_.vector_bytes, thread_count());
+    return fmt::format("{}, {}-bit vectors, {} threads", machine_.cpu, 8 * machine_.vector_bytes,
+                       thread_count());
   }
   [[nodiscard]] Sensitivity sensitivity() const override { return {&size_class}; }
 
-  std::unique_ptr<Executable> compile(const Program& program, const KernelOptions& options) override {
+  std::unique_ptr<Executable> compile(const Program& program,
+                                      const KernelOptions& options) override {
     const Program planned = plan_for_machine(program, {});
-    const std::string object = cached_binary({"cpu", to_string(planned, Sites::Hidden), machine_.key(), cache_key(options)},
-                                             [&] { return compile_object(planned, machine_); });
+    const std::string object = cached_binary(
+        {"cpu", to_string(planned, Sites::Hidden), machine_.key(), cache_key(options)},
+        [&] { return compile_object(planned, machine_); });
     return std::make_unique<Launcher>(planned, load_object(object));
   }
 
-  GeneratedSource generate(const Program& program, const KernelOptions& /*options*/, const Observer& observer) override {
+  GeneratedSource generate(const Program& program, const KernelOptions& /*options*/,
+                           const Observer& observer) override {
     return {optimised_llvm_ir(plan_for_machine(program, observer), machine_), ".ll"};
   }
 
  private:
   [[nodiscard]] Program plan_for_machine(const Program& program, const Observer& observer) const {
     const Capacities capacities = [&](std::int64_t elements) {
-      const bool fits = elements <= (std::getenv("FIT") ? std::atoi(std::getenv("FIT")) : machine_.cache_bytes / 16);
-      return Retention{.hold_cost = fits ? kCostlyOperation : 8 * kCostlyOperation, .merge_exp_sums = !fits};
+      // Holding exponentials saves computing them twice, until they crowd the row out of the cache.
+      const bool fits = elements <= machine_.cached_row();
+      return Retention{.hold_cost = fits ? kCostlyOperation : 8 * kCostlyOperation,
+                       .merge_exp_sums = !fits};
     };
-    return checked("add_prefetches", add_prefetches(plan(lower(program, observer), capacities, observer), machine_), observer);
+    return checked("add_prefetches",
+                   add_prefetches(plan(lower(program, observer), capacities, observer), machine_),
+                   observer);
   }
 
   Machine machine_ = Machine::detect();

@@ -13,6 +13,7 @@ class Module;
 namespace pto::jit::cpu {
 
 /// A module that defines the `Entry` of a planned program.
-std::unique_ptr<llvm::Module> emit_module(llvm::LLVMContext& context, const Program& program, const Machine& machine);
+std::unique_ptr<llvm::Module> emit_module(llvm::LLVMContext& context, const Program& program,
+                                          const Machine& machine);
 
 }  // namespace pto::jit::cpu

@@ -1,4 +1,5 @@
-// What all the code of one kernel shares: its scalars, its tensors, and its tiles in scratch memory.
+// What all the code of one kernel shares: its scalars, its tensors, and its tiles in scratch
+// memory.
 #pragma once
 
 #include <vector>
@@ -15,10 +16,14 @@ class Frame {
 
   [[nodiscard]] Lanes scratch_bytes() const { return scratch_bytes_; }
   Lanes argument(int word, DType dtype);
-  Lanes extent(Size size) { return size.is_named() ? argument(size.dim, DType::INT64) : code.index(size.number); }
+  Lanes extent(Size size) {
+    return size.is_named() ? argument(size.dim, DType::INT64) : code.index(size.number);
+  }
 
   /// The address `offset` elements into the tensor that `access` names.
-  Lanes tensor_address(Value access, Lanes offset) { return code.address(access->dtype(), tensors_[access->index()], offset); }
+  Lanes tensor_address(Value access, Lanes offset) {
+    return code.address(access->dtype(), tensors_[access->index()], offset);
+  }
   /// The address of an element of a variable. An axis of extent 1 ignores its index. Rows are
   /// padded, so a whole vector can be read or written from any multiple of its lanes.
   Lanes variable_address(int variable, const PerAxis<Lanes>& position = {});

@@ -21,7 +21,8 @@ constexpr std::int64_t kUnknownCount = 256;
 
 /// OpenMP's threads do not survive a fork, and a child that waited for them would hang.
 std::atomic<bool> is_forked_child = false;
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
+[[maybe_unused]] const int fork_handler =
+    pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
 
 class Scratch {
  public:
@@ -47,7 +48,8 @@ class Scratch {
 /// Hands out parts, and keeps the first that fails.
 class Run {
  public:
-  Run(Entry entry, const std::int64_t* words, std::int64_t parts) : entry_(entry), words_(words), parts_(parts), failed_part_(parts) {}
+  Run(Entry entry, const std::int64_t* words, std::int64_t parts)
+      : entry_(entry), words_(words), parts_(parts), failed_part_(parts) {}
 
   void work() {
     thread_local Scratch scratch;
@@ -88,7 +90,10 @@ class Run {
 int thread_count() { return is_forked_child ? 1 : omp_get_max_threads(); }
 
 Launcher::Launcher(const Program& planned, LoadedCode code)
-    : code_(std::move(code)), faults_(planned), kernel_(planned.signature->kernel), prints_(!find_all(planned.body, Op::Print).empty()) {
+    : code_(std::move(code)),
+      faults_(planned),
+      kernel_(planned.signature->kernel),
+      prints_(!find_all(planned.body, Op::Print).empty()) {
   for (const Value grid : find_all(planned.body, Op::Grid)) {
     grid_size_.emplace(grid->operands[1]);
     collect_work(grid->regions[0], {});
@@ -117,13 +122,16 @@ std::int64_t Launcher::count_parts(const std::int64_t* words) const {
   constexpr double kLeastElements = 16;
   double elements = 0;
   for (const Work& work : work_) {
-    double amount = kLeastElements + (static_cast<double>(value_of(work.domain.rows, words)) * static_cast<double>(value_of(work.domain.cols, words)));
-    for (const HostValue& trips : work.trip_counts) amount *= static_cast<double>(trips.evaluate(words).value_or(kUnknownCount));
+    double amount = kLeastElements + (static_cast<double>(value_of(work.domain.rows, words)) *
+                                      static_cast<double>(value_of(work.domain.cols, words)));
+    for (const HostValue& trips : work.trip_counts)
+      amount *= static_cast<double>(trips.evaluate(words).value_or(kUnknownCount));
     elements += amount;
   }
   const double worthwhile = elements * static_cast<double>(iterations) / kElementsPerPart;
   if (worthwhile < 2 || thread_count() == 1) return 1;
-  return std::min(iterations, static_cast<std::int64_t>(std::min<double>(worthwhile, thread_count() * kPartsPerThread)));
+  return std::min(iterations, static_cast<std::int64_t>(
+                                  std::min<double>(worthwhile, thread_count() * kPartsPerThread)));
 }
 
 void Launcher::launch(const std::int64_t* words, const Queue& /*queue*/) {
@@ -137,7 +145,9 @@ void Launcher::launch(const std::int64_t* words, const Queue& /*queue*/) {
   }
   if (prints_) std::fflush(stdout);
   if (run.outcome == kFaulted) throw Error{faults_.describe(run.fault)};
-  if (run.outcome != kFinished) fail(kernel_, Site{"launch"}, "out of memory: each thread needs {} bytes for its tiles", run.outcome);
+  if (run.outcome != kFinished)
+    fail(kernel_, Site{"launch"}, "out of memory: each thread needs {} bytes for its tiles",
+         run.outcome);
 }
 
 }  // namespace pto::jit::cpu

@@ -13,12 +13,43 @@
 #include "jit/support.hpp"
 
 namespace pto::jit::cpu {
+namespace {
+
+constexpr int kCurrentRounding = 4;
+
+/// Applies an AVX-512 instruction to each register of `model`. A short vector is padded, so that a
+/// value has the same bits in sweeps of any width.
+template <class Emit>
+llvm::Value* by_register(const Machine& machine, llvm::IRBuilderBase& builder, llvm::Value* model,
+                         const Emit& emit) {
+  auto* type = llvm::dyn_cast<llvm::FixedVectorType>(model->getType());
+  if (machine.vector_bytes != 64 || type == nullptr) return nullptr;
+  const unsigned lanes = 512 / type->getScalarSizeInBits();
+  const unsigned count = type->getNumElements();
+
+  llvm::SmallVector<llvm::Value*> results;
+  for (unsigned first = 0; first < count; first += lanes) {
+    const auto part = [&](llvm::Value* whole) {
+      llvm::SmallVector<int> chosen;
+      for (unsigned lane = 0; lane < lanes; ++lane)
+        chosen.push_back(static_cast<int>((first + lane) % count));
+      return builder.CreateShuffleVector(whole, chosen);
+    };
+    results.push_back(emit(part, lanes));
+  }
+  if (results.size() > 1) return llvm::concatenateVectors(builder, results);
+  return builder.CreateShuffleVector(results[0], llvm::createSequentialMask(0, count, 0));
+}
+
+}  // namespace
 
 Machine Machine::detect() {
   std::set<std::string> features;
-  for (const auto& feature : llvm::sys::getHostCPUFeatures()) features.insert((feature.second ? "+" : "-") + feature.first().str());
+  for (const auto& feature : llvm::sys::getHostCPUFeatures())
+    features.insert((feature.second ? "+" : "-") + feature.first().str());
   const bool has_avx2 = features.contains("+avx2") && features.contains("+fma");
-  const bool has_avx512 = has_avx2 && features.contains("+avx512vl") && features.contains("+avx512bw") && features.contains("+avx512dq");
+  const bool has_avx512 = has_avx2 && features.contains("+avx512vl") &&
+                          features.contains("+avx512bw") && features.contains("+avx512dq");
 
   Machine machine{llvm::sys::getHostCPUName().str(), fmt::format("{}", fmt::join(features, ","))};
   if (has_avx2) machine.vector_bytes = has_avx512 ? 64 : 32;
@@ -26,32 +57,44 @@ Machine Machine::detect() {
 
   const char* setting = std::getenv("PTO_CPU_ISA");
   const std::string_view cap = setting != nullptr && *setting != '\0' ? setting : "avx512";
-  if (cap != "avx512" && cap != "avx2" && cap != "sse") fail({}, {}, "PTO_CPU_ISA is '{}', but must be avx512, avx2 or sse", cap);
+  if (cap != "avx512" && cap != "avx2" && cap != "sse")
+    fail({}, {}, "PTO_CPU_ISA is '{}', but must be avx512, avx2 or sse", cap);
   if (cap == "avx2" && has_avx512) return {"x86-64-v3", "", 32, machine.cache_bytes};
   if (cap == "sse" && has_avx2) return {"x86-64-v2", "", 16, machine.cache_bytes};
   return machine;
 }
 
-std::string Machine::key() const { return fmt::format("{} {} {} {}", cpu, features, vector_bytes, cache_bytes); }
+std::string Machine::key() const {
+  return fmt::format("{} {} {} {}", cpu, features, vector_bytes, cache_bytes);
+}
 
-llvm::Value* Machine::scale(llvm::IRBuilderBase& builder, llvm::Value* value, llvm::Value* exponent, llvm::Value* keep) const {
-  auto* type = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
-  if (vector_bytes != 64 || type == nullptr) return nullptr;
-  const unsigned lanes = 512 / type->getScalarSizeInBits();
-  if (type->getNumElements() < lanes) return nullptr;
+llvm::Value* Machine::fraction(llvm::IRBuilderBase& builder, llvm::Value* value) const {
+  constexpr int kFloorQuietly = 9;
+  const auto instruction = value->getType()->getScalarType()->isFloatTy()
+                               ? llvm::Intrinsic::x86_avx512_mask_reduce_ps_512
+                               : llvm::Intrinsic::x86_avx512_mask_reduce_pd_512;
+  return by_register(*this, builder, value, [&](const auto& part, unsigned lanes) {
+    llvm::Value* x = part(value);
+    return builder.CreateIntrinsic(
+        x->getType(), instruction,
+        {x, builder.getInt32(kFloorQuietly), x, builder.getIntN(lanes, (1U << lanes) - 1),
+         builder.getInt32(kCurrentRounding)});
+  });
+}
 
-  constexpr int kCurrentRounding = 4;
-  const auto instruction = lanes == 16 ? llvm::Intrinsic::x86_avx512_mask_scalef_ps_512 : llvm::Intrinsic::x86_avx512_mask_scalef_pd_512;
-  llvm::SmallVector<llvm::Value*> parts;
-  for (unsigned first = 0; first < type->getNumElements(); first += lanes) {
-    const auto part = [&](llvm::Value* whole) { return builder.CreateShuffleVector(whole, llvm::createSequentialMask(first, lanes, 0)); };
-    llvm::Value* scaled = part(value);
+llvm::Value* Machine::scale(llvm::IRBuilderBase& builder, llvm::Value* value, llvm::Value* exponent,
+                            llvm::Value* keep) const {
+  const auto instruction = value->getType()->getScalarType()->isFloatTy()
+                               ? llvm::Intrinsic::x86_avx512_mask_scalef_ps_512
+                               : llvm::Intrinsic::x86_avx512_mask_scalef_pd_512;
+  return by_register(*this, builder, value, [&](const auto& part, unsigned lanes) {
+    llvm::Value* x = part(value);
     // Masking the instruction itself spares the slow path that an underflowing lane would take.
-    parts.push_back(builder.CreateIntrinsic(scaled->getType(), instruction,
-                                            {scaled, part(exponent), llvm::Constant::getNullValue(scaled->getType()),
-                                             builder.CreateBitCast(part(keep), builder.getIntNTy(lanes)), builder.getInt32(kCurrentRounding)}));
-  }
-  return parts.size() == 1 ? parts[0] : llvm::concatenateVectors(builder, parts);
+    return builder.CreateIntrinsic(x->getType(), instruction,
+                                   {x, part(exponent), llvm::Constant::getNullValue(x->getType()),
+                                    builder.CreateBitCast(part(keep), builder.getIntNTy(lanes)),
+                                    builder.getInt32(kCurrentRounding)});
+  });
 }
 
 }  // namespace pto::jit::cpu

@@ -21,10 +21,16 @@ struct Machine {
   static Machine detect();
 
   [[nodiscard]] std::string key() const;
+  /// The longest row whose inputs, outputs and held values stay in the cache, with the next row.
+  [[nodiscard]] std::int64_t cached_row() const { return cache_bytes / 64; }
 
-  /// `value * 2^exponent` where `keep` holds and zero elsewhere, with an integral float exponent.
-  /// Null if the machine has no instruction for it.
-  llvm::Value* scale(llvm::IRBuilderBase& builder, llvm::Value* value, llvm::Value* exponent, llvm::Value* keep) const;
+  // Each of these returns null if the machine has no instruction for it.
+
+  /// `value - floor(value)`, and zero for an infinity.
+  llvm::Value* fraction(llvm::IRBuilderBase& builder, llvm::Value* value) const;
+  /// `value * 2^floor(exponent)` where `keep` holds, and zero elsewhere.
+  llvm::Value* scale(llvm::IRBuilderBase& builder, llvm::Value* value, llvm::Value* exponent,
+                     llvm::Value* keep) const;
 };
 
 inline constexpr int kCacheLine = 64;

@@ -25,13 +25,29 @@ class Maths {
   Lanes exp(Lanes x) {
     x = at_most(x, (bias_ + 2) * std::numbers::ln2);
     const Reduced parts = reduce_by_ln2(x);
-    return scaled(exp_near_zero(parts.remainder), parts.multiple, not_below(x, -(bias_ + mantissa_ + 1) * std::numbers::ln2));
+    return scaled(exp_near_zero(parts.remainder), parts.multiple,
+                  not_below(x, -(bias_ + mantissa_ + 1) * std::numbers::ln2));
+  }
+
+  /// 2^t with t = x log2(e), rounded once. The fit is minimax on [0, 1).
+  Lanes exp_difference(Lanes x) {
+    if (is_double_) return exp(x);
+    const std::vector<double> fit = {
+        1, 0.693151295, 0.240164444, 0.0557999127, 0.00901702978, 0.0018671304};
+    Lanes t = mul(x, real(std::numbers::log2e));
+    const Lanes keep = not_below(t, -(bias_ + mantissa_ + 1));
+    if (const Lanes fraction = code_.machine.fraction(code_, t))
+      return code_.machine.scale(code_, polynomial(fraction, fit), t, keep);
+    t = at_most(t, bias_ + 2);
+    const Rounded whole = round(add(unary(llvm::Intrinsic::floor, t), rounder()));
+    return scaled(polynomial(sub(t, whole.real), fit), whole, keep);
   }
 
   Lanes exp2(Lanes x) {
     x = at_most(x, bias_ + 2);
     const Rounded whole = round(add(x, rounder()));
-    return scaled(exp_near_zero(mul(sub(x, whole.real), real(std::numbers::ln2))), whole, not_below(x, -(bias_ + mantissa_ + 1)));
+    return scaled(exp_near_zero(mul(sub(x, whole.real), real(std::numbers::ln2))), whole,
+                  not_below(x, -(bias_ + mantissa_ + 1)));
   }
 
   /// expm1(2x) / (expm1(2x) + 2), which keeps its relative accuracy near zero.
@@ -47,20 +63,27 @@ class Maths {
   /// x = 2^e (1 + f) with 1 + f near 1, and log(1 + f) = 2 atanh(s) with s = f / (2 + f).
   Lanes log(Lanes x) {
     const Lanes is_subnormal = code_.CreateFCmpOLT(x, real(std::ldexp(1.0, 1 - bias_)));
-    const Lanes bits = to_bits(code_.CreateSelect(is_subnormal, mul(x, real(std::ldexp(1.0, mantissa_ + 1))), x));
-    const Lanes exponent = code_.CreateAShr(code_.CreateSub(bits, to_bits(real(std::numbers::sqrt2 / 2))), mantissa_);
-    const Lanes f = sub(from_bits(code_.CreateSub(bits, code_.CreateShl(exponent, mantissa_))), real(1));
-    const Lanes e = sub(code_.CreateSIToFP(code_.CreateTrunc(exponent, type_->getWithNewType(code_.getInt32Ty())), type_),
-                        code_.CreateSelect(is_subnormal, real(mantissa_ + 1), real(0)));
+    const Lanes bits =
+        to_bits(code_.CreateSelect(is_subnormal, mul(x, real(std::ldexp(1.0, mantissa_ + 1))), x));
+    const Lanes exponent =
+        code_.CreateAShr(code_.CreateSub(bits, to_bits(real(std::numbers::sqrt2 / 2))), mantissa_);
+    const Lanes f =
+        sub(from_bits(code_.CreateSub(bits, code_.CreateShl(exponent, mantissa_))), real(1));
+    const Lanes e =
+        sub(code_.CreateSIToFP(
+                code_.CreateTrunc(exponent, type_->getWithNewType(code_.getInt32Ty())), type_),
+            code_.CreateSelect(is_subnormal, real(mantissa_ + 1), real(0)));
 
     std::vector<double> series;
     for (int k = 1; k <= (is_double_ ? 10 : 4); ++k) series.push_back(2.0 / (2 * k + 1));
     const Lanes s = code_.CreateFDiv(f, add(f, real(2)));
     const Lanes z = mul(s, s);
-    const Lanes correction = fma(s, fma(z, polynomial(z, series), code_.CreateFNeg(f)), mul(e, real(kLn2Low)));
+    const Lanes correction =
+        fma(s, fma(z, polynomial(z, series), code_.CreateFNeg(f)), mul(e, real(kLn2Low)));
     const Lanes result = fma(e, real(kLn2High), add(f, correction));
 
-    const Lanes below = code_.CreateSelect(code_.CreateFCmpOEQ(x, real(0)), real(-HUGE_VAL), real(NAN));
+    const Lanes below =
+        code_.CreateSelect(code_.CreateFCmpOEQ(x, real(0)), real(-HUGE_VAL), real(NAN));
     const Lanes finite = code_.CreateSelect(code_.CreateFCmpOLT(x, real(HUGE_VAL)), result, x);
     return code_.CreateSelect(code_.CreateFCmpOLE(x, real(0)), below, finite);
   }
@@ -68,7 +91,8 @@ class Maths {
   /// sin(x + quarter_turns * pi / 2) in FP64, from `terms` terms of each series.
   Lanes sine(Lanes x, int quarter_turns, int terms) {
     // The first three have 33 bits, so their products with a multiple below 2^20 are exact.
-    constexpr double kHalfPi[] = {0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69, 0x1.b839a252049c1p-104};
+    constexpr double kHalfPi[] = {0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69,
+                                  0x1.b839a252049c1p-104};
     const Rounded multiple = round(fma(x, real(2 / std::numbers::pi), rounder()));
     Lanes r = x;
     for (const double piece : kHalfPi) r = fma(multiple.real, real(-piece), r);
@@ -81,13 +105,18 @@ class Maths {
     }
     const Lanes z = mul(r, r);
     const Lanes quadrant = code_.CreateAdd(multiple.integer, integer(quarter_turns));
-    const auto has_bit = [&](int bit) { return code_.CreateIsNotNull(code_.CreateAnd(quadrant, integer(bit))); };
-    const Lanes size = code_.CreateSelect(has_bit(1), polynomial(z, cosine_series), mul(r, polynomial(z, sine_series)));
+    const auto has_bit = [&](int bit) {
+      return code_.CreateIsNotNull(code_.CreateAnd(quadrant, integer(bit)));
+    };
+    const Lanes size = code_.CreateSelect(has_bit(1), polynomial(z, cosine_series),
+                                          mul(r, polynomial(z, sine_series)));
     const Lanes result = code_.CreateSelect(has_bit(2), code_.CreateFNeg(size), size);
 
     const Lanes is_far = code_.CreateFCmpOGT(unary(llvm::Intrinsic::fabs, x), real(1e6));
     return code_.guarded(type_->isVectorTy() ? code_.CreateOrReduce(is_far) : is_far, result, [&] {
-      return code_.CreateSelect(is_far, unary(quarter_turns == 0 ? llvm::Intrinsic::sin : llvm::Intrinsic::cos, x), result);
+      return code_.CreateSelect(
+          is_far, unary(quarter_turns == 0 ? llvm::Intrinsic::sin : llvm::Intrinsic::cos, x),
+          result);
     });
   }
 
@@ -112,22 +141,30 @@ class Maths {
   Lanes add(Lanes a, Lanes b) { return code_.CreateFAdd(a, b); }
   Lanes sub(Lanes a, Lanes b) { return code_.CreateFSub(a, b); }
   Lanes mul(Lanes a, Lanes b) { return code_.CreateFMul(a, b); }
-  Lanes fma(Lanes a, Lanes b, Lanes c) { return code_.CreateIntrinsic(type_, llvm::Intrinsic::fmuladd, {a, b, c}); }
+  Lanes fma(Lanes a, Lanes b, Lanes c) {
+    return code_.CreateIntrinsic(type_, llvm::Intrinsic::fmuladd, {a, b, c});
+  }
   Lanes unary(ID intrinsic, Lanes x) { return code_.CreateUnaryIntrinsic(intrinsic, x); }
 
   // Both let NaN through.
-  Lanes at_most(Lanes x, double limit) { return code_.CreateSelect(code_.CreateFCmpOGT(x, real(limit)), real(limit), x); }
+  Lanes at_most(Lanes x, double limit) {
+    return code_.CreateSelect(code_.CreateFCmpOGT(x, real(limit)), real(limit), x);
+  }
   Lanes not_below(Lanes x, double limit) { return code_.CreateFCmpUGE(x, real(limit)); }
 
   Lanes polynomial(Lanes x, const std::vector<double>& rising) {
     Lanes sum = real(rising.back());
-    for (auto coefficient = rising.rbegin() + 1; coefficient != rising.rend(); ++coefficient) sum = fma(sum, x, real(*coefficient));
+    for (auto coefficient = rising.rbegin() + 1; coefficient != rising.rend(); ++coefficient)
+      sum = fma(sum, x, real(*coefficient));
     return sum;
   }
 
   /// Adding this rounds a small number to an integer, and leaves that in the low bits.
   Lanes rounder() { return real(std::ldexp(1.5, mantissa_)); }
-  Rounded round(Lanes plus_rounder) { return {sub(plus_rounder, rounder()), code_.CreateSub(to_bits(plus_rounder), to_bits(rounder()))}; }
+  Rounded round(Lanes plus_rounder) {
+    return {sub(plus_rounder, rounder()),
+            code_.CreateSub(to_bits(plus_rounder), to_bits(rounder()))};
+  }
 
   Reduced reduce_by_ln2(Lanes x) {
     const Rounded multiple = round(fma(x, real(std::numbers::log2e), rounder()));
@@ -136,21 +173,25 @@ class Maths {
 
   /// (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2: a minimax fit for FP32, Taylor's for FP64.
   Lanes exp_tail(Lanes r) {
-    if (!is_double_) return polynomial(r, {0.49999994, 0.16666520, 0.041668393, 0.0083687808, 0.0013814467});
+    if (!is_double_)
+      return polynomial(r, {0.49999994, 0.16666520, 0.041668393, 0.0083687808, 0.0013814467});
     std::vector<double> series;
     for (int n = 2; n <= 13; ++n) series.push_back(inverse_factorial(n));
     return polynomial(r, series);
   }
   Lanes exp_near_zero(Lanes r) { return fma(fma(exp_tail(r), r, real(1)), r, real(1)); }
 
-  Lanes power_of_two(Lanes exponent) { return from_bits(code_.CreateShl(code_.CreateAdd(exponent, integer(bias_)), mantissa_)); }
+  Lanes power_of_two(Lanes exponent) {
+    return from_bits(code_.CreateShl(code_.CreateAdd(exponent, integer(bias_)), mantissa_));
+  }
 
   Lanes scaled(Lanes value, const Rounded& exponent, Lanes keep) {
     if (const Lanes native = code_.machine.scale(code_, value, exponent.real, keep)) return native;
     // Two steps, since neither a subnormal nor infinity can be built from an exponent alone.
     const Lanes whole = code_.CreateSelect(keep, exponent.integer, integer(0));
     const Lanes half = code_.CreateAShr(whole, 1);
-    return mul(mul(code_.CreateSelect(keep, value, real(0)), power_of_two(half)), power_of_two(code_.CreateSub(whole, half)));
+    return mul(mul(code_.CreateSelect(keep, value, real(0)), power_of_two(half)),
+               power_of_two(code_.CreateSub(whole, half)));
   }
 
   Code& code_;
@@ -163,12 +204,14 @@ class Maths {
 
 Lanes emit_sine(Code& code, Lanes x, int quarter_turns) {
   const Lanes wide = code.CreateFPExt(x, Code::like(x, code.getDoubleTy()));
-  return code.CreateFPTrunc(Maths{code, wide}.sine(wide, quarter_turns, wide == x ? 9 : 6), x->getType());
+  return code.CreateFPTrunc(Maths{code, wide}.sine(wide, quarter_turns, wide == x ? 9 : 6),
+                            x->getType());
 }
 
 }  // namespace
 
 Lanes emit_exp(Code& code, Lanes x) { return Maths{code, x}.exp(x); }
+Lanes emit_exp_difference(Code& code, Lanes x) { return Maths{code, x}.exp_difference(x); }
 Lanes emit_exp2(Code& code, Lanes x) { return Maths{code, x}.exp2(x); }
 Lanes emit_log(Code& code, Lanes x) { return Maths{code, x}.log(x); }
 Lanes emit_tanh(Code& code, Lanes x) { return Maths{code, x}.tanh(x); }

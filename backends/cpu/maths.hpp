@@ -1,5 +1,5 @@
-// Inline maths functions on FP32 and FP64 scalars or vectors. Each is within 3 ulp, with subnormals,
-// infinities and NaN as in IEEE 754.
+// Inline maths functions on FP32 and FP64 scalars or vectors. Each is within 4 ulp, with
+// subnormals, infinities and NaN as in IEEE 754.
 #pragma once
 
 #include "backends/cpu/code.hpp"
@@ -7,6 +7,8 @@
 namespace pto::jit::cpu {
 
 Lanes emit_exp(Code& code, Lanes x);
+/// May err by a further 2|x| ulp.
+Lanes emit_exp_difference(Code& code, Lanes x);
 Lanes emit_exp2(Code& code, Lanes x);
 Lanes emit_log(Code& code, Lanes x);
 Lanes emit_tanh(Code& code, Lanes x);

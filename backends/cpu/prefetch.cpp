@@ -1,69 +1,114 @@
 #include "backends/cpu/prefetch.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
+#include <span>
 
 #include "jit/ir/rewriter.hpp"
 
 namespace pto::jit::cpu {
 namespace {
 
+/// Rows this short are adjacent lines, which the hardware fetches by itself.
+constexpr std::int64_t kShortRow = 16;
+
+bool has_costly_work(Value sweep) {
+  return std::ranges::any_of(sweep->regions[0].nodes, [](Value node) {
+    return info(node->op).cost == detail::Cost::Costly;
+  });
+}
+
+/// The last sweep that is slow enough to hide a fetch, or failing that the last.
+Value best_host(std::span<const Value> sweeps) {
+  const auto costly = std::find_if(sweeps.rbegin(), sweeps.rend(), has_costly_work);
+  return costly != sweeps.rend() ? *costly : sweeps.back();
+}
+
 class Prefetcher final : public Rewriter {
  public:
-  Prefetcher(const Program& planned, const Machine& machine) : Rewriter(planned, Folding::Off), machine_(machine) {}
+  Prefetcher(const Program& planned, const Machine& machine)
+      : Rewriter(planned, Folding::Off), machine_(machine) {}
 
  private:
   Value rewrite(Value node) override {
-    if (node->op == Op::Grid) counter_ = node->regions[0].parameters[0];
-    return copy(node);
+    if (node->op == Op::Grid) {
+      counter_ = node->regions[0].parameters[0];
+      const Value grid = copy(node);
+      counter_ = nullptr;
+      return grid;
+    }
+    const auto wanted = prefetches_.find(node);
+    if (wanted == prefetches_.end()) return copy(node);
+
+    std::vector<Node> prefetches;
+    for (const Value access : wanted->second) {
+      std::map<Value, Value> clones;
+      if (const Value offset =
+              recomputed(offset_of(access), access->op == Op::Load ? 1 : 0, clones))
+        prefetches.push_back({Op::Prefetch, access->type, {offset}, {access->index()}});
+    }
+    Node sweep = remapped(node);
+    out.open_region();
+    for (const Node& prefetch : prefetches) out.add(prefetch);
+    Rewriter::rewrite_nodes(node->regions[0]);
+    sweep.regions.push_back(out.close_region());
+    return out.add(std::move(sweep));
   }
 
   void rewrite_nodes(const Region& region) override {
-    std::vector<Value> sweeps;
-    std::vector<Value> accesses;
-    for (const Value node : region.nodes) {
-      if (node->op != Op::Sweep || !node->shape().rows.is_one() || counter_ == nullptr) continue;
-      sweeps.push_back(node);
-      for (const Value inner : node->regions[0].nodes)
-        if (is_access(inner->op) && is_contiguous(inner) && std::ranges::none_of(accesses, [&](Value a) { return same_elements(a, inner); }))
-          accesses.push_back(inner);
-    }
-    const char* plan = std::getenv("PF");
-    std::string spec = plan ? plan : "";
-    for (const Value node : region.nodes) {
-      auto it = std::ranges::find(sweeps, node);
-      if (it == sweeps.end() || sweeps.size() < 2) { map(node, rewrite(node)); continue; }
-      std::vector<Node> extra;
-      for (std::size_t k = 0; k + 2 < spec.size(); k += 3) {
-        if (spec[k] - '0' != it - sweeps.begin() || std::size_t(spec[k + 1] - '0') >= accesses.size()) continue;
-        const Value a = accesses[spec[k + 1] - '0'];
-        const Value offset = spec[k + 2] == 'n' ? next(offset_of(a)) : mapped(offset_of(a));
-        extra.push_back({Op::Prefetch, a->type, {offset}, {a->index()}});
+    std::map<Shape, std::vector<Value>> by_domain;
+    for (const Value node : region.nodes)
+      if (node->op == Op::Sweep && counter_ != nullptr && is_cached_row(node->shape()))
+        by_domain[node->shape()].push_back(node);
+    for (const auto& [domain, sweeps] : by_domain)
+      if (sweeps.size() > 1) plan_prefetches(sweeps);
+    Rewriter::rewrite_nodes(region);
+  }
+
+  /// Fetching a longer row whole would evict the one in use.
+  [[nodiscard]] bool is_cached_row(const Shape& shape) const {
+    const std::int64_t length = source.capacity(shape.cols);
+    return shape.rows.is_one() && length > kShortRow && length <= machine_.cached_row();
+  }
+
+  void plan_prefetches(std::span<const Value> sweeps) {
+    bool has_input = false;
+    for (std::size_t position = 0; position < sweeps.size(); ++position) {
+      for (const Value node : sweeps[position]->regions[0].nodes) {
+        if (!is_access(node->op) || !is_contiguous(node) ||
+            offset_of(node)->depth < counter_->depth)
+          continue;
+        if (node->op == Op::Load && position == 0 && !std::exchange(has_input, true))
+          prefetches_[best_host(sweeps.subspan(1))].push_back(node);
+        if (node->op == Op::Store && position > 0)
+          prefetches_[best_host(sweeps.first(position))].push_back(node);
       }
-      Node sweep = remapped(node);
-      out.open_region();
-      for (Node& e : extra) out.add(e);
-      Rewriter::rewrite_nodes(node->regions[0]);
-      sweep.regions.push_back(out.close_region());
-      out.add(sweep);
     }
   }
 
-  Value next(Value value) {
-    if (value == counter_) return out.apply(Op::Add, {mapped(value), out.integer(1)});
+  /// `value` as it will be `ahead` grid iterations from now; null if that depends on memory.
+  Value recomputed(Value value, int ahead, std::map<Value, Value>& clones) {
     if (value->depth < counter_->depth) return mapped(value);
-    Node node{value->op, value->type, {}, value->attributes};
-    for (const Value operand : value->operands) node.operands.push_back(next(operand));
-    return out.add(node);
+    if (clones.contains(value)) return clones[value];
+    if (value == counter_)
+      return clones[value] = out.apply(Op::Add, {mapped(value), out.integer(ahead)});
+    if (!is_pure(value->op)) return nullptr;
+    Node clone{value->op, value->type, {}, value->attributes};
+    for (const Value operand : value->operands)
+      if (clone.operands.emplace_back(recomputed(operand, ahead, clones)) == nullptr)
+        return nullptr;
+    return clones[value] = out.add(std::move(clone));
   }
 
   const Machine& machine_;
   Value counter_ = nullptr;
+  std::map<Value, std::vector<Value>> prefetches_;  ///< For each sweep, the accesses it prepares.
 };
 
 }  // namespace
 
-Program add_prefetches(const Program& planned, const Machine& machine) { return Prefetcher{planned, machine}.run(); }
+Program add_prefetches(const Program& planned, const Machine& machine) {
+  return Prefetcher{planned, machine}.run();
+}
 
 }  // namespace pto::jit::cpu

@@ -5,8 +5,8 @@
 
 namespace pto::jit::cpu {
 
-/// A kernel that sweeps a row several times would leave memory idle in all sweeps but the first.
-/// This makes the later ones fetch what is needed next.
+/// A kernel that sweeps a row several times leaves memory idle in the sweeps that find the row in
+/// the cache. This has them fetch the row's outputs and the next grid iteration's first input.
 Program add_prefetches(const Program& planned, const Machine& machine);
 
 }  // namespace pto::jit::cpu

@@ -13,18 +13,25 @@ namespace {
 /// Past this length a lane adds so many terms that FP32 partial sums would lose digits.
 constexpr std::int64_t kLongestFloatSum = 8192;
 
-Op combiner_of(Value node) { return node->op == Op::RunningMax ? Op::Max : node->attributes.combiner; }
+Op combiner_of(Value node) {
+  return node->op == Op::RunningMax ? Op::Max : node->attributes.combiner;
+}
 
 }  // namespace
 
 Reductions::Reductions(Frame& frame, Value sweep, int lanes)
-    : frame_(frame), code_(frame.code), domain_(sweep->shape()), inner_(inner_axis(domain_)), lanes_(lanes) {
+    : frame_(frame),
+      code_(frame.code),
+      domain_(sweep->shape()),
+      inner_(inner_axis(domain_)),
+      lanes_(lanes) {
   for (const Value node : sweep->regions[0].nodes)
     if (is_reduction(node->op) || node->op == Op::RunningMax) nodes_.push_back(node);
 }
 
 DType Reductions::accumulator_type(Value node) const {
-  const bool is_long_sum = combiner_of(node) == Op::Add && frame_.program.capacity(domain_[inner_]) > kLongestFloatSum;
+  const bool is_long_sum =
+      combiner_of(node) == Op::Add && frame_.program.capacity(domain_[inner_]) > kLongestFloatSum;
   return is_long_sum && node->dtype() == DType::FP32 ? DType::FP64 : node->dtype();
 }
 
@@ -34,7 +41,8 @@ Lanes Reductions::identity(Value node, DType dtype, int lanes) {
 
 Lanes Reductions::fold(Op combiner, Lanes vector, int lanes) {
   for (int half = Code::lanes_of(vector) / 2; half >= lanes; half /= 2)
-    vector = emit_combine(code_, combiner, code_.part(vector, 0, half), code_.part(vector, half, half));
+    vector =
+        emit_combine(code_, combiner, code_.part(vector, 0, half), code_.part(vector, half, half));
   return vector;
 }
 
@@ -42,18 +50,21 @@ void Reductions::begin_sweep() {
   for (const Value node : nodes_) {
     if (node->op == Op::Peak) continue;
     if (is_along_vectors(node)) {
-      partials_[node] = code_.local(Code::vector_of(code_.register_type(accumulator_type(node)), lanes_));
+      partials_[node] =
+          code_.local(Code::vector_of(code_.register_type(accumulator_type(node)), lanes_));
       continue;
     }
     code_.loop(code_.index(0), frame_.extent(domain_.cols), lanes_, [&](Lanes col) {
-      code_.store(node->dtype(), frame_.variable_address(node->index(), {nullptr, col}), identity(node, node->dtype(), lanes_));
+      code_.store(node->dtype(), frame_.variable_address(node->index(), {nullptr, col}),
+                  identity(node, node->dtype(), lanes_));
     });
   }
 }
 
 void Reductions::begin_line() {
   for (const Value node : nodes_)
-    if (partials_.contains(node)) code_.CreateStore(identity(node, accumulator_type(node), lanes_), partials_[node]);
+    if (partials_.contains(node))
+      code_.CreateStore(identity(node, accumulator_type(node), lanes_), partials_[node]);
 }
 
 Lanes Reductions::track_maximum(Value node, Lanes x, Lanes inside) {
@@ -64,18 +75,24 @@ Lanes Reductions::track_maximum(Value node, Lanes x, Lanes inside) {
   code_.CreateStore(maximum, partials_[node]);
 
   const Lanes is_empty = code_.CreateFCmpOEQ(maximum, identity(node, node->dtype(), lanes_));
-  const Lanes shift = code_.CreateSelect(is_empty, llvm::Constant::getNullValue(maximum->getType()), maximum);
-  return width == lanes_ ? shift : llvm::concatenateVectors(code_, llvm::SmallVector<Lanes>(width / lanes_, shift));
+  const Lanes shift =
+      code_.CreateSelect(is_empty, llvm::Constant::getNullValue(maximum->getType()), maximum);
+  return width == lanes_
+             ? shift
+             : llvm::concatenateVectors(code_, llvm::SmallVector<Lanes>(width / lanes_, shift));
 }
 
 Lanes Reductions::rescaled(Value sum, Lanes partial, Lanes old_maximum, Lanes new_maximum) {
   const Lanes rate = code_.splat(frame_.values[sum->operands[2]], lanes_);
-  const Lanes grew = code_.CreateAnd(code_.CreateFCmpUNE(old_maximum, new_maximum),
-                                     code_.CreateFCmpUNE(old_maximum, llvm::ConstantFP::get(old_maximum->getType(), -HUGE_VAL)));
+  const Lanes grew = code_.CreateAnd(
+      code_.CreateFCmpUNE(old_maximum, new_maximum),
+      code_.CreateFCmpUNE(old_maximum, llvm::ConstantFP::get(old_maximum->getType(), -HUGE_VAL)));
   // The maximum soon stops growing, so a branch is cheaper than an exponential.
   return code_.guarded(code_.CreateOrReduce(grew), partial, [&] {
-    const Lanes factor = emit_exp(code_, code_.CreateFMul(code_.CreateFSub(old_maximum, new_maximum), rate));
-    return code_.CreateSelect(grew, code_.CreateFMul(partial, code_.CreateFPExt(factor, partial->getType())), partial);
+    const Lanes factor =
+        emit_exp(code_, code_.CreateFMul(code_.CreateFSub(old_maximum, new_maximum), rate));
+    return code_.CreateSelect(
+        grew, code_.CreateFMul(partial, code_.CreateFPExt(factor, partial->getType())), partial);
   });
 }
 
@@ -85,10 +102,13 @@ void Reductions::accumulate(Value node, Lanes terms, Lanes inside, const PerAxis
   const DType dtype = node->dtype();
   if (!is_along_vectors(node)) {
     const Lanes address = frame_.variable_address(node->index(), position);
-    code_.store(dtype, address, emit_combine(code_, combiner, terms, code_.load(dtype, address, Code::lanes_of(terms))));
+    code_.store(
+        dtype, address,
+        emit_combine(code_, combiner, terms, code_.load(dtype, address, Code::lanes_of(terms))));
     return;
   }
-  if (inside != nullptr) terms = code_.CreateSelect(inside, terms, identity(node, dtype, Code::lanes_of(terms)));
+  if (inside != nullptr)
+    terms = code_.CreateSelect(inside, terms, identity(node, dtype, Code::lanes_of(terms)));
   Lanes partial = code_.read(partials_[node]);
   if (node->op == Op::ScaledSum) {
     const Value running = node->operands[1];
@@ -99,7 +119,9 @@ void Reductions::accumulate(Value node, Lanes terms, Lanes inside, const PerAxis
 }
 
 void Reductions::end_line(const PerAxis<Lanes>& position) {
-  const auto total = [&](Value node, Lanes partial) { return code_.CreateExtractElement(fold(combiner_of(node), partial, 1), std::uint64_t{0}); };
+  const auto total = [&](Value node, Lanes partial) {
+    return code_.CreateExtractElement(fold(combiner_of(node), partial, 1), std::uint64_t{0});
+  };
   std::map<Value, Lanes> peaks;
   for (const Value node : nodes_) {
     if (!is_along_vectors(node)) continue;
@@ -114,7 +136,8 @@ void Reductions::end_line(const PerAxis<Lanes>& position) {
       Lanes partial = code_.read(partials_[node]);
       if (node->op == Op::ScaledSum) {
         const Value running = node->operands[1];
-        partial = rescaled(node, partial, code_.read(partials_[running]), code_.splat(peaks[running], lanes_));
+        partial = rescaled(node, partial, code_.read(partials_[running]),
+                           code_.splat(peaks[running], lanes_));
       }
       result = emit_cast(code_, total(node, partial), accumulator_type(node), node->dtype());
     }

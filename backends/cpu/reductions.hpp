@@ -21,7 +21,9 @@ class Reductions {
   void end_line(const PerAxis<Lanes>& position);
 
  private:
-  [[nodiscard]] bool is_along_vectors(Value node) const { return node->attributes.axis == inner_ || node->op == Op::RunningMax; }
+  [[nodiscard]] bool is_along_vectors(Value node) const {
+    return node->attributes.axis == inner_ || node->op == Op::RunningMax;
+  }
   [[nodiscard]] DType accumulator_type(Value node) const;
   Lanes identity(Value node, DType dtype, int lanes);
   Lanes fold(Op combiner, Lanes vector, int lanes);

@@ -10,7 +10,8 @@ namespace {
 
 int register_lanes(const Frame& frame, Value sweep) {
   int widest = 4;
-  for (const Value node : sweep->regions[0].nodes) widest = std::max(widest, bytes_of(node->dtype()));
+  for (const Value node : sweep->regions[0].nodes)
+    widest = std::max(widest, bytes_of(node->dtype()));
   return frame.code.machine.vector_bytes / widest;
 }
 
@@ -47,9 +48,12 @@ class SweepEmitter {
       position_[outer_] = line;
       reductions_.begin_line();
       // A row of one register or less is all remainder, which halves its code.
-      const bool is_short = domain_[inner_].is_named() && frame_.program.capacity(domain_[inner_]) <= lanes_;
-      const Lanes split = is_short ? code_.index(0) : code_.CreateAnd(unmasked_length(), code_.index(-trip_));
-      code_.loop(code_.index(0), split, trip_, [&](Lanes first) { emit_body(first, trip_, false); });
+      const bool is_short =
+          domain_[inner_].is_named() && frame_.program.capacity(domain_[inner_]) <= lanes_;
+      const Lanes split =
+          is_short ? code_.index(0) : code_.CreateAnd(unmasked_length(), code_.index(-trip_));
+      code_.loop(code_.index(0), split, trip_,
+                 [&](Lanes first) { emit_body(first, trip_, false); });
       code_.loop(split, length_, lanes_, [&](Lanes first) { emit_body(first, lanes_, true); });
       reductions_.end_line(position_);
     });
@@ -62,7 +66,8 @@ class SweepEmitter {
   Lanes line_is_inside(Value node) {
     if (is_whole(node, outer_)) return code_.getTrue();
     const Span lines = window_of(node)[outer_];
-    return code_.CreateAnd(code_.CreateICmpSGE(position_[outer_], scalar(lines.begin)), code_.CreateICmpSLT(position_[outer_], scalar(lines.end)));
+    return code_.CreateAnd(code_.CreateICmpSGE(position_[outer_], scalar(lines.begin)),
+                           code_.CreateICmpSLT(position_[outer_], scalar(lines.end)));
   }
 
   /// How much of this line, from its start, is inside every window.
@@ -71,33 +76,44 @@ class SweepEmitter {
     for (const Value node : body_) {
       if (!has_window(node->op) || (is_whole(node, inner_) && is_whole(node, outer_))) continue;
       const Span span = window_of(node)[inner_];
-      const Lanes from_start = code_.CreateAnd(line_is_inside(node), code_.CreateIsNull(scalar(span.begin)));
-      length = code_.minimum(length, code_.CreateSelect(from_start, scalar(span.end), code_.index(0)));
+      const Lanes from_start =
+          code_.CreateAnd(line_is_inside(node), code_.CreateIsNull(scalar(span.begin)));
+      length =
+          code_.minimum(length, code_.CreateSelect(from_start, scalar(span.end), code_.index(0)));
     }
     return length;
   }
 
   Lanes lanes_before(Lanes limit) {
-    const Lanes count = code_.minimum(code_.CreateSub(limit, position_[inner_]), code_.index(width_));
+    const Lanes count =
+        code_.minimum(code_.CreateSub(limit, position_[inner_]), code_.index(width_));
     const Lanes clamped = code_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, count, code_.index(0));
-    return code_.CreateICmpSLT(code_.lane_numbers(code_.getInt32Ty(), width_), code_.splat(code_.CreateTrunc(clamped, code_.getInt32Ty()), width_));
+    return code_.CreateICmpSLT(code_.lane_numbers(code_.getInt32Ty(), width_),
+                               code_.splat(code_.CreateTrunc(clamped, code_.getInt32Ty()), width_));
   }
 
   /// The lanes inside the node's window; null for all of them.
   Lanes mask_of(Value node) {
     if (inside_ == nullptr) return nullptr;
     const Span span = window_of(node)[inner_];
-    const Lanes mask = lanes_before(code_.CreateSelect(line_is_inside(node), scalar(span.end), code_.index(0)));
-    return is_constant(span.begin, 0) ? mask : code_.CreateAnd(mask, code_.CreateNot(lanes_before(scalar(span.begin))));
+    const Lanes mask =
+        lanes_before(code_.CreateSelect(line_is_inside(node), scalar(span.end), code_.index(0)));
+    return is_constant(span.begin, 0)
+               ? mask
+               : code_.CreateAnd(mask, code_.CreateNot(lanes_before(scalar(span.begin))));
   }
 
   /// One pointer if the access is contiguous, else one per lane.
   Lanes address_of(Value access) {
     Lanes offset = scalar(offset_of(access));
-    for (const Axis axis : kAxes) offset = code_.CreateAdd(offset, code_.CreateMul(position_[axis], scalar(stride_of(access, axis))));
+    for (const Axis axis : kAxes)
+      offset = code_.CreateAdd(offset,
+                               code_.CreateMul(position_[axis], scalar(stride_of(access, axis))));
     const Lanes first = frame_.tensor_address(access, offset);
     if (is_contiguous(access)) return first;
-    return code_.address(access->dtype(), first, code_.CreateMul(code_.lane_numbers(code_.getInt64Ty(), width_), vector(stride_of(access, inner_))));
+    return code_.address(access->dtype(), first,
+                         code_.CreateMul(code_.lane_numbers(code_.getInt64Ty(), width_),
+                                         vector(stride_of(access, inner_))));
   }
 
   Lanes load(Value node) {
@@ -106,18 +122,23 @@ class SweepEmitter {
     if (mask == nullptr && is_contiguous(node)) return code_.load(dtype, address_of(node), width_);
     const Lanes fill = code_.to_memory(vector(payload_of(node)), dtype);
     const llvm::Align alignment(bytes_of(dtype));
-    return code_.from_memory(is_contiguous(node) ? code_.CreateMaskedLoad(fill->getType(), address_of(node), alignment, mask, fill)
-                                                 : code_.CreateMaskedGather(fill->getType(), address_of(node), alignment, mask, fill),
-                             dtype);
+    return code_.from_memory(
+        is_contiguous(node)
+            ? code_.CreateMaskedLoad(fill->getType(), address_of(node), alignment, mask, fill)
+            : code_.CreateMaskedGather(fill->getType(), address_of(node), alignment, mask, fill),
+        dtype);
   }
 
   void store(Value node) {
     const Lanes mask = mask_of(node);
     const Lanes stored = code_.to_memory(vector(payload_of(node)), node->dtype());
     const llvm::Align alignment(bytes_of(node->dtype()));
-    if (!is_contiguous(node)) code_.CreateMaskedScatter(stored, address_of(node), alignment, mask);
-    else if (mask != nullptr) code_.CreateMaskedStore(stored, address_of(node), alignment, mask);
-    else code_.CreateAlignedStore(stored, address_of(node), alignment);
+    if (!is_contiguous(node))
+      code_.CreateMaskedScatter(stored, address_of(node), alignment, mask);
+    else if (mask != nullptr)
+      code_.CreateMaskedStore(stored, address_of(node), alignment, mask);
+    else
+      code_.CreateAlignedStore(stored, address_of(node), alignment);
   }
 
   void atomic_add(Value node) {
@@ -126,25 +147,40 @@ class SweepEmitter {
     const Lanes terms = vector(payload_of(node));
     code_.loop(code_.index(0), code_.index(width_), 1, [&](Lanes lane) {
       code_.branch(mask != nullptr ? code_.CreateExtractElement(mask, lane) : code_.getTrue(), [&] {
-        const Lanes address = is_contiguous(node) ? code_.address(node->dtype(), addresses, lane) : code_.CreateExtractElement(addresses, lane);
+        const Lanes address = is_contiguous(node) ? code_.address(node->dtype(), addresses, lane)
+                                                  : code_.CreateExtractElement(addresses, lane);
         emit_atomic_add(code_, node->dtype(), address, code_.CreateExtractElement(terms, lane));
       });
     });
   }
 
-  void prefetch(Value node) {
-    constexpr int kIntoSecondLevel = 2;
-    const int per_line = kCacheLine / bytes_of(node->dtype());
-    const Lanes first = code_.CreateAdd(scalar(node->operands[0]), position_[inner_]);
-    for (int ahead = 0; ahead < width_; ahead += per_line)
-      code_.CreateIntrinsic(code_.getVoidTy(), llvm::Intrinsic::prefetch,
-                            {frame_.tensor_address(node, code_.CreateAdd(first, code_.index(ahead))), code_.getInt32(0), code_.getInt32(kIntoSecondLevel), code_.getInt32(1)});
+  enum class Cache : std::uint8_t { Second = 2, First = 3 };
+
+  /// Asks for the lines of one vector of `dtype`, `bytes_ahead` after `first`.
+  void prefetch(DType dtype, Lanes first, int bytes_ahead, Cache cache) {
+    for (int byte = 0; byte < width_ * bytes_of(dtype); byte += kCacheLine)
+      code_.CreateIntrinsic(
+          code_.getVoidTy(), llvm::Intrinsic::prefetch,
+          {code_.address(DType::INT8, first, code_.index(bytes_ahead + byte)), code_.getInt32(0),
+           code_.getInt32(static_cast<int>(cache)), code_.getInt32(1)});
+  }
+
+  /// Arithmetic fills the reorder window before the hardware has asked for enough lines. Fetching
+  /// ahead took a two-sweep row kernel from 0.62 to 0.91 of the memory floor.
+  void prefetch_ahead(Value access) {
+    constexpr int kBytesAhead = 2048;
+    const bool runs_on =
+        domain_[outer_].is_one() || frame_.program.capacity(domain_[inner_]) > kBytesAhead;
+    if (inside_ == nullptr && runs_on && is_contiguous(access) &&
+        !frame_.program.is_scratch(access->index()))
+      prefetch(access->dtype(), address_of(access), kBytesAhead, Cache::First);
   }
 
   Lanes iota(Value node) {
     const Axis axis = node->attributes.axis;
     const Lanes first = code_.splat(code_.CreateTrunc(position_[axis], code_.getInt32Ty()), width_);
-    return axis == inner_ ? code_.CreateAdd(first, code_.lane_numbers(code_.getInt32Ty(), width_)) : first;
+    return axis == inner_ ? code_.CreateAdd(first, code_.lane_numbers(code_.getInt32Ty(), width_))
+                          : first;
   }
 
   Lanes emit_node(Value node) {
@@ -153,18 +189,32 @@ class SweepEmitter {
       for (const Value operand : node->operands) operands.push_back(vector(operand));
       return emit_elementwise(code_, node, operands);
     }
+    if (is_access(node->op)) prefetch_ahead(node);
     switch (node->op) {
       case Op::Broadcast: return vector(node->operands[0]);
       case Op::Iota: return iota(node);
       case Op::Load: return load(node);
-      case Op::Get: return code_.load(node->dtype(), frame_.variable_address(node->index(), position_), node->shape()[inner_].is_one() ? 0 : width_);
+      case Op::Get:
+        return code_.load(node->dtype(), frame_.variable_address(node->index(), position_),
+                          node->shape()[inner_].is_one() ? 0 : width_);
       case Op::Mask:
-        return inside_ != nullptr ? code_.CreateSelect(mask_of(node), vector(masked_by(node)), vector(payload_of(node))) : vector(masked_by(node));
-      case Op::RunningMax: return reductions_.track_maximum(node, vector(node->operands[0]), inside_);
-      case Op::Set: code_.store(node->dtype(), frame_.variable_address(node->index(), position_), vector(node->operands[0])); break;
+        return inside_ != nullptr ? code_.CreateSelect(mask_of(node), vector(masked_by(node)),
+                                                       vector(payload_of(node)))
+                                  : vector(masked_by(node));
+      case Op::RunningMax:
+        return reductions_.track_maximum(node, vector(node->operands[0]), inside_);
+      case Op::Set:
+        code_.store(node->dtype(), frame_.variable_address(node->index(), position_),
+                    vector(node->operands[0]));
+        break;
       case Op::Store: store(node); break;
       case Op::AtomicAdd: atomic_add(node); break;
-      case Op::Prefetch: prefetch(node); break;
+      case Op::Prefetch:
+        prefetch(node->dtype(),
+                 frame_.tensor_address(
+                     node, code_.CreateAdd(scalar(node->operands[0]), position_[inner_])),
+                 0, Cache::Second);
+        break;
       default: reductions_.accumulate(node, vector(node->operands[0]), inside_, position_);
     }
     return nullptr;

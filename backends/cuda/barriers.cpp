@@ -9,7 +9,8 @@ namespace {
 
 class BarrierInserter final : public Rewriter {
  public:
-  BarrierInserter(const Program& planned, const Layout& layout) : Rewriter(planned, Folding::Off), layout_(layout) {}
+  BarrierInserter(const Program& planned, const Layout& layout)
+      : Rewriter(planned, Folding::Off), layout_(layout) {}
 
  private:
   /// An access since the last barrier. `region` is null for one from an earlier trip of a loop.
@@ -42,7 +43,8 @@ class BarrierInserter final : public Rewriter {
 
     // Grid iterations share only their scratch memory.
     for (const Value access : accesses_in(node))
-      if (node->op == Op::For || (node->op == Op::Grid && source.is_scratch(access->index()))) pending_.push_back({access, nullptr});
+      if (node->op == Op::For || (node->op == Op::Grid && source.is_scratch(access->index())))
+        pending_.push_back({access, nullptr});
     const std::vector<Pending> before = pending_;
     std::vector<Pending> after = before;
     Node owner = remapped(node);
@@ -52,7 +54,8 @@ class BarrierInserter final : public Rewriter {
       rewrite_nodes(region);
       owner.regions.push_back(out.close_region());
       for (const Pending& left : pending_)
-        if (std::ranges::find(after, left.access, &Pending::access) == after.end()) after.push_back(left);
+        if (std::ranges::find(after, left.access, &Pending::access) == after.end())
+          after.push_back(left);
     }
     pending_ = after;
     return out.add(std::move(owner));
@@ -62,25 +65,29 @@ class BarrierInserter final : public Rewriter {
   Value rewrite_sweep(Value sweep) {
     const std::vector<Value> accesses = accesses_in(sweep);
     const auto is_overwritten = [&](Value load) {
-      return load->op == Op::Load && std::ranges::any_of(accesses, [&](Value other) { return may_conflict(load, other); });
+      return load->op == Op::Load &&
+             std::ranges::any_of(accesses, [&](Value other) { return may_conflict(load, other); });
     };
     Node result = remapped(sweep);
     out.open_region();
-    if (is_replicated(sweep) && std::ranges::any_of(accesses, is_overwritten)) out.add({Op::Barrier});
+    if (is_replicated(sweep) && std::ranges::any_of(accesses, is_overwritten))
+      out.add({Op::Barrier});
     for (const Value node : sweep->regions[0].nodes) map(node, copy(node));
     result.regions.push_back(out.close_region());
     return out.add(std::move(result));
   }
 
   [[nodiscard]] bool is_replicated(Value node) const {
-    return layout_.is_replicated(node->shape(), Axis::Rows) || layout_.is_replicated(node->shape(), Axis::Cols);
+    return layout_.is_replicated(node->shape(), Axis::Rows) ||
+           layout_.is_replicated(node->shape(), Axis::Cols);
   }
 
   void order_after_pending(Value step, const Region& region) {
     const std::vector<Value> accesses = accesses_in(step);
     const auto races = [&](const Pending& earlier) {
       return std::ranges::any_of(accesses, [&](Value access) {
-        const bool same_thread = earlier.region == &region && same_elements(earlier.access, access) && !is_replicated(access);
+        const bool same_thread = earlier.region == &region &&
+                                 same_elements(earlier.access, access) && !is_replicated(access);
         return may_conflict(earlier.access, access) && !same_thread;
       });
     };
@@ -97,6 +104,8 @@ class BarrierInserter final : public Rewriter {
 
 }  // namespace
 
-Program insert_barriers(const Program& planned, const Layout& layout) { return BarrierInserter{planned, layout}.run(); }
+Program insert_barriers(const Program& planned, const Layout& layout) {
+  return BarrierInserter{planned, layout}.run();
+}
 
 }  // namespace pto::jit::cuda

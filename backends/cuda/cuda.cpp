@@ -15,7 +15,8 @@ class CudaBackend final : public Backend {
   explicit CudaBackend(int ordinal) : ordinal_(ordinal) {
     int count = 0;
     require(driver().cuDeviceGetCount(&count), "count the GPUs");
-    if (ordinal >= count) fail({}, {}, "there is no GPU number {}; the driver sees {}", ordinal, count);
+    if (ordinal >= count)
+      fail({}, {}, "there is no GPU number {}; the driver sees {}", ordinal, count);
     require(driver().cuDeviceGet(&device_, ordinal), "open the GPU");
     multiprocessors_ = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     describe_target();
@@ -35,15 +36,19 @@ class CudaBackend final : public Backend {
   [[nodiscard]] std::string description() const override {
     char model[256] = {};
     driver().cuDeviceGetName(model, sizeof model, device_);
-    return fmt::format("{}, {}, {} multiprocessors", model, target_.architecture(), multiprocessors_);
+    return fmt::format("{}, {}, {} multiprocessors", model, target_.architecture(),
+                       multiprocessors_);
   }
 
-  std::unique_ptr<Executable> compile(const Program& program, const KernelOptions& options) override {
+  std::unique_ptr<Executable> compile(const Program& program,
+                                      const KernelOptions& options) override {
     const GeneratedKernel kernel = generate_kernel(program, target_, options, {});
-    return std::make_unique<Launcher>(Gpu{*this, context_, *faults_, multiprocessors_}, kernel, compile_cubin(kernel.source, target_));
+    return std::make_unique<Launcher>(Gpu{*this, context_, *faults_, multiprocessors_}, kernel,
+                                      compile_cubin(kernel.source, target_));
   }
 
-  GeneratedSource generate(const Program& program, const KernelOptions& options, const Observer& observer) override {
+  GeneratedSource generate(const Program& program, const KernelOptions& options,
+                           const Observer& observer) override {
     return {generate_kernel(program, target_, options, observer).source, ".cu"};
   }
 
@@ -53,7 +58,8 @@ class CudaBackend final : public Backend {
   [[nodiscard]] bool can_access(const void* pointer) const override {
     const ContextScope scope{context_};
     CUdeviceptr seen_here = 0;
-    return driver().cuPointerGetAttribute(&seen_here, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, device_pointer(pointer)) == CUDA_SUCCESS ||
+    return driver().cuPointerGetAttribute(&seen_here, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                                          device_pointer(pointer)) == CUDA_SUCCESS ||
            attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) != 0;
   }
 
@@ -73,7 +79,8 @@ class CudaBackend final : public Backend {
     const CUresult result = driver().cuMemAlloc(&pointer, bytes);
     if (result == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
     require(result, "allocate memory");
-    std::shared_ptr<void> memory{reinterpret_cast<void*>(pointer), [context = context_](void* allocated) {
+    std::shared_ptr<void> memory{reinterpret_cast<void*>(pointer),
+                                 [context = context_](void* allocated) {
                                    const ContextScope releasing{context};
                                    driver().cuMemFree(device_pointer(allocated));
                                  }};
@@ -97,15 +104,19 @@ class CudaBackend final : public Backend {
   void* borrow(std::size_t bytes, void* stream) override {
     const ContextScope scope{context_};
     CUdeviceptr pointer = 0;
-    const CUresult result = driver().cuMemAllocFromPoolAsync(&pointer, bytes, pool_, static_cast<CUstream>(stream));
-    if (result == CUDA_ERROR_OUT_OF_MEMORY) fail({}, {}, "out of memory on {}: a launch needs {} bytes of workspace", name(), bytes);
+    const CUresult result =
+        driver().cuMemAllocFromPoolAsync(&pointer, bytes, pool_, static_cast<CUstream>(stream));
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+      fail({}, {}, "out of memory on {}: a launch needs {} bytes of workspace", name(), bytes);
     require(result, "allocate a workspace");
     return reinterpret_cast<void*>(pointer);
   }
 
   void clear(void* memory, std::size_t bytes, void* stream) override {
     const ContextScope scope{context_};
-    require(driver().cuMemsetD8Async(device_pointer(memory), 0, bytes, static_cast<CUstream>(stream)), "clear memory");
+    require(
+        driver().cuMemsetD8Async(device_pointer(memory), 0, bytes, static_cast<CUstream>(stream)),
+        "clear memory");
   }
 
   void give_back(void* memory, void* stream) noexcept override {
@@ -139,7 +150,8 @@ class CudaBackend final : public Backend {
 
   void describe_target() {
     const int major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
-    target_.compute_capability = (10 * major) + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    target_.compute_capability =
+        (10 * major) + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     if (target_.compute_capability < kOldestComputeCapability)
       fail({}, {}, "this GPU is {}, and pto needs sm_80 (Ampere) or later", target_.architecture());
     target_.shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
@@ -155,7 +167,8 @@ class CudaBackend final : public Backend {
     properties.location.id = ordinal_;
     require(driver().cuMemPoolCreate(&pool_, &properties), "create a memory pool");
     cuuint64_t kept_bytes = 64 << 20;
-    require(driver().cuMemPoolSetAttribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes), "configure a memory pool");
+    require(driver().cuMemPoolSetAttribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes),
+            "configure a memory pool");
   }
 
   void finish(CUresult waited) {

@@ -7,7 +7,8 @@ void require_of(const Driver& api, CUresult result, const char* action) {
   if (result == CUDA_SUCCESS) return;
   const char* reason = "unknown error";
   api.cuGetErrorString(result, &reason);
-  fail({}, {}, "CUDA could not {}: {} (error {})", action, reason != nullptr ? reason : "unknown error", static_cast<int>(result));
+  fail({}, {}, "CUDA could not {}: {} (error {})", action,
+       reason != nullptr ? reason : "unknown error", static_cast<int>(result));
 }
 
 }  // namespace
@@ -19,7 +20,9 @@ const Driver& driver() {
     require_of(api, api.cuInit(0), "start");
     int version = 0;
     api.cuDriverGetVersion(&version);
-    if (version < kOldest) fail({}, {}, "the NVIDIA driver is for CUDA {}; install one for CUDA 12 or later", version / 1000);
+    if (version < kOldest)
+      fail({}, {}, "the NVIDIA driver is for CUDA {}; install one for CUDA 12 or later",
+           version / 1000);
     return new Driver{api};
   }();
   return *loaded;

@@ -66,6 +66,8 @@ class ContextScope {
   CUcontext previous_ = nullptr;
 };
 
-inline CUdeviceptr device_pointer(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+inline CUdeviceptr device_pointer(const void* pointer) {
+  return reinterpret_cast<CUdeviceptr>(pointer);
+}
 
 }  // namespace pto::jit::cuda

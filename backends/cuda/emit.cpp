@@ -10,7 +10,8 @@ namespace {
 
 std::string quoted(std::string_view text) {
   std::string escaped;
-  for (const char character : text) escaped += fmt::format("\\{:03o}", static_cast<unsigned char>(character));
+  for (const char character : text)
+    escaped += fmt::format("\\{:03o}", static_cast<unsigned char>(character));
   return '"' + escaped + '"';
 }
 
@@ -21,14 +22,19 @@ class KernelEmitter {
 
   std::string emit() {
     out_.line("#define PTO_CLUSTER {:d}", layout_.cluster > 1);
-    out_.line("constexpr int kRowThreads = {}, kColThreads = {}, kCluster = {}, kGroups = {};", layout_.threads.rows, layout_.threads.cols, layout_.cluster, layout_.groups);
-    out_.line("constexpr int kExchangeBytes = {}, kStateBytes = {}, kWords = {};", layout_.exchange_bytes,
-              std::max<std::int64_t>(layout_.state_bytes, kVectorBytes), std::max(program_.signature->word_count, 1));
+    out_.line("constexpr int kRowThreads = {}, kColThreads = {}, kCluster = {}, kGroups = {};",
+              layout_.threads.rows, layout_.threads.cols, layout_.cluster, layout_.groups);
+    out_.line("constexpr int kExchangeBytes = {}, kStateBytes = {}, kWords = {};",
+              layout_.exchange_bytes, std::max<std::int64_t>(layout_.state_bytes, kVectorBytes),
+              std::max(program_.signature->word_count, 1));
     out_.append(kDeviceCode);
-    out_.line("extern \"C\" __global__ void __launch_bounds__({}{}){}", layout_.block_threads(), tuning().min_blocks ? fmt::format(", {}", tuning().min_blocks) : "", layout_.cluster > 1 ? " __cluster_dims__(kCluster, 1, 1)" : "");
+    out_.line("extern \"C\" __global__ void __launch_bounds__({}){}", layout_.block_threads(),
+              layout_.cluster > 1 ? " __cluster_dims__(kCluster, 1, 1)" : "");
     out_.line("{}(const __grid_constant__ Launch launch) {{", kEntryName);
     out_.line("Group group;");
-    if (!layout_.workspace.empty()) out_.line("Workspace workspace{{launch.workspace + group.index() * launch.workspace_per_group}};");
+    if (!layout_.workspace.empty())
+      out_.line(
+          "Workspace workspace{{launch.workspace + group.index() * launch.workspace_per_group}};");
     declare_variables();
     declare_tensors();
     emit_region(program_.body, {});
@@ -42,54 +48,80 @@ class KernelEmitter {
       const Placement& placement = layout_.variables[index];
       const std::string name = Writer::variable(index++);
       if (placement.in_workspace)
-        out_.line("const Spilled<{}, {}, {}> {}(workspace, group, {}, {});", type_name(type.dtype), type.shape.rows.is_one(), type.shape.cols.is_one(), name,
+        out_.line("const Spilled<{}, {}, {}> {}(workspace, group, {}, {});", type_name(type.dtype),
+                  type.shape.rows.is_one(), type.shape.cols.is_one(), name,
                   Writer::extent(type.shape.rows), Writer::extent(type.shape.cols));
-      else out_.line("{} {};", out_.held(type, placement), name);
+      else
+        out_.line("{} {};", out_.held(type, placement), name);
     }
   }
 
   void declare_tensors() {
     for (int index = 0; index < std::ssize(program_.tensors); ++index)
       if (program_.is_scratch(index) || program_.signature->parameters[index].is_tensor())
-        out_.line("auto* const tensor{} = reinterpret_cast<{}*>({});", index, type_name(program_.tensors[index].dtype), start_of(index));
+        out_.line("auto* const tensor{} = reinterpret_cast<{}*>({});", index,
+                  type_name(program_.tensors[index].dtype), start_of(index));
   }
 
   [[nodiscard]] std::string start_of(int index) const {
-    if (!program_.is_scratch(index)) return fmt::format("launch.words[{}]", program_.signature->parameters[index].word);
+    if (!program_.is_scratch(index))
+      return fmt::format("launch.words[{}]", program_.signature->parameters[index].word);
     const TensorInfo& tensor = program_.tensors[index];
     const Placement& placement = layout_.scratch_tensors.at(index);
     if (placement.in_workspace)
-      return fmt::format("workspace.take<{}>({}, {})", type_name(tensor.dtype), Writer::extent(tensor.scratch_shape.rows), Writer::extent(tensor.scratch_shape.cols));
-    return fmt::format("shared_memory + {} + group.in_block * {}", placement.shared_offset,
-                       round_up(element_capacity(program_, tensor.scratch_shape) * bytes_of(tensor.dtype), kVectorBytes));
+      return fmt::format("workspace.take<{}>({}, {})", type_name(tensor.dtype),
+                         Writer::extent(tensor.scratch_shape.rows),
+                         Writer::extent(tensor.scratch_shape.cols));
+    return fmt::format(
+        "shared_memory + {} + group.in_block * {}", placement.shared_offset,
+        round_up(element_capacity(program_, tensor.scratch_shape) * bytes_of(tensor.dtype),
+                 kVectorBytes));
   }
 
   void emit_region(const Region& region, std::set<Size> peeled) {
     for (const Value node : region.nodes) {
-      if (node->op == Op::Sweep) emit_sweep(out_, node, peeled);
-      else if (!node->regions.empty()) emit_control(node, peeled);
-      else if (has_effect(node->op)) emit_effect(node);
-      else if (node->op != Op::Constant) out_.line("const {} {} = {};", type_name(node->dtype()), Writer::name(node), expression(node));
+      if (node->op == Op::Sweep)
+        emit_sweep(out_, node, peeled);
+      else if (!node->regions.empty())
+        emit_control(node, peeled);
+      else if (has_effect(node->op))
+        emit_effect(node);
+      else if (node->op != Op::Constant)
+        out_.line("const {} {} = {};", type_name(node->dtype()), Writer::name(node),
+                  expression(node));
     }
   }
 
   [[nodiscard]] std::string expression(Value node) const {
     switch (node->op) {
-      case Op::Argument: return fmt::format("from_bits(Tag<{}>{{}}, u64(launch.words[{}]))", type_name(node->dtype()), node->index());
-      case Op::Get: return fmt::format("{}.get(At<1, false>{{}})[0]", Writer::variable(node->index()));
-      case Op::Load: return fmt::format("{}.load(At<1, false>{{}}, {})[0]", out_.access(node, false), Writer::name(payload_of(node)));
-      case Op::Mask: return fmt::format("op_where({}, {}, {})", Writer::in_window(node, "0", "0"), Writer::name(masked_by(node)), Writer::name(payload_of(node)));
+      case Op::Argument:
+        return fmt::format("from_bits(Tag<{}>{{}}, u64(launch.words[{}]))",
+                           type_name(node->dtype()), node->index());
+      case Op::Get:
+        return fmt::format("{}.get(At<1, false>{{}})[0]", Writer::variable(node->index()));
+      case Op::Load:
+        return fmt::format("{}.load(At<1, false>{{}}, {})[0]", out_.access(node),
+                           Writer::name(payload_of(node)));
+      case Op::Mask:
+        return fmt::format("op_where({}, {}, {})", Writer::in_window(node, "0", "0"),
+                           Writer::name(masked_by(node)), Writer::name(payload_of(node)));
       default: return out_.elementwise(node);
     }
   }
 
   void emit_effect(Value node) {
-    const auto pack = [](Value scalar) { return fmt::format("Pack<{}, 1>{{{}}}", type_name(scalar->dtype()), Writer::name(scalar)); };
+    const auto pack = [](Value scalar) {
+      return fmt::format("Pack<{}, 1>{{{}}}", type_name(scalar->dtype()), Writer::name(scalar));
+    };
     switch (node->op) {
-      case Op::Set: out_.line("{}.set(At<1, false>{{}}, {});", Writer::variable(node->index()), pack(node->operands[0])); break;
+      case Op::Set:
+        out_.line("{}.set(At<1, false>{{}}, {});", Writer::variable(node->index()),
+                  pack(node->operands[0]));
+        break;
       case Op::Store:
       case Op::AtomicAdd:
-        out_.line("if (group.leads()) {}.{}(At<1, false>{{}}, {});", out_.access(node, false), node->op == Op::Store ? "store" : "add", pack(payload_of(node)));
+        out_.line("if (group.leads()) {}.{}(At<1, false>{{}}, {});", out_.access(node),
+                  node->op == Op::Store ? "store" : "add", pack(payload_of(node)));
         break;
       case Op::Barrier: out_.line("group.sync();"); break;
       case Op::Check: emit_check(node); break;
@@ -100,7 +132,8 @@ class KernelEmitter {
 
   void emit_check(Value check) {
     std::string fields = std::to_string(checks_++);
-    for (const Value shown : std::span{check->operands}.subspan(1)) fields += ", " + Writer::name(shown);
+    for (const Value shown : std::span{check->operands}.subspan(1))
+      fields += ", " + Writer::name(shown);
     out_.line("if (!{}) {{", Writer::name(check->operands[0]));
     out_.line("if (group.leads()) report(launch, {});", fields);
     out_.line("return;");
@@ -111,7 +144,8 @@ class KernelEmitter {
     const Value number = print->operands.empty() ? nullptr : print->operands[0];
     std::string_view conversion;
     if (number != nullptr) conversion = is_float(number->dtype()) ? "%.7g" : "%lld";
-    out_.line("if (group.leads()) printf(\"%s{}\", {}{});", conversion, quoted(print->attributes.text), number != nullptr ? ", " + Writer::name(number) : "");
+    out_.line("if (group.leads()) printf(\"%s{}\", {}{});", conversion,
+              quoted(print->attributes.text), number != nullptr ? ", " + Writer::name(number) : "");
   }
 
   void emit_control(Value node, const std::set<Size>& peeled) {
@@ -121,8 +155,9 @@ class KernelEmitter {
     } else {
       const bool is_grid = node->op == Op::Grid;
       out_.line("#pragma unroll 1");
-      out_.line("for (i64 {0} = {1}; {0} < {2}; {0} += {3}) {{", Writer::name(body.parameters[0]), is_grid ? "group.index()" : "0",
-                Writer::name(node->operands[1]), is_grid ? "group.count()" : "1");
+      out_.line("for (i64 {0} = {1}; {0} < {2}; {0} += {3}) {{", Writer::name(body.parameters[0]),
+                is_grid ? "group.index()" : "0", Writer::name(node->operands[1]),
+                is_grid ? "group.count()" : "1");
     }
     emit_region(body, peeled);
     if (node->op == Op::If && !node->regions[1].nodes.empty()) {
@@ -140,6 +175,9 @@ class KernelEmitter {
 
 }  // namespace
 
-std::string emit_source(const Program& planned, const Layout& layout, const KernelOptions& options) { return KernelEmitter{planned, layout, options}.emit(); }
+std::string emit_source(const Program& planned, const Layout& layout,
+                        const KernelOptions& options) {
+  return KernelEmitter{planned, layout, options}.emit();
+}
 
 }  // namespace pto::jit::cuda

@@ -16,7 +16,8 @@ struct GeneratedKernel {
 };
 
 /// From a traced and specialised program to CUDA C++.
-GeneratedKernel generate_kernel(const Program& program, const Target& target, const KernelOptions& options, const Observer& observer);
+GeneratedKernel generate_kernel(const Program& program, const Target& target,
+                                const KernelOptions& options, const Observer& observer);
 
 std::string emit_source(const Program& planned, const Layout& layout, const KernelOptions& options);
 

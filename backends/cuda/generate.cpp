@@ -12,12 +12,14 @@ namespace {
 
 /// No GPU holds a longer row on chip.
 constexpr std::int64_t kLongestClass = 1 << 21;
+constexpr std::int64_t kLongestInWarp = 1024;
 
 /// A class wastes the slots between a row's length and its capacity, and every class costs a
 /// compilation, so they grow finer as rows grow longer.
 std::int64_t size_class(std::int64_t size) {
   if (size > kLongestClass) return Facts{}.high;
-  const auto octave = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(size, 8))));
+  const auto octave = static_cast<std::int64_t>(
+      std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(size, 8))));
   if (octave <= 256) return octave;
   return round_up(size, octave / (octave <= 4096 ? 4 : 8));
 }
@@ -25,11 +27,13 @@ std::int64_t size_class(std::int64_t size) {
 /// Up to `largest_held` elements, a tile's loads stay on chip.
 Capacities capacities(std::int64_t largest_held) {
   return [largest_held](std::int64_t elements) {
-    if (elements > largest_held) return Retention{.hold_cost = 16 * kCostlyOperation, .merge_exp_sums = true};
+    if (elements > largest_held)
+      return Retention{.hold_cost = 16 * kCostlyOperation, .merge_exp_sums = true};
     // Within a warp an exchange is a few shuffles, cheaper than a second exponential. Beyond one,
     // barriers cost more, and recomputing keeps 16-bit rows packed.
-    if (elements <= tuning().merge_from) return Retention{.hold_loads = true, .hold_cost = kCostlyOperation};
-    return Retention{.hold_loads = true, .hold_cost = tuning().hold, .merge_exp_sums = true};
+    if (elements <= kLongestInWarp)
+      return Retention{.hold_loads = true, .hold_cost = kCostlyOperation};
+    return Retention{.hold_loads = true, .hold_cost = 3 * kCostlyOperation, .merge_exp_sums = true};
   };
 }
 
@@ -37,7 +41,8 @@ Capacities capacities(std::int64_t largest_held) {
 
 Sensitivity sensitivity() { return {&size_class, true}; }
 
-GeneratedKernel generate_kernel(const Program& program, const Target& target, const KernelOptions& options, const Observer& observer) {
+GeneratedKernel generate_kernel(const Program& program, const Target& target,
+                                const KernelOptions& options, const Observer& observer) {
   const Program lowered = lower(program, observer);
   std::int64_t largest_held = kLongestClass;
   Program planned = plan(lowered, capacities(largest_held), {});
@@ -45,7 +50,8 @@ GeneratedKernel generate_kernel(const Program& program, const Target& target, co
 
   // What does not fit on chip is better read again than held in the workspace.
   for (const Type& variable : planned.variables)
-    if (layout.is_streamed(variable.shape) && !variable.shape.cols.is_one()) largest_held = std::min(largest_held, element_capacity(planned, variable.shape) - 1);
+    if (layout.is_streamed(variable.shape) && !variable.shape.cols.is_one())
+      largest_held = std::min(largest_held, element_capacity(planned, variable.shape) - 1);
   if (largest_held < kLongestClass || observer) {
     planned = plan(lowered, capacities(largest_held), observer);
     layout = choose_layout(planned, target);
@@ -55,7 +61,8 @@ GeneratedKernel generate_kernel(const Program& program, const Target& target, co
   return {std::move(planned), std::move(layout), std::move(source)};
 }
 
-OfflineBuild compile_offline(const Program& program, const KernelOptions& options, int compute_capability) {
+OfflineBuild compile_offline(const Program& program, const KernelOptions& options,
+                             int compute_capability) {
   const bool is_hopper = compute_capability >= 90;
   const Target target{compute_capability, (is_hopper ? 227 : 163) << 10, is_hopper ? 16 : 1};
   std::string source = generate_kernel(program, target, options, {}).source;

@@ -27,7 +27,8 @@ struct LaunchParameters {
 
 FaultMailbox::FaultMailbox() {
   void* memory = nullptr;
-  require(driver().cuMemHostAlloc(&memory, sizeof(FaultRecord), CU_MEMHOSTALLOC_DEVICEMAP), "allocate host memory");
+  require(driver().cuMemHostAlloc(&memory, sizeof(FaultRecord), CU_MEMHOSTALLOC_DEVICEMAP),
+          "allocate host memory");
   record_ = new (memory) FaultRecord{};
 }
 
@@ -36,28 +37,38 @@ void FaultMailbox::collect() {
   const std::atomic_ref state{record_->state};
   if (state.load() != kComplete) return;
   const FaultOrigin& origin = record_->origin;
-  if (!message_) message_ = with_launch_site(origin.table->describe(record_->fault), origin.file, origin.line);
+  if (!message_)
+    message_ = with_launch_site(origin.table->describe(record_->fault), origin.file, origin.line);
   state.store(kFree);
 }
 
 void FaultMailbox::raise() {
   collect();
   const std::scoped_lock lock{mutex_};
-  if (const std::optional<std::string> message = std::exchange(message_, std::nullopt)) throw Error{*message};
+  if (const std::optional<std::string> message = std::exchange(message_, std::nullopt))
+    throw Error{*message};
 }
 
 Launcher::Launcher(const Gpu& gpu, const GeneratedKernel& kernel, const std::string& cubin)
-    : gpu_(gpu), layout_(kernel.layout), faults_(kernel.program), word_count_(kernel.program.signature->word_count),
+    : gpu_(gpu),
+      layout_(kernel.layout),
+      faults_(kernel.program),
+      word_count_(kernel.program.signature->word_count),
       prints_(!find_all(kernel.program.body, Op::Print).empty()) {
-  for (const Value grid : find_all(kernel.program.body, Op::Grid)) grid_size_.emplace(grid->operands[1]);
+  for (const Value grid : find_all(kernel.program.body, Op::Grid))
+    grid_size_.emplace(grid->operands[1]);
 
   constexpr int kPortableCluster = 8;
   const ContextScope scope{gpu_.context};
   require(driver().cuModuleLoadData(&module_, cubin.data()), "load a kernel");
   require(driver().cuModuleGetFunction(&function_, module_, kEntryName), "find a kernel");
-  require(driver().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, static_cast<int>(layout_.shared_bytes)), "reserve shared memory");
+  require(driver().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                      static_cast<int>(layout_.shared_bytes)),
+          "reserve shared memory");
   if (layout_.cluster > kPortableCluster)
-    require(driver().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1), "allow a large cluster");
+    require(driver().cuFuncSetAttribute(function_,
+                                        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+            "allow a large cluster");
 }
 
 // Errors are ignored, because at exit the driver may be gone already.
@@ -70,19 +81,25 @@ Launcher::~Launcher() {
 std::int64_t Launcher::workspace_per_group(const std::int64_t* words) const {
   std::int64_t bytes = 0;
   for (const Type& type : layout_.workspace)
-    bytes += round_up(value_of(type.shape.rows, words) * value_of(type.shape.cols, words) * bytes_of(type.dtype), kVectorBytes);
+    bytes += round_up(
+        value_of(type.shape.rows, words) * value_of(type.shape.cols, words) * bytes_of(type.dtype),
+        kVectorBytes);
   return bytes;
 }
 
 /// A cluster is one block unless the layout says otherwise.
-std::int64_t Launcher::count_clusters(const std::int64_t* words, std::int64_t workspace_bytes) const {
+std::int64_t Launcher::count_clusters(const std::int64_t* words,
+                                      std::int64_t workspace_bytes) const {
   if (!grid_size_ || prints_) return 1;
-  const std::int64_t filling = ceil_div(kResidentThreads * gpu_.multiprocessors, std::int64_t{layout_.block_threads()} * layout_.cluster);
+  const std::int64_t filling = ceil_div(kResidentThreads * gpu_.multiprocessors,
+                                        std::int64_t{layout_.block_threads()} * layout_.cluster);
   const std::optional<std::int64_t> iterations = grid_size_->evaluate(words);
   std::int64_t clusters = iterations ? ceil_div(*iterations, layout_.groups) : filling;
-  if (workspace_bytes > 0) clusters = std::min({clusters, filling, kWorkspaceBudget / (workspace_bytes * layout_.groups)});
+  if (workspace_bytes > 0)
+    clusters = std::min({clusters, filling, kWorkspaceBudget / (workspace_bytes * layout_.groups)});
   // Even an empty grid has checks before it.
-  return std::clamp<std::int64_t>(clusters, 1, std::numeric_limits<std::int32_t>::max() / layout_.cluster);
+  return std::clamp<std::int64_t>(clusters, 1,
+                                  std::numeric_limits<std::int32_t>::max() / layout_.cluster);
 }
 
 void Launcher::launch(const std::int64_t* words, const Queue& queue) {
@@ -95,10 +112,12 @@ void Launcher::launch(const std::int64_t* words, const Queue& queue) {
   const std::int64_t workspace_bytes = parameters.workspace_per_group * clusters * layout_.groups;
 
   const ContextScope scope{gpu_.context};
-  parameters.workspace = workspace_bytes > 0 ? gpu_.backend.borrow(workspace_bytes, queue.stream) : nullptr;
+  parameters.workspace =
+      workspace_bytes > 0 ? gpu_.backend.borrow(workspace_bytes, queue.stream) : nullptr;
   void* arguments[] = {&parameters};
-  const CUresult result = driver().cuLaunchKernel(function_, clusters * layout_.cluster, 1, 1, layout_.block_threads(), 1, 1, layout_.shared_bytes,
-                                                  static_cast<CUstream>(queue.stream), arguments, nullptr);
+  const CUresult result = driver().cuLaunchKernel(
+      function_, clusters * layout_.cluster, 1, 1, layout_.block_threads(), 1, 1,
+      layout_.shared_bytes, static_cast<CUstream>(queue.stream), arguments, nullptr);
   if (parameters.workspace != nullptr) gpu_.backend.give_back(parameters.workspace, queue.stream);
   require(result, "launch a kernel");
 }

@@ -63,7 +63,8 @@ class Launcher final : public Executable {
 
  private:
   [[nodiscard]] std::int64_t workspace_per_group(const std::int64_t* words) const;
-  [[nodiscard]] std::int64_t count_clusters(const std::int64_t* words, std::int64_t workspace_bytes) const;
+  [[nodiscard]] std::int64_t count_clusters(const std::int64_t* words,
+                                            std::int64_t workspace_bytes) const;
 
   Gpu gpu_;
   Layout layout_;

@@ -7,47 +7,56 @@
 #include "jit/passes/passes.hpp"
 
 namespace pto::jit::cuda {
-Tuning& tuning() { thread_local Tuning t; return t; }
 namespace {
 
 constexpr int kWidestPack = 8;
 /// Shorter rows are not worth peeling, and have too few threads to take the ragged ends.
 constexpr std::int64_t kShortestPeeled = 257;
 
-#define kBlockThreads tuning().threads
-#define kLargeBlockThreads tuning().big_threads
-#define kPackedBlockThreads tuning().pack
-#define kRowSlots tuning().slots
-#define kShortRowSlots tuning().short_slots
+// On an H100 an FP32 row kernel is within 2% of the memory floor from half to twice these sizes.
+constexpr int kBlockThreads = 256;
+constexpr int kLargeBlockThreads = 512;
+constexpr int kPackedBlockThreads = 128;
+constexpr int kRowSlots = 8;
+constexpr int kShortRowSlots = 4;
+
 constexpr int kMostSlots = 16;
 constexpr int kMostTileSlots = 32;
 constexpr int kStreamedSlots = 4;
 constexpr int kStreamedCluster = 8;
-/// What one block may hold of a row, in registers and shared memory together.
+/// What one block may hold of a row in registers.
 constexpr std::int64_t kMostRegisterBytes = 64 << 10;
 
 int power_of_two_for(std::int64_t needed, int most) {
-  return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(needed, 1, most))));
+  return static_cast<int>(
+      std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(needed, 1, most))));
 }
 
 class LayoutChooser {
  public:
   LayoutChooser(const Program& program, const Target& target) : program_(program), target_(target) {
     for (const Value sweep : find_all(program.body, Op::Sweep)) domains_.push_back(sweep->shape());
-    is_single_row_ = std::ranges::all_of(domains_, [](const Shape& domain) { return domain.rows.is_one(); });
+    is_single_row_ =
+        std::ranges::all_of(domains_, [](const Shape& domain) { return domain.rows.is_one(); });
   }
 
   Layout choose() {
     for (const Shape& domain : domains_) {
       layout_.lines.rows[domain.rows] = {};
-      if (!layout_.lines.cols.contains(domain.cols)) layout_.lines.cols[domain.cols] = choose_packs(domain.cols);
+      if (!layout_.lines.cols.contains(domain.cols))
+        layout_.lines.cols[domain.cols] = choose_packs(domain.cols);
     }
     if (!domains_.empty()) {
-      const Shape largest = std::ranges::max(domains_, {}, [&](const Shape& domain) { return element_capacity(program_, domain); });
-      if (is_single_row_) spread_row(largest.cols);
-      else spread_tile(largest);
+      const Shape largest = std::ranges::max(
+          domains_, {}, [&](const Shape& domain) { return element_capacity(program_, domain); });
+      if (is_single_row_)
+        spread_row(largest.cols);
+      else
+        spread_tile(largest);
     }
-    const bool is_packed = layout_.group_threads() <= kWarp && !find_all(program_.body, Op::Grid).empty() && find_all(program_.body, Op::Print).empty();
+    const bool is_packed = layout_.group_threads() <= kWarp &&
+                           !find_all(program_.body, Op::Grid).empty() &&
+                           find_all(program_.body, Op::Print).empty();
     if (is_packed) layout_.groups = kPackedBlockThreads / layout_.group_threads();
     assign_slots();
     place_tiles(layout_, program_, target_);
@@ -66,16 +75,20 @@ class LayoutChooser {
       width = std::max(width, std::min(kVectorBytes / bytes_of(node->dtype()), kWidestPack));
       is_aligned &= program_.tensors[node->index()].aligned;
     });
-    const std::int64_t multiple = cols.is_named() ? std::int64_t{1} << program_.words[cols.dim].zero_bits : cols.number;
+    const std::int64_t multiple =
+        cols.is_named() ? std::int64_t{1} << program_.words[cols.dim].zero_bits : cols.number;
     if (is_aligned && multiple % width == 0) return {width};
     // Where a row's packs start is settled by the first sweep over it, so a variable written in
     // several places could be laid out in several ways.
-    const bool can_peel = width > 1 && is_single_row_ && program_.capacity(cols) >= kShortestPeeled &&
+    const bool can_peel = width > 1 && is_single_row_ &&
+                          program_.capacity(cols) >= kShortestPeeled &&
                           std::ranges::all_of(writes, [](int count) { return count <= 1; });
     return can_peel ? Line{.width = width, .peeled = true} : Line{};
   }
 
-  [[nodiscard]] std::int64_t packs_in(Size cols) const { return ceil_div(program_.capacity(cols), layout_.lines.cols.at(cols).width); }
+  [[nodiscard]] std::int64_t packs_in(Size cols) const {
+    return ceil_div(program_.capacity(cols), layout_.lines.cols.at(cols).width);
+  }
 
   /// The most that is held at once for each column.
   [[nodiscard]] std::int64_t held_bytes(Size cols) const {
@@ -96,13 +109,16 @@ class LayoutChooser {
   void spread_row(Size cols) {
     const std::int64_t packs = packs_in(cols);
     const bool is_short = packs <= std::int64_t{kWarp} * kShortRowSlots;
-    const std::int64_t wanted = is_short ? ceil_div(packs, kShortRowSlots) : std::max<std::int64_t>(ceil_div(packs, kRowSlots), kWarp);
-    layout_.cluster = power_of_two_for(ceil_div(wanted, kBlockThreads), std::min(target_.largest_cluster, tuning().cluster));
+    const std::int64_t wanted = is_short
+                                    ? ceil_div(packs, kShortRowSlots)
+                                    : std::max<std::int64_t>(ceil_div(packs, kRowSlots), kWarp);
+    layout_.cluster = power_of_two_for(ceil_div(wanted, kBlockThreads), target_.largest_cluster);
     layout_.threads.cols = power_of_two_for(ceil_div(wanted, layout_.cluster), kLargeBlockThreads);
 
     const std::int64_t block_capacity = kMostRegisterBytes + target_.shared_bytes / 2;
-    const bool fits = packs <= std::int64_t{kMostSlots} * layout_.threads_along(Axis::Cols) &&
-                      held_bytes(cols) * program_.capacity(cols) <= block_capacity * layout_.cluster;
+    const bool fits =
+        packs <= std::int64_t{kMostSlots} * layout_.threads_along(Axis::Cols) &&
+        held_bytes(cols) * program_.capacity(cols) <= block_capacity * layout_.cluster;
     if (!fits) {
       layout_.lines.cols[cols].streamed = true;
       layout_.cluster = std::min(layout_.cluster, kStreamedCluster);
@@ -115,26 +131,35 @@ class LayoutChooser {
   void spread_tile(const Shape& shape) {
     const std::int64_t rows = program_.capacity(shape.rows);
     const std::int64_t packs = packs_in(shape.cols);
-    const bool is_large = std::min<std::int64_t>(rows, 1 << 20) * std::min<std::int64_t>(packs, 1 << 20) > std::int64_t{kMostSlots} * kBlockThreads;
+    const bool is_large =
+        std::min<std::int64_t>(rows, 1 << 20) * std::min<std::int64_t>(packs, 1 << 20) >
+        std::int64_t{kMostSlots} * kBlockThreads;
     const int threads = is_large ? kLargeBlockThreads : kBlockThreads;
     const int for_rows = power_of_two_for(rows, threads);
-    layout_.threads.cols = power_of_two_for(packs, packs > std::int64_t{kMostSlots} * kWarp ? threads : std::max(kWarp, threads / for_rows));
+    layout_.threads.cols = power_of_two_for(packs, packs > std::int64_t{kMostSlots} * kWarp
+                                                       ? threads
+                                                       : std::max(kWarp, threads / for_rows));
     layout_.threads.rows = std::min(for_rows, threads / layout_.threads.cols);
   }
 
   void assign_slots() {
-    for (auto& [size, line] : layout_.lines.cols) fit(line, ceil_div(packs_in(size), layout_.threads_along(Axis::Cols)), kMostSlots, kStreamedSlots);
+    for (auto& [size, line] : layout_.lines.cols)
+      fit(line, ceil_div(packs_in(size), layout_.threads_along(Axis::Cols)), kMostSlots,
+          kStreamedSlots);
     for (auto& [size, line] : layout_.lines.rows) {
       int col_slots = 1;
       for (const Shape& domain : domains_)
-        if (domain.rows == size) col_slots = std::max(col_slots, layout_.line(domain, Axis::Cols).slots);
-      fit(line, ceil_div(program_.capacity(size), layout_.threads.rows), kMostTileSlots / col_slots, std::max(kStreamedSlots / col_slots, 1));
+        if (domain.rows == size)
+          col_slots = std::max(col_slots, layout_.line(domain, Axis::Cols).slots);
+      fit(line, ceil_div(program_.capacity(size), layout_.threads.rows), kMostTileSlots / col_slots,
+          std::max(kStreamedSlots / col_slots, 1));
     }
   }
 
   static void fit(Line& line, std::int64_t needed, int most, int when_streamed) {
     line.streamed |= needed > most;
-    line.slots = line.streamed ? when_streamed : static_cast<int>(std::max<std::int64_t>(needed, 1));
+    line.slots =
+        line.streamed ? when_streamed : static_cast<int>(std::max<std::int64_t>(needed, 1));
   }
 
   const Program& program_;
@@ -146,6 +171,8 @@ class LayoutChooser {
 
 }  // namespace
 
-Layout choose_layout(const Program& planned, const Target& target) { return LayoutChooser{planned, target}.choose(); }
+Layout choose_layout(const Program& planned, const Target& target) {
+  return LayoutChooser{planned, target}.choose();
+}
 
 }  // namespace pto::jit::cuda

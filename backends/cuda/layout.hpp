@@ -40,11 +40,19 @@ struct Layout {
 
   [[nodiscard]] int group_threads() const { return threads.rows * threads.cols; }
   [[nodiscard]] int block_threads() const { return group_threads() * groups; }
-  [[nodiscard]] int threads_along(Axis axis) const { return threads[axis] * (axis == Axis::Cols ? cluster : 1); }
-  [[nodiscard]] Line line(const Shape& shape, Axis axis) const { return shape[axis].is_one() ? Line{} : lines[axis].at(shape[axis]); }
-  [[nodiscard]] bool is_streamed(const Shape& shape) const { return line(shape, Axis::Rows).streamed || line(shape, Axis::Cols).streamed; }
+  [[nodiscard]] int threads_along(Axis axis) const {
+    return threads[axis] * (axis == Axis::Cols ? cluster : 1);
+  }
+  [[nodiscard]] Line line(const Shape& shape, Axis axis) const {
+    return shape[axis].is_one() ? Line{} : lines[axis].at(shape[axis]);
+  }
+  [[nodiscard]] bool is_streamed(const Shape& shape) const {
+    return line(shape, Axis::Rows).streamed || line(shape, Axis::Cols).streamed;
+  }
   /// Whether several threads hold each element.
-  [[nodiscard]] bool is_replicated(const Shape& shape, Axis axis) const { return shape[axis].is_one() && threads_along(axis) > 1; }
+  [[nodiscard]] bool is_replicated(const Shape& shape, Axis axis) const {
+    return shape[axis].is_one() && threads_along(axis) > 1;
+  }
 };
 
 Layout choose_layout(const Program& planned, const Target& target);

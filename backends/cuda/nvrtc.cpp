@@ -13,11 +13,14 @@ namespace pto::jit::cuda {
 namespace {
 
 std::vector<std::string> candidates(int driver_version) {
-  if (const char* chosen = std::getenv("PTO_NVRTC"); chosen != nullptr && *chosen != '\0') return {chosen};
+  if (const char* chosen = std::getenv("PTO_NVRTC"); chosen != nullptr && *chosen != '\0')
+    return {chosen};
   constexpr int kOldest = 12;
   std::vector<std::string> paths;
-  for (int major = driver_version > 0 ? driver_version / 1000 : kOldest + 1; major >= kOldest; --major)
-    for (const char* folder : {"", PTO_CUDA_LIBRARY_DIR "/", "/usr/local/cuda/lib64/"}) paths.push_back(fmt::format("{}libnvrtc.so.{}", folder, major));
+  for (int major = driver_version > 0 ? driver_version / 1000 : kOldest + 1; major >= kOldest;
+       --major)
+    for (const char* folder : {"", PTO_CUDA_LIBRARY_DIR "/", "/usr/local/cuda/lib64/"})
+      paths.push_back(fmt::format("{}libnvrtc.so.{}", folder, major));
   return paths;
 }
 
@@ -34,21 +37,28 @@ struct Nvrtc {
 };
 
 const Nvrtc& nvrtc(int driver_version = 0) {
-  static const auto* const loaded =
-      new Nvrtc{{candidates(driver_version), "install NVRTC from the CUDA toolkit 12 or later, or set PTO_NVRTC to the library's path"}};
+  static const auto* const loaded = new Nvrtc{
+      {candidates(driver_version),
+       "install NVRTC from the CUDA toolkit 12 or later, or set PTO_NVRTC to the library's path"}};
   return *loaded;
 }
 
 std::string run_nvrtc(const std::string& source, const std::string& architecture) {
   const Nvrtc& api = nvrtc();
   nvrtcProgram program = nullptr;
-  if (api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) != NVRTC_SUCCESS) fail({}, {}, "NVRTC is out of memory");
-  const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner{&program, api.nvrtcDestroyProgram};
+  if (api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) !=
+      NVRTC_SUCCESS)
+    fail({}, {}, "NVRTC is out of memory");
+  const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner{
+      &program, api.nvrtcDestroyProgram};
 
   // The IR has chosen its fused multiply-adds already.
-  const char* options[] = {architecture.c_str(), "--std=c++17", "--device-as-default-execution-space", "--fmad=false", "--disable-warnings"};
+  const char* options[] = {architecture.c_str(), "--std=c++17",
+                           "--device-as-default-execution-space", "--fmad=false",
+                           "--disable-warnings"};
   const nvrtcResult result = api.nvrtcCompileProgram(program, std::size(options), options);
-  if (result == NVRTC_ERROR_INVALID_OPTION) fail({}, {}, "this NVRTC does not know {}; install a newer CUDA toolkit", architecture);
+  if (result == NVRTC_ERROR_INVALID_OPTION)
+    fail({}, {}, "this NVRTC does not know {}; install a newer CUDA toolkit", architecture);
 
   const auto fetch = [&](auto get_size, auto get) {
     std::size_t size = 0;
@@ -57,7 +67,9 @@ std::string run_nvrtc(const std::string& source, const std::string& architecture
     get(program, bytes.data());
     return bytes;
   };
-  if (result != NVRTC_SUCCESS) internal_error("NVRTC rejected the generated code:\n" + fetch(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog));
+  if (result != NVRTC_SUCCESS)
+    internal_error("NVRTC rejected the generated code:\n" +
+                   fetch(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog));
   return fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN);
 }
 
@@ -80,7 +92,8 @@ bool has_nvrtc() {
 
 std::string compile_cubin(const std::string& source, const Target& target) {
   const std::string architecture = "--gpu-architecture=" + target.architecture();
-  return cached_binary({"cuda", source, architecture, std::to_string(load_nvrtc())}, [&] { return run_nvrtc(source, architecture); });
+  return cached_binary({"cuda", source, architecture, std::to_string(load_nvrtc())},
+                       [&] { return run_nvrtc(source, architecture); });
 }
 
 }  // namespace pto::jit::cuda

@@ -9,7 +9,7 @@ namespace {
 
 /// Rows in flight are what hides latency, and they are limited by on-chip memory. Keeping only this
 /// many registers of a thread's row, and the rest in shared memory, fills both.
-#define kRowRegisters tuning().registers
+constexpr int kRowRegisters = 32;
 /// Left for the mailboxes of a cluster and for what the driver reserves.
 constexpr std::int64_t kReservedSharedBytes = 8 << 10;
 
@@ -18,16 +18,21 @@ void size_exchanges(Layout& layout, const Program& program) {
     std::int64_t state_bytes = 0;
     for (const Value node : sweep->regions[0].nodes) {
       if (node->op == Op::Reduce && node->attributes.axis == Axis::Rows) {
-        const std::int64_t pack_bytes = std::int64_t{bytes_of(node->dtype())} * layout.line(sweep->shape(), Axis::Cols).width;
+        const std::int64_t pack_bytes =
+            std::int64_t{bytes_of(node->dtype())} * layout.line(sweep->shape(), Axis::Cols).width;
         if (layout.group_threads() > kWarp && layout.threads.rows > 1)
-          layout.exchange_bytes = std::max(layout.exchange_bytes, pack_bytes * layout.group_threads());
-      } else if (node->op == Op::Reduce || node->op == Op::ScaledSum || node->op == Op::RunningMax) {
+          layout.exchange_bytes =
+              std::max(layout.exchange_bytes, pack_bytes * layout.group_threads());
+      } else if (node->op == Op::Reduce || node->op == Op::ScaledSum ||
+                 node->op == Op::RunningMax) {
         state_bytes = round_up(state_bytes, bytes_of(node->dtype())) + bytes_of(node->dtype());
       }
     }
     layout.state_bytes = std::max(layout.state_bytes, round_up(state_bytes, kVectorBytes));
   }
-  if (layout.threads.cols > kWarp) layout.exchange_bytes = std::max(layout.exchange_bytes, layout.state_bytes * layout.group_threads() / kWarp);
+  if (layout.threads.cols > kWarp)
+    layout.exchange_bytes =
+        std::max(layout.exchange_bytes, layout.state_bytes * layout.group_threads() / kWarp);
   layout.shared_bytes = 2 * layout.exchange_bytes;
 }
 
@@ -48,11 +53,13 @@ void place_variables(Layout& layout, const Program& program, std::int64_t shared
     const Line cols = layout.line(type.shape, Axis::Cols);
     const int pack_bytes = cols.width * bytes_of(type.dtype);
     if (layout.threads.rows > 1 || !type.shape.rows.is_one() || pack_bytes < kVectorBytes) continue;
-    int registers_left = kRowRegisters;
+    // A peeled pack is loaded in one of two ways, and merging those in a register waits for it.
+    int registers_left = cols.peeled ? 0 : kRowRegisters;
     for (const int neighbour : neighbours[index]) registers_left -= registers[neighbour];
     const int in_registers = std::clamp(registers_left / (pack_bytes / 4), 0, cols.slots);
     const std::int64_t slot_bytes = std::int64_t{pack_bytes} * layout.block_threads();
-    placement.shared_slots = static_cast<int>(std::clamp<std::int64_t>((shared_limit - layout.shared_bytes) / slot_bytes, 0, cols.slots - in_registers));
+    placement.shared_slots = static_cast<int>(std::clamp<std::int64_t>(
+        (shared_limit - layout.shared_bytes) / slot_bytes, 0, cols.slots - in_registers));
     placement.shared_offset = layout.shared_bytes;
     layout.shared_bytes += placement.shared_slots * slot_bytes;
     registers[index] = (cols.slots - placement.shared_slots) * pack_bytes / 4;
@@ -63,12 +70,16 @@ void place_scratch_tensors(Layout& layout, const Program& program, std::int64_t 
   for (int index = 0; index < std::ssize(program.tensors); ++index) {
     if (!program.is_scratch(index)) continue;
     const TensorInfo& tensor = program.tensors[index];
-    const std::int64_t elements = std::min(element_capacity(program, tensor.scratch_shape), shared_limit);
-    const std::int64_t bytes = round_up(elements * bytes_of(tensor.dtype), kVectorBytes) * layout.groups;
+    const std::int64_t elements =
+        std::min(element_capacity(program, tensor.scratch_shape), shared_limit);
+    const std::int64_t bytes =
+        round_up(elements * bytes_of(tensor.dtype), kVectorBytes) * layout.groups;
     const bool fits = layout.cluster == 1 && layout.shared_bytes + bytes < shared_limit;
     layout.scratch_tensors[index] = {.in_workspace = !fits, .shared_offset = layout.shared_bytes};
-    if (fits) layout.shared_bytes += bytes;
-    else layout.workspace.push_back({tensor.dtype, tensor.scratch_shape});
+    if (fits)
+      layout.shared_bytes += bytes;
+    else
+      layout.workspace.push_back({tensor.dtype, tensor.scratch_shape});
   }
 }
 
@@ -87,7 +98,8 @@ std::vector<std::vector<int>> find_neighbours(const Program& planned) {
   std::vector<std::vector<int>> neighbours(count);
   for (int variable = 0; variable < count; ++variable)
     for (int earlier = 0; earlier < variable && first_write[variable] >= 0; ++earlier)
-      if (first_write[earlier] >= 0 && last_read[earlier] > first_write[variable]) neighbours[variable].push_back(earlier);
+      if (first_write[earlier] >= 0 && last_read[earlier] > first_write[variable])
+        neighbours[variable].push_back(earlier);
   return neighbours;
 }
 

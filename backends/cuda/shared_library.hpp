@@ -13,7 +13,8 @@ namespace pto::jit::cuda {
 class SharedLibrary {
  public:
   /// Opens the first of `candidates` that exists, for good.
-  SharedLibrary(const std::vector<std::string>& candidates, std::string remedy) : remedy_(std::move(remedy)) {
+  SharedLibrary(const std::vector<std::string>& candidates, std::string remedy)
+      : remedy_(std::move(remedy)) {
     for (const std::string& candidate : candidates)
       if (handle_ == nullptr) handle_ = dlopen(candidate.c_str(), RTLD_LAZY | RTLD_LOCAL);
     if (handle_ == nullptr) fail({}, {}, "{} was not found; {}", candidates[0], remedy_);

@@ -9,7 +9,10 @@ namespace pto::jit::cuda {
 namespace {
 
 std::string_view line_name(Axis axis) { return axis == Axis::Rows ? "rows" : "cols"; }
-std::string head_name(Size cols) { return cols.is_named() ? fmt::format("head_of_dim{}", cols.dim) : fmt::format("head_of_{}", cols.number); }
+std::string head_name(Size cols) {
+  return cols.is_named() ? fmt::format("head_of_dim{}", cols.dim)
+                         : fmt::format("head_of_{}", cols.number);
+}
 
 bool is_sink(Value node) { return node->op == Op::Set || writes_tensor(node->op); }
 Value written_by(Value sink) { return sink->op == Op::Set ? sink->operands[0] : payload_of(sink); }
@@ -17,7 +20,11 @@ Value written_by(Value sink) { return sink->op == Op::Set ? sink->operands[0] : 
 class SweepEmitter {
  public:
   SweepEmitter(Writer& out, Value sweep)
-      : out_(out), layout_(out.layout), domain_(sweep->shape()), body_(sweep->regions[0].nodes), reductions_(out, sweep) {
+      : out_(out),
+        layout_(out.layout),
+        domain_(sweep->shape()),
+        body_(sweep->regions[0].nodes),
+        reductions_(out, sweep) {
     for (const Value node : body_) {
       if (node->op == Op::Get) tiles_[node] = Writer::variable(node->index());
       if (node->op == Op::Load) tiles_[node] = fmt::format("loaded{}", node->id);
@@ -31,9 +38,13 @@ class SweepEmitter {
   void fix_head(std::set<Size>& peeled) {
     const Line cols = layout_.line(domain_, Axis::Cols);
     if (!cols.peeled || !peeled.insert(domain_.cols).second) return;
-    const auto anchor = std::ranges::find_if(body_, [](Value node) { return is_access(node->op) && is_contiguous(node); });
+    const auto anchor = std::ranges::find_if(
+        body_, [](Value node) { return is_access(node->op) && is_contiguous(node); });
     out_.line("const int {} = {};", head_name(domain_.cols),
-              anchor == body_.end() ? "0" : fmt::format("unaligned_head<{}>(tensor{} + {})", cols.width, (*anchor)->index(), Writer::name(offset_of(*anchor))));
+              anchor == body_.end()
+                  ? "0"
+                  : fmt::format("unaligned_head<{}>(tensor{} + {})", cols.width, (*anchor)->index(),
+                                Writer::name(offset_of(*anchor))));
   }
 
   void emit() {
@@ -41,7 +52,7 @@ class SweepEmitter {
     out_.line("// Sweep over {}.", out_.program.signature->to_string(domain_));
     out_.line("{{");
     for (const Value node : body_)
-      if (is_access(node->op)) out_.line("const auto access{} = {};", node->id, out_.access(node, is_touched_once(node)));
+      if (is_access(node->op)) out_.line("const auto access{} = {};", node->id, out_.access(node));
     open_chunks(other(inner));
     reductions_.declare();
     open_chunks(inner);
@@ -58,15 +69,12 @@ class SweepEmitter {
   /// A load that is held goes straight to its variable, unless that still has a value to give.
   [[nodiscard]] bool can_fetch_into(Value set) const {
     const Value load = set->operands[0];
-    const auto reads_variable = [&](Value node) { return node->op == Op::Get && node->index() == set->index(); };
-    return load->op == Op::Load && !out_.program.is_scratch(load->index()) && !fetched_into_.contains(load) &&
-           !layout_.variables[set->index()].in_workspace && std::ranges::none_of(body_, reads_variable);
-  }
-
-  /// A row that moves with the grid is not wanted again; one that does not, such as a weight, is.
-  [[nodiscard]] bool is_touched_once(Value access) const {
-    const bool may_reload = access->op == Op::Load && layout_.is_streamed(domain_);
-    return tuning().once != 0 && offset_of(access)->depth > 0 && !may_reload && !out_.program.is_scratch(access->index());
+    const auto reads_variable = [&](Value node) {
+      return node->op == Op::Get && node->index() == set->index();
+    };
+    return load->op == Op::Load && !out_.program.is_scratch(load->index()) &&
+           !fetched_into_.contains(load) && !layout_.variables[set->index()].in_workspace &&
+           std::ranges::none_of(body_, reads_variable);
   }
 
   void open_chunks(Axis axis) {
@@ -76,9 +84,10 @@ class SweepEmitter {
       out_.line("const Point {}{{1, 0}};", line_name(axis));
       return;
     }
-    out_.line("Line<{}, {}, {}, {}, {}> {}({}, group.{}{});", out_.program.capacity(size) < (1 << 30) ? "int" : "i64", layout_.threads_along(axis),
-              line.width, line.slots, line.peeled, line_name(axis), Writer::extent(size), axis == Axis::Rows ? "row" : "col",
-              line.peeled ? ", " + head_name(size) : "");
+    out_.line("Line<{}, {}, {}, {}, {}> {}({}, group.{}{});",
+              out_.program.capacity(size) < (1 << 30) ? "int" : "i64", layout_.threads_along(axis),
+              line.width, line.slots, line.peeled, line_name(axis), Writer::extent(size),
+              axis == Axis::Rows ? "row" : "col", line.peeled ? ", " + head_name(size) : "");
     if (!line.streamed) return;
     out_.line("#pragma unroll 1");
     out_.line("for (; {0}.has_chunk(); ++{0}.chunk) {{", line_name(axis));
@@ -92,12 +101,21 @@ class SweepEmitter {
     bool is_asynchronous = false;
     for (const Value node : body_) {
       if (node->op != Op::Load) continue;
-      if (const auto set = fetched_into_.find(node); set != fetched_into_.end()) is_asynchronous |= layout_.variables[set->second->index()].shared_slots > 0;
-      else out_.line("{} {};", out_.held(node->type), tiles_[node]);
-      out_.line("for_packs(rows, cols, [&](auto at) {{ access{}.fetch({}, at, {}); }});", node->id, tiles_[node], Writer::name(payload_of(node)));
+      if (const auto set = fetched_into_.find(node); set != fetched_into_.end())
+        is_asynchronous |= layout_.variables[set->second->index()].shared_slots > 0;
+      else
+        out_.line("{} {};", out_.held(node->type), tiles_[node]);
+      call_on_packs(node, "fetch");
     }
+    for (const Value node : body_)
+      if (node->op == Op::Load && !out_.is_all_one_piece(node)) call_on_packs(node, "fetch_rest");
     if (is_asynchronous) out_.line("await_fetches();");
     if (body_[0]->op == Op::Barrier) out_.line("group.sync();");
+  }
+
+  void call_on_packs(Value load, std::string_view method) {
+    out_.line("for_packs(rows, cols, [&](auto at) {{ access{}.{}({}, at, {}); }});", load->id,
+              method, tiles_[load], Writer::name(payload_of(load)));
   }
 
   void find_maxima() {
@@ -113,8 +131,10 @@ class SweepEmitter {
     reductions_.before_maxima();
     open_lanes(nodes);
     for (const Value node : nodes) {
-      if (node->op == Op::RunningMax) reductions_.accumulate(node);
-      else define(node);
+      if (node->op == Op::RunningMax)
+        reductions_.accumulate(node);
+      else
+        define(node);
     }
     out_.line("}}");
     out_.line("}});");
@@ -124,14 +144,19 @@ class SweepEmitter {
   void compute() {
     std::vector<Value> nodes;
     std::ranges::copy_if(body_, std::back_inserter(nodes), [&](Value node) {
-      const auto fetched = node->op == Op::Set ? fetched_into_.find(node->operands[0]) : fetched_into_.end();
+      const auto fetched =
+          node->op == Op::Set ? fetched_into_.find(node->operands[0]) : fetched_into_.end();
       return node->op != Op::Barrier && (fetched == fetched_into_.end() || fetched->second != node);
     });
     open_lanes(nodes);
     for (const Value node : nodes) {
-      if (is_sink(node)) out_.line("result{}.set(lane, {});", node->id, Writer::name(before_narrowing(written_by(node))));
-      else if (is_reduction(node->op)) reductions_.accumulate(node);
-      else define(node);
+      if (is_sink(node))
+        out_.line("result{}.set(lane, {});", node->id,
+                  Writer::name(before_narrowing(written_by(node))));
+      else if (is_reduction(node->op))
+        reductions_.accumulate(node);
+      else
+        define(node);
     }
     out_.line("}}");
     for (const Value node : nodes)
@@ -140,37 +165,48 @@ class SweepEmitter {
   }
 
   /// Results are narrowed to 16 bits two at a time, after the lane loop.
-  static Value before_narrowing(Value value) { return value->op == Op::Cast && is_half(value->dtype()) ? value->operands[0] : value; }
+  static Value before_narrowing(Value value) {
+    return value->op == Op::Cast && is_half(value->dtype()) ? value->operands[0] : value;
+  }
 
   void open_lanes(const std::vector<Value>& nodes) {
     out_.line("for_packs(rows, cols, [&](auto at) {{");
     for (const Value node : nodes) {
-      if (tiles_.contains(node)) out_.line("const auto pack{} = {}.get(at);", node->id, tiles_[node]);
-      if (is_sink(node)) out_.line("Pack<{}, at.kWidth> result{};", type_name(before_narrowing(written_by(node))->dtype()), node->id);
+      if (tiles_.contains(node))
+        out_.line("const auto pack{} = {}.get(at);", node->id, tiles_[node]);
+      if (is_sink(node))
+        out_.line("Pack<{}, at.kWidth> result{};",
+                  type_name(before_narrowing(written_by(node))->dtype()), node->id);
     }
     out_.line("#pragma unroll");
     out_.line("for (int lane = 0; lane < at.kWidth; ++lane) {{");
   }
 
-  void define(Value node) { out_.line("const {} {} = {};", type_name(node->dtype()), Writer::name(node), expression(node)); }
+  void define(Value node) {
+    out_.line("const {} {} = {};", type_name(node->dtype()), Writer::name(node), expression(node));
+  }
 
   [[nodiscard]] std::string expression(Value node) const {
     if (tiles_.contains(node)) return fmt::format("pack{}[lane]", node->id);
     const Value first = node->operands.empty() ? nullptr : node->operands[0];
-    if (node->op == Op::Cast && is_half(first->dtype()) && tiles_.contains(first)) return fmt::format("widen(pack{}, lane)", first->id);
+    if (node->op == Op::Cast && is_half(first->dtype()) && tiles_.contains(first))
+      return fmt::format("widen(pack{}, lane)", first->id);
     switch (node->op) {
       case Op::Broadcast: return Writer::name(first);
       case Op::Iota: return node->attributes.axis == Axis::Rows ? "at.row" : "at.col + lane";
       case Op::RunningMax: return Reductions::shift(node);
       case Op::Mask:
-        return fmt::format("op_where({}, {}, {})", Writer::in_window(node, "at.row", "at.col + lane"), Writer::name(masked_by(node)), Writer::name(payload_of(node)));
+        return fmt::format("op_where({}, {}, {})",
+                           Writer::in_window(node, "at.row", "at.col + lane"),
+                           Writer::name(masked_by(node)), Writer::name(payload_of(node)));
       default: return out_.elementwise(node);
     }
   }
 
   void write(Value sink) {
     std::string pack = fmt::format("result{}", sink->id);
-    if (before_narrowing(written_by(sink)) != written_by(sink)) pack = fmt::format("narrow(Tag<{}>{{}}, {})", type_name(sink->dtype()), pack);
+    if (before_narrowing(written_by(sink)) != written_by(sink))
+      pack = fmt::format("narrow(Tag<{}>{{}}, {})", type_name(sink->dtype()), pack);
     if (sink->op == Op::Set) {
       out_.line("{}.set(at, {});", Writer::variable(sink->index()), pack);
       return;
@@ -178,7 +214,8 @@ class SweepEmitter {
     std::string_view guard;
     if (layout_.is_replicated(domain_, Axis::Rows)) guard = "if (group.row == 0) ";
     if (layout_.is_replicated(domain_, Axis::Cols)) guard = "if (group.col == 0) ";
-    out_.line("{}access{}.{}(at, {});", guard, sink->id, sink->op == Op::Store ? "store" : "add", pack);
+    out_.line("{}access{}.{}(at, {});", guard, sink->id, sink->op == Op::Store ? "store" : "add",
+              pack);
   }
 
   Writer& out_;
@@ -186,7 +223,7 @@ class SweepEmitter {
   Shape domain_;
   const std::vector<Value>& body_;
   Reductions reductions_;
-  std::map<Value, std::string> tiles_;     ///< Where each Load and Get finds its packs.
+  std::map<Value, std::string> tiles_;   ///< Where each Load and Get finds its packs.
   std::map<Value, Value> fetched_into_;  ///< The Set that a Load performs as it is fetched.
 };
 

@@ -21,7 +21,4 @@ struct Target {
   }
 };
 
-struct Tuning { int slots=8, threads=256, cluster=16, registers=32, merge_from=1024, once=1, min_blocks=0, pack=128, short_slots=4, hold=24, big_threads=512; };
-Tuning& tuning();
-
 }  // namespace pto::jit::cuda

@@ -9,18 +9,22 @@ namespace pto::jit::cuda {
 namespace {
 
 bool has_approximation(Op op) {
-  return op == Op::Exp || op == Op::ExpDiff || op == Op::Exp2 || op == Op::Log || op == Op::Tanh || op == Op::Sin || op == Op::Cos;
+  return op == Op::Exp || op == Op::ExpDiff || op == Op::Exp2 || op == Op::Log || op == Op::Tanh ||
+         op == Op::Sin || op == Op::Cos;
 }
 
 std::string span(Value node, Axis axis) {
   const Span bounds = window_of(node)[axis];
-  return is_whole(node, axis) ? "Whole{}" : fmt::format("Span{{{}, {}}}", Writer::name(bounds.begin), Writer::name(bounds.end));
+  return is_whole(node, axis)
+             ? "Whole{}"
+             : fmt::format("Span{{{}, {}}}", Writer::name(bounds.begin), Writer::name(bounds.end));
 }
 
 }  // namespace
 
 std::string_view type_name(DType dtype) {
-  constexpr std::string_view names[] = {"double", "float", "f16", "bf16", "i8", "u8", "int", "i64", "bool"};
+  constexpr std::string_view names[] = {"double", "float", "f16", "bf16", "i8",
+                                        "u8",     "int",   "i64", "bool"};
   return names[static_cast<int>(dtype)];
 }
 
@@ -29,7 +33,8 @@ std::string literal(DType dtype, Number number) {
   const std::uint64_t bits = encode(dtype, number);
   if (is_half(dtype)) return fmt::format("{}{{{:#x}}}", type_name(dtype), bits);
   if (is_float(dtype)) return fmt::format("f{}({:#x})", 8 * bytes_of(dtype), bits);
-  return number.integer() < 0 ? fmt::format("{}({:#x})", type_name(dtype), bits) : fmt::format("{}({})", type_name(dtype), bits);
+  return number.integer() < 0 ? fmt::format("{}({:#x})", type_name(dtype), bits)
+                              : fmt::format("{}({})", type_name(dtype), bits);
 }
 
 void Writer::append(std::string_view text) {
@@ -39,49 +44,65 @@ void Writer::append(std::string_view text) {
 }
 
 std::string Writer::name(Value value) {
-  return value->op == Op::Constant ? literal(value->dtype(), value->attributes.constant) : fmt::format("v{}", value->id);
+  return value->op == Op::Constant ? literal(value->dtype(), value->attributes.constant)
+                                   : fmt::format("v{}", value->id);
 }
 
-std::string Writer::extent(Size size) { return size.is_named() ? fmt::format("i64(launch.words[{}])", size.dim) : std::to_string(size.number); }
+std::string Writer::extent(Size size) {
+  return size.is_named() ? fmt::format("i64(launch.words[{}])", size.dim)
+                         : std::to_string(size.number);
+}
 
 std::string Writer::elementwise(Value node) const {
   std::vector<std::string> operands;
-  if (node->op == Op::Cast || node->op == Op::Bitcast) operands.push_back(fmt::format("Tag<{}>{{}}", type_name(node->dtype())));
+  if (node->op == Op::Cast || node->op == Op::Bitcast)
+    operands.push_back(fmt::format("Tag<{}>{{}}", type_name(node->dtype())));
   for (const Value operand : node->operands) operands.push_back(name(operand));
 
   std::string_view variant;
   const bool divides = (node->op == Op::Div || node->op == Op::Rem) && !is_float(node->dtype());
-  if (divides && node->operands[0]->facts.low >= 0 && node->operands[1]->facts.low > 0) variant = "_unsigned";
-  if (node->dtype() == DType::FP32 && has_approximation(node->op) && (options_.approximate_functions || node->attributes.may_flush))
+  if (divides && node->operands[0]->facts.low >= 0 && node->operands[1]->facts.low > 0)
+    variant = "_unsigned";
+  if (node->dtype() == DType::FP32 && has_approximation(node->op) &&
+      (options_.approximate_functions || node->attributes.may_flush))
     variant = "_approximate";
   return fmt::format("op_{}{}({})", info(node->op).name, variant, fmt::join(operands, ", "));
 }
 
 std::string Writer::in_window(Value node, std::string_view row, std::string_view col) {
-  return fmt::format("{}.covers({}) && {}.covers({})", span(node, Axis::Rows), row, span(node, Axis::Cols), col);
+  return fmt::format("{}.covers({}) && {}.covers({})", span(node, Axis::Rows), row,
+                     span(node, Axis::Cols), col);
 }
 
 std::string_view Writer::alignment(Value access) const {
   const Line cols = layout.line(access->shape(), Axis::Cols);
   if (!is_constant(stride_of(access, Axis::Cols), 1)) return "Strided";
   if (cols.peeled) return "Likely";
-  const int needed_bits = std::countr_zero(static_cast<unsigned>(std::min(cols.width, kVectorBytes / bytes_of(access->dtype()))));
-  const bool is_certain = program.tensors[access->index()].aligned && offset_of(access)->facts.zero_bits >= needed_bits &&
-                          (access->shape().rows.is_one() || stride_of(access, Axis::Rows)->facts.zero_bits >= needed_bits);
+  const int needed_bits = std::countr_zero(
+      static_cast<unsigned>(std::min(cols.width, kVectorBytes / bytes_of(access->dtype()))));
+  const bool is_certain = program.tensors[access->index()].aligned &&
+                          offset_of(access)->facts.zero_bits >= needed_bits &&
+                          (access->shape().rows.is_one() ||
+                           stride_of(access, Axis::Rows)->facts.zero_bits >= needed_bits);
   return is_certain ? "Certain" : "Unknown";
 }
 
-std::string Writer::access(Value node, bool once) const {
+std::string Writer::access(Value node) const {
   const auto span_type = [&](Axis axis) { return is_whole(node, axis) ? "Whole" : "Span"; };
-  return fmt::format("Access<{}, Alignment::{}, {}, {}, {}>{{tensor{} + {}, {}, {}, {}, {}}}", type_name(node->dtype()), alignment(node), once,
-                     span_type(Axis::Rows), span_type(Axis::Cols), node->index(), name(offset_of(node)), name(stride_of(node, Axis::Rows)),
-                     name(stride_of(node, Axis::Cols)), span(node, Axis::Rows), span(node, Axis::Cols));
+  return fmt::format("Access<{}, Alignment::{}, {}, {}>{{tensor{} + {}, {}, {}, {}, {}}}",
+                     type_name(node->dtype()), alignment(node), span_type(Axis::Rows),
+                     span_type(Axis::Cols), node->index(), name(offset_of(node)),
+                     name(stride_of(node, Axis::Rows)), name(stride_of(node, Axis::Cols)),
+                     span(node, Axis::Rows), span(node, Axis::Cols));
 }
 
 std::string Writer::held(const Type& type, const Placement& placement) const {
   const Line cols = layout.line(type.shape, Axis::Cols);
-  return fmt::format("Held<{}, {}, {}, {}{}>", type_name(type.dtype), layout.line(type.shape, Axis::Rows).slots, cols.slots, cols.width,
-                     placement.shared_slots > 0 ? fmt::format(", {}, {}", placement.shared_slots, placement.shared_offset) : "");
+  return fmt::format("Held<{}, {}, {}, {}{}>", type_name(type.dtype),
+                     layout.line(type.shape, Axis::Rows).slots, cols.slots, cols.width,
+                     placement.shared_slots > 0
+                         ? fmt::format(", {}, {}", placement.shared_slots, placement.shared_offset)
+                         : "");
 }
 
 }  // namespace pto::jit::cuda

@@ -15,7 +15,8 @@ std::string literal(DType dtype, Number number);
 
 class Writer {
  public:
-  Writer(const Program& planned, const Layout& chosen, const KernelOptions& options) : program(planned), layout(chosen), options_(options) {}
+  Writer(const Program& planned, const Layout& chosen, const KernelOptions& options)
+      : program(planned), layout(chosen), options_(options) {}
 
   template <class... Values>
   void line(fmt::format_string<Values...> format, Values&&... values) {
@@ -34,7 +35,12 @@ class Writer {
   /// Whether the element at `row` and `col` is inside the node's window.
   static std::string in_window(Value node, std::string_view row, std::string_view col);
   /// The `Access` of device/access.cuh for a load or store.
-  [[nodiscard]] std::string access(Value node, bool once) const;
+  [[nodiscard]] std::string access(Value node) const;
+  /// Whether every pack of an access is provably aligned and inside its window.
+  [[nodiscard]] bool is_all_one_piece(Value access) const {
+    return alignment(access) == "Certain" && is_whole(access, Axis::Rows) &&
+           is_whole(access, Axis::Cols);
+  }
   /// The `Held` of device/tiles.cuh for one chunk of a tile.
   [[nodiscard]] std::string held(const Type& type, const Placement& placement = {}) const;
 

@@ -1,5 +1,6 @@
 #include "jit/runtime/backend.hpp"
 
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
@@ -29,10 +30,15 @@ std::shared_ptr<void> Backend::allocate(std::size_t bytes) {
     return {std::memset(memory, 0, bytes), &std::free};
   }
   // Fresh pages are zero already, and cost nothing until they are touched.
+  // Staggering the starts keeps equal positions of several tensors out of one cache set and bank.
+  static std::atomic<std::size_t> allocations = 0;
+  const std::size_t skipped = allocations++ % 16 * (5 * 4096 + 5 * kAlignment);
+  bytes += skipped;
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
   madvise(memory, bytes, MADV_HUGEPAGE);
-  return {memory, [bytes](void* mapped) { munmap(mapped, bytes); }};
+  return {static_cast<std::byte*>(memory) + skipped,
+          [memory, bytes](void* /*start*/) { munmap(memory, bytes); }};
 }
 
 void Backend::upload(void* to, const void* from, std::size_t bytes) {

@@ -7,7 +7,9 @@ struct Whole {
 
 struct Span {
   i64 begin, end;
-  INLINE bool covers(i64 first, int count = 1) const { return first >= begin && first + count <= end; }
+  INLINE bool covers(i64 first, int count = 1) const {
+    return first >= begin && first + count <= end;
+  }
 };
 
 // Whether the address of each pack is a multiple of its size.
@@ -15,10 +17,12 @@ enum class Alignment { Strided, Unknown, Likely, Certain };
 
 // How many elements precede the first 16-byte boundary, or the first whole pack's.
 template <int Width, class T>
-INLINE int unaligned_head(const T* start) { return -unsigned(u64(start) / sizeof(T)) % Width; }
+INLINE int unaligned_head(const T* start) {
+  return -unsigned(u64(start) / sizeof(T)) % Width;
+}
 
 // Packs cross memory as words, not as structures: NVRTC 13.0 loops forever on some copies of those.
-template <int N, bool Once, class T>
+template <int N, class T>
 INLINE Pack<T, N> read_pack(const T* address) {
   constexpr int kWords = N * sizeof(T) / 4;
   unsigned words[kWords];
@@ -30,27 +34,22 @@ INLINE Pack<T, N> read_pack(const T* address) {
   }
 #pragma unroll
   for (int k = 0; k < kWords / 4; ++k) {
-    const uint4* from = reinterpret_cast<const uint4*>(address) + k;
-    uint4 piece;
-    if constexpr (Once && kWords == 4) piece = __ldcs(from);
-    else piece = *from;
-    words[4 * k] = piece.x, words[4 * k + 1] = piece.y, words[4 * k + 2] = piece.z, words[4 * k + 3] = piece.w;
+    const uint4 piece = reinterpret_cast<const uint4*>(address)[k];
+    words[4 * k] = piece.x, words[4 * k + 1] = piece.y, words[4 * k + 2] = piece.z,
+              words[4 * k + 3] = piece.w;
   }
   return Pack<T, N>::from_words(words);
 }
 
-template <bool Once, class T, int N>
+template <class T, int N>
 INLINE void write_pack(T* address, const Pack<T, N>& pack) {
   constexpr int kWords = N * sizeof(T) / 4;
   if constexpr (kWords == 2) *reinterpret_cast<uint2*>(address) = {pack.word(0), pack.word(1)};
   if constexpr (kWords == 1) *reinterpret_cast<unsigned*>(address) = pack.word(0);
 #pragma unroll
-  for (int k = 0; k < kWords / 4; ++k) {
-    uint4* to = reinterpret_cast<uint4*>(address) + k;
-    const uint4 piece = {pack.word(4 * k), pack.word(4 * k + 1), pack.word(4 * k + 2), pack.word(4 * k + 3)};
-    if constexpr (Once && kWords == 4) __stcs(to, piece);
-    else *to = piece;
-  }
+  for (int k = 0; k < kWords / 4; ++k)
+    reinterpret_cast<uint4*>(address)[k] = {pack.word(4 * k), pack.word(4 * k + 1),
+                                            pack.word(4 * k + 2), pack.word(4 * k + 3)};
 }
 
 // Bit k of `mask` selects lane k.
@@ -58,18 +57,30 @@ template <int N, class T>
 INLINE Pack<T, N> read_lanes(const T* address, i64 stride, unsigned mask, T fill) {
   Pack<T, N> pack;
 #pragma unroll
-  for (int lane = 0; lane < N; ++lane) pack.set(lane, mask >> lane & 1 ? address[lane * stride] : fill);
+  for (int lane = 0; lane < N; ++lane)
+    pack.set(lane, mask >> lane & 1 ? address[lane * stride] : fill);
   return pack;
 }
 
-// Kept out of line where it is rare, so that it costs the usual path no registers.
+template <class T, int N>
+INLINE void write_lanes(T* address, i64 stride, unsigned mask, const Pack<T, N>& pack) {
+#pragma unroll
+  for (int lane = 0; lane < N; ++lane)
+    if (mask >> lane & 1) address[lane * stride] = pack[lane];
+}
+
+// Kept out of line where they are rare, so that they cost the usual path no registers.
+template <class T, int N>
+__device__ __noinline__ void write_lanes_rarely(T* address, unsigned mask, Pack<T, N> pack) {
+  write_lanes(address, 1, mask, pack);
+}
+
 template <int N, class T>
 __device__ __noinline__ Pack<T, N> read_lanes_rarely(const T* address, unsigned mask, T fill) {
   return read_lanes<N>(address, 1, mask, fill);
 }
 
-// `Once` says that the kernel does not come back to these elements, so caches need not keep them.
-template <class T, Alignment Aligned, bool Once, class RowSpan, class ColSpan>
+template <class T, Alignment Aligned, class RowSpan, class ColSpan>
 struct Access {
   T* origin;
   i64 row_stride, col_stride;
@@ -77,56 +88,77 @@ struct Access {
   ColSpan cols;
 
   template <class A>
-  static constexpr bool kIsVector = Aligned != Alignment::Strided && A::kWidth > 1 && A::kWidth * sizeof(T) >= 4;
+  static constexpr bool kIsVector = Aligned != Alignment::Strided && A::kWidth > 1 &&
+                                    A::kWidth * sizeof(T) >= 4;
+  template <class A>
+  static constexpr bool kIsRare = kIsVector<A> && Aligned == Alignment::Likely;
 
   template <class A>
-  INLINE T* address(A at) const { return origin + at.row * row_stride + at.col * col_stride; }
+  INLINE T* first_address(A at) const {
+    return origin + at.row * row_stride + at.first_col * col_stride;
+  }
+  template <class A>
+  INLINE T* address(A at) const {
+    return first_address(at) + at.distance * col_stride;
+  }
 
   template <class A>
   INLINE unsigned mask(A at) const {
     unsigned bits = 0;
 #pragma unroll
-    for (int lane = 0; lane < A::kWidth; ++lane) bits |= unsigned(rows.covers(at.row) && cols.covers(at.col + lane)) << lane;
+    for (int lane = 0; lane < A::kWidth; ++lane)
+      bits |= unsigned(rows.covers(at.row) && cols.covers(at.col + lane)) << lane;
     return bits;
   }
 
   template <class A>
   INLINE bool is_one_piece(A at) const {
     return rows.covers(at.row) && cols.covers(at.col, A::kWidth) &&
-           (Aligned == Alignment::Certain || u64(address(at)) % alignof(Pack<T, A::kWidth>) == 0);
+           (Aligned == Alignment::Certain ||
+            u64(first_address(at)) % alignof(Pack<T, A::kWidth>) == 0);
+  }
+
+  // Starts the load of a pack that is one piece. Nothing here waits for a result, so a thread has
+  // all its loads in flight at once. Slots in shared memory need `await_fetches` before use.
+  template <class Tile, class A>
+  INLINE void fetch(Tile& tile, A at, T fill) const {
+    if constexpr (!kIsVector<A>) {
+      tile.set(at, load(at, fill));
+    } else if (is_one_piece(at) && at.col_slot < Tile::kInRegisters) {
+      tile.set(at, read_pack<A::kWidth>(address(at)));
+    } else if (is_one_piece(at)) {
+#pragma unroll
+      for (int byte = 0; byte < sizeof(Pack<T, A::kWidth>); byte += 16)
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(
+                         shared_address(Tile::shared_slot(at)) + byte),
+                     "l"(__cvta_generic_to_global(address(at)) + byte)
+                     : "memory");
+    }
+  }
+
+  // Loads what `fetch` has left.
+  template <class Tile, class A>
+  INLINE void fetch_rest(Tile& tile, A at, T fill) const {
+    if constexpr (kIsVector<A>)
+      if (!is_one_piece(at)) tile.set(at, load(at, fill));
   }
 
   template <class A>
   INLINE Pack<T, A::kWidth> load(A at, T fill) const {
-    if constexpr (kIsVector<A>)
- if (is_one_piece(at)) return read_pack<A::kWidth, Once>(address(at));
-    if constexpr (Aligned == Alignment::Likely && A::kWidth > 1) return read_lanes_rarely<A::kWidth>(address(at), mask(at), fill);
-    else return read_lanes<A::kWidth>(address(at), col_stride, mask(at), fill);
-  }
-
-  // Slots in shared memory are filled asynchronously, bypassing registers: call `await_fetches`
-  // before reading them.
-  template <class Tile, class A>
-  INLINE void fetch(Tile& tile, A at, T fill) const {
-    if constexpr (kIsVector<A> && sizeof(Pack<T, A::kWidth>) % 16 == 0) {
-      if (at.col_slot >= Tile::kInRegisters && is_one_piece(at)) {
-#pragma unroll
-        for (int byte = 0; byte < sizeof(Pack<T, A::kWidth>); byte += 16)
-          asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(Tile::shared_slot(at)) + byte),
-                       "l"(__cvta_generic_to_global(address(at)) + byte) : "memory");
-        return;
-      }
-    }
-    tile.set(at, load(at, fill));
+    if constexpr (kIsRare<A>)
+      return read_lanes_rarely<A::kWidth>(address(at), mask(at), fill);
+    else
+      return read_lanes<A::kWidth>(address(at), col_stride, mask(at), fill);
   }
 
   template <class A>
   INLINE void store(A at, const Pack<T, A::kWidth>& pack) const {
     if constexpr (kIsVector<A>)
- if (is_one_piece(at)) return write_pack<Once>(address(at), pack);
-#pragma unroll
-    for (int lane = 0; lane < A::kWidth; ++lane)
-      if (mask(at) >> lane & 1) address(at)[lane * col_stride] = pack[lane];
+      if (is_one_piece(at)) return write_pack(address(at), pack);
+    if constexpr (kIsRare<A>)
+      write_lanes_rarely(address(at), mask(at), pack);
+    else
+      write_lanes(address(at), col_stride, mask(at), pack);
   }
 
   template <class A>

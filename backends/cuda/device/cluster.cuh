@@ -1,7 +1,9 @@
 // The exchange between the blocks of a cluster. Each block pushes its state into every block's
 // shared memory and waits only for its own mail, which is much cheaper than a cluster barrier.
 
-INLINE unsigned shared_address(const void* pointer) { return unsigned(__cvta_generic_to_shared(pointer)); }
+INLINE unsigned shared_address(const void* pointer) {
+  return unsigned(__cvta_generic_to_shared(pointer));
+}
 
 #if !PTO_CLUSTER
 struct Cluster {
@@ -28,7 +30,9 @@ struct Cluster {
   INLINE Cluster() {
     if (threadIdx.x == 0) {
       for (int turn = 0; turn < 2; ++turn)
-        asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(&mailbox(turn).arrived)) : "memory");
+        asm volatile(
+            "mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(&mailbox(turn).arrived))
+            : "memory");
       asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
     asm volatile("barrier.cluster.arrive.relaxed;");
@@ -48,7 +52,9 @@ struct Cluster {
 
   static INLINE unsigned in_block(const void* pointer, int rank) {
     unsigned address;
-    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(pointer)), "r"(rank));
+    asm("mapa.shared::cluster.u32 %0, %1, %2;"
+        : "=r"(address)
+        : "r"(shared_address(pointer)), "r"(rank));
     return address;
   }
 
@@ -60,18 +66,26 @@ struct Cluster {
     const unsigned arrived = shared_address(&box.arrived);
     await_start();
     if (threadIdx.x == 0)
-      asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(arrived), "n"(kCluster * int(sizeof(State))) : "memory");
+      asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(arrived),
+                   "n"(kCluster * int(sizeof(State)))
+                   : "memory");
     if (threadIdx.x < kCluster) {
       unsigned words[sizeof(State) / 4];
       memcpy(words, &state, sizeof state);
 #pragma unroll
       for (int at = 0; at < sizeof(State) / 4; at += 4)
-        asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];"
-                     ::"r"(in_block(&of_block[blockIdx.x % kCluster], threadIdx.x) + 4 * at), "r"(words[at]), "r"(words[at + 1]),
-                     "r"(words[at + 2]), "r"(words[at + 3]), "r"(in_block(&box.arrived, threadIdx.x)) : "memory");
+        asm volatile(
+            "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, "
+            "%4}, [%5];" ::"r"(in_block(&of_block[blockIdx.x % kCluster], threadIdx.x) + 4 * at),
+            "r"(words[at]), "r"(words[at + 1]), "r"(words[at + 2]), "r"(words[at + 3]),
+            "r"(in_block(&box.arrived, threadIdx.x))
+            : "memory");
     }
-    asm volatile("{ .reg .pred done; retry: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra retry; }"
-                 ::"r"(arrived), "r"(exchange / 2 % 2) : "memory");
+    asm volatile(
+        "{ .reg .pred done; retry: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done "
+        "bra retry; }" ::"r"(arrived),
+        "r"(exchange / 2 % 2)
+        : "memory");
     state = of_block[threadIdx.x % kCluster];
     merge(Count<kCluster>{}, state);
   }

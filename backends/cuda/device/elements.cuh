@@ -27,14 +27,18 @@ INLINE double f64(u64 bits) { return __longlong_as_double(bits); }
 
 // The element in the low bits of a word, and the reverse.
 template <class T>
-INLINE T from_bits(Tag<T>, u64 bits) { return T(bits); }
+INLINE T from_bits(Tag<T>, u64 bits) {
+  return T(bits);
+}
 INLINE bool from_bits(Tag<bool>, u64 bits) { return u8(bits) != 0; }
 INLINE f16 from_bits(Tag<f16>, u64 bits) { return {static_cast<unsigned short>(bits)}; }
 INLINE bf16 from_bits(Tag<bf16>, u64 bits) { return {static_cast<unsigned short>(bits)}; }
 INLINE float from_bits(Tag<float>, u64 bits) { return f32(unsigned(bits)); }
 INLINE double from_bits(Tag<double>, u64 bits) { return f64(bits); }
 template <class T>
-INLINE unsigned to_bits(T x) { return u8(x); }
+INLINE unsigned to_bits(T x) {
+  return u8(x);
+}
 INLINE unsigned to_bits(f16 x) { return x.bits; }
 INLINE unsigned to_bits(bf16 x) { return x.bits; }
 INLINE unsigned to_bits(int x) { return x; }
@@ -48,7 +52,9 @@ INLINE i64 op_bitcast(Tag<i64>, double x) { return __double_as_longlong(x); }
 INLINE double op_bitcast(Tag<double>, i64 x) { return __longlong_as_double(x); }
 
 template <class To, class From>
-INLINE To op_cast(Tag<To>, From x) { return To(x); }
+INLINE To op_cast(Tag<To>, From x) {
+  return To(x);
+}
 
 // The hardware saturates, but gives the lowest integer for some NaNs.
 #define FLOAT_TO_INTEGERS(F, to_int, to_i64)                                              \
@@ -67,72 +73,86 @@ INLINE float op_cast(Tag<float>, f16 x) {
 }
 
 // One instruction rounds two values, and at a higher rate than the one that rounds one.
-#define NARROWING(H)                                                                 \
-  INLINE unsigned narrow_pair(Tag<H>, float low, float high) {                       \
-    unsigned pair;                                                                   \
-    asm("cvt.rn." #H "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));       \
-    return pair;                                                                     \
-  }                                                                                  \
+#define NARROWING(H)                                                           \
+  INLINE unsigned narrow_pair(Tag<H>, float low, float high) {                 \
+    unsigned pair;                                                             \
+    asm("cvt.rn." #H "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low)); \
+    return pair;                                                               \
+  }                                                                            \
   INLINE H op_cast(Tag<H> to, float x) { return from_bits(to, narrow_pair(to, x, 0.f)); }
 NARROWING(f16)
 NARROWING(bf16)
 
 template <class T>
-INLINE T op_where(bool mask, T a, T b) { return mask ? a : b; }
+INLINE T op_where(bool mask, T a, T b) {
+  return mask ? a : b;
+}
 template <class T>
-INLINE bool op_eq(T a, T b) { return a == b; }
+INLINE bool op_eq(T a, T b) {
+  return a == b;
+}
 template <class T>
-INLINE bool op_ne(T a, T b) { return a != b; }
+INLINE bool op_ne(T a, T b) {
+  return a != b;
+}
 template <class T>
-INLINE bool op_lt(T a, T b) { return a < b; }
+INLINE bool op_lt(T a, T b) {
+  return a < b;
+}
 template <class T>
-INLINE bool op_le(T a, T b) { return a <= b; }
+INLINE bool op_le(T a, T b) {
+  return a <= b;
+}
 template <class T>
-INLINE T op_and(T a, T b) { return a & b; }
+INLINE T op_and(T a, T b) {
+  return a & b;
+}
 template <class T>
-INLINE T op_or(T a, T b) { return a | b; }
+INLINE T op_or(T a, T b) {
+  return a | b;
+}
 INLINE bool op_not(bool a) { return !a; }
 
 // Unsigned arithmetic wraps, where signed overflow would be undefined.
-#define INTEGER_OPERATIONS(I, U)                                         \
-  INLINE I op_add(I a, I b) { return U(a) + U(b); }                      \
-  INLINE I op_sub(I a, I b) { return U(a) - U(b); }                      \
-  INLINE I op_mul(I a, I b) { return U(a) * U(b); }                      \
-  INLINE I op_neg(I a) { return -U(a); }                                 \
-  INLINE I op_abs(I a) { return a < 0 ? op_neg(a) : a; }                 \
+#define INTEGER_OPERATIONS(I, U)                                             \
+  INLINE I op_add(I a, I b) { return U(a) + U(b); }                          \
+  INLINE I op_sub(I a, I b) { return U(a) - U(b); }                          \
+  INLINE I op_mul(I a, I b) { return U(a) * U(b); }                          \
+  INLINE I op_neg(I a) { return -U(a); }                                     \
+  INLINE I op_abs(I a) { return a < 0 ? op_neg(a) : a; }                     \
   INLINE I op_div(I a, I b) { return U(b) + 1 <= 1 ? op_mul(a, b) : a / b; } \
-  INLINE I op_rem(I a, I b) { return op_sub(a, op_mul(op_div(a, b), b)); } \
-  INLINE I op_div_unsigned(I a, I b) { return U(a) / U(b); }             \
-  INLINE I op_rem_unsigned(I a, I b) { return U(a) % U(b); }             \
-  INLINE I op_maximum(I a, I b) { return max(a, b); }                    \
+  INLINE I op_rem(I a, I b) { return op_sub(a, op_mul(op_div(a, b), b)); }   \
+  INLINE I op_div_unsigned(I a, I b) { return U(a) / U(b); }                 \
+  INLINE I op_rem_unsigned(I a, I b) { return U(a) % U(b); }                 \
+  INLINE I op_maximum(I a, I b) { return max(a, b); }                        \
   INLINE I op_minimum(I a, I b) { return min(a, b); }
 INTEGER_OPERATIONS(int, unsigned)
 INTEGER_OPERATIONS(i64, u64)
 
-#define FLOAT_OPERATIONS(F, suffix)                                \
-  INLINE F op_add(F a, F b) { return a + b; }                      \
-  INLINE F op_sub(F a, F b) { return a - b; }                      \
-  INLINE F op_mul(F a, F b) { return a * b; }                      \
-  INLINE F op_div(F a, F b) { return a / b; }                      \
-  INLINE F op_neg(F a) { return -a; }                              \
-  INLINE F op_abs(F a) { return fabs##suffix(a); }                 \
-  INLINE F op_rem(F a, F b) { return fmod##suffix(a, b); }         \
-  INLINE F op_fma(F a, F b, F c) { return fma##suffix(a, b, c); }  \
-  INLINE F op_sqrt(F a) { return sqrt##suffix(a); }                \
-  INLINE F op_rsqrt(F a) { return rsqrt##suffix(a); }              \
-  INLINE F op_exp(F a) { return exp##suffix(a); }                  \
-  INLINE F op_exp2(F a) { return exp2##suffix(a); }                \
-  INLINE F op_log(F a) { return log##suffix(a); }                  \
-  INLINE F op_tanh(F a) { return tanh##suffix(a); }                \
-  INLINE F op_sin(F a) { return sin##suffix(a); }                  \
+#define FLOAT_OPERATIONS(F, suffix)                               \
+  INLINE F op_add(F a, F b) { return a + b; }                     \
+  INLINE F op_sub(F a, F b) { return a - b; }                     \
+  INLINE F op_mul(F a, F b) { return a * b; }                     \
+  INLINE F op_div(F a, F b) { return a / b; }                     \
+  INLINE F op_neg(F a) { return -a; }                             \
+  INLINE F op_abs(F a) { return fabs##suffix(a); }                \
+  INLINE F op_rem(F a, F b) { return fmod##suffix(a, b); }        \
+  INLINE F op_fma(F a, F b, F c) { return fma##suffix(a, b, c); } \
+  INLINE F op_sqrt(F a) { return sqrt##suffix(a); }               \
+  INLINE F op_rsqrt(F a) { return rsqrt##suffix(a); }             \
+  INLINE F op_exp(F a) { return exp##suffix(a); }                 \
+  INLINE F op_exp2(F a) { return exp2##suffix(a); }               \
+  INLINE F op_log(F a) { return log##suffix(a); }                 \
+  INLINE F op_tanh(F a) { return tanh##suffix(a); }               \
+  INLINE F op_sin(F a) { return sin##suffix(a); }                 \
   INLINE F op_cos(F a) { return cos##suffix(a); }
 FLOAT_OPERATIONS(float, f)
 FLOAT_OPERATIONS(double, )
 
-#define FLOAT_INSTRUCTION(name, instruction)                \
-  INLINE float name(float a) {                              \
-    asm(instruction " %0, %0;" : "+f"(a));                  \
-    return a;                                               \
+#define FLOAT_INSTRUCTION(name, instruction) \
+  INLINE float name(float a) {               \
+    asm(instruction " %0, %0;" : "+f"(a));   \
+    return a;                                \
   }
 FLOAT_INSTRUCTION(op_exp2_approximate, "ex2.approx.ftz.f32")
 FLOAT_INSTRUCTION(op_tanh_approximate, "tanh.approx.f32")
@@ -145,18 +165,20 @@ INLINE float op_exp_diff(float a) { return __expf(a); }
 INLINE double op_exp_diff(double a) { return exp(a); }
 INLINE float op_exp_diff_approximate(float a) { return op_exp_approximate(a); }
 
-#define FLOAT_EXTREME(name, which)                                      \
-  INLINE float name(float a, float b) {                                 \
-    asm(#which ".NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));              \
-    return a;                                                           \
-  }                                                                     \
+#define FLOAT_EXTREME(name, which)                         \
+  INLINE float name(float a, float b) {                    \
+    asm(#which ".NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); \
+    return a;                                              \
+  }                                                        \
   INLINE double name(double a, double b) { return a == a && b == b ? f##which(a, b) : a + b; }
 FLOAT_EXTREME(op_maximum, max)
 FLOAT_EXTREME(op_minimum, min)
 
 // What a running maximum subtracts: a stretch of -inf must add zeros, not exp(-inf + inf).
 template <class F>
-INLINE F shift_for(F maximum) { return maximum == F(f32(0xff800000)) ? F(0) : maximum; }
+INLINE F shift_for(F maximum) {
+  return maximum == F(f32(0xff800000)) ? F(0) : maximum;
+}
 
 // A sum of exponentials taken against one maximum, restated against a larger one.
 template <class F>

@@ -11,7 +11,8 @@ struct Group {
   const int row = thread / kColThreads;
   const int col = blockIdx.x % kCluster * kColThreads + thread % kColThreads;
   const int in_block = kGroups == 1 ? 0 : threadIdx.x / kGroupThreads;
-  const unsigned lanes = kGroupThreads >= 32 ? ~0u : ((1u << kGroupThreads % 32) - 1) << (threadIdx.x % 32 - thread);
+  const unsigned lanes =
+      kGroupThreads >= 32 ? ~0u : ((1u << kGroupThreads % 32) - 1) << (threadIdx.x % 32 - thread);
   Cluster cluster;
   int exchanges = 0;
 
@@ -20,9 +21,12 @@ struct Group {
   INLINE i64 count() const { return i64(gridDim.x / kCluster) * kGroups; }
 
   INLINE void sync() {
-    if constexpr (kCluster > 1) cluster.sync();
-    else if constexpr (kGroupThreads > 32) __syncthreads();
-    else __syncwarp(lanes);
+    if constexpr (kCluster > 1)
+      cluster.sync();
+    else if constexpr (kGroupThreads > 32)
+      __syncthreads();
+    else
+      __syncwarp(lanes);
   }
 
   // Combines `x` over the lanes whose numbers differ in the bits from First up to Last / 2.
@@ -56,7 +60,8 @@ struct Group {
   INLINE Pack<T, N> reduce_down(Pack<T, N> pack, const Combine& combine) {
 #pragma unroll
     for (int lane = 0; lane < N; ++lane)
-      pack.set(lane, butterfly<kColThreads, (kGroupThreads < 32 ? kGroupThreads : 32)>(pack[lane], combine));
+      pack.set(lane, butterfly<kColThreads, (kGroupThreads < 32 ? kGroupThreads : 32)>(pack[lane],
+                                                                                       combine));
     if constexpr (kGroupThreads > 32 && kRowThreads > 1) {
       constexpr int kStep = kColThreads < 32 ? 32 : kColThreads;
       Pack<T, N>* of_thread = next_buffer<Pack<T, N>>();
@@ -74,5 +79,7 @@ struct Group {
 
   // Two buffers take turns. A thread cannot be two exchanges ahead, so one barrier each is enough.
   template <class T>
-  INLINE T* next_buffer() { return reinterpret_cast<T*>(shared_memory + exchanges++ % 2 * kExchangeBytes); }
+  INLINE T* next_buffer() {
+    return reinterpret_cast<T*>(shared_memory + exchanges++ % 2 * kExchangeBytes);
+  }
 };

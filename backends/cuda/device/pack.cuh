@@ -13,11 +13,15 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
     Pack pack;
 #pragma unroll
     for (int lane = 0; lane < N; ++lane)
-      pack.lanes[lane] = from_bits(Tag<T>{}, sizeof(T) == 4 ? words[lane] : words[2 * lane] | u64(words[2 * lane + 1]) << 32);
+      pack.lanes[lane] =
+          from_bits(Tag<T>{}, sizeof(T) == 4 ? words[lane]
+                                             : words[2 * lane] | u64(words[2 * lane + 1]) << 32);
     return pack;
   }
 
-  INLINE unsigned word(int k) const { return sizeof(T) == 4 ? to_bits(lanes[k]) : u64(to_bits(lanes[k / 2])) >> k % 2 * 32; }
+  INLINE unsigned word(int k) const {
+    return sizeof(T) == 4 ? to_bits(lanes[k]) : u64(to_bits(lanes[k / 2])) >> k % 2 * 32;
+  }
 };
 
 template <class T, int N>
@@ -25,7 +29,9 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack<T, N, true> {
   static constexpr int kPerWord = 4 / sizeof(T);
   unsigned words[N / kPerWord];
 
-  INLINE T operator[](int lane) const { return from_bits(Tag<T>{}, words[lane / kPerWord] >> shift(lane)); }
+  INLINE T operator[](int lane) const {
+    return from_bits(Tag<T>{}, words[lane / kPerWord] >> shift(lane));
+  }
 
   // Lanes are set in rising order.
   INLINE void set(int lane, T x) {
@@ -52,14 +58,17 @@ INLINE Pack<H, N> narrow(Tag<H> to, const Pack<float, N>& wide) {
     result.set(0, op_cast(to, wide[0]));
   } else {
 #pragma unroll
-    for (int pair = 0; pair < N / 2; ++pair) result.words[pair] = narrow_pair(to, wide[2 * pair], wide[2 * pair + 1]);
+    for (int pair = 0; pair < N / 2; ++pair)
+      result.words[pair] = narrow_pair(to, wide[2 * pair], wide[2 * pair + 1]);
   }
   return result;
 }
 
 // Takes the lane as a constant in all but name: every caller's loop is unrolled.
 template <class T, int N>
-INLINE float widen(const Pack<T, N>& pack, int lane) { return op_cast(Tag<float>{}, pack[lane]); }
+INLINE float widen(const Pack<T, N>& pack, int lane) {
+  return op_cast(Tag<float>{}, pack[lane]);
+}
 
 template <int N>
 INLINE float widen(const Pack<bf16, N, true>& pack, int lane) {

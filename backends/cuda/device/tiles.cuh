@@ -15,17 +15,28 @@ struct Line {
   Index head;
   Index packs;
   int edges;
+  int first = int(head) + thread * Width;
   Index chunk = 0;
 
   INLINE Line(Index extent, int coordinate, int unaligned = 0)
-      : thread(coordinate), head(min(Index(unaligned), extent)), packs(Index(u64(extent - head) / Width)), edges(extent - packs * Width) {
+      : thread(coordinate),
+        head(min(Index(unaligned), extent)),
+        packs(Index(u64(extent - head) / Width)),
+        edges(extent - packs * Width) {
     __builtin_assume(thread >= 0 && thread < Threads);
+    // Seeing through this, the compiler would derive it afresh for every slot.
+    if constexpr (Edges) asm("" : "+r"(first));
   }
 
-  INLINE bool has_chunk() const { return chunk * (Slots * Threads) < packs || (Edges && chunk == 0); }
+  INLINE bool has_chunk() const {
+    return chunk * (Slots * Threads) < packs || (Edges && chunk == 0);
+  }
   INLINE Index pack(int slot) const { return (chunk * Slots + slot) * Threads + thread; }
   INLINE bool has(int slot) const { return pack(slot) < packs; }
-  INLINE Index position(int slot) const { return head + pack(slot) * Width; }
+  INLINE Index position(int slot) const {
+    return chunk * (Slots * Threads * Width) + first + distance(slot);
+  }
+  static INLINE int distance(int slot) { return slot * Threads * Width; }
   INLINE bool has_edge() const { return chunk == 0 && thread < edges; }
   INLINE Index edge_position() const { return thread < head ? thread : packs * Width + thread; }
 };
@@ -42,6 +53,8 @@ struct At {
   RowIndex row = 0;
   ColIndex col = 0;
   bool exists = true;
+  ColIndex first_col = 0;  // Of slot 0. Addresses counted from it differ by constants.
+  int distance = 0;
 };
 
 // Visits every slot of the current chunk, whether or not the tile reaches it.
@@ -53,8 +66,12 @@ INLINE void for_slots(const Rows& rows, const Cols& cols, const Visit& visit) {
   for (int r = 0; r < Rows::kSlots; ++r) {
 #pragma unroll
     for (int c = 0; c < Cols::kSlots; ++c)
-      visit(At<Cols::kWidth, false, RowIndex, ColIndex>{r, c, rows.position(r), cols.position(c), rows.has(r) && cols.has(c)});
-    if constexpr (Cols::kEdges) visit(At<1, true, RowIndex, ColIndex>{r, 0, rows.position(r), cols.edge_position(), rows.has(r) && cols.has_edge()});
+      visit(At<Cols::kWidth, false, RowIndex, ColIndex>{r, c, rows.position(r), cols.position(c),
+                                                        rows.has(r) && cols.has(c),
+                                                        cols.position(0), cols.distance(c)});
+    if constexpr (Cols::kEdges)
+      visit(At<1, true, RowIndex, ColIndex>{r, 0, rows.position(r), cols.edge_position(),
+                                            rows.has(r) && cols.has_edge(), cols.edge_position()});
   }
 }
 
@@ -81,19 +98,27 @@ struct Held {
   static INLINE Pack<T, Width>* shared_slot(A at) {
     if (col(at.col_slot) < kInRegisters) return nullptr;
     const int slot = row(at.row_slot) * SharedSlots + col(at.col_slot) - kInRegisters;
-    return reinterpret_cast<Pack<T, Width>*>(shared_memory + SharedOffset) + slot * (kGroups * kGroupThreads) + threadIdx.x;
+    return reinterpret_cast<Pack<T, Width>*>(shared_memory + SharedOffset) +
+           slot * (kGroups * kGroupThreads) + threadIdx.x;
   }
 
   template <int W, bool IsEdge, class... Indices>
   INLINE auto& operator[](At<W, IsEdge, Indices...> at) {
-    if constexpr (IsEdge && Width > 1) return edge[row(at.row_slot)];
-    else return col(at.col_slot) < kInRegisters ? registers[row(at.row_slot)][col(at.col_slot)] : *shared_slot(at);
+    if constexpr (IsEdge && Width > 1)
+      return edge[row(at.row_slot)];
+    else
+      return col(at.col_slot) < kInRegisters ? registers[row(at.row_slot)][col(at.col_slot)]
+                                             : *shared_slot(at);
   }
 
   template <class A>
-  INLINE auto get(A at) { return (*this)[at]; }
+  INLINE auto get(A at) {
+    return (*this)[at];
+  }
   template <class A, class P>
-  INLINE void set(A at, const P& pack) { (*this)[at] = pack; }
+  INLINE void set(A at, const P& pack) {
+    (*this)[at] = pack;
+  }
 };
 
 // This group's part of the launch's workspace in global memory.
@@ -116,10 +141,13 @@ struct Spilled {
 
   INLINE Spilled(Workspace& workspace, const Group& group, i64 rows, i64 cols)
       : pitch(OneCol ? kColThreads * kCluster : cols),
-        elements(workspace.take<T>(OneRow ? kRowThreads : rows, pitch) + (OneRow ? group.row * pitch : 0) + (OneCol ? group.col : 0)) {}
+        elements(workspace.take<T>(OneRow ? kRowThreads : rows, pitch) +
+                 (OneRow ? group.row * pitch : 0) + (OneCol ? group.col : 0)) {}
 
   template <class A>
-  INLINE T* address(A at) const { return elements + (OneRow ? 0 : at.row * pitch) + (OneCol ? 0 : at.col); }
+  INLINE T* address(A at) const {
+    return elements + (OneRow ? 0 : at.row * pitch) + (OneCol ? 0 : at.col);
+  }
 
   template <class A>
   INLINE auto get(A at) const {
