@@ -59,7 +59,8 @@ std::optional<Normaliser> match_normaliser(Value value) {
   if (!difference || !subtracts_row_max(*difference, *sum)) return std::nullopt;
   Normaliser normaliser;
   for (const Value scaling : difference->scalings)
-    if (const Value scale = scale_of(scaling); scale->op != Op::Constant || scale->attributes.constant.real() < 0)
+    if (const Value scale = scale_of(scaling);
+        scale->op != Op::Constant || scale->attributes.constant.real() < 0)
       normaliser.may_be_negative.push_back(scale);
   return normaliser;
 }

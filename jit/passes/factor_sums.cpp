@@ -16,8 +16,8 @@ class SumFactorer final : public Rewriter {
   struct Factored {
     Value rest;
     Value divisor;
- Normaliser bounds;
- };
+    Normaliser bounds;
+  };
 
   Value rewrite(Value node) override {
     const auto sum = match_row_sum(node);
@@ -50,7 +50,8 @@ class SumFactorer final : public Rewriter {
   }
 
   std::optional<Factored> without_divisor(Value product, int depth) {
-    if (const auto normaliser = product->op == Op::Div ? match_normaliser(product->operands[1]) : std::nullopt)
+    if (const auto normaliser =
+            product->op == Op::Div ? match_normaliser(product->operands[1]) : std::nullopt)
       return Factored{mapped(product->operands[0]), mapped(product->operands[1]), *normaliser};
     for (int position = 0; position < factor_count(product) && depth > 0; ++position) {
       if (const auto inner = without_divisor(product->operands[position], depth - 1)) {

@@ -20,7 +20,7 @@ class ReciprocalUser final : public Rewriter {
     Value dividend = mapped(node->operands[0]);
     Value divisor = mapped(node->operands[1]);
     const auto normaliser = match_normaliser(node->operands[1]);
- if (!normaliser || !normaliser->may_be_negative.empty()) {
+    if (!normaliser || !normaliser->may_be_negative.empty()) {
       const Value scale = scale_into_range(divisor);
       dividend = out.apply(Op::Mul, {dividend, scale});
       divisor = out.apply(Op::Mul, {divisor, scale});

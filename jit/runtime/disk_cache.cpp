@@ -85,7 +85,9 @@ std::string digest(std::string_view bytes) {
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
-std::string cache_key(const KernelOptions& options) { return fmt::format("approximate_functions={}", options.approximate_functions); }
+std::string cache_key(const KernelOptions& options) {
+  return fmt::format("approximate_functions={}", options.approximate_functions);
+}
 
 std::string cached_binary(std::initializer_list<std::string_view> key,
                           const std::function<std::string()>& compile) {
