@@ -145,7 +145,9 @@ def main() -> None:
         # Without a vector instruction set torch.compile quietly emits scalar code.
         vectors = importlib.import_module("torch._inductor.cpu_vec_isa").pick_vec_isa()
         if not vectors:
-            raise RuntimeError("torch.compile found no vector instructions, which would flatter pto")
+            raise RuntimeError(
+                "torch.compile found no vector instructions, which would flatter pto"
+            )
         hardware = f"{torch.get_num_threads()} threads, {str(vectors).split()[0]}"
     print(f"PyTorch {torch.__version__}, {hardware}. Each peer's median time over pto's:")
     if arguments.only != "softmax":

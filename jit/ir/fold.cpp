@@ -42,6 +42,12 @@ Value of_constants(Builder& builder, const Node& node) {
   return builder.constant(node.dtype(), evaluate(node.op, from, at(0), at(1), at(2)));
 }
 
+Value of_extreme(Op op, Value a, Value b) {
+  if (provably_at_most(b, a)) std::swap(a, b);
+  if (!provably_at_most(a, b)) return nullptr;
+  return op == Op::Max ? b : a;
+}
+
 Value of_integers(Builder& builder, Op op, Value a, Value b) {
   const bool is_bool = a->dtype() == DType::Bool;
   switch (op) {
@@ -50,10 +56,7 @@ Value of_integers(Builder& builder, Op op, Value a, Value b) {
       if (a == b) return builder.integer(0, a->dtype());
       return is_constant(b, 0) ? a : nullptr;
     case Op::Max:
-    case Op::Min:
-      if (provably_at_most(a, b)) return op == Op::Max ? b : a;
-      if (provably_at_most(b, a)) return op == Op::Max ? a : b;
-      return nullptr;
+    case Op::Min: return of_extreme(op, a, b);
     case Op::And:
     case Op::Or:
       if (is_bool && is_known(b)) return is_constant(b, op == Op::And ? 1 : 0) ? a : b;
