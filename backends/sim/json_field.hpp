@@ -43,16 +43,21 @@ class JsonField {
     return child(value_->at(key), key);
   }
 
-  /// The members of an object, each of which must be one of `known`.
+  /// Requires an object whose every key is one of `known`.
   template <class Names = std::initializer_list<std::string_view>>
-  std::vector<JsonField> members(const Names& known) const {
+  void allow_only(const Names& known) const {
     require(value_->is_object(), "an object");
-    std::vector<JsonField> all;
-    for (const auto& [key, value] : value_->items()) {
-      all.push_back(child(value, key));
+    for (const auto& [key, value] : value_->items())
       if (std::ranges::find(known, key) == known.end())
-        all.back().refuse(fmt::format("is not known; choose from {}", fmt::join(known, ", ")));
-    }
+        child(value, key)
+            .refuse(fmt::format("is not known; choose from {}", fmt::join(known, ", ")));
+  }
+
+  template <class Names>
+  [[nodiscard]] std::vector<JsonField> members(const Names& known) const {
+    allow_only(known);
+    std::vector<JsonField> all;
+    for (const auto& [key, value] : value_->items()) all.push_back(child(value, key));
     return all;
   }
 

@@ -52,8 +52,8 @@ std::vector<std::string> instruction_names() {
 class MachineReader {
  public:
   Machine read(const JsonField& root) {
-    root.members({"format", "name", "description", "timing_model", "constants", "buffers", "moves",
-                  "cube_cycles_per_fractal", "vector_costs"});
+    root.allow_only({"format", "name", "description", "timing_model", "constants", "buffers",
+                     "moves", "cube_cycles_per_fractal", "vector_costs"});
     machine_.name = root["name"].text();
     machine_.description = root["description"].text();
     machine_.timing_model = root["timing_model"].text();
@@ -80,15 +80,15 @@ class MachineReader {
   }
 
   JsonField value_of(const JsonField& entry) {
-    entry.members({"value", "basis"});
+    entry.allow_only({"value", "basis"});
     note(entry);
     return entry["value"];
   }
 
   void read_constants(const JsonField& all) {
-    all.members({"clock_ghz", "cube_cores", "vector_cores", "flag_ids", "flag_cycles",
-                 "repeat_bytes", "gather_bytes", "cube_startup_cycles", "scalar_cycles",
-                 "scalar_tensor_cycles", "vector_types"});
+    all.allow_only({"clock_ghz", "cube_cores", "vector_cores", "flag_ids", "flag_cycles",
+                    "repeat_bytes", "gather_bytes", "cube_startup_cycles", "scalar_cycles",
+                    "scalar_tensor_cycles", "vector_types"});
     const auto count = [&](const char* name) { return value_of(all[name]).integer(1, 4096); };
     const auto cycles = [&](const char* name) {
       return value_of(all[name]).number(0, kMostCycles);
@@ -117,10 +117,10 @@ class MachineReader {
   }
 
   void read_buffers(const JsonField& all) {
-    all.members(std::span{kSpaceNames}.first(kBufferCount));
+    all.allow_only(std::span{kSpaceNames}.first(kBufferCount));
     for (int space = 0; space < kBufferCount; ++space) {
       const JsonField entry = all[std::string{kSpaceNames[space]}];
-      entry.members({"bytes", "alignment", "row_multiple", "row_bytes", "basis"});
+      entry.allow_only({"bytes", "alignment", "row_multiple", "row_bytes", "basis"});
       machine_.buffers[static_cast<Space>(space)] = {
           entry["bytes"].integer(0, 1 << 30), byte_multiple(entry["alignment"]),
           entry["row_multiple"].integer(1, 4096), byte_multiple(entry["row_bytes"])};
@@ -141,7 +141,7 @@ class MachineReader {
     }
     const double bytes_per_cycle = 0x1p30 / (machine_.clock_ghz * 1e9);
     for (const JsonField& entry : all.members(names)) {
-      entry.members({"pipe", "gib_per_second", "basis"});
+      entry.allow_only({"pipe", "gib_per_second", "basis"});
       const auto [from, to] = ends.at(entry.key());
       machine_.paths.push_back({from, to, static_cast<Pipe>(entry["pipe"].choice(kPipeNames)),
                                 entry["gib_per_second"].number(kSlowest, 1e9) * bytes_per_cycle});
@@ -152,7 +152,7 @@ class MachineReader {
 
   void read_costs(const JsonField& all) {
     for (const JsonField& entry : all.members(instruction_names())) {
-      entry.members({"startup", "per_repeat", "per_row", "basis"});
+      entry.allow_only({"startup", "per_repeat", "per_row", "basis"});
       machine_.vector_costs[entry.key()] = {entry["startup"].number(0, kMostCycles),
                                             entry["per_repeat"].number(0, kMostCycles),
                                             entry["per_row"].number(0, kMostCycles)};

@@ -41,11 +41,14 @@ foreach(device IN LISTS PTO_DEVICES)
   endforeach()
   pto_add_example_test(ce_hvp/all_ignored/${device} ${ce_hvp} --rows 3 --vocab 1 --ignore-index 0)
 
-  pto_add_example_test(ce_hvp/files/${device} ${ce_hvp} ${files} --labels labels.npy --shift --out out_${device}.npy)
-  pto_add_example_test(ce_hvp/files_result/${device} pto_ce_hvp_files ${device} out_${device}.npy)
-  set_tests_properties(example/ce_hvp/files/${device} PROPERTIES
-    FIXTURES_REQUIRED ce_hvp_files FIXTURES_SETUP ce_hvp_result_${device})
-  set_tests_properties(example/ce_hvp/files_result/${device} PROPERTIES FIXTURES_REQUIRED ce_hvp_result_${device})
+  # The files hold FP64.
+  if(fp64 IN_LIST dtypes)
+    pto_add_example_test(ce_hvp/files/${device} ${ce_hvp} ${files} --labels labels.npy --shift --out out_${device}.npy)
+    pto_add_example_test(ce_hvp/files_result/${device} pto_ce_hvp_files ${device} out_${device}.npy)
+    set_tests_properties(example/ce_hvp/files/${device} PROPERTIES
+      FIXTURES_REQUIRED ce_hvp_files FIXTURES_SETUP ce_hvp_result_${device})
+    set_tests_properties(example/ce_hvp/files_result/${device} PROPERTIES FIXTURES_REQUIRED ce_hvp_result_${device})
+  endif()
 
   pto_add_ce_hvp_refusal(stray_label/${device} 1 "label -100 at position 2 of sequence 0"
     --device ${device} ${files} --labels labels.npy --ignore-index -1)

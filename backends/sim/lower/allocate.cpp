@@ -112,8 +112,8 @@ class Allocator {
   /// Largest first, each at the lowest address that is free for its whole life. Every size is a
   /// multiple of its buffer's alignment, and so every address is.
   void place() {
-    std::ranges::stable_sort(slots_, std::greater{},
-                             [](const Slot& slot) { return slot.head().bytes; });
+    std::ranges::sort(slots_, {},
+                      [](const Slot& slot) { return std::pair{-slot.head().bytes, &slot.head()}; });
     for (auto slot = slots_.begin(); slot != slots_.end(); ++slot) {
       std::vector<const TileInfo*> neighbours;
       for (const Slot& placed : std::span{slots_.begin(), slot})

@@ -28,7 +28,7 @@ Tiles live_at_peak(const Stream& stream, Space space) {
   for (const TileInfo& tile : stream.tiles)
     if (Tiles live = live_at(stream, space, tile.first); total_bytes(live) > total_bytes(peak))
       peak = std::move(live);
-  std::ranges::stable_sort(peak, std::greater{}, &TileInfo::bytes);
+  std::ranges::sort(peak, {}, [](const TileInfo* tile) { return std::pair{-tile->bytes, tile}; });
   return peak;
 }
 
