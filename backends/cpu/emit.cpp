@@ -1,6 +1,8 @@
 // The entry function, and the scalar code and control flow around its sweeps.
 #include "backends/cpu/emit.hpp"
 
+#include <algorithm>
+
 #include <llvm/IR/Module.h>
 
 #include "backends/cpu/arithmetic.hpp"
@@ -105,14 +107,15 @@ class KernelEmitter {
   }
 
   void emit_check(Value check) {
+    // Not a running count: the body of a loop that cannot run is never emitted.
+    const auto number = std::ranges::find(checks_, check) - checks_.begin();
     code_.return_if(code_.CreateNot(value(check->operands[0])), [&] {
       // The values follow the check's number in a Fault as they follow the condition here.
       for (int field = 0; field < std::ssize(check->operands); ++field)
-        code_.CreateStore(field == 0 ? code_.index(checks_) : value(check->operands[field]),
+        code_.CreateStore(field == 0 ? code_.index(number) : value(check->operands[field]),
                           code_.address(DType::INT64, entry_.getArg(kFault), code_.index(field)));
       return code_.index(kFaulted);
     });
-    ++checks_;
   }
 
   void emit_print(Value print) {
@@ -129,7 +132,7 @@ class KernelEmitter {
   Code& code_;
   llvm::Function& entry_;
   Frame frame_;
-  int checks_ = 0;
+  std::vector<Value> checks_ = find_all(frame_.program.body, Op::Check);
 };
 
 }  // namespace

@@ -10,6 +10,8 @@ namespace {
 /// Rows in flight are what hides latency, and they are limited by on-chip memory. Keeping only this
 /// many registers of a thread's row, and the rest in shared memory, fills both.
 constexpr int kRowRegisters = 32;
+/// Per thread. At 256 threads to a block, four blocks of these fit a multiprocessor.
+constexpr int kClusterSharedWords = 52;
 /// Left for the mailboxes of a cluster and for what the driver reserves.
 constexpr std::int64_t kReservedSharedBytes = 8 << 10;
 
@@ -36,6 +38,19 @@ void size_exchanges(Layout& layout, const Program& program) {
   layout.shared_bytes = 2 * layout.exchange_bytes;
 }
 
+/// A cluster's blocks wait for one another, so more of them must be resident to keep memory busy.
+/// Shared memory fills first, since registers also limit how many are. It does for a peeled row
+/// too, whose packs arrive in one of two ways: merging those in a register waits for the load.
+int row_registers(const Layout& layout, const Program& program, bool is_peeled) {
+  if (layout.cluster == 1 && !is_peeled) return kRowRegisters;
+  int wanted = 0;
+  for (const Type& type : program.variables) {
+    const Line cols = layout.line(type.shape, Axis::Cols);
+    if (!type.shape.cols.is_one()) wanted += cols.slots * cols.width * bytes_of(type.dtype) / 4;
+  }
+  return std::clamp(wanted - kClusterSharedWords, 0, kRowRegisters);
+}
+
 void place_variables(Layout& layout, const Program& program, std::int64_t shared_limit) {
   const std::vector<std::vector<int>> neighbours = find_neighbours(program);
   std::vector<int> registers(program.variables.size());
@@ -53,8 +68,7 @@ void place_variables(Layout& layout, const Program& program, std::int64_t shared
     const Line cols = layout.line(type.shape, Axis::Cols);
     const int pack_bytes = cols.width * bytes_of(type.dtype);
     if (layout.threads.rows > 1 || !type.shape.rows.is_one() || pack_bytes < kVectorBytes) continue;
-    // A peeled pack is loaded in one of two ways, and merging those in a register waits for it.
-    int registers_left = cols.peeled ? 0 : kRowRegisters;
+    int registers_left = row_registers(layout, program, cols.peeled);
     for (const int neighbour : neighbours[index]) registers_left -= registers[neighbour];
     const int in_registers = std::clamp(registers_left / (pack_bytes / 4), 0, cols.slots);
     const std::int64_t slot_bytes = std::int64_t{pack_bytes} * layout.block_threads();

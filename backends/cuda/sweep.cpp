@@ -38,12 +38,20 @@ class SweepEmitter {
   void fix_head(std::set<Size>& peeled) {
     const Line cols = layout_.line(domain_, Axis::Cols);
     if (!cols.peeled || !peeled.insert(domain_.cols).second) return;
+    // The workspace is addressed by column, and a new head gives its columns to other threads.
+    const auto is_moved = [&](const Type& spilled) { return spilled.shape.cols == domain_.cols; };
+    if (std::ranges::any_of(layout_.workspace, is_moved)) out_.line("group.sync();");
+    // Starting on a cache line keeps a warp from sharing sectors with its neighbours, but leaves
+    // more ragged elements, and each takes a thread.
+    constexpr int kPacksPerLine = 8;
+    const bool has_threads = layout_.threads_along(Axis::Cols) >= (kPacksPerLine + 1) * cols.width;
+    const int boundary = cols.width * (has_threads ? kPacksPerLine : 1);
     const auto anchor = std::ranges::find_if(
         body_, [](Value node) { return is_access(node->op) && is_contiguous(node); });
     out_.line("const int {} = {};", head_name(domain_.cols),
               anchor == body_.end()
                   ? "0"
-                  : fmt::format("unaligned_head<{}>(tensor{} + {})", cols.width, (*anchor)->index(),
+                  : fmt::format("unaligned_head<{}>(tensor{} + {})", boundary, (*anchor)->index(),
                                 Writer::name(offset_of(*anchor))));
   }
 
@@ -51,11 +59,13 @@ class SweepEmitter {
     const Axis inner = reductions_.axis();
     out_.line("// Sweep over {}.", out_.program.signature->to_string(domain_));
     out_.line("{{");
-    for (const Value node : body_)
-      if (is_access(node->op)) out_.line("const auto access{} = {};", node->id, out_.access(node));
     open_chunks(other(inner));
     reductions_.declare();
     open_chunks(inner);
+    for (const Value node : body_)
+      if (is_access(node->op))
+        out_.line("const auto access{} = {}.along(cols);", node->id,
+                  out_.access(node, is_touched_once(node)));
     fetch();
     find_maxima();
     compute();
@@ -75,6 +85,12 @@ class SweepEmitter {
     return load->op == Op::Load && !out_.program.is_scratch(load->index()) &&
            !fetched_into_.contains(load) && !layout_.variables[set->index()].in_workspace &&
            std::ranges::none_of(body_, reads_variable);
+  }
+
+  /// A row that moves with the grid is not wanted again; one that does not, such as a weight, is.
+  [[nodiscard]] bool is_touched_once(Value access) const {
+    const bool may_reload = access->op == Op::Load && layout_.is_streamed(domain_);
+    return offset_of(access)->depth > 0 && !may_reload && !out_.program.is_scratch(access->index());
   }
 
   void open_chunks(Axis axis) {
@@ -129,6 +145,20 @@ class SweepEmitter {
       nodes.insert(nodes.begin(), *node);
     }
     reductions_.before_maxima();
+    const bool is_of_halves = nodes.size() == 3 && tiles_.contains(nodes[0]) &&
+                              is_half(nodes[0]->dtype()) && nodes[1]->op == Op::Cast;
+    if (is_of_halves) {
+      out_.line("for_packs(rows, cols, [&](auto at) {{");
+      out_.line("const float {} = largest({}.get(at));", Writer::name(nodes[1]), tiles_[nodes[0]]);
+      reductions_.accumulate(nodes[2]);
+    } else {
+      find_maxima_by_lane(nodes);
+    }
+    out_.line("}});");
+    reductions_.after_maxima();
+  }
+
+  void find_maxima_by_lane(const std::vector<Value>& nodes) {
     open_lanes(nodes);
     for (const Value node : nodes) {
       if (node->op == Op::RunningMax)
@@ -137,8 +167,6 @@ class SweepEmitter {
         define(node);
     }
     out_.line("}}");
-    out_.line("}});");
-    reductions_.after_maxima();
   }
 
   void compute() {

@@ -87,10 +87,10 @@ std::string_view Writer::alignment(Value access) const {
   return is_certain ? "Certain" : "Unknown";
 }
 
-std::string Writer::access(Value node) const {
+std::string Writer::access(Value node, bool once) const {
   const auto span_type = [&](Axis axis) { return is_whole(node, axis) ? "Whole" : "Span"; };
-  return fmt::format("Access<{}, Alignment::{}, {}, {}>{{tensor{} + {}, {}, {}, {}, {}}}",
-                     type_name(node->dtype()), alignment(node), span_type(Axis::Rows),
+  return fmt::format("Access<{}, Alignment::{}, {}, {}, {}>{{tensor{} + {}, {}, {}, {}, {}}}",
+                     type_name(node->dtype()), alignment(node), once, span_type(Axis::Rows),
                      span_type(Axis::Cols), node->index(), name(offset_of(node)),
                      name(stride_of(node, Axis::Rows)), name(stride_of(node, Axis::Cols)),
                      span(node, Axis::Rows), span(node, Axis::Cols));

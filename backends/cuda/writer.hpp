@@ -35,7 +35,7 @@ class Writer {
   /// Whether the element at `row` and `col` is inside the node's window.
   static std::string in_window(Value node, std::string_view row, std::string_view col);
   /// The `Access` of device/access.cuh for a load or store.
-  [[nodiscard]] std::string access(Value node) const;
+  [[nodiscard]] std::string access(Value node, bool once = false) const;
   /// Whether every pack of an access is provably aligned and inside its window.
   [[nodiscard]] bool is_all_one_piece(Value access) const {
     return alignment(access) == "Certain" && is_whole(access, Axis::Rows) &&

@@ -28,6 +28,15 @@ void Rewriter::rewrite_nodes(const Region& region) {
   }
 }
 
+Value Rewriter::as_written_if(Value condition, Value node, Value otherwise) {
+  Node branch{Op::If, {}, {condition}};
+  out.open_region();
+  branch.regions.push_back(out.close_region({copy(node)}));
+  out.open_region();
+  branch.regions.push_back(out.close_region({otherwise}));
+  return out.add(std::move(branch))->results[0];
+}
+
 void Rewriter::open_loop(Value loop) {
   out.open_region();
   for (const Value parameter : loop->regions[0].parameters)

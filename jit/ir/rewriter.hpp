@@ -25,6 +25,8 @@ class Rewriter {
   [[nodiscard]] Node remapped(Value node) const;
   /// Adds `node` on mapped operands, with its regions rewritten.
   Value copy(Value node);
+  /// `node` as written where the scalar `condition` holds, and else its usual replacement.
+  Value as_written_if(Value condition, Value node, Value otherwise);
   /// Rewrites a region's nodes into the open region. Its parameters are already mapped.
   virtual void rewrite_nodes(const Region& region);
   /// Opens the body of a Grid or For, and maps its counters.

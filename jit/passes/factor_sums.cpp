@@ -40,15 +40,6 @@ class SumFactorer final : public Rewriter {
     return is_constant(is_unbounded, 0) ? result : as_written_if(is_unbounded, node, result);
   }
 
-  Value as_written_if(Value condition, Value sum, Value otherwise) {
-    Node branch{Op::If, {}, {condition}};
-    out.open_region();
-    branch.regions.push_back(out.close_region({copy(sum)}));
-    out.open_region();
-    branch.regions.push_back(out.close_region({otherwise}));
-    return out.add(std::move(branch))->results[0];
-  }
-
   std::optional<Factored> without_divisor(Value product, int depth) {
     if (const auto normaliser =
             product->op == Op::Div ? match_normaliser(product->operands[1]) : std::nullopt)

@@ -90,8 +90,16 @@ class ExpSumMerger final : public Rewriter {
     const Value sum = out.add({Op::ScaledSum, node->type, {terms, running, rate}});
     const Value has_no_maximum =
         out.apply(Op::Eq, {mapped(difference.subtrahend), out.real(dtype, -HUGE_VAL)});
-    return out.select(out.apply(Op::And, {has_no_maximum, has_terms(out, terms)}),
-                      out.real(dtype, NAN), sum);
+    const Value result = out.select(out.apply(Op::And, {has_no_maximum, has_terms(out, terms)}),
+                                    out.real(dtype, NAN), sum);
+    if (found.path.empty()) return result;
+
+    // Against an early maximum, huge weights can overflow where the true terms are zero.
+    const Value is_finite =
+        out.apply(Op::Lt, {out.apply(Op::Abs, {result}), out.real(dtype, HUGE_VAL)});
+    const Value finite_rows = out.reduce(Op::Min, Axis::Rows, out.cast(is_finite, DType::INT32));
+    return as_written_if(out.apply(Op::Eq, {finite_rows, out.integer(0, DType::INT32)}), node,
+                         result);
   }
 
   NodeMap<std::optional<ExpSum>> sums_;

@@ -38,7 +38,13 @@ class Widener final : public Rewriter {
                              node->dtype() == DType::FP32 &&
                              source.capacity(tile->shape().rows) > kLongestFloatColumn;
     const Value terms = out.cast(tile, long_column ? DType::FP64 : widened(node->dtype()));
-    return out.cast(out.reduce(how.combiner, how.axis, terms), node->dtype());
+    Value result = out.reduce(how.combiner, how.axis, terms);
+    // Reducing nothing gives the wide type's identity, which would wrap.
+    if (bytes_of(node->dtype()) == 1 && tile->shape()[how.axis].is_named())
+      result =
+          out.apply(how.combiner,
+                    {result, out.constant(DType::INT32, identity_of(how.combiner, node->dtype()))});
+    return out.cast(result, node->dtype());
   }
 
   Value rewrite_cast(Value value, DType to) {

@@ -37,19 +37,23 @@ void hessian_vector_product(In<T, B, S, V> logits, In<T, B, S, V> tangent, In<IN
                             Out<T, B, S, V> out, In<INT64, kTotals> totals, Index shift,
                             Index ignore_index) {
   using Real = accum_t<T>;
-  Scalar<Real> scale = recip(cast<Real>(read(totals, {kCounted})));
-  // On a GPU this launch is queued before the host can hear of a bad label.
-  Scalar<Bool> labels_are_valid = read(totals, {kOutOfRange}) == 0;
-
   for (auto [b, t] : grid(size(B), size(S))) {
-    auto is_ignored = read(labels, {b, t + shift}, ignore_index) == ignore_index;
+    // Read together, so that a GPU waits for memory once before it can load the row.
+    Index label = read(labels, {b, t + shift}, ignore_index);
+    Index counted = read(totals, {kCounted});
+    Index out_of_range = read(totals, {kOutOfRange});
+    // On a GPU this launch is queued before the host can hear of a bad label.
+    auto labels_are_valid = out_of_range == 0;
+    auto is_ignored = label == ignore_index;
     when(labels_are_valid & is_ignored, [&] { store(zeros<1, V, T>(), {b, t, 0}, out); });
     when(labels_are_valid & !is_ignored, [&] {
       auto x = cast<Real>(load<1, V>(logits, {b, t, 0}));
       auto u = cast<Real>(load<1, V>(tangent, {b, t, 0}));
       auto e = row_expand_expdif(x, row_max(x));
-      auto p = row_expand_div(e, row_sum(e));
-      store(cast<T>(p * row_expand_sub(u, row_sum(p * u)) * scale), {b, t, 0}, out);
+      auto total = row_sum(e);
+      auto centred = row_expand_sub(u, row_sum(e * u) / total);
+      store(cast<T>(row_expand_mul(e, recip(total * cast<Real>(counted))) * centred), {b, t, 0},
+            out);
     });
   }
 }

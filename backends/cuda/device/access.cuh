@@ -15,14 +15,14 @@ struct Span {
 // Whether the address of each pack is a multiple of its size.
 enum class Alignment { Strided, Unknown, Likely, Certain };
 
-// How many elements precede the first 16-byte boundary, or the first whole pack's.
+// How many elements precede the first address that is a multiple of `Width` elements.
 template <int Width, class T>
 INLINE int unaligned_head(const T* start) {
   return -unsigned(u64(start) / sizeof(T)) % Width;
 }
 
 // Packs cross memory as words, not as structures: NVRTC 13.0 loops forever on some copies of those.
-template <int N, class T>
+template <int N, bool Once, class T>
 INLINE Pack<T, N> read_pack(const T* address) {
   constexpr int kWords = N * sizeof(T) / 4;
   unsigned words[kWords];
@@ -34,22 +34,33 @@ INLINE Pack<T, N> read_pack(const T* address) {
   }
 #pragma unroll
   for (int k = 0; k < kWords / 4; ++k) {
-    const uint4 piece = reinterpret_cast<const uint4*>(address)[k];
+    const uint4* from = reinterpret_cast<const uint4*>(address) + k;
+    uint4 piece;
+    if constexpr (Once && kWords == 4)
+      piece = __ldcs(from);
+    else
+      piece = *from;
     words[4 * k] = piece.x, words[4 * k + 1] = piece.y, words[4 * k + 2] = piece.z,
               words[4 * k + 3] = piece.w;
   }
   return Pack<T, N>::from_words(words);
 }
 
-template <class T, int N>
+template <bool Once, class T, int N>
 INLINE void write_pack(T* address, const Pack<T, N>& pack) {
   constexpr int kWords = N * sizeof(T) / 4;
   if constexpr (kWords == 2) *reinterpret_cast<uint2*>(address) = {pack.word(0), pack.word(1)};
   if constexpr (kWords == 1) *reinterpret_cast<unsigned*>(address) = pack.word(0);
 #pragma unroll
-  for (int k = 0; k < kWords / 4; ++k)
-    reinterpret_cast<uint4*>(address)[k] = {pack.word(4 * k), pack.word(4 * k + 1),
-                                            pack.word(4 * k + 2), pack.word(4 * k + 3)};
+  for (int k = 0; k < kWords / 4; ++k) {
+    uint4* to = reinterpret_cast<uint4*>(address) + k;
+    const uint4 piece = {pack.word(4 * k), pack.word(4 * k + 1), pack.word(4 * k + 2),
+                         pack.word(4 * k + 3)};
+    if constexpr (Once && kWords == 4)
+      __stcs(to, piece);
+    else
+      *to = piece;
+  }
 }
 
 // Bit k of `mask` selects lane k.
@@ -80,7 +91,8 @@ __device__ __noinline__ Pack<T, N> read_lanes_rarely(const T* address, unsigned 
   return read_lanes<N>(address, 1, mask, fill);
 }
 
-template <class T, Alignment Aligned, class RowSpan, class ColSpan>
+// `Once` says that the kernel does not come back to these elements, so caches need not keep them.
+template <class T, Alignment Aligned, bool Once, class RowSpan, class ColSpan>
 struct Access {
   T* origin;
   i64 row_stride, col_stride;
@@ -93,9 +105,19 @@ struct Access {
   template <class A>
   static constexpr bool kIsRare = kIsVector<A> && Aligned == Alignment::Likely;
 
+  // Moves the origin to this thread's first pack. Left to itself, the compiler would work the whole
+  // address out again for every slot, which costs more than the arithmetic on the pack.
+  template <class Cols>
+  INLINE Access along(const Cols& line) const {
+    T* first = origin + line.position(0) * col_stride;
+    if constexpr (Once && Aligned != Alignment::Strided && Cols::kWidth * sizeof(T) == 16)
+      asm volatile("" : "+l"(first));
+    return {first, row_stride, col_stride, rows, cols};
+  }
+
   template <class A>
   INLINE T* first_address(A at) const {
-    return origin + at.row * row_stride + at.first_col * col_stride;
+    return origin + at.row * row_stride;
   }
   template <class A>
   INLINE T* address(A at) const {
@@ -125,7 +147,7 @@ struct Access {
     if constexpr (!kIsVector<A>) {
       tile.set(at, load(at, fill));
     } else if (is_one_piece(at) && at.col_slot < Tile::kInRegisters) {
-      tile.set(at, read_pack<A::kWidth>(address(at)));
+      tile.set(at, read_pack<A::kWidth, Once>(address(at)));
     } else if (is_one_piece(at)) {
 #pragma unroll
       for (int byte = 0; byte < sizeof(Pack<T, A::kWidth>); byte += 16)
@@ -154,7 +176,7 @@ struct Access {
   template <class A>
   INLINE void store(A at, const Pack<T, A::kWidth>& pack) const {
     if constexpr (kIsVector<A>)
-      if (is_one_piece(at)) return write_pack(address(at), pack);
+      if (is_one_piece(at)) return write_pack<Once>(address(at), pack);
     if constexpr (kIsRare<A>)
       write_lanes_rarely(address(at), mask(at), pack);
     else

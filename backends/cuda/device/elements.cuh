@@ -83,6 +83,14 @@ INLINE float op_cast(Tag<float>, f16 x) {
 NARROWING(f16)
 NARROWING(bf16)
 
+#define PAIR_MAXIMUM(H)                                              \
+  INLINE unsigned maximum_of_pairs(Tag<H>, unsigned a, unsigned b) { \
+    asm("max.NaN." #H "x2 %0, %0, %1;" : "+r"(a) : "r"(b));          \
+    return a;                                                        \
+  }
+PAIR_MAXIMUM(f16)
+PAIR_MAXIMUM(bf16)
+
 template <class T>
 INLINE T op_where(bool mask, T a, T b) {
   return mask ? a : b;

@@ -64,6 +64,20 @@ INLINE Pack<H, N> narrow(Tag<H> to, const Pack<float, N>& wide) {
   return result;
 }
 
+// The largest of some 16-bit floats, found two at a time.
+template <class H, int N>
+INLINE float largest(const Pack<H, N>& pack) {
+  if constexpr (N == 1) {
+    return op_cast(Tag<float>{}, pack[0]);
+  } else {
+    unsigned pair = pack.words[0];
+#pragma unroll
+    for (int k = 1; k < N / 2; ++k) pair = maximum_of_pairs(Tag<H>{}, pair, pack.words[k]);
+    return op_maximum(op_cast(Tag<float>{}, from_bits(Tag<H>{}, pair)),
+                      op_cast(Tag<float>{}, from_bits(Tag<H>{}, pair >> 16)));
+  }
+}
+
 // Takes the lane as a constant in all but name: every caller's loop is unrolled.
 template <class T, int N>
 INLINE float widen(const Pack<T, N>& pack, int lane) {

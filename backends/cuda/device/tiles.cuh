@@ -53,8 +53,7 @@ struct At {
   RowIndex row = 0;
   ColIndex col = 0;
   bool exists = true;
-  ColIndex first_col = 0;  // Of slot 0. Addresses counted from it differ by constants.
-  int distance = 0;
+  ColIndex distance = 0;  // From the thread's first pack of this chunk.
 };
 
 // Visits every slot of the current chunk, whether or not the tile reaches it.
@@ -66,12 +65,12 @@ INLINE void for_slots(const Rows& rows, const Cols& cols, const Visit& visit) {
   for (int r = 0; r < Rows::kSlots; ++r) {
 #pragma unroll
     for (int c = 0; c < Cols::kSlots; ++c)
-      visit(At<Cols::kWidth, false, RowIndex, ColIndex>{r, c, rows.position(r), cols.position(c),
-                                                        rows.has(r) && cols.has(c),
-                                                        cols.position(0), cols.distance(c)});
+      visit(At<Cols::kWidth, false, RowIndex, ColIndex>{
+          r, c, rows.position(r), cols.position(c), rows.has(r) && cols.has(c), cols.distance(c)});
     if constexpr (Cols::kEdges)
       visit(At<1, true, RowIndex, ColIndex>{r, 0, rows.position(r), cols.edge_position(),
-                                            rows.has(r) && cols.has_edge(), cols.edge_position()});
+                                            rows.has(r) && cols.has_edge(),
+                                            cols.edge_position() - cols.position(0)});
   }
 }
 
