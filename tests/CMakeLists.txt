@@ -18,6 +18,7 @@ add_executable(pto_tests
   jit/cache_test.cpp
   jit/ir_test.cpp
   jit/ordering_test.cpp
+  jit/rewrite_limits_test.cpp
   jit/softmax_variants_test.cpp
   kernels/ce_hvp_test.cpp
   kernels/softmax_test.cpp

@@ -1,6 +1,8 @@
 // Moves arithmetic on narrow types to FP32 and INT32, rounding or wrapping after each operation.
 // Back ends then only load, store, select and cast narrow values, and cast 16-bit floats only to
 // and from FP32.
+#include "jit/passes/widen.hpp"
+
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/passes.hpp"
 
@@ -37,14 +39,7 @@ class Widener final : public Rewriter {
     const bool long_column = how.combiner == Op::Add && how.axis == Axis::Rows &&
                              node->dtype() == DType::FP32 &&
                              source.capacity(tile->shape().rows) > kLongestFloatColumn;
-    const Value terms = out.cast(tile, long_column ? DType::FP64 : widened(node->dtype()));
-    Value result = out.reduce(how.combiner, how.axis, terms);
-    // Reducing nothing gives the wide type's identity, which would wrap.
-    if (bytes_of(node->dtype()) == 1 && tile->shape()[how.axis].is_named())
-      result =
-          out.apply(how.combiner,
-                    {result, out.constant(DType::INT32, identity_of(how.combiner, node->dtype()))});
-    return out.cast(result, node->dtype());
+    return reduce_widened(out, remapped(node), long_column ? DType::FP64 : widened(node->dtype()));
   }
 
   Value rewrite_cast(Value value, DType to) {
@@ -81,6 +76,19 @@ class Widener final : public Rewriter {
 };
 
 }  // namespace
+
+Value reduce_widened(Builder& out, const Node& reduction, DType wide_type) {
+  Node wide = reduction;
+  wide.type.dtype = wide_type;
+  wide.operands[0] = out.cast(wide.operands[0], wide_type);
+  Value result = out.add(std::move(wide));
+  // Reducing nothing gives the wide type's identity, which would wrap.
+  const Op combiner = reduction.attributes.combiner;
+  if (!is_float(wide_type) && wide_type != reduction.dtype())
+    result = out.apply(combiner,
+                       {result, out.constant(wide_type, identity_of(combiner, reduction.dtype()))});
+  return out.cast(result, reduction.dtype());
+}
 
 Program widen(const Program& program) { return Widener{program}.run(); }
 

@@ -58,8 +58,12 @@ std::string plan_hvp(Planner& planner) {
 
 TEST_CASE("a streamed Hessian-vector product takes two sweeps, with no masks or checks") {
   Planner planner{kStreamed};
-  INFO(plan_hvp(planner));
-  CHECK(planner.count(Op::Sweep) == 2);
+  const std::string planned = plan_hvp(planner);
+  INFO(planned);
+  // A third, inside the only branch, redoes the weighted sum if it has overflowed.
+  CHECK(planner.count(Op::Sweep) == 3);
+  CHECK(planner.count(Op::If) == 1);
+  CHECK(contains(planned, {"\n      sweep [1, V] {"}));
   CHECK(planner.count(Op::Mask) == 0);
   CHECK(planner.count(Op::Check) == 0);
 }

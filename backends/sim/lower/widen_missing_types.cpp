@@ -2,6 +2,7 @@
 // or wrapping after each operation. The shared `widen` would also take the types that it has.
 #include "backends/sim/lower/lower.hpp"
 #include "jit/ir/rewriter.hpp"
+#include "jit/passes/widen.hpp"
 
 namespace pto::jit::sim {
 namespace {
@@ -12,23 +13,17 @@ class Widener final : public Rewriter {
 
  private:
   Value rewrite(Value node) override {
-    if (node->op == Op::Reduce) {
-      Node wide = remapped(node);
-      wide.operands[0] = widened(wide.operands[0]);
-      wide.type.dtype = wide.operands[0]->dtype();
-      return out.cast(out.add(std::move(wide)), node->dtype());
-    }
+    if (node->op == Op::Reduce) return reduce_widened(out, remapped(node), widened(node->dtype()));
     const bool is_logic = node->op == Op::Not || node->op == Op::And || node->op == Op::Or;
     if (info(node->op).arity == 0 || is_logic || node->is_scalar()) return copy(node);
     std::vector<Value> operands = mapped(node->operands);
-    for (Value& operand : operands) operand = widened(operand);
+    for (Value& operand : operands) operand = out.cast(operand, widened(operand->dtype()));
     return out.cast(out.apply(node->op, operands), node->dtype());
   }
 
-  Value widened(Value value) {
-    const DType dtype = value->dtype();
-    if (bytes_of(dtype) >= 4 || machine_.has_vector_type(dtype)) return value;
-    return out.cast(value, is_float(dtype) ? DType::FP32 : DType::INT32);
+  [[nodiscard]] DType widened(DType dtype) const {
+    if (bytes_of(dtype) >= 4 || machine_.has_vector_type(dtype)) return dtype;
+    return is_float(dtype) ? DType::FP32 : DType::INT32;
   }
 
   const Machine& machine_;
