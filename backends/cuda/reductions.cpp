@@ -80,6 +80,12 @@ void Reductions::accumulate(Value node) {
   const std::string partial = axis_ == Axis::Cols
                                   ? fmt::format("states[at.row_slot].v{}", node->id)
                                   : fmt::format("partial{}[at].lanes[lane]", node->id);
+  // The terms of a scaled sum are made for it alone, so their last product may be fused.
+  if (const Value term = node->operands[0]; node->op == Op::ScaledSum && term->op == Op::Mul) {
+    out_.line("{0} = op_fma({1}, {2}, {0});", partial, Writer::name(term->operands[0]),
+              Writer::name(term->operands[1]));
+    return;
+  }
   out_.line("{0} = op_{1}({0}, {2});", partial, info(combiner_of(node)).name,
             Writer::name(node->operands[0]));
 }

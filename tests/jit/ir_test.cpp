@@ -63,7 +63,7 @@ TEST_CASE("a streamed Hessian-vector product takes two sweeps, with no masks or 
   // A third, inside the only branch, redoes the weighted sum if it has overflowed.
   CHECK(planner.count(Op::Sweep) == 3);
   CHECK(planner.count(Op::If) == 1);
-  CHECK(contains(planned, {"\n      sweep [1, V] {"}));
+  CHECK(contains(planned, {"\n    sweep [1, V] {"}));
   CHECK(planner.count(Op::Mask) == 0);
   CHECK(planner.count(Op::Check) == 0);
 }
