@@ -143,8 +143,13 @@ class MachineReader {
     for (const JsonField& entry : all.members(names)) {
       entry.allow_only({"pipe", "gib_per_second", "basis"});
       const auto [from, to] = ends.at(entry.key());
-      machine_.paths.push_back({from, to, static_cast<Pipe>(entry["pipe"].choice(kPipeNames)),
-                                entry["gib_per_second"].number(kSlowest, 1e9) * bytes_per_cycle});
+      const auto pipe = static_cast<Pipe>(entry["pipe"].choice(kPipeNames));
+      const bool is_vector_side = (from == Space::DDR ? to : from) == Space::Vec;
+      if (pipe == Pipe::S || pipe == Pipe::M || is_on_cube(pipe) == is_vector_side)
+        entry["pipe"].refuse(fmt::format("must be a transfer pipe of the {} core, not {}",
+                                         is_vector_side ? "vector" : "cube", label(pipe)));
+      machine_.paths.push_back(
+          {from, to, pipe, entry["gib_per_second"].number(kSlowest, 1e9) * bytes_per_cycle});
       note(entry);
     }
     for (const char* essential : {"DDR->Vec", "Vec->DDR"}) all[essential];

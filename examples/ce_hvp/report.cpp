@@ -57,7 +57,7 @@ void print_problem(const Plan& plan, std::int64_t counted_rows) {
 }
 
 void print_results(const Plan& plan, const Floor& floor, std::span<const Result> results) {
-  fmt::print("\n{:<8}{:>11}{:>10}{:>10}{:>13}{:>15}{:>16}\n", "", "time, ms", "GB/s", "of floor",
+  fmt::print("\n{:<8}{:>11}{:>10}{:>10}{:>13}{:>15}{:>16}\n", "", "wall, ms", "GB/s", "of floor",
              "peak memory", "largest error", "relative error");
   print_speed("floor", floor.seconds, floor);
   fmt::print("\n");

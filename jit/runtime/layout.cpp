@@ -11,7 +11,9 @@ namespace pto {
 
 void Dimensions::push_back(std::int64_t value) {
   if (size_ == values_.size())
-    jit::fail({}, {}, "a tensor has at most {} dimensions", values_.size());
+    jit::fail({}, detail::Site{"shape"},
+              "a tensor has at most {} dimensions, but {} goes on with {}", values_.size(),
+              detail::to_string(*this), value);
   values_[size_++] = value;
 }
 

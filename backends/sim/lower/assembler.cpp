@@ -86,9 +86,9 @@ void Assembler::refuse_move(Space from, Space to) const {
   for (const Path& path : machine_.paths)
     if (path.from == from) reachable.push_back(label(path.to));
   fail("{} cannot move a tile from {} to {}; {}", machine_.name, label(from), label(to),
-       reachable.empty()
-           ? fmt::format("only the cube reads {}", label(from))
-           : fmt::format("from {} it moves only to {}", label(from), fmt::join(reachable, ", ")));
+       reachable.empty() ? fmt::format("only the cube reads {}", label(from))
+                         : fmt::format("from {} paths lead only to {}, so move it in steps",
+                                       label(from), fmt::join(reachable, ", ")));
 }
 
 void Assembler::require_move(Space from, Space to) const {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <fstream>
+#include <span>
 
 #include <fmt/ranges.h>
 
@@ -16,14 +17,24 @@ void write_file(const std::string& path, const std::string& text, const detail::
   if (!(file << text).flush()) jit::fail({}, site, "cannot write {}", path);
 }
 
+/// A mistyped name must not pass for an idle pipe or an unused path.
+void require_one_of(std::span<const std::string_view> known, std::string_view name,
+                    const char* function) {
+  if (std::ranges::find(known, name) == known.end())
+    jit::fail({}, detail::Site{function}, "'{}' is none of {}", name, fmt::join(known, ", "));
+}
+
 }  // namespace
 
 double Profile::busy_share(std::string_view pipe) const {
+  require_one_of(jit::sim::kPipeNames, pipe, "busy_share");
   const auto found = std::ranges::find(pipes, pipe, &PipeUse::name);
   return found == pipes.end() ? 0 : found->busy_share;
 }
 
 std::int64_t Profile::bytes_moved(std::string_view from, std::string_view to) const {
+  for (const std::string_view end : {from, to})
+    require_one_of(jit::sim::kSpaceNames, end, "bytes_moved");
   const auto found = std::ranges::find_if(
       traffic, [&](const Traffic& path) { return path.from == from && path.to == to; });
   return found == traffic.end() ? 0 : found->bytes;

@@ -49,6 +49,8 @@ TEST_CASE("a bad machine file gets an error that names the field") {
     return R"({"format": 1, "extends": "a2a3", )" + fields + "}";
   };
   CHECK(refuses("{", {"bad.json", "not JSON"}));
+  CHECK(refuses(changing(R"("moves": {"DDR->Vec": {"pipe": "FIX"}})"),
+                {"DDR->Vec", "vector core", "not FIX"}));
   CHECK(refuses("[]", {"the file must be an object"}));
   CHECK(refuses("{}", {"'format' is missing"}));
   CHECK(refuses(R"({"format": 2})", {"'format' must be 1", "not 2"}));

@@ -58,6 +58,8 @@ TEST_CASE("a K-tiled product keeps the cube busy while the next factors load") {
   const sim::Profile profile = sim::profile(
       [&] { kernel("multiply", product_in_steps<128>)(device, a, b, c); }, {.timeline = true});
   CHECK(profile.busy_share("M") > 0.9);
+  CHECK(throws([&] { static_cast<void>(profile.busy_share("MTE9")); }, {"'MTE9'", "MTE1"}));
+  CHECK(throws([&] { static_cast<void>(profile.bytes_moved("ddr", "Vec")); }, {"'ddr'", "DDR"}));
   CHECK(contains(profile.bottleneck, {"matrix products", "1 of 24 cores"}));
   CHECK(profile.peak_bytes(MemorySpace::Vec) == 0);
 
