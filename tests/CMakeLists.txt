@@ -13,6 +13,7 @@ add_executable(pto_tests
   backends/sim/machine_test.cpp
   backends/sim/memory_test.cpp
   backends/sim/profile_test.cpp
+  backends/sim/residence_test.cpp
   host/launch_test.cpp
   host/tensor_test.cpp
   jit/cache_test.cpp

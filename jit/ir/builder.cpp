@@ -43,7 +43,7 @@ Value Builder::add(Node node) {
       if (const auto found = scope.known.find(key); found != scope.known.end())
         return found->second;
     // A region's owner is appended when it closes, so the end of an outer region precedes it.
-    if (is_pure(node.op)) home = deepest_operand;
+    if (is_pure(node.op) && (program_.hoists_tiles || node.is_scalar())) home = deepest_operand;
   }
 
   node.results.clear();

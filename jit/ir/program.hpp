@@ -110,6 +110,8 @@ struct Declarations {
   std::vector<Facts> words;
   std::vector<TensorInfo> tensors;  ///< One per parameter, then the scratch tensors.
   std::vector<Type> variables;
+  /// Sweeps compute a tile where it is used. A target that runs it where it stands clears this.
+  bool hoists_tiles = true;
 
   [[nodiscard]] bool is_scratch(int tensor) const {
     return tensor >= std::ssize(signature->parameters);

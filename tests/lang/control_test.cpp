@@ -123,6 +123,15 @@ DEVICE_TEST("a parameter may be reassigned whatever its value", "[lang]") {
   CHECK(is_equal(out, {2, 4, 8, 16}));
 }
 
+void diverge_on_host(Int row, const double* x, double* acc, Int width) {
+  for (Int j = 0; j < row % 4; ++j) {
+    for (Int k = 0; k <= j; ++k) {
+      const double top = *std::max_element(acc, acc + width);
+      for (Int c = 0; c < width; ++c) acc[c] += (row + k) % 2 == 0 ? top : -x[c];
+    }
+  }
+}
+
 DEVICE_TEST("neighbouring grid iterations may take different trips and arms", "[lang]") {
   const auto diverge = kernel("diverge", [](In<FP32, N, V> in, Out<FP32, N, V> out) {
     for (const Index i : grid(size(N))) {
@@ -142,12 +151,7 @@ DEVICE_TEST("neighbouring grid iterations may take different trips and arms", "[
     Values want = x;
     for (Int i = 0; i < rows; ++i) {
       double* acc = &want[i * width];
-      for (Int j = 0; j < i % 4; ++j) {
-        for (Int k = 0; k <= j; ++k) {
-          const double top = *std::max_element(acc, acc + width);
-          for (Int c = 0; c < width; ++c) acc[c] += (i + k) % 2 == 0 ? top : -x[(i * width) + c];
-        }
-      }
+      diverge_on_host(i, &x[i * width], acc, width);
       if (i % 5 == 0) std::fill_n(acc, width, 0);
     }
     const Tensor<FP32> out{device, {rows, width}};

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/sim/lower/lower.hpp"
+#include "jit/ir/rewriter.hpp"
 
 namespace pto::jit::sim {
 namespace {
@@ -17,7 +18,9 @@ Program lower_for(const Machine& machine, const Program& traced, const Observer&
     return machine.cube_cycles_per_fractal.contains(product->operands[0]->dtype()) &&
            std::ranges::none_of(product->operands, &Node::is_scalar);
   };
-  Program program = tidy("lower_regions", lower_regions(traced));
+  Program program = Rewriter{traced, Folding::Off}.run();
+  program.hoists_tiles = false;
+  program = tidy("lower_regions", lower_regions(program));
   program = tidy("expand_products", expand_products(program, cube));
   program = tidy("widen_missing_types", widen_missing_types(program, machine));
   // Saves a pass over a streamed row. Over fixed tiles it would only depart from what was written.
@@ -53,8 +56,12 @@ Stream compile(const Program& traced, const Machine& machine, const KernelOption
     const Program fixed =
         checked("stream_named_extents", prune(stream_named_extents(lowered, chunks)), {});
     Stream stream = select_instructions(fixed, machine, options.double_buffering);
-    const std::optional<Space> exceeded =
-        fit(stream, machine, streams && length > kShortestDoubledChunk);
+    std::optional<Space> exceeded = fit(stream, machine, streams && length > kShortestDoubledChunk);
+    // Unrolling for two buffers lengthens lifetimes even where one is used.
+    if (exceeded && options.double_buffering && length <= kShortestChunk) {
+      stream = select_instructions(fixed, machine, false);
+      exceeded = fit(stream, machine, false);
+    }
     if (!exceeded) {
       if (observer) observer("stream_named_extents", fixed);
       insert_flags(stream, machine);

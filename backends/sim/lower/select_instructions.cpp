@@ -79,7 +79,12 @@ class Selector {
 
     const Operand copy = storage_for(value->type, space, "copy");
     const bool is_repeated = value->op == Op::Broadcast && space == Space::Vec;
-    out_.copy(copy, is_repeated ? input(value) : home_of(value));
+    Operand from = is_repeated ? input(value) : home_of(value);
+    for (const Operand& home : homes_[value])
+      if (home.space == Space::Mat) from = home;
+    out_.copy(copy, from);
+    // The cube's own buffers are too small to keep a copy until its next use.
+    if (space != Space::Vec && space != Space::Mat) return copy;
     return copies_.emplace_back(value, copy).second;
   }
 
@@ -242,10 +247,14 @@ class Selector {
 
   void select_set(int index, Value value) {
     if (residence_.destination(value) == index) return;
-    if (!residence_.is_accumulator(index))
+    if (!residence_.is_accumulator(index)) {
+      // A carried tile lives in Vec, wherever it was moved to on the way.
+      while (is_placement(value->op) && value->attributes.memory != MemorySpace::Vec)
+        value = value->operands[0];
       out_.copy(variable(index), input(value));
-    else if (residence_.seed(value))
+    } else if (residence_.seed(value)) {
       out_.add({Opcode::Copy, "seed", Pipe::M, {variable(index)}, {seed_of(value)}});
+    }
   }
 
   // Control.

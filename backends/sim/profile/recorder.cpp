@@ -59,7 +59,8 @@ void Recorder::add(const Stream& stream, const Machine& machine, Activity launch
          machine.name, machine_->name);
   machine_ = &machine;
   uses_cube_ |= stream.uses_cube;
-  profile_.kernels.push_back(stream.signature->kernel);
+  if (std::ranges::find(profile_.kernels, stream.signature->kernel) == profile_.kernels.end())
+    profile_.kernels.push_back(stream.signature->kernel);
   add_memory_map(stream);
 
   for (pto::sim::Event& event : launch.events) {

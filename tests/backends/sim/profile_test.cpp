@@ -1,5 +1,7 @@
 // The event model against the figures it was built from, and the files that a profile writes.
 // Every cycle count here is simulated, and so the same on every run.
+#include <filesystem>
+
 #include <nlohmann/json.hpp>
 
 #include "tests/backends/sim/kernels.hpp"
@@ -114,8 +116,13 @@ TEST_CASE("the trace and the report lead to the user's lines, and keep names as 
 
   const std::string report = read_file(folder / "report.html");
   CHECK(contains(report, {"&#60;script&#62;alert(&#34;x&#34;)", "Pipe timeline", "Memory map",
-                          R"(<a href="#line0")", R"(<tr id="line0")", "exp(load&#60;1, 64&#62;(x",
+                          R"(<a href="#line0")", R"(<tr id="line0")",
                           "never compared with hardware", "assumed"}));
+  // The report quotes source lines only where it can read them, which the portable folder cannot.
+  if (std::filesystem::exists(__FILE__))
+    CHECK(contains(report, {"exp(load&#60;1, 64&#62;(x"}));
+  else
+    WARN("skipped the quoted source line: this file is not on this machine");
   CHECK_FALSE(contains(report, {"<script"}));
   CHECK_FALSE(contains(report, {"http"}));
 }
