@@ -1,1 +1,2 @@
-target_sources(pto PRIVATE kernels/ce_hvp.cpp kernels/softmax.cpp)
+file(GLOB sources CONFIGURE_DEPENDS kernels/*.cpp)
+target_sources(pto PRIVATE ${sources})

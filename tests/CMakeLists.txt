@@ -6,41 +6,10 @@ add_library(pto_test_numbers OBJECT support/numbers.cpp support/softmax_oracle.c
 pto_own_target(pto_test_numbers)
 target_link_libraries(pto_test_numbers PUBLIC pto::pto)
 
-add_executable(pto_tests
-  backends/cuda_graph_test.cpp
-  backends/execution_test.cpp
-  backends/sim/checks_test.cpp
-  backends/sim/machine_test.cpp
-  backends/sim/memory_test.cpp
-  backends/sim/profile_test.cpp
-  backends/sim/residence_test.cpp
-  host/launch_test.cpp
-  host/tensor_test.cpp
-  jit/cache_test.cpp
-  jit/ir_test.cpp
-  jit/ordering_test.cpp
-  jit/rewrite_limits_test.cpp
-  jit/softmax_variants_test.cpp
-  kernels/ce_hvp_test.cpp
-  kernels/softmax_test.cpp
-  kernels/user_kernels_test.cpp
-  lang/cast_test.cpp
-  lang/control_test.cpp
-  lang/elementwise_test.cpp
-  lang/maths_test.cpp
-  lang/matmul_test.cpp
-  lang/memory_test.cpp
-  lang/reduce_test.cpp
-  lang/tracing_test.cpp
-  lang/valid_region_test.cpp
-  support/allocations.cpp
-  support/devices.cpp
-  support/errors.cpp
-  support/main.cpp
-  support/offline_cuda.cpp
-  support/system.cpp
-  testing/testing_test.cpp
-)
+set(PTO_TEST_FILES "*_test.cpp" CACHE STRING "Patterns of the test files to build, such as lang/mat*_test.cpp")
+file(GLOB_RECURSE test_files CONFIGURE_DEPENDS ${PTO_TEST_FILES})
+add_executable(pto_tests ${test_files} support/allocations.cpp support/devices.cpp support/errors.cpp
+                         support/main.cpp support/offline_cuda.cpp support/system.cpp)
 pto_own_target(pto_tests)
 target_link_libraries(pto_tests PRIVATE pto_test_numbers Catch2::Catch2 fmt::fmt nlohmann_json::nlohmann_json
                                         Threads::Threads ${CMAKE_DL_LIBS})

@@ -13,10 +13,6 @@ namespace {
 /// Past this length a lane adds so many terms that FP32 partial sums would lose digits.
 constexpr std::int64_t kLongestFloatSum = 8192;
 
-Op combiner_of(Value node) {
-  return node->op == Op::RunningMax ? Op::Max : node->attributes.combiner;
-}
-
 }  // namespace
 
 Reductions::Reductions(Frame& frame, Value sweep, int lanes)

@@ -21,11 +21,9 @@ class BarrierInserter final : public Rewriter {
 
   static std::vector<Value> accesses_in(Value node) {
     std::vector<Value> found;
-    if (is_access(node->op)) found.push_back(node);
-    for (const Region& region : node->regions)
-      walk(region, [&](Value inner) {
-        if (is_access(inner->op)) found.push_back(inner);
-      });
+    walk(node, [&](Value inner) {
+      if (is_access(inner->op)) found.push_back(inner);
+    });
     return found;
   }
 

@@ -3,9 +3,6 @@
 namespace pto::jit::cuda {
 namespace {
 
-Op combiner_of(Value node) {
-  return node->op == Op::RunningMax ? Op::Max : node->attributes.combiner;
-}
 std::string identity(Value node) {
   return literal(node->dtype(), identity_of(combiner_of(node), node->dtype()));
 }

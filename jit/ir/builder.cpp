@@ -20,11 +20,21 @@ Node* Builder::store(Node node, int depth) {
 }
 
 bool Builder::can_merge(const Node& node) const {
-  if (node.op == Op::Load) return !program_.tensors[node.index()].written;
+  if (node.op == Op::Load || node.op == Op::LoadPanel)
+    return !program_.tensors[node.index()].written;
   return is_pure(node.op) || is_reduction(node.op) || node.op == Op::Check;
 }
 
 Value Builder::add(Node node) {
+  const bool hoists = is_pure(node.op) && (program_.hoists_tiles || node.is_scalar());
+  return add_within(hoists ? 0 : depth(), std::move(node));
+}
+
+Value Builder::add_beside(Value anchor, Node node) {
+  return add_within(anchor->depth, std::move(node));
+}
+
+Value Builder::add_within(int outermost, Node node) {
   if (folds())
     if (const auto simpler = fold(*this, node)) return *simpler;
 
@@ -43,7 +53,7 @@ Value Builder::add(Node node) {
       if (const auto found = scope.known.find(key); found != scope.known.end())
         return found->second;
     // A region's owner is appended when it closes, so the end of an outer region precedes it.
-    if (is_pure(node.op) && (program_.hoists_tiles || node.is_scalar())) home = deepest_operand;
+    home = std::max(outermost, deepest_operand);
   }
 
   node.results.clear();

@@ -18,6 +18,8 @@ class Builder {
 
   /// Returns the node's value, which may be an older node; null for an effect that folded away.
   Value add(Node node);
+  /// Like `add`, but in the outermost region that sees both `anchor` and the node's operands.
+  Value add_beside(Value anchor, Node node);
 
   void open_region();
   /// Adds a Counter or Carried to the innermost open region.
@@ -60,6 +62,7 @@ class Builder {
     std::map<Key, Value> known;
   };
 
+  Value add_within(int outermost, Node node);
   Node* store(Node node, int depth);
   [[nodiscard]] bool can_merge(const Node& node) const;
 

@@ -70,17 +70,19 @@ class Printer {
     const Attributes& all = node->attributes;
     std::string text;
     if (node->op == Op::Reduce) text += fmt::format(".{}", info(all.combiner).name);
-    if (node->op == Op::Reduce || node->op == Op::Iota)
+    if (node->op == Op::Reduce || node->op == Op::Iota || node->op == Op::Panel ||
+        node->op == Op::LoadPanel)
       text += fmt::format(".{}", axis_name(all.axis));
     if (is_placement(node->op) || node->op == Op::Scratch)
       text += fmt::format(".{}", name_of(all.memory));
     if (all.may_flush) text += ".flush";
+    if (all.overwrites) text += ".overwrite";
     if (node->op == Op::Sweep) text += " " + signature_.to_string(node->shape());
     if (reads_tensor(node->op) || writes_tensor(node->op) || node->op == Op::Prefetch)
       text += fmt::format(" @{}", all.index);
     if (all.tensor_axes != PerAxis<int>{-1, -1})
       text += fmt::format(" axes({}, {})", all.tensor_axes.rows, all.tensor_axes.cols);
-    if (node->op == Op::Get || node->op == Op::Set || (in_sweep && is_reduction(node->op)))
+    if (node->op == Op::Get || writes_variable(node->op) || (in_sweep && is_reduction(node->op)))
       text += fmt::format(" ${}", all.index);
     if (!all.text.empty()) text += fmt::format(" {:?}", all.text);
     return text;

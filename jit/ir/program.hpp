@@ -22,6 +22,10 @@
 //   Lowered: regions are explicit; access.hpp names these operands
 //     Load, Store, AtomicAdd  (window, fill or x, offset, row stride, column stride)
 //     Mask               (window, fill, x)
+//     Panel              (x): a factor of a MatMul, whose sum runs along `axis`. It is kept in
+//                        whatever form the target's matrix unit reads, and has no other use.
+//     LoadPanel          (as Load): a Panel straight from a tensor that nothing writes. Its fill is
+//                        zero, and either of its strides may be the unit one.
 //     Scratch            (): stands for the author's scratch tile in `memory`, from here on
 //     RunningMax         (x): per element, the maximum of its row so far, with 0 for -inf
 //     Peak               (running maximum): its final value
@@ -31,6 +35,8 @@
 //   Planned: tiles exist only inside sweeps
 //     Sweep              one region, run once per element of `type.shape`. Reductions in it write
 //                        variable `index`.
+//     Accumulate         (a, b): adds a * b to variable `index`, or `overwrites` it. A factor is a
+//                        LoadPanel, or the Get of a variable that one sweep sets for it.
 //     Prefetch           (offset): the elements of tensor `index` there will be needed soon
 //     Barrier            orders the memory accesses of the threads that share a grid iteration
 #pragma once
@@ -65,6 +71,7 @@ struct Attributes {
   Number constant = {};
   std::string text = {};
   MemorySpace memory = MemorySpace::Vec;
+  bool overwrites = false;
 
   friend auto operator<=>(const Attributes&, const Attributes&) = default;
 };
@@ -158,6 +165,13 @@ void walk(const Region& region, const Visit& visit) {
   }
 }
 
+/// Visits `node` and everything inside it.
+template <class Visit>
+void walk(Value node, const Visit& visit) {
+  visit(node);
+  for (const Region& inner : node->regions) walk(inner, visit);
+}
+
 constexpr bool is_elementwise(Op op) { return op <= Op::Bitcast; }
 constexpr bool is_placement(Op op) { return op == Op::Place || op == Op::Move; }
 constexpr bool is_reduction(Op op) {
@@ -168,8 +182,10 @@ constexpr bool is_reduction(Op op) {
 constexpr bool is_pure(Op op) {
   return is_elementwise(op) || op == Op::Constant || op == Op::Argument || op == Op::Iota ||
          op == Op::Broadcast || op == Op::Mask || op == Op::RunningMax || op == Op::MatMul ||
-         is_placement(op);
+         op == Op::Panel || is_placement(op);
 }
+
+constexpr bool writes_variable(Op op) { return op == Op::Set || op == Op::Accumulate; }
 
 constexpr bool writes_tensor(Op op) {
   return op == Op::StoreTile || op == Op::AddTile || op == Op::Write || op == Op::Store ||
@@ -177,13 +193,24 @@ constexpr bool writes_tensor(Op op) {
 }
 
 constexpr bool reads_tensor(Op op) {
-  return op == Op::LoadTile || op == Op::Read || op == Op::Load;
+  return op == Op::LoadTile || op == Op::Read || op == Op::Load || op == Op::LoadPanel;
 }
 
 /// Whether the node matters even if nothing uses it. Such nodes have no result.
 constexpr bool has_effect(Op op) {
   return writes_tensor(op) || op == Op::Check || op == Op::Print || op == Op::PrintTile ||
-         op == Op::Set || op == Op::Prefetch || op == Op::Barrier;
+         writes_variable(op) || op == Op::Prefetch || op == Op::Barrier;
+}
+
+/// How a reduction or a running maximum merges two partial results.
+inline Op combiner_of(Value node) {
+  return node->op == Op::RunningMax ? Op::Max : node->attributes.combiner;
+}
+
+/// Whether every bit of every element is zero.
+inline bool is_zero(Value value) {
+  if (value->op == Op::Broadcast || value->op == Op::Place) return is_zero(value->operands[0]);
+  return value->op == Op::Constant && value->attributes.constant == Number{};
 }
 
 inline bool is_constant(Value value, std::int64_t integer) {

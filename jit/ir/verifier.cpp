@@ -47,12 +47,12 @@ bool elementwise_is_typed(Value node) {
 }
 
 bool product_is_typed(Value node) {
-  if (node->operands.size() != 3) return false;
+  if (node->operands.size() != (node->op == Op::MatMul ? 3 : 2)) return false;
   const Type& left = node->operands[0]->type;
   const Type& right = node->operands[1]->type;
   return left.dtype == right.dtype && left.shape.cols == right.shape.rows &&
          node->shape() == Shape{left.shape.rows, right.shape.cols} &&
-         node->operands[2]->type == node->type;
+         (node->op == Op::Accumulate || node->operands[2]->type == node->type);
 }
 
 bool control_is_typed(Value node) {
@@ -87,6 +87,9 @@ bool is_typed(Value node, const Program& program) {
     case Op::If:
     case Op::Sweep: return control_is_typed(node);
     case Op::MatMul: return product_is_typed(node);
+    case Op::Accumulate:
+      return product_is_typed(node) && program.variables.at(node->index()) == node->type;
+    case Op::Panel:
     case Op::Place:
     case Op::Move: return operands.size() == 1 && operands[0]->type == node->type;
     case Op::Broadcast:
@@ -99,11 +102,12 @@ bool is_typed(Value node, const Program& program) {
              node->type == Type{operands[0]->dtype(),
                                 with_extent(operands[0]->shape(), node->attributes.axis, {})};
     case Op::Load:
+    case Op::LoadPanel:
     case Op::Store:
     case Op::AtomicAdd:
       return operands.size() == 8 && all_indices(operands.first(4)) &&
              all_indices(operands.last(3)) &&
-             payload_of(node)->type == (node->op == Op::Load ? Type{node->dtype()} : node->type);
+             payload_of(node)->type == (reads_tensor(node->op) ? Type{node->dtype()} : node->type);
     case Op::Mask:
       return operands.size() == 6 && all_indices(operands.first(4)) &&
              payload_of(node)->type == Type{node->dtype()} && masked_by(node)->type == node->type;

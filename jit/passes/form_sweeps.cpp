@@ -149,6 +149,10 @@ class SweepFormer final : public Rewriter {
       out.set(variable_[value] = out.add_variable(value->type), mapped(value));
     for (const Value root : step.roots) {
       if (is_lazy(root)) continue;
+      if (root->op == Op::Panel) {
+        out.set(variable_[root] = out.add_variable(root->type), mapped(root->operands[0]));
+        continue;
+      }
       Node sink = remapped(root);
       if (is_reduction(root->op))
         sink.attributes.index = variable_[root] = out.add_variable(root->type);
@@ -156,7 +160,7 @@ class SweepFormer final : public Rewriter {
     }
     out.add({Op::Sweep, {DType::Bool, step.domain}, {}, {}, {}, {out.close_region()}});
     for (const Value root : step.roots)
-      if (root->is_scalar()) map(root, out.get(variable_[root]));
+      if (root->is_scalar() || root->op == Op::Panel) map(root, out.get(variable_[root]));
   }
 
   Schedule schedule_;

@@ -34,12 +34,17 @@ Program lower(const Program& traced, const Observer& observer, const MatrixUnit&
 /// From a lowered program to scalar code, loops and fused sweeps.
 Program plan(const Program& lowered, const Capacities& capacities, const Observer& observer);
 
+/// Gives planned sweeps a second form, without masks, for tiles that turn out not to need them.
+Program split_interior(const Program& planned);
+
 /// Verifies and shows the result of a back end's own pass.
 Program checked(std::string_view stage, Program program, const Observer& observer);
 
 Program drop_placement(const Program& program);
+Program fold_transposes(const Program& program);
 Program lower_regions(const Program& program);
 Program expand_products(const Program& program, const MatrixUnit& unit);
+Program form_panels(const Program& program);
 Program prune(const Program& program);
 Program widen(const Program& program);
 Program mark_exp_differences(const Program& program);
@@ -49,6 +54,7 @@ Program merge_exp_sums(const Program& program, const Capacities& capacities);
 Program contract(const Program& program);
 Program normalise_loops(const Program& program);
 Program demote_carried(const Program& program);
+Program demote_products(const Program& program);
 Program form_sweeps(const Program& program, const Capacities& capacities);
 
 /// The most elements that a tile of `shape` can have; saturates.

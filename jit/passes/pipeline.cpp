@@ -15,8 +15,9 @@ Program lower(const Program& traced, const Observer& observer, const MatrixUnit&
   const auto tidy = [&](std::string_view stage, const Program& program) {
     return checked(stage, prune(program), observer);
   };
-  Program program = tidy("lower_regions", lower_regions(drop_placement(traced)));
+  Program program = tidy("lower_regions", lower_regions(fold_transposes(drop_placement(traced))));
   program = tidy("expand_products", expand_products(program, unit));
+  program = tidy("form_panels", form_panels(program));
   program = tidy("widen", widen(program));
   program = tidy("mark_exp_differences", mark_exp_differences(program));
   program = tidy("factor_sums", factor_sums(program));
@@ -31,6 +32,7 @@ Program plan(const Program& lowered, const Capacities& capacities, const Observe
   program = tidy("contract", contract(program));
   program = tidy("normalise_loops", normalise_loops(program));
   program = checked("demote_carried", demote_carried(program), observer);
+  program = checked("demote_products", demote_products(program), observer);
   return checked("form_sweeps", form_sweeps(program, capacities), observer);
 }
 

@@ -12,13 +12,14 @@ namespace {
 enum Stage : std::uint8_t { kScalar, kTile, kControl, kStageCount };
 
 Stage stage_of(Value node) {
-  if (!node->regions.empty()) return kControl;
+  if (!node->regions.empty() || node->op == Op::LoadPanel || node->op == Op::Accumulate)
+    return kControl;
   return is_scalar(domain_of(node)) ? kScalar : kTile;
 }
 
-bool is_variable_access(Value node) { return node->op == Op::Get || node->op == Op::Set; }
+bool is_variable_access(Value node) { return node->op == Op::Get || writes_variable(node->op); }
 bool is_observable(Value node) { return node->op == Op::Check || node->op == Op::Print; }
-bool is_read(Value node) { return node->op == Op::Load || node->op == Op::Get; }
+bool is_read(Value node) { return reads_tensor(node->op) || node->op == Op::Get; }
 
 /// What `later` needs of `earlier`: nothing, to follow it element by element, or to wait for it.
 enum class Order : std::uint8_t { Free, PerElement, After };
@@ -73,17 +74,10 @@ class RegionScheduler {
     Value owner;
   };
 
-  /// Visits `node` and everything inside it.
-  template <class Visit>
-  static void for_all_in(Value node, const Visit& visit) {
-    visit(node);
-    for (const Region& inner : node->regions) walk(inner, visit);
-  }
-
   /// Visits the nodes of this region that `node`, or anything inside it, uses.
   template <class Visit>
   static void for_inputs(Value node, const Visit& visit) {
-    for_all_in(node, [&](Value user) {
+    walk(node, [&](Value user) {
       for (const Value operand : user->operands)
         if (operand->depth == node->depth && operand->op != Op::Counter) visit(operand);
     });
@@ -103,7 +97,7 @@ class RegionScheduler {
                       time_after(input, node, is_lazy(input) && input->shape() == domain_of(node)));
     });
     const std::size_t earlier_effects = effects_.size();
-    for_all_in(node, [&](Value operation) {
+    walk(node, [&](Value operation) {
       if (!has_effect(operation->op) && !is_read(operation)) return;
       for (const Effect& earlier : std::span{effects_}.first(earlier_effects))
         if (const Order order = order_between(earlier.operation, operation); order != Order::Free)

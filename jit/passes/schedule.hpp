@@ -33,7 +33,8 @@ inline const Shape& domain_of(Value node) {
 
 /// Whether the node is computed element by element, in whichever sweeps need it.
 inline bool is_lazy(Value node) {
-  return !node->is_scalar() && (is_pure(node->op) || node->op == Op::Load || node->op == Op::Get);
+  return !node->is_scalar() && node->op != Op::Panel &&
+         (is_pure(node->op) || node->op == Op::Load || node->op == Op::Get);
 }
 
 }  // namespace pto::jit

@@ -70,6 +70,8 @@ Specialiser::Specialiser(const Program& traced)
         !node->is_scalar() && (reads_tensor(node->op) || writes_tensor(node->op));
     if (is_access)
       vector_axes_[node->index()] |= 1U << node->attributes.tensor_axes[inner_axis(node->shape())];
+    if (node->op == Op::MatMul)
+      for (const Value factor : std::span{node->operands}.first(2)) note_factor(factor);
     for (const Axis axis : kAxes) {
       const Size size = node->shape()[axis];
       const int lanes =
@@ -77,6 +79,16 @@ Specialiser::Specialiser(const Program& traced)
       if (size.is_named()) lanes_[size.dim] = std::max(lanes_[size.dim], lanes);
     }
   });
+}
+
+/// A matrix unit reads a factor along whichever axis is contiguous.
+void Specialiser::note_factor(Value factor) {
+  while (factor->op == Op::Transpose || factor->op == Op::FillPad || is_placement(factor->op))
+    factor = factor->operands[0];
+  if (factor->op != Op::LoadTile) return;
+  for (const Axis axis : kAxes)
+    if (const int along = factor->attributes.tensor_axes[axis]; along >= 0)
+      vector_axes_[factor->index()] |= 1U << along;
 }
 
 ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensitivity,

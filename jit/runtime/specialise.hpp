@@ -28,6 +28,8 @@ class Specialiser {
   [[nodiscard]] Program specialise(ClassKey key) const;
 
  private:
+  void note_factor(Value factor);
+
   const Program& traced_;
   /// Per named extent: the elements in a 16-byte vector along it, or 0 if no tile has it.
   std::vector<int> lanes_;

@@ -50,6 +50,7 @@
   ROW(Transpose, "transpose") ROW(PrintTile, "print_tile")                                          \
   ROW(Load, "load") ROW(Store, "store") ROW(AtomicAdd, "atomic_add") ROW(Prefetch, "prefetch")      \
   ROW(Mask, "mask") ROW(RunningMax, "running_max") ROW(Peak, "peak") ROW(ScaledSum, "scaled_sum")   \
+  ROW(Panel, "panel") ROW(LoadPanel, "load_panel") ROW(Accumulate, "accumulate")                    \
   ROW(Check, "check") ROW(Print, "print") ROW(Get, "get") ROW(Set, "set") ROW(Barrier, "barrier")   \
   ROW(Grid, "grid") ROW(For, "for") ROW(If, "if") ROW(Sweep, "sweep")                               \
   ROW(Counter, "counter") ROW(Carried, "carried") ROW(Result, "result")

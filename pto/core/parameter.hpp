@@ -15,6 +15,12 @@ struct KernelOptions {
   bool approximate_functions = false;
   /// Lets a vector/cube core load a loop's next trip while it computes this one, where both fit.
   bool double_buffering = true;
+  /// Lets a GPU round the factors of an FP32 product to TF32, and multiply them on tensor cores.
+  bool tf32 = false;
+  /// How many of a GPU's warps share the rows of a matrix product. Zero lets the compiler choose.
+  int warps = 0;
+  /// How many trips of a loop a GPU loads a product's factors ahead. Zero lets the compiler choose.
+  int stages = 0;
 };
 
 namespace detail {

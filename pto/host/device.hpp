@@ -15,7 +15,7 @@ class Backend;
 /// A cheap handle. Two devices made from the same name are the same device.
 class Device {
  public:
-  /// "cpu", "cuda", "cuda:1", "ref", or "auto" for cuda where it works and cpu elsewhere.
+  /// "cpu", "cuda", "cuda:1", "sim", "ref", or "auto" for cuda where it works and cpu elsewhere.
   explicit Device(std::string_view name = "auto",
                   std::source_location here = std::source_location::current());
   explicit Device(jit::Backend& backend) : backend_(&backend) {}

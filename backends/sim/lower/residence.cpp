@@ -7,11 +7,6 @@
 namespace pto::jit::sim {
 namespace {
 
-bool is_zero(Value value) {
-  if (value->op == Op::Broadcast || value->op == Op::Place) return is_zero(value->operands[0]);
-  return value->op == Op::Constant && value->attributes.constant == Number{};
-}
-
 /// Where a mask ends along `axis`, if all that it does is zero what lies past there.
 Value zeroed_from(Value mask, Axis axis) {
   if (mask->op != Op::Mask || !is_zero(payload_of(mask)) || !is_whole(mask, other(axis)))
