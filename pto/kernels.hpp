@@ -3,5 +3,10 @@
 #pragma once
 
 #include <pto/kernels/ce_hvp.hpp>
+#include <pto/kernels/cross_entropy.hpp>
+#include <pto/kernels/glu.hpp>
+#include <pto/kernels/norm.hpp>
+#include <pto/kernels/paged_attention.hpp>
+#include <pto/kernels/rope.hpp>
 #include <pto/kernels/softmax.hpp>
 #include <pto/pto.hpp>

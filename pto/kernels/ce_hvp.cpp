@@ -1,5 +1,6 @@
 #include <pto/kernels/arguments.hpp>
 #include <pto/kernels/ce_hvp.hpp>
+#include <pto/kernels/labels.hpp>
 #include <pto/pto.hpp>
 
 namespace pto::kernels {
@@ -10,27 +11,6 @@ constexpr Dim<"T"> S;
 constexpr Dim<"V"> V;
 
 constexpr int kTotals = detail::Counters::kCount;
-constexpr int kCounted = 0;
-constexpr int kOutOfRange = 1;
-
-void count_labels(In<INT64, B, S> labels, InOut<INT64, kTotals> totals, Index shift,
-                  Index ignore_index, Index vocabulary) {
-  constexpr int kChunk = 256;
-  for (auto [b, t] : grid(size(B), range(shift, size(S), kChunk))) {
-    auto label = load<1, kChunk>(labels, {b, t}, {.fill = ignore_index});
-    auto counted = label != ignore_index;
-    auto out_of_range = counted & ((label < 0) | (label >= vocabulary));
-    atomic_add(cast<INT64>(row_sum(counted)), {kCounted}, totals);
-
-    Index first = item(row_min(where(out_of_range, col_index<1, kChunk>(), kChunk)));
-    when(first < kChunk, [&] {
-      atomic_add(full<1, 1, INT64>(1), {kOutOfRange}, totals);
-      check(false,
-            "label {} at position {} of sequence {} is neither ignore_index ({}) nor in [0, {})",
-            read(labels, {b, t + first}), t + first, b, ignore_index, vocabulary);
-    });
-  }
-}
 
 template <class T>
 void hessian_vector_product(In<T, B, S, V> logits, In<T, B, S, V> tangent, In<INT64, B, S> labels,
@@ -40,9 +20,8 @@ void hessian_vector_product(In<T, B, S, V> logits, In<T, B, S, V> tangent, In<IN
   for (auto [b, t] : grid(size(B), size(S))) {
     // Read together, so that a GPU waits for memory once before it can load the row.
     Index label = read(labels, {b, t + shift}, ignore_index);
-    Index counted = read(totals, {kCounted});
-    Index out_of_range = read(totals, {kOutOfRange});
-    // On a GPU this launch is queued before the host can hear of a bad label.
+    Index counted = read(totals, {detail::kCounted});
+    Index out_of_range = read(totals, {detail::kOutOfRange});
     auto labels_are_valid = out_of_range == 0;
     auto is_ignored = label == ignore_index;
     when(labels_are_valid & is_ignored, [&] { store(zeros<1, V, T>(), {b, t, 0}, out); });
@@ -58,12 +37,6 @@ void hessian_vector_product(In<T, B, S, V> logits, In<T, B, S, V> tangent, In<IN
   }
 }
 
-void count(const Queue& queue, const TensorView<INT64>& labels, const TensorView<INT64>& totals,
-           const CeHvpOptions& options, std::int64_t vocabulary) {
-  static const auto counter = kernel("ce_hvp", count_labels);
-  counter(queue, labels, totals, options.shift, options.ignore_index, vocabulary);
-}
-
 }  // namespace
 
 template <FloatElement T>
@@ -72,21 +45,13 @@ void ce_hvp(const Queue& queue, const TensorView<T>& logits, const TensorView<T>
             const CeHvpOptions& options) {
   using detail::with_rank;
   const Dimensions& shape = logits.shape();
-  if (shape.size() != 2 && shape.size() != 3)
-    detail::refuse("ce_hvp", queue,
-                   "logits must be [N, V] or [B, T, V], not " + detail::to_string(shape));
+  detail::require_labels("ce_hvp", queue, shape, labels);
   detail::require_shape("ce_hvp", queue, "tangent", tangent.shape(), shape);
-  detail::require_shape("ce_hvp", queue, "labels", labels.shape(),
-                        std::span{shape.begin(), shape.size() - 1});
   detail::require_shape("ce_hvp", queue, "out", out.shape(), shape);
-  if (!queue.device.shares_memory_with(labels.device()))
-    detail::refuse("ce_hvp", queue,
-                   "labels are on the device " + labels.device().name() +
-                       ", but the launch is on " + queue.device.name());
 
   static const auto product = kernel("ce_hvp", hessian_vector_product<T>);
   const detail::Counters totals{queue};
-  count(queue, with_rank(labels, 2), totals.view(), options, shape.back());
+  detail::count_labels(queue, labels, {options.ignore_index, options.shift, shape.back()}, totals);
   product(queue, with_rank(logits, 3), with_rank(tangent, 3), with_rank(labels, 2),
           with_rank(out, 3), totals.view(), options.shift, options.ignore_index);
 }
