@@ -31,14 +31,24 @@ struct Driver {
   PTO_IMPORT(cuMemsetD8Async);
   PTO_IMPORT(cuMemcpyHtoD);
   PTO_IMPORT(cuMemcpyDtoH);
+  PTO_IMPORT(cuMemcpyDtoDAsync);
   PTO_IMPORT(cuPointerGetAttribute);
   PTO_IMPORT(cuStreamCreate);
   PTO_IMPORT(cuStreamDestroy);
   PTO_IMPORT(cuStreamSynchronize);
+  PTO_IMPORT(cuEventCreate);
+  PTO_IMPORT(cuEventDestroy);
+  PTO_IMPORT(cuEventRecord);
+  PTO_IMPORT(cuEventSynchronize);
+  // By its first name: the header's newer one would need a 12.8 driver.
+  decltype(&::cuEventElapsedTime) cuEventElapsedTime =
+      library.find<decltype(::cuEventElapsedTime)>("cuEventElapsedTime");
   PTO_IMPORT(cuModuleLoadData);
   PTO_IMPORT(cuModuleUnload);
   PTO_IMPORT(cuModuleGetFunction);
   PTO_IMPORT(cuFuncSetAttribute);
+  PTO_IMPORT(cuOccupancyMaxActiveBlocksPerMultiprocessor);
+  PTO_IMPORT(cuTensorMapEncodeTiled);
   PTO_IMPORT(cuLaunchKernel);
 };
 
