@@ -2,7 +2,7 @@ find_package(Catch2 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # Optimised, because it loops over millions of elements.
-add_library(pto_test_numbers OBJECT support/numbers.cpp support/softmax_oracle.cpp)
+add_library(pto_test_numbers OBJECT support/matrices.cpp support/numbers.cpp support/softmax_oracle.cpp)
 pto_own_target(pto_test_numbers)
 target_link_libraries(pto_test_numbers PUBLIC pto::pto)
 
@@ -30,7 +30,7 @@ install(TARGETS pto_tests RUNTIME DESTINATION bin COMPONENT portable EXCLUDE_FRO
 # so a test with a new tag cannot be left out.
 function(pto_add_device_tests label device)
   set(others "[device]")
-  foreach(tag elementwise lang passes kernels runtime)
+  foreach(tag elementwise lang matrix passes kernels runtime)
     if(tag STREQUAL runtime)
       set(filter ${others})
     else()

@@ -1,173 +1,148 @@
-// Matrix products, and placement by hand, which must not change a result on any device.
-#include "tests/support/test.hpp"
+// The plain tiled product: its element types, tile sizes, options and accuracy.
+#include "tests/support/gemm.hpp"
 
 namespace pto::test {
 namespace {
 
-constexpr Dim<"K"> K;
-
-Values product_of(const Values& a, const Values& b, Int rows, Int depth, Int cols) {
-  return tabulate(rows, cols, [&](Int i, Int j) {
-    double sum = 0;
-    for (Int k = 0; k < depth; ++k) sum += a[(i * depth) + k] * b[(k * cols) + j];
-    return sum;
+DEVICE_TEST("a tiled product of every type, whole and ragged", "[matrix]") {
+  for_types<FP64, FP32, FP16, BF16, INT8, UINT8, INT32, INT64>(device, [&]<class T>(T) {
+    const Gemm<T>& multiply = tiled<T, 32, 32, 32>();
+    CHECK(multiplies(device, multiply, {64, 32, 96}));
+    // Gaps keep every row aligned, so that one compilation serves all of these.
+    CHECK(multiplies(device, multiply, {45, 70, 37, {.gap = 11}, {.gap = 10}, {.gap = 10}}));
+    CHECK(multiplies(device, multiply, {1, 1, 1, {.gap = 15}, {.gap = 15}, {.gap = 15}}));
   });
 }
 
-template <class T, int Rows, int Depth, int Cols>
-void gemm(In<T, M, K> a, In<T, K, N> b, Out<accum_t<T>, M, N> c) {
-  for (const auto [i, j] : grid(range(0, size(M), Rows), range(0, size(N), Cols))) {
-    Tile<Rows, Cols, accum_t<T>> acc = zeros<Rows, Cols, accum_t<T>>();
-    for (const Index k : range(0, size(K), Depth))
-      acc = matmul_acc(acc, load<Rows, Depth>(a, {i, k}), load<Depth, Cols>(b, {k, j}));
-    store(acc, {i, j}, c);
+DEVICE_TEST("a product of large tiles of every narrow type", "[matrix]") {
+  for_types<FP16, BF16, INT8, UINT8>(device, [&]<class T>(T) {
+    const Gemm<T>& multiply = tiled<T, 64, 64, 64>();
+    CHECK(multiplies(device, multiply, {128, 64, 448}));
+    CHECK(multiplies(device, multiply, {75, 70, 133, {.gap = 11}, {.gap = 10}, {.gap = 10}}));
+    CHECK(multiplies(device, multiply, {75, 80, 144, {}, {.by_columns = true}}));
+  });
+}
+
+DEVICE_TEST("one-byte factors may take their extreme values", "[matrix]") {
+  const auto extreme = [&]<class T>(T, double left, double right) {
+    const Tensor<INT32> c{device, {64, 64}};
+    tiled<T, 64, 64, 64>()(device, filled<T>(device, {64, 128}, left),
+                           filled<T>(device, {128, 64}, right), c);
+    return is_equal(c, 128 * left * right);
+  };
+  CHECK(extreme(INT8{}, -128, -128));
+  CHECK(extreme(INT8{}, 127, -128));
+  CHECK(extreme(UINT8{}, 255, 255));
+}
+
+DEVICE_TEST("a product over no inner extent is zero", "[matrix]") {
+  CHECK(multiplies(device, tiled<FP32, 32, 32, 32>(), {2, 3, 0}));
+  CHECK(multiplies(device, tiled<BF16, 64, 64, 64>(), {70, 72, 0}));
+}
+
+template <class T, int Rows, int Cols, int Depth>
+void check_tile(const Device& device) {
+  CAPTURE(Rows, Cols, Depth);
+  const auto aligned = [](Int count) { return (count + 15) / 16 * 16; };
+  const Problem ragged{Rows + 5, aligned(Cols + 1), aligned((2 * Depth) + 1)};
+  CHECK(multiplies(device, tiled<T, Rows, Cols, Depth>(), ragged));
+}
+
+DEVICE_TEST("tiles from 16 x 16 x 16 to 128 x 256 x 64", "[matrix]") {
+  check_tile<BF16, 16, 16, 16>(device);
+  check_tile<FP16, 16, 128, 64>(device);
+  check_tile<BF16, 64, 16, 128>(device);
+  check_tile<BF16, 128, 128, 64>(device);
+  check_tile<FP16, 128, 256, 64>(device);
+  check_tile<BF16, 256, 64, 32>(device);
+  check_tile<INT8, 128, 128, 128>(device);
+  check_tile<FP32, 128, 128, 64>(device);
+}
+
+DEVICE_TEST("tiles that are no power of two", "[matrix]") {
+  check_tile<BF16, 24, 40, 24>(device);
+  check_tile<FP16, 80, 24, 40>(device);
+  check_tile<BF16, 192, 80, 80>(device);
+  check_tile<INT8, 40, 24, 80>(device);
+  check_tile<FP32, 40, 80, 24>(device);
+  check_tile<BF16, 65, 33, 17>(device);
+  check_tile<INT8, 7, 9, 11>(device);
+}
+
+DEVICE_TEST("products of vectors and of odd shapes", "[matrix]") {
+  CHECK(multiplies(device, tiled<FP32, 1, 24, 8>(), {2, 30, 19}));
+  CHECK(multiplies(device, tiled<FP32, 24, 1, 8>(), {30, 2, 19}));
+  CHECK(multiplies(device, tiled<FP32, 1, 1, 8>(), {2, 3, 19}));
+  CHECK(multiplies(device, tiled<FP32, 5, 7, 1>(), {6, 8, 3}));
+  CHECK(multiplies(device, tiled<FP32, 3, 7, 5>(), {4, 9, 11}));
+  CHECK(multiplies(device, tiled<BF16, 1, 64, 64>(), {2, 72, 136}));
+}
+
+DEVICE_TEST("a long inner extent, and more tiles than a GPU has multiprocessors", "[matrix]") {
+  require_compiler(device);
+  CHECK(multiplies(device, tiled<BF16, 128, 128, 64>(), {2200, 2312, 712}));
+  CHECK(multiplies(device, tiled<BF16, 128, 128, 64>(), {130, 136, 16392}));
+  CHECK(multiplies(device, tiled<FP16, 128, 256, 64>(), {2304, 2304, 320}));
+  CHECK(multiplies(device, tiled<FP16, 64, 64, 64>(), {2000, 2000, 64}));
+  CHECK(multiplies(device, tiled<BF16, 32, 32, 32>(), {1000, 1000, 1000}));
+  CHECK(multiplies(device, tiled<INT8, 64, 64, 64>(), {1500, 1504, 528, {}, {.by_columns = true}}));
+  CHECK(multiplies(device, tiled<FP32, 128, 128, 64>(), {1500, 1600, 200}));
+}
+
+DEVICE_TEST("warps and stages never change a product", "[matrix]") {
+  for (const auto& [warps, stages] : {std::pair{1, 1}, {2, 8}, {4, 2}, {8, 3}, {12, 0}, {16, 5}}) {
+    CAPTURE(warps, stages);
+    const Gemm<BF16> multiply{"gemm", gemm<BF16, 128, 64, 32>, {.warps = warps, .stages = stages}};
+    CHECK(multiplies(device, multiply, {140, 72, 328}));
   }
 }
 
-template <class T, int Rows, int Depth, int Cols>
-void check_gemm(const Device& device, Int rows, Int depth, Int cols) {
-  CAPTURE(Rows, Depth, Cols, rows, depth, cols);
-  static const auto multiply = kernel("gemm", gemm<T, Rows, Depth, Cols>);
-  const Values a = small_integers(rows * depth, 1);
-  const Values b = small_integers(depth * cols, 2);
-  const auto c = filled<accum_t<T>>(device, {rows, cols}, 7);
-  multiply(device, tensor_of<T>(device, {rows, depth}, a), tensor_of<T>(device, {depth, cols}, b),
-           c);
-  CHECK(is_equal(c, product_of(a, b, rows, depth, cols)));
-}
-
-DEVICE_TEST("a tiled product of every type, whole and ragged", "[lang]") {
-  for_types<FP64, FP32, FP16, BF16, INT8, INT32>(device, [&]<class T>(T) {
-    check_gemm<T, 32, 16, 32>(device, 64, 64, 32);
-    check_gemm<T, 32, 16, 32>(device, 45, 37, 70);
-    check_gemm<T, 32, 16, 32>(device, 3, 0, 5);
-  });
-}
-
-DEVICE_TEST("products of vectors and of odd shapes", "[lang]") {
-  check_gemm<FP32, 1, 8, 24>(device, 2, 19, 30);
-  check_gemm<FP32, 24, 8, 1>(device, 30, 19, 2);
-  check_gemm<FP32, 1, 8, 1>(device, 2, 19, 3);
-  check_gemm<FP32, 5, 1, 7>(device, 6, 3, 8);
-  check_gemm<FP32, 3, 5, 7>(device, 4, 11, 9);
-}
-
-DEVICE_TEST("garbage past the valid inner extent never enters a product", "[lang]") {
-  const auto attend = kernel("attend", [](In<FP32, 4, 16> q, In<FP32, 8, 16> k, In<FP32, 8, 16> v,
-                                          Index keys, Out<FP32, 4, 16> out) {
-    const auto scores =
-        matmul(load<4, 16>(q, {0, 0}), transpose(load<8, 16>(k, {0, 0}, {.valid_rows = keys})));
-    const auto weights = row_expand_expdif(scores, row_max(scores));
-    // All of v is loaded, so only the left factor says where the sum ends.
-    store(row_expand_div(matmul(weights, load<8, 16>(v, {0, 0})), row_sum(weights)), {0, 0}, out);
-  });
-  const Values k = tabulate(8, 16, [](Int key, Int) { return key < 3 ? 0 : kNaN; });
-  const Values v =
-      tabulate(8, 16, [](Int key, Int) { return key < 3 ? static_cast<double>(key + 1) : kNaN; });
-  const Tensor<FP32> out{device, {4, 16}};
-  attend(device, filled<FP32>(device, {4, 16}, 1), tensor_of<FP32>(device, {8, 16}, k),
-         tensor_of<FP32>(device, {8, 16}, v), 3, out);
-  CHECK(is_close(out, 2, 1e-6));
-}
-
-DEVICE_TEST("flash attention over ragged queries and keys matches ref", "[lang]") {
-  const auto attend = kernel("attend", [](In<BF16, M, 32> q, In<BF16, N, 32> k, In<BF16, N, 32> v,
-                                          Out<FP32, M, 32> out) {
-    for (const Index i : grid(range(0, size(M), 16))) {
-      const auto queries = load<16, 32>(q, {i, 0});
-      Tile<16, 1, FP32> top = full<16, 1, FP32>(-kInf);
-      Tile<16, 1, FP32> total = zeros<16, 1, FP32>();
-      Tile<16, 32, FP32> acc = zeros<16, 32, FP32>();
-      for (const Index j : range(0, size(N), 16)) {
-        const Tile scores = matmul(queries, transpose(load<16, 32>(k, {j, 0}))) * 0.125;
-        const Tile new_top = maximum(top, row_max(scores));
-        const Tile weights = row_expand_expdif(scores, new_top);
-        const Tile decay = exp(top - new_top);
-        total = total * decay + row_sum(weights);
-        acc = matmul_acc(row_expand_mul(acc, decay), weights, cast<FP32>(load<16, 32>(v, {j, 0})));
-        top = new_top;
-      }
-      store(row_expand_div(acc, total), {i, 0}, out);
-    }
-  });
-  const auto result_on = [&](const Device& where) {
-    const Tensor<FP32> out{where, {21, 32}};
-    attend(where, tensor_of<BF16>(where, {21, 32}, small_integers(Int{21} * 32, 1)),
-           tensor_of<BF16>(where, {75, 32}, small_integers(Int{75} * 32, 2)),
-           tensor_of<BF16>(where, {75, 32}, small_integers(Int{75} * 32, 3)), out);
-    return values_of(out);
-  };
-  CHECK(is_close(result_on(device), result_on(Device{"ref"}), 1e-4));
-}
-
-DEVICE_TEST("an FP32 product keeps every bit of its factors", "[lang]") {
-  const Values identity = tabulate(16, 16, [](Int i, Int j) { return i == j ? 1 : 0; });
+DEVICE_TEST("an FP32 product keeps every bit of its factors, unless TF32 is allowed", "[matrix]") {
+  const Matrix identity{16, 16, [](Int i, Int j) { return i == j ? 1 : 0; }};
   const Tensor<FP32> c{device, {16, 16}};
-  kernel("gemm", gemm<FP32, 16, 16, 16>)(device, filled<FP32>(device, {16, 16}, 1 + 0x1p-12),
-                                         tensor_of<FP32>(device, {16, 16}, identity), c);
-  CHECK(is_equal(c, 1.000244140625));
+  for (const bool tf32 : {false, true}) {
+    const Gemm<FP32> multiply{"gemm", gemm<FP32, 16, 16, 16>, {.tf32 = tf32}};
+    multiply(device, filled<FP32>(device, {16, 16}, 1 + 0x1p-12), tensor_of<FP32>(device, identity),
+             c);
+    CHECK(is_close(c, 1.000244140625, tf32 ? 0x1p-12 : 0));
+  }
+  const Gemm<FP32> rounding{"gemm", gemm<FP32, 64, 64, 32>, {.tf32 = true}};
+  CHECK(multiplies(device, rounding, {70, 72, 100}));
+  CHECK(multiplies(device, rounding, {70, 72, 100, {}, {.by_columns = true}}));
 }
 
-DEVICE_TEST("a product starts from a bias, another product or a computed tile", "[lang]") {
-  const auto starts =
-      kernel("starts", [](In<FP16, 16, 16> in, In<FP32, 16> bias, Out<FP32, 4, 16, 16> out) {
-        const auto x = load<16, 16>(in, {0, 0});
-        const auto biased = matmul_bias(x, x, load<1, 16>(bias, {0}));
-        store(matmul_acc(biased, x, x), {1, 0, 0}, out);
-        store(biased, {0, 0, 0}, out);
-        store(matmul_acc(biased * 2, x, x), {2, 0, 0}, out);
-        store(matmul_acc(matmul(x, x), x, -x), {3, 0, 0}, out);
-      });
-  const Values x = small_integers(256, 1);
-  const Values square = product_of(x, x, 16, 16, 16);
-  const Tensor<FP32> out{device, {4, 16, 16}};
-  starts(device, tensor_of<FP16>(device, {16, 16}, x), tensor_of<FP32>(device, {16}, counting(16)),
-         out);
-  CHECK(is_equal(out, tabulate(4, 256, [&](Int which, Int k) {
-                   const auto bias = static_cast<double>(k % 16);
-                   return std::array{square[k] + bias, (2 * square[k]) + bias,
-                                     (3 * square[k]) + (2 * bias), 0.0}[which];
-                 })));
-}
-
-DEVICE_TEST("a loop may read the sum that it is accumulating", "[lang]") {
-  const auto prefixes = kernel("prefixes", [](In<FP32, 8, 8> in, Out<BF16, 3, 8, 8> out) {
-    const auto x = load<8, 8>(in, {0, 0});
-    Tile<8, 8, FP32> acc = matmul(x, x);
-    for (const Index step : range(3)) {
-      const Tile<8, 8, FP32> before = acc;
-      acc = matmul_acc(acc, x, x);
-      store(cast<BF16>(before), {step, 0, 0}, out);
-    }
+DEVICE_TEST("a product of random numbers is accurate, and has the same bits each time",
+            "[matrix]") {
+  for_float_types(device, [&]<class T>(T) {
+    const Matrix left = normal_matrix(70, 520, 1, T::dtype);
+    const Matrix right = normal_matrix(520, 72, 2, T::dtype);
+    const Tensor<T> a = tensor_of<T>(device, left);
+    const Tensor<T> b = tensor_of<T>(device, right);
+    const auto product = [&] {
+      const Tensor<accum_t<T>> c{device, {70, 72}};
+      constexpr int kSide = sizeof(typename T::storage) == 2 ? 64 : 32;
+      tiled<T, kSide, kSide, kSide>()(device, a, b, c);
+      return values_of(c);
+    };
+    const Values first = product();
+    CHECK(
+        is_close_in_norm(first, (left * right).values, 72, T::dtype == DType::FP64 ? 1e-14 : 1e-5));
+    for (int run = 0; run < 4; ++run) CHECK(is_identical(product(), first));
   });
-  const Tensor<BF16> out{device, {3, 8, 8}};
-  prefixes(device, filled<FP32>(device, {8, 8}, 1), out);
-  CHECK(is_equal(out, tabulate(3, 64, [](Int step, Int) { return 8.0 * (step + 1); })));
 }
 
-DEVICE_TEST("a product shares a kernel with a named extent", "[lang]") {
-  const auto scaled = kernel("scaled", [](In<FP32, 8, V> rows, Out<FP32, 8, 8> out) {
-    const auto corner = load<8, 8>(rows, {0, 0});
-    Tile<8, 8, FP32> acc = zeros<8, 8, FP32>();
-    for ([[maybe_unused]] const Index step : range(2)) acc = matmul_acc(acc, corner, corner);
-    store(row_expand_add(acc, row_sum(load<8, V>(rows, {0, 0}))), {0, 0}, out);
-  });
-  const Tensor<FP32> out{device, {8, 8}};
-  scaled(device, filled<FP32>(device, {8, 5000}, 1), out);
-  CHECK(is_equal(out, 5016));
+DEVICE_TEST("an infinity or NaN in a factor reaches its own row or column only", "[matrix]") {
+  Matrix left = exact_matrix(70, 72, 1);
+  Matrix right = exact_matrix(72, 72, 2);
+  left.values[(69 * 72) + 71] = kInf;
+  right.values[(3 * 72) + 65] = kNaN;
+  const Tensor<FP32> c{device, {70, 72}};
+  tiled<BF16, 64, 64, 64>()(device, tensor_of<BF16>(device, left), tensor_of<BF16>(device, right),
+                            c);
+  CHECK(is_equal(c, left * right));
 }
 
-DEVICE_TEST("an accumulator must agree with the product's valid region", "[lang]") {
-  const auto ragged = kernel("ragged", [](InOut<FP32, 8, 8> x, Index rows) {
-    const auto whole = load<8, 8>(x, {0, 0});
-    store(matmul_acc(whole, load<8, 8>(x, {0, 0}, {.valid_rows = rows}), whole), {0, 0}, x);
-  });
-  const Tensor<FP32> x{device, {8, 8}};
-  CHECK(faults(device, [&] { ragged(device, x, 5); },
-               {"matmul_acc", "[8, 8] and [5, 8]", "fillpad", line(-3)}));
-}
-
-DEVICE_TEST("a product placed by hand gives the same result", "[lang]") {
+DEVICE_TEST("a product placed by hand gives the same result", "[matrix]") {
   const auto placed = kernel("placed", [](In<BF16, M, K> a, In<BF16, K, N> b, Out<FP32, M, N> c) {
     Tile<32, 32, FP32> acc = create_tile<32, 32, FP32>(MemorySpace::Acc);
     for (const Index k : range(0, size(K), 16)) {
@@ -177,13 +152,11 @@ DEVICE_TEST("a product placed by hand gives the same result", "[lang]") {
     }
     store(-move(acc, MemorySpace::Vec), {0, 0}, c);
   });
-  const Values a = small_integers(30 * 41, 1);
-  const Values b = small_integers(41 * 20, 2);
+  const Matrix a = exact_matrix(30, 41, 1);
+  const Matrix b = exact_matrix(41, 20, 2);
   const Tensor<FP32> c{device, {30, 20}};
-  placed(device, tensor_of<BF16>(device, {30, 41}, a), tensor_of<BF16>(device, {41, 20}, b), c);
-  Values want = product_of(a, b, 30, 41, 20);
-  for (double& element : want) element = -element;
-  CHECK(is_equal(c, want));
+  placed(device, tensor_of<BF16>(device, a), tensor_of<BF16>(device, b), c);
+  CHECK(is_equal(c, -1 * (a * b)));
 }
 
 }  // namespace
