@@ -1,3 +1,4 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 target_sources(pto PRIVATE ${sources})
 target_include_directories(pto SYSTEM PRIVATE ${PTO_XXHASH_INCLUDE_DIR})
+target_link_libraries(pto PRIVATE nlohmann_json::nlohmann_json)

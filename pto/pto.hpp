@@ -1,6 +1,7 @@
 // The tile language and its host API.
 #pragma once
 
+#include <pto/autotune.hpp>
 #include <pto/core/error.hpp>
 #include <pto/host/device.hpp>
 #include <pto/host/dlpack.hpp>

@@ -38,6 +38,14 @@ class CpuBackend final : public Backend {
     return {optimised_llvm_ir(plan_for_machine(program, observer), machine_), ".ll"};
   }
 
+  [[nodiscard]] std::size_t cache_bytes() const override {
+    return (thread_count() * machine_.cache_bytes) + machine_.shared_cache_bytes;
+  }
+
+  void evict_caches(void* memory, std::size_t bytes, void* /*stream*/) override {
+    touch_from_every_core({static_cast<unsigned char*>(memory), bytes});
+  }
+
  private:
   [[nodiscard]] Program plan_for_machine(const Program& program, const Observer& observer) const {
     const Capacities capacities = [&](std::int64_t elements) {

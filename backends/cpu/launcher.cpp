@@ -89,6 +89,12 @@ class Run {
 
 int thread_count() { return is_forked_child ? 1 : omp_get_max_threads(); }
 
+void touch_from_every_core(std::span<unsigned char> memory) {
+  // Not memset, which writes large blocks past the caches.
+#pragma omp parallel for default(none) shared(memory) if (thread_count() > 1)
+  for (std::size_t byte = 0; byte < memory.size(); byte += kCacheLine) ++memory[byte];
+}
+
 Launcher::Launcher(const Program& planned, LoadedCode code)
     : code_(std::move(code)),
       faults_(planned),

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/compiler.hpp"
@@ -12,6 +13,8 @@
 namespace pto::jit::cpu {
 
 int thread_count();
+/// Pulls a share of `memory` through the caches of each thread.
+void touch_from_every_core(std::span<unsigned char> memory);
 
 class Launcher final : public Executable {
  public:

@@ -54,13 +54,17 @@ Machine Machine::detect() {
   Machine machine{llvm::sys::getHostCPUName().str(), fmt::format("{}", fmt::join(features, ","))};
   if (has_avx2) machine.vector_bytes = has_avx512 ? 64 : 32;
   machine.cache_bytes = std::max<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10);
+  machine.shared_cache_bytes = std::max<std::int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE), 32 << 20);
 
   const char* setting = std::getenv("PTO_CPU_ISA");
   const std::string_view cap = setting != nullptr && *setting != '\0' ? setting : "avx512";
   if (cap != "avx512" && cap != "avx2" && cap != "sse")
     fail({}, {}, "PTO_CPU_ISA is '{}', but must be avx512, avx2 or sse", cap);
-  if (cap == "avx2" && has_avx512) return {"x86-64-v3", "", 32, machine.cache_bytes};
-  if (cap == "sse" && has_avx2) return {"x86-64-v2", "", 16, machine.cache_bytes};
+  const auto capped = [&](const char* level, int vector_bytes) {
+    return Machine{level, "", vector_bytes, machine.cache_bytes, machine.shared_cache_bytes};
+  };
+  if (cap == "avx2" && has_avx512) return capped("x86-64-v3", 32);
+  if (cap == "sse" && has_avx2) return capped("x86-64-v2", 16);
   return machine;
 }
 

@@ -16,6 +16,7 @@ struct Machine {
   std::string features;  ///< As LLVM lists them.
   int vector_bytes = 16;
   std::int64_t cache_bytes = 0;  ///< The largest cache that a core has to itself.
+  std::int64_t shared_cache_bytes = 0;
 
   /// This processor, capped by PTO_CPU_ISA.
   static Machine detect();

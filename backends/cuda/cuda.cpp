@@ -101,6 +101,13 @@ class CudaBackend final : public Backend {
     require(driver().cuMemcpyDtoH(to, device_pointer(from), bytes), "copy from the GPU");
   }
 
+  void copy(void* to, const void* from, std::size_t bytes, void* stream) override {
+    const ContextScope scope{context_};
+    require(driver().cuMemcpyDtoDAsync(device_pointer(to), device_pointer(from), bytes,
+                                       static_cast<CUstream>(stream)),
+            "copy within the GPU");
+  }
+
   void* borrow(std::size_t bytes, void* stream) override {
     const ContextScope scope{context_};
     CUdeviceptr pointer = 0;
@@ -141,7 +148,35 @@ class CudaBackend final : public Backend {
     finish(driver().cuStreamSynchronize(static_cast<CUstream>(stream)));
   }
 
+  [[nodiscard]] std::size_t cache_bytes() const override {
+    return attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+  }
+
+  // This also keeps the GPU busy while the host queues a launch, so that no wait is timed.
+  void evict_caches(void* memory, std::size_t bytes, void* stream) override {
+    clear(memory, bytes, stream);
+  }
+
+  double seconds_of(const std::function<void()>& launch, void* stream) override {
+    const ContextScope scope{context_};
+    const auto start = create_event();
+    const auto stop = create_event();
+    require(driver().cuEventRecord(start.get(), static_cast<CUstream>(stream)), "record an event");
+    launch();
+    require(driver().cuEventRecord(stop.get(), static_cast<CUstream>(stream)), "record an event");
+    finish(driver().cuEventSynchronize(stop.get()));
+    float milliseconds = 0;
+    require(driver().cuEventElapsedTime(&milliseconds, start.get(), stop.get()), "time a launch");
+    return milliseconds / 1e3;
+  }
+
  private:
+  static std::shared_ptr<CUevent_st> create_event() {
+    CUevent event = nullptr;
+    require(driver().cuEventCreate(&event, CU_EVENT_DEFAULT), "create an event");
+    return {event, driver().cuEventDestroy};
+  }
+
   [[nodiscard]] int attribute(CUdevice_attribute which) const {
     int value = 0;
     require(driver().cuDeviceGetAttribute(&value, which, device_), "describe the GPU");

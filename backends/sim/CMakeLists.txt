@@ -1,5 +1,3 @@
-find_package(nlohmann_json 3.9 REQUIRED)
-
 # The built-in machines and the report's style sheet are compiled in.
 set(embedded machines/a2a3.json machines/a5.json profile/report.css)
 foreach(path IN LISTS embedded)

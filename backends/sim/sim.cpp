@@ -58,6 +58,11 @@ class SimBackend final : public Backend {
     return {listing(sim::compile(program, machine_, options, observer)), ".stream"};
   }
 
+  /// The modelled time, not the simulator's own.
+  double seconds_of(const std::function<void()>& launch, void* /*stream*/) override {
+    return pto::sim::profile(launch).seconds;
+  }
+
  private:
   std::string name_;
   Machine machine_;

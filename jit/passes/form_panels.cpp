@@ -24,7 +24,8 @@ class PanelFormer final : public Rewriter {
   Value panel(Value factor, Axis summed) {
     Value load = factor;
     while (is_zero_mask(load)) load = masked_by(load);
-    if (load->op != Op::Load || !is_zero(payload_of(load)) || source.tensors[load->index()].written)
+    if (load->op != Op::Load || !is_zero(payload_of(load)) || !offset_of(load)->is_scalar() ||
+        source.tensors[load->index()].written)
       return out.add({Op::Panel, factor->type, {cast_last(factor)}, {.axis = summed}});
 
     Node loaded{Op::LoadPanel, load->type, load->operands, {load->index(), summed}, load->site};

@@ -1,6 +1,7 @@
 #include "jit/runtime/backend.hpp"
 
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
@@ -47,9 +48,18 @@ void Backend::upload(void* to, const void* from, std::size_t bytes) {
 void Backend::download(void* to, const void* from, std::size_t bytes) {
   std::memcpy(to, from, bytes);
 }
+void Backend::copy(void* to, const void* from, std::size_t bytes, void* /*stream*/) {
+  std::memcpy(to, from, bytes);
+}
 
 void* Backend::borrow(std::size_t /*bytes*/, void* /*stream*/) {
   internal_error("a host device has nothing to lend");
+}
+
+double Backend::seconds_of(const std::function<void()>& launch, void* /*stream*/) {
+  const auto start = std::chrono::steady_clock::now();
+  launch();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 }  // namespace pto::jit

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -55,6 +56,8 @@ class Backend {
   virtual std::shared_ptr<void> allocate(std::size_t bytes);
   virtual void upload(void* to, const void* from, std::size_t bytes);
   virtual void download(void* to, const void* from, std::size_t bytes);
+  /// Within the device, in stream order.
+  virtual void copy(void* to, const void* from, std::size_t bytes, void* stream);
   /// Memory that is taken, cleared and returned in stream order; only without host memory.
   virtual void* borrow(std::size_t bytes, void* stream);
   virtual void clear(void* /*memory*/, std::size_t /*bytes*/, void* /*stream*/) {}
@@ -63,6 +66,13 @@ class Backend {
   virtual std::shared_ptr<void> create_stream() { return nullptr; }
   virtual void synchronize() {}
   virtual void synchronize(void* /*stream*/) {}
+
+  /// Of all the caches that could carry data from one launch to the next.
+  [[nodiscard]] virtual std::size_t cache_bytes() const { return 0; }
+  /// Fills those caches with `memory`, in stream order.
+  virtual void evict_caches(void* /*memory*/, std::size_t /*bytes*/, void* /*stream*/) {}
+  /// How long the device takes over what `launch` puts on `stream`. Waits, and throws if it fails.
+  virtual double seconds_of(const std::function<void()>& launch, void* stream);
 };
 
 /// The back end behind a device name, which lives as long as the process. Throws an Error that

@@ -4,9 +4,7 @@
 
 #include <atomic>
 #include <cstdlib>
-#include <filesystem>
 #include <fstream>
-#include <optional>
 #include <sstream>
 
 #include <fcntl.h>
@@ -39,20 +37,6 @@ std::optional<fs::path> configured_folder() {
   return std::nullopt;
 }
 
-/// Entries are run as code, so a folder that others can write to is not used.
-std::optional<fs::path> private_folder() {
-  std::optional<fs::path> folder = configured_folder();
-  if (!folder) return std::nullopt;
-  std::error_code ignored;
-  if (!folder->has_filename()) folder = folder->parent_path();
-  fs::create_directories(folder->parent_path(), ignored);
-  mkdir(folder->c_str(), S_IRWXU);
-  struct stat status = {};
-  const bool is_private = stat(folder->c_str(), &status) == 0 && status.st_uid == geteuid() &&
-                          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
-  return is_private ? folder : std::nullopt;
-}
-
 std::string header(const std::string& name, std::string_view binary) {
   return fmt::format("pto cache entry 1\n{}\n", digest(name + digest(binary)));
 }
@@ -80,13 +64,29 @@ void write_entry(const fs::path& folder, const std::string& name, const std::str
 
 }  // namespace
 
+// Entries are run as code, so a folder that others can write to is not used.
+std::optional<fs::path> cache_folder() {
+  std::optional<fs::path> folder = configured_folder();
+  if (!folder) return std::nullopt;
+  std::error_code ignored;
+  if (!folder->has_filename()) folder = folder->parent_path();
+  fs::create_directories(folder->parent_path(), ignored);
+  mkdir(folder->c_str(), S_IRWXU);
+  struct stat status = {};
+  const bool is_private = stat(folder->c_str(), &status) == 0 && status.st_uid == geteuid() &&
+                          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  return is_private ? folder : std::nullopt;
+}
+
 std::string digest(std::string_view bytes) {
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
 std::string cache_key(const KernelOptions& options) {
-  return fmt::format("approximate_functions={}", options.approximate_functions);
+  return fmt::format("approximate_functions={} double_buffering={} tf32={} warps={} stages={}",
+                     options.approximate_functions, options.double_buffering, options.tf32,
+                     options.warps, options.stages);
 }
 
 std::string cached_binary(std::initializer_list<std::string_view> key,
@@ -95,7 +95,7 @@ std::string cached_binary(std::initializer_list<std::string_view> key,
   for (const std::string_view part : key) parts += digest(part);
   const std::string name = digest(parts);
 
-  const std::optional<fs::path> folder = build_id().empty() ? std::nullopt : private_folder();
+  const std::optional<fs::path> folder = build_id().empty() ? std::nullopt : cache_folder();
   if (folder) {
     if (std::optional<std::string> binary = read_entry(*folder, name)) {
       ++disk_hits;

@@ -2,8 +2,10 @@
 // compilation.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,6 +17,9 @@ namespace pto::jit {
 /// stored. The key must cover the program, the target and the options.
 std::string cached_binary(std::initializer_list<std::string_view> key,
                           const std::function<std::string()>& compile);
+
+/// Nothing if the cache is turned off, or is not safe to use.
+std::optional<std::filesystem::path> cache_folder();
 
 std::string cache_key(const KernelOptions& options);
 

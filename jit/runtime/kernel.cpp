@@ -1,12 +1,14 @@
 // A kernel's life: traced once, compiled once per device and class of arguments, launched many
 // times.
+#include "jit/runtime/kernel.hpp"
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <forward_list>
 #include <mutex>
 
-#include <pto/host/launch.hpp>
+#include <fmt/format.h>
 
 #include "jit/ir/faults.hpp"
 #include "jit/ir/printer.hpp"
@@ -16,62 +18,25 @@
 
 namespace pto {
 namespace jit {
+namespace {
 
-class KernelState {
+struct Traced {
+  Program program;
+  Specialiser specialiser{program};
+
+  explicit Traced(Program traced) : program(std::move(traced)) {}
+};
+
+/// What kernels that differ only in their options share.
+class Definition {
  public:
-  KernelState(std::string_view name, std::span<const detail::ParameterType> parameters,
-              std::unique_ptr<detail::KernelBody> body, const KernelOptions& options,
-              const Site& site)
+  Definition(std::string_view name, std::span<const detail::ParameterType> parameters,
+             std::unique_ptr<detail::KernelBody> body, const Site& site)
       : signature_(std::make_shared<Signature>(name, parameters, site)),
         body_(std::move(body)),
-        options_(options),
         site_(site) {}
 
-  void launch(const Queue& queue, std::span<const detail::Argument> arguments) {
-    if (Tracer::current() != nullptr)
-      fail(signature_->kernel, {"launch", queue.where},
-           "a kernel cannot be launched inside another; share code through a C++ function");
-    Backend& backend = queue.device.backend();
-    const Binding binding{*signature_, queue, arguments};
-    ClassKeyStorage storage;
-    const ClassKey key = traced().specialiser.classify(binding, backend.sensitivity(), storage);
-
-    if (const char* folder = std::getenv("PTO_DUMP"); folder != nullptr && *folder != '\0')
-      dump_once(folder, backend, key);
-    Variant* variant = find(backend, key);
-    if (variant == nullptr) variant = compile(backend, key);
-    try {
-      variant->executable->launch(binding.words.data(), queue);
-    } catch (const Error& fault) {
-      throw Error{with_launch_site(fault.what(), queue.where.file_name(), queue.where.line())};
-    }
-  }
-
-  std::string ir() { return to_string(traced().program); }
-
-  std::string source(const Queue& queue, std::span<const detail::Argument> arguments) {
-    Backend& backend = queue.device.backend();
-    ClassKeyStorage storage;
-    const Specialiser& specialiser = traced().specialiser;
-    const ClassKey key =
-        specialiser.classify({*signature_, queue, arguments}, backend.sensitivity(), storage);
-    return backend.generate(specialiser.specialise(key), options_, {}).text;
-  }
-
- private:
-  struct Traced {
-    Program program;
-    Specialiser specialiser{program};
-
-    explicit Traced(Program traced) : program(std::move(traced)) {}
-  };
-
-  struct Variant {
-    Backend* backend;
-    std::vector<std::int64_t> key;
-    std::unique_ptr<Executable> executable;
-    Variant* next;
-  };
+  [[nodiscard]] const Signature& signature() const { return *signature_; }
 
   /// A failed trace is not remembered, so every use reports it.
   const Traced& traced() {
@@ -82,6 +47,83 @@ class KernelState {
     }
     return *traced_;
   }
+
+ private:
+  std::shared_ptr<const Signature> signature_;
+  std::unique_ptr<detail::KernelBody> body_;
+  Site site_;
+
+  std::mutex mutex_;
+  std::unique_ptr<Traced> traced_;
+  std::atomic<bool> is_traced_ = false;
+};
+
+void check_options(std::string_view kernel, const KernelOptions& options, const Site& site) {
+  constexpr int kWarps[] = {0, 1, 2, 4, 8, 12, 16};
+  constexpr int kMostStages = 8;
+  if (std::ranges::count(kWarps, options.warps) == 0)
+    fail(kernel, site, "warps is {}, but must be one of {}", options.warps,
+         fmt::join(kWarps, ", "));
+  if (options.stages < 0 || options.stages > kMostStages)
+    fail(kernel, site, "stages is {}, but must be from 0 to {}", options.stages, kMostStages);
+}
+
+}  // namespace
+
+class KernelState {
+ public:
+  KernelState(std::shared_ptr<Definition> definition, const KernelOptions& options,
+              const Site& site)
+      : definition_(std::move(definition)),
+        signature_(definition_->signature()),
+        options_(options) {
+    check_options(signature_.kernel, options, site);
+  }
+
+  [[nodiscard]] const std::shared_ptr<Definition>& definition() const { return definition_; }
+  [[nodiscard]] const KernelOptions& options() const { return options_; }
+
+  void launch(const Queue& queue, std::span<const detail::Argument> arguments) {
+    if (Tracer::current() != nullptr)
+      fail(signature_.kernel, {"launch", queue.where},
+           "a kernel cannot be launched inside another; share code through a C++ function");
+    const Binding binding{signature_, queue, arguments};
+    Executable& executable = executable_for(queue.device.backend(), binding);
+    try {
+      executable.launch(binding.words.data(), queue);
+    } catch (const Error& fault) {
+      throw Error{with_launch_site(fault.what(), queue.where.file_name(), queue.where.line())};
+    }
+  }
+
+  Executable& executable_for(Backend& backend, const Binding& binding) {
+    ClassKeyStorage storage;
+    const ClassKey key = traced().specialiser.classify(binding, backend.sensitivity(), storage);
+
+    if (const char* folder = std::getenv("PTO_DUMP"); folder != nullptr && *folder != '\0')
+      dump_once(folder, backend, key);
+    Variant* variant = find(backend, key);
+    return *(variant != nullptr ? variant : compile(backend, key))->executable;
+  }
+
+  std::string source(const Queue& queue, std::span<const detail::Argument> arguments) {
+    Backend& backend = queue.device.backend();
+    ClassKeyStorage storage;
+    const Specialiser& specialiser = traced().specialiser;
+    const ClassKey key =
+        specialiser.classify({signature_, queue, arguments}, backend.sensitivity(), storage);
+    return backend.generate(specialiser.specialise(key), options_, {}).text;
+  }
+
+ private:
+  struct Variant {
+    Backend* backend;
+    std::vector<std::int64_t> key;
+    std::unique_ptr<Executable> executable;
+    Variant* next;
+  };
+
+  const Traced& traced() { return definition_->traced(); }
 
   /// Variants are only ever added at the front, so launches search without a lock.
   Variant* find(Backend& backend, ClassKey key) const {
@@ -95,7 +137,7 @@ class KernelState {
   Variant* compile(Backend& backend, ClassKey key) {
     const std::scoped_lock lock{mutex_};
     if (Variant* raced = find(backend, key)) return raced;
-    auto executable = backend.compile(traced_->specialiser.specialise(key), options_);
+    auto executable = backend.compile(traced().specialiser.specialise(key), options_);
     variants_.push_front(
         {&backend, {key.begin(), key.end()}, std::move(executable), newest_.load()});
     newest_.store(&variants_.front(), std::memory_order_release);
@@ -106,24 +148,28 @@ class KernelState {
     const std::scoped_lock lock{mutex_};
     const Dumped wanted{folder, &backend, {key.begin(), key.end()}};
     if (std::ranges::find(dumped_, wanted) != dumped_.end()) return;
-    dump(folder, backend, traced_->specialiser.specialise(key), options_);
+    dump(folder, backend, traced().specialiser.specialise(key), options_);
     dumped_.push_back(wanted);
   }
 
   using Dumped = std::tuple<std::string, Backend*, std::vector<std::int64_t>>;
 
-  std::shared_ptr<const Signature> signature_;
-  std::unique_ptr<detail::KernelBody> body_;
+  std::shared_ptr<Definition> definition_;
+  const Signature& signature_;
   KernelOptions options_;
-  Site site_;
 
   std::mutex mutex_;
-  std::unique_ptr<Traced> traced_;
-  std::atomic<bool> is_traced_ = false;
   std::forward_list<Variant> variants_;
   std::atomic<Variant*> newest_ = nullptr;
   std::vector<Dumped> dumped_;
 };
+
+const Program& traced_program(KernelState& kernel) { return kernel.definition()->traced().program; }
+
+void prepare(KernelState& kernel, const Queue& queue, std::span<const detail::Argument> arguments) {
+  kernel.executable_for(queue.device.backend(),
+                        {kernel.definition()->signature(), queue, arguments});
+}
 
 }  // namespace jit
 
@@ -133,14 +179,28 @@ std::shared_ptr<jit::KernelState> make_kernel(std::string_view name,
                                               std::span<const ParameterType> parameters,
                                               std::unique_ptr<KernelBody> body,
                                               const KernelOptions& options, const Site& site) {
-  return std::make_shared<jit::KernelState>(name, parameters, std::move(body), options, site);
+  return std::make_shared<jit::KernelState>(
+      std::make_shared<jit::Definition>(name, parameters, std::move(body), site), options, site);
 }
+
+std::shared_ptr<jit::KernelState> with_options(const jit::KernelState& kernel,
+                                               const KernelOptions& options, const Site& site) {
+  return std::make_shared<jit::KernelState>(kernel.definition(), options, site);
+}
+
+const std::string& kernel_name(const jit::KernelState& kernel) {
+  return kernel.definition()->signature().kernel;
+}
+
+const KernelOptions& kernel_options(const jit::KernelState& kernel) { return kernel.options(); }
 
 void launch(jit::KernelState& kernel, const Queue& queue, std::span<const Argument> arguments) {
   kernel.launch(queue, arguments);
 }
 
-std::string traced_ir(jit::KernelState& kernel) { return kernel.ir(); }
+std::string traced_ir(jit::KernelState& kernel) {
+  return jit::to_string(jit::traced_program(kernel));
+}
 
 std::string generated_source(jit::KernelState& kernel, const Queue& queue,
                              std::span<const Argument> arguments) {

@@ -40,6 +40,10 @@ std::shared_ptr<jit::KernelState> make_kernel(std::string_view name,
                                               std::span<const ParameterType> parameters,
                                               std::unique_ptr<KernelBody> body,
                                               const KernelOptions& options, const Site& site);
+std::shared_ptr<jit::KernelState> with_options(const jit::KernelState& kernel,
+                                               const KernelOptions& options, const Site& site);
+const std::string& kernel_name(const jit::KernelState& kernel);
+const KernelOptions& kernel_options(const jit::KernelState& kernel);
 
 void launch(jit::KernelState& kernel, const Queue& queue, std::span<const Argument> arguments);
 std::string traced_ir(jit::KernelState& kernel);

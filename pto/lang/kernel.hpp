@@ -4,6 +4,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -76,6 +77,32 @@ Argument argument_for(const A& given) {
   }
 }
 
+template <class P, std::size_t Position>
+Argument argument_for(std::nullopt_t /*absent*/) {
+  if constexpr (requires { P::is_optional; })
+    return {};
+  else
+    return TypeError<about_argument(Position) +
+                     " cannot be absent; declare the parameter Optional">{};
+}
+
+template <class P, std::size_t Position, class A>
+Argument argument_for(const std::optional<A>& given) {
+  return given ? argument_for<P, Position>(*given) : argument_for<P, Position>(std::nullopt);
+}
+
+template <class... Parameters, class... Arguments>
+std::array<Argument, sizeof...(Parameters)> pack_arguments(const Arguments&... arguments) {
+  if constexpr (sizeof...(Arguments) == sizeof...(Parameters)) {
+    return [&]<std::size_t... K>(std::index_sequence<K...>) {
+      return std::array<Argument, sizeof...(K)>{argument_for<Parameters, K>(arguments)...};
+    }(std::index_sequence_for<Parameters...>{});
+  } else {
+    return TypeError<Message{"launch: the kernel takes "} + std::int64_t{sizeof...(Parameters)} +
+                     " arguments after the device, not " + std::int64_t{sizeof...(Arguments)}>{};
+  }
+}
+
 }  // namespace detail
 
 /// Copies share their compiled code. A kernel may be launched from many threads at once.
@@ -93,7 +120,16 @@ class Kernel {
   /// Launches on a device or a stream.
   template <class... Arguments>
   void operator()(const Queue& queue, const Arguments&... arguments) const {
-    detail::launch(*state_, queue, pack(arguments...));
+    detail::launch(*state_, queue, detail::pack_arguments<Parameters...>(arguments...));
+  }
+
+  [[nodiscard]] const std::string& name() const { return detail::kernel_name(*state_); }
+  [[nodiscard]] const KernelOptions& options() const { return detail::kernel_options(*state_); }
+
+  /// The same traced program, compiled with `options` in place of its own.
+  [[nodiscard]] Kernel with_options(const KernelOptions& options,
+                                    detail::Here here = detail::Here::current()) const {
+    return Kernel{detail::with_options(*state_, options, {"with_options", here})};
   }
 
   /// The traced program, as text.
@@ -102,26 +138,17 @@ class Kernel {
   /// The code that this launch would compile: LLVM IR for `cpu`, CUDA C++ for `cuda`.
   template <class... Arguments>
   [[nodiscard]] std::string source(const Queue& queue, const Arguments&... arguments) const {
-    return detail::generated_source(*state_, queue, pack(arguments...));
+    return detail::generated_source(*state_, queue,
+                                    detail::pack_arguments<Parameters...>(arguments...));
   }
+
+  friend jit::KernelState& state_of(const Kernel& kernel) { return *kernel.state_; }
 
  private:
   static constexpr std::array<detail::ParameterType, sizeof...(Parameters)> kParameters = {
       detail::parameter_type<Parameters>()...};
 
-  template <class... Arguments>
-  static std::array<detail::Argument, sizeof...(Parameters)> pack(const Arguments&... arguments) {
-    if constexpr (sizeof...(Arguments) == sizeof...(Parameters)) {
-      return [&]<std::size_t... K>(std::index_sequence<K...>) {
-        return std::array<detail::Argument, sizeof...(K)>{
-            detail::argument_for<Parameters, K>(arguments)...};
-      }(std::index_sequence_for<Parameters...>{});
-    } else {
-      return TypeError<detail::Message{"launch: the kernel takes "} +
-                       std::int64_t{sizeof...(Parameters)} + " arguments after the device, not " +
-                       std::int64_t{sizeof...(Arguments)}>{};
-    }
-  }
+  explicit Kernel(std::shared_ptr<jit::KernelState> state) : state_(std::move(state)) {}
 
   std::shared_ptr<jit::KernelState> state_;
 };
