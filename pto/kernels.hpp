@@ -2,9 +2,11 @@
 // strides, and computes 16-bit inputs in FP32.
 #pragma once
 
+#include <pto/kernels/attention.hpp>
 #include <pto/kernels/ce_hvp.hpp>
 #include <pto/kernels/cross_entropy.hpp>
 #include <pto/kernels/glu.hpp>
+#include <pto/kernels/matmul.hpp>
 #include <pto/kernels/norm.hpp>
 #include <pto/kernels/paged_attention.hpp>
 #include <pto/kernels/rope.hpp>

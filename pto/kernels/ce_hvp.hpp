@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include <pto/host/tensor.hpp>
+#include <pto/kernels/optional_view.hpp>
 
 namespace pto::kernels {
 
@@ -11,6 +11,8 @@ struct CeHvpOptions {
   std::int64_t ignore_index = -100;
   /// Position t takes label t + 1, and the last position of each sequence is ignored.
   bool shift = false;
+  /// [1]: n, for a batch of which these positions are only a part.
+  OptionalView<INT64> count = std::nullopt;
 };
 
 /// The Hessian of the mean cross-entropy with respect to the logits, times `tangent`:

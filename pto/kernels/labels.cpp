@@ -1,30 +1,40 @@
+#include <functional>
+
 #include <pto/kernels/arguments.hpp>
 #include <pto/kernels/labels.hpp>
-#include <pto/pto.hpp>
 
 namespace pto::detail {
 namespace {
 
 constexpr Dim<"B"> B;
 constexpr Dim<"T"> S;
+constexpr int kChunk = 256;
 
-void count(In<INT64, B, S> labels, InOut<INT64, Counters::kCount> totals, Index shift,
-           Index ignore_index, Index vocabulary) {
-  constexpr int kChunk = 256;
-  for (auto [b, t] : grid(size(B), range(shift, size(S), kChunk))) {
-    auto label = load<1, kChunk>(labels, {b, t}, {.fill = ignore_index});
-    auto counted = label != ignore_index;
-    auto out_of_range = counted & ((label < 0) | (label >= vocabulary));
-    atomic_add(cast<INT64>(row_sum(counted)), {kCounted}, totals);
+/// How many labels count in the chunk that starts at position t of sequence b.
+Index count_chunk(const Labels& labels, const Index& b, const Index& t, const Index& ignore_index,
+                  const Index& vocabulary, const std::function<void()>& before_failing) {
+  auto label = load<1, kChunk>(labels, {b, t}, {.fill = ignore_index});
+  auto counted = label != ignore_index;
+  auto out_of_range = counted & ((label < 0) | (label >= vocabulary));
+  Index count = cast<INT64>(item(row_sum(counted)));
+  Index first = item(row_min(where(out_of_range, col_index<1, kChunk>(), kChunk)));
+  when(first < kChunk, [&] {
+    before_failing();
+    check(false,
+          "label {} at position {} of sequence {} is neither ignore_index ({}) nor in [0, {})",
+          read(labels, {b, t + first}), t + first, b, ignore_index, vocabulary);
+  });
+  return count;
+}
 
-    Index first = item(row_min(where(out_of_range, col_index<1, kChunk>(), kChunk)));
-    when(first < kChunk, [&] {
-      atomic_add(full<1, 1, INT64>(1), {kOutOfRange}, totals);
-      check(false,
-            "label {} at position {} of sequence {} is neither ignore_index ({}) nor in [0, {})",
-            read(labels, {b, t + first}), t + first, b, ignore_index, vocabulary);
-    });
-  }
+void count_all(Labels labels, InOut<INT64, Counters::kCount> totals, Index shift,
+               Index ignore_index, Index vocabulary) {
+  const auto add = [&](int word, const Index& amount) {
+    atomic_add(full<1, 1, INT64>(amount), {word}, totals);
+  };
+  for (auto [b, t] : grid(size(B), range(shift, size(S), kChunk)))
+    add(kCounted,
+        count_chunk(labels, b, t, ignore_index, vocabulary, [&] { add(kOutOfRange, 1); }));
 }
 
 }  // namespace
@@ -35,17 +45,23 @@ void require_labels(std::string_view function, const Queue& queue, const Dimensi
     refuse(function, queue, "logits must be [N, V] or [B, T, V], not " + to_string(logits));
   require_shape(function, queue, "labels", labels.shape(),
                 std::span{logits.begin(), logits.size() - 1});
-  if (!queue.device.shares_memory_with(labels.device()))
-    refuse(function, queue,
-           "labels are on the device " + labels.device().name() + ", but the launch is on " +
-               queue.device.name());
+  require_device(function, queue, "labels", labels.device());
 }
 
 void count_labels(const Queue& queue, const TensorView<INT64>& labels, const LabelRules& rules,
                   const Counters& totals) {
-  static const auto counter = kernel("count_labels", count);
+  static const auto counter = kernel("count_labels", count_all);
   counter(queue, with_rank(labels, 2), totals.view(), rules.shift, rules.ignore_index,
           rules.vocabulary);
+}
+
+Index count_labels(const Labels& labels, const Index& shift, const Index& ignore_index,
+                   const Index& vocabulary) {
+  Index count = 0;
+  for (Index b : range(size(B)))
+    for (Index t : range(shift, size(S), kChunk))
+      count += count_chunk(labels, b, t, ignore_index, vocabulary, [] {});
+  return count;
 }
 
 }  // namespace pto::detail

@@ -1,12 +1,15 @@
-// The first launch of every kernel that takes labels: it counts and checks them on the device.
+// Counting and checking labels on the device, before a kernel that takes them writes anything.
 #pragma once
 
 #include <cstdint>
 #include <string_view>
 
-#include <pto/host/launch.hpp>
+#include <pto/pto.hpp>
 
 namespace pto::detail {
+
+using Labels = In<INT64, Dim<"B">{}, Dim<"T">{}>;
+using Totals = In<INT64, Counters::kCount>;
 
 /// The words of a `Counters` that `count_labels` adds to.
 inline constexpr int kCounted = 0;
@@ -26,5 +29,10 @@ void require_labels(std::string_view function, const Queue& queue, const Dimensi
 
 void count_labels(const Queue& queue, const TensorView<INT64>& labels, const LabelRules& rules,
                   const Counters& totals);
+
+/// The same inside a kernel, for labels so few that a launch of their own would cost more than
+/// counting them in each grid iteration.
+Index count_labels(const Labels& labels, const Index& shift, const Index& ignore_index,
+                   const Index& vocabulary);
 
 }  // namespace pto::detail

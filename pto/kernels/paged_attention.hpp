@@ -12,7 +12,7 @@ struct PagedAttentionOptions {
   std::optional<double> scale = std::nullopt;
 };
 
-/// `query` and `out` are [B, H, D], with D up to 256. `keys` and `values` are
+/// `query` and `out` are [B, H, D]. `keys` and `values` are
 /// [pages, page size, K, D], where K divides H and query head h uses head h / (H / K).
 ///
 /// Sequence b has `lengths[b]` tokens, and token t is in slot `t % page size` of the page

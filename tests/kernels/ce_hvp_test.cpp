@@ -1,3 +1,4 @@
+#include "tests/support/headline.hpp"
 #include "tests/support/test.hpp"
 
 namespace pto::test {
@@ -6,16 +7,7 @@ namespace {
 constexpr int kIgnored = -100;
 constexpr Int kVocabularies[] = {1, 7, 100, 50257, 130000, 1100000};
 
-const auto headline = kernel("ce_hvp", [](In<FP32, N, V> logits, In<FP32, N, V> tangent,
-                                          Scalar<FP32> scale, Out<FP32, N, V> out) {
-  for (const Index i : grid(size(N))) {
-    const Tile<1, V, FP32> x = load<1, V>(logits, {i, 0});
-    const Tile<1, V, FP32> u = load<1, V>(tangent, {i, 0});
-    auto e = row_expand_expdif(x, row_max(x));
-    auto p = row_expand_div(e, row_sum(e));
-    store(p * row_expand_sub(u, row_sum(p * u)) * scale, {i, 0}, out);
-  }
-});
+const auto headline = kernel("ce_hvp", headline_ce_hvp);
 
 /// Random logits and tangents, labels of 0, and an output full of a number that is never right.
 template <class T = FP32>
@@ -169,6 +161,16 @@ DEVICE_TEST("ce_hvp counts many positions afresh at each call", "[kernels]") {
   }
 }
 
+DEVICE_TEST("ce_hvp divides by a count that it is given", "[kernels]") {
+  for (const Int rows : {3, 300}) {
+    const Problem problem{device, {rows, 7}};
+    const Tensor<INT64> count{device, {1}, {1000}};
+    problem.run({.count = count});
+    CHECK(is_accurate(problem.out,
+                      host_hvp(values_of(problem.logits), values_of(problem.tangent), 7, 1e-3)));
+  }
+}
+
 DEVICE_TEST("the output may be the tangent or the logits", "[kernels]") {
   for (const Int width : {100, 50257, 1100000}) {
     CAPTURE(width);
@@ -226,6 +228,12 @@ DEVICE_TEST("a label out of range is reported and nothing is written", "[kernels
   p.labels.fill(4);
   p.run();
   CHECK(is_accurate(p.out, p.expected()));
+
+  // So few labels are checked by the launch that writes the output.
+  const Problem few{device, {2, 3, 5}};
+  few.labels.assign({0, 1, 2, 3, 4, 5});
+  CHECK(faults(device, [&] { few.run(); }, {"label 5 at position 2 of sequence 1"}));
+  CHECK(is_equal(few.out, Problem<>::kUnwritten));
 }
 
 DEVICE_TEST("ce_hvp refuses arguments that do not fit and writes nothing", "[kernels]") {

@@ -30,8 +30,6 @@ Run& run() {
 
 bool is_simulated(const Device& device) { return device.name().starts_with("sim:"); }
 
-bool is_stand_in(const Device& device) { return &device.backend() == offline_cuda(); }
-
 void select_if_available(const std::string& name) {
   try {
     run().devices.emplace_back(name);
@@ -41,6 +39,8 @@ void select_if_available(const std::string& name) {
 }
 
 }  // namespace
+
+bool is_stand_in(const Device& device) { return &device.backend() == offline_cuda(); }
 
 void select_devices(const std::string& name) {
   if (name.empty()) {

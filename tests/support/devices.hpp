@@ -19,6 +19,8 @@ void run_on_devices(std::string_view test, void (*body)(const Device&));
 [[noreturn]] void skip(const std::string& reason);
 /// If not, that part of the running test is reported as skipped.
 bool supports(const Device& device, DType dtype);
+/// Whether `device` stands in for a missing GPU: NVRTC compiles each kernel, and `ref` runs it.
+bool is_stand_in(const Device& device);
 /// Skips unless `device` runs code that the JIT compiled for it.
 void require_compiler(const Device& device);
 void require_host_memory(const Device& device);

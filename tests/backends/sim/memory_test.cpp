@@ -70,16 +70,7 @@ TEST_CASE("the cube's buffers have limits too") {
 
 TEST_CASE("the CE HVP streams a row of 130000 through the vector buffer") {
   constexpr Int kWidth = 130000;
-  const auto ce_hvp = kernel("ce_hvp", [](In<FP32, N, V> logits, In<FP32, N, V> tangent,
-                                          Scalar<FP32> scale, Out<FP32, N, V> out) {
-    for (const Index i : grid(size(N))) {
-      const Tile<1, V, FP32> x = load<1, V>(logits, {i, 0});
-      const Tile<1, V, FP32> u = load<1, V>(tangent, {i, 0});
-      auto e = row_expand_expdif(x, row_max(x));
-      auto p = row_expand_div(e, row_sum(e));
-      store(p * row_expand_sub(u, row_sum(p * u)) * scale, {i, 0}, out);
-    }
-  });
+  const auto ce_hvp = kernel("ce_hvp", headline_ce_hvp);
   const Device device{"sim"};
   const auto logits = tensor_of<FP32>(device, {2, kWidth}, normal(2 * kWidth, 1, 3));
   const auto tangent = tensor_of<FP32>(device, {2, kWidth}, normal(2 * kWidth, 2));

@@ -1,0 +1,8 @@
+#pragma once
+
+/// Instantiates a function template of the library for every float type.
+#define PTO_FOR_FLOAT_TYPES(function)               \
+  template decltype(function<FP64>) function<FP64>; \
+  template decltype(function<FP32>) function<FP32>; \
+  template decltype(function<FP16>) function<FP16>; \
+  template decltype(function<BF16>) function<BF16>

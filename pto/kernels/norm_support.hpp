@@ -1,0 +1,44 @@
+// What the norms' forward and backward kernels share.
+#pragma once
+
+#include <string_view>
+
+#include <pto/kernels/norm.hpp>
+#include <pto/kernels/rows.hpp>
+#include <pto/kernels/variants.hpp>
+
+namespace pto::detail::rows {
+
+template <class Real>
+Tile<1, 1, Real> mean_of(const Tile<1, V, Real>& row) {
+  return row_sum(row) / cast<Real>(size(V));
+}
+
+/// The mean is taken off before squaring, since mean(x * x) - mean(x)^2 cancels.
+template <class Real>
+struct Deviations {
+  Tile<1, V, Real> values;
+  Tile<1, 1, Real> inverse_rms;
+
+  Deviations(const Tile<1, V, Real>& x, bool centres, const Scalar<Real>& epsilon) : values(x) {
+    if (centres) values = row_expand_sub(x, mean_of(x));
+    inverse_rms = rsqrt(mean_of<Real>(values * values) + epsilon);
+  }
+};
+
+inline void require_epsilon(std::string_view function, const Queue& queue, double epsilon) {
+  if (!(epsilon >= 0))
+    refuse(function, queue, "epsilon must be 0 or more, not " + to_string(epsilon));
+}
+
+/// A vector with one element for each column, or a stand-in if there is none.
+template <class T>
+TensorView<T> checked_vector(std::string_view function, const Queue& queue,
+                             std::string_view argument, const std::optional<TensorView<T>>& vector,
+                             std::int64_t width) {
+  if (!vector) return unused<T>(queue, {width});
+  require_shape(function, queue, argument, vector->shape(), {width});
+  return *vector;
+}
+
+}  // namespace pto::detail::rows

@@ -1,0 +1,79 @@
+// What kernels over the last dimension share, so that one source takes any rank and any strides.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include <pto/kernels/arguments.hpp>
+#include <pto/pto.hpp>
+
+namespace pto::detail::rows {
+
+inline constexpr Dim<"A"> A;
+inline constexpr Dim<"B"> B;
+inline constexpr Dim<"C"> C;
+inline constexpr Dim<"N"> N;
+inline constexpr Dim<"V"> V;
+
+template <class T>
+using RowsIn = In<T, A, B, C, N, V>;
+template <class T>
+using RowsOut = Out<T, A, B, C, N, V>;
+
+/// A row, in the type that it is computed in.
+template <class T>
+using Wide = Tile<1, V, accum_t<T>>;
+
+/// The stride that steps through all the axes before the last, if one does.
+std::optional<std::int64_t> row_stride(const Layout& layout);
+std::int64_t count_rows(const Dimensions& shape);
+
+/// Gives the tensors of one launch, which have one shape, the rank of `RowsIn`.
+class Folding {
+ public:
+  template <class... Views>
+  explicit Folding(const Views&... views)
+      : is_flat_((row_stride(layout_of(views)).has_value() && ...)) {}
+
+  /// Whether all rows lie along N, so that finding one takes no division.
+  [[nodiscard]] bool is_flat() const { return is_flat_; }
+
+  template <class T>
+  TensorView<T> operator()(const TensorView<T>& view) const {
+    return with_rank(is_flat_ ? TensorView<T>{as_matrix(layout_of(view))} : view, kMaxRank);
+  }
+
+ private:
+  static Layout as_matrix(const Layout& layout);
+
+  bool is_flat_;
+};
+
+/// One row of each tensor of a kernel.
+class Row {
+ public:
+  static Index count(bool is_flat);
+
+  Row(const Index& number, bool is_flat);
+
+  template <class T>
+  [[nodiscard]] Wide<T> load(const RowsIn<T>& tensor) const {
+    return cast<accum_t<T>>(pto::load<1, V>(tensor, {at_[0], at_[1], at_[2], at_[3], 0}));
+  }
+
+  template <class T>
+  void store(const Wide<T>& values, const RowsOut<T>& tensor) const {
+    pto::store(cast<T>(values), {at_[0], at_[1], at_[2], at_[3], 0}, tensor);
+  }
+
+ private:
+  std::array<Index, kMaxRank - 1> at_;
+};
+
+template <class T>
+Wide<T> load_vector(const In<T, V>& vector) {
+  return cast<accum_t<T>>(load<1, V>(vector, {0}));
+}
+
+}  // namespace pto::detail::rows
