@@ -1,14 +1,18 @@
-# The device code is embedded, in this order, at the top of every generated kernel.
-set(device_code "")
-foreach(part elements pack cluster group tiles access launch)
-  file(READ device/${part}.cuh text)
-  string(APPEND device_code "${text}\n")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS device/${part}.cuh)
-endforeach()
+# The device code is embedded, in this order, at the top of generated kernels.
+function(pto_read_device_code variable)
+  foreach(part IN LISTS ARGN)
+    file(READ device/${part}.cuh text)
+    string(APPEND code "${text}\n")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS device/${part}.cuh)
+  endforeach()
+  set(${variable} "${code}" PARENT_SCOPE)
+endfunction()
+pto_read_device_code(device_code elements pack cluster group tiles access launch)
+pto_read_device_code(matrix_code panel ring mma wgmma outlet)
 configure_file(device_code.hpp.in device_code.hpp @ONLY)
 
-add_library(pto_cuda OBJECT barriers.cpp cuda.cpp driver.cpp emit.cpp generate.cpp launch.cpp layout.cpp
-                            nvrtc.cpp placement.cpp reductions.cpp sweep.cpp writer.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(pto_cuda OBJECT ${sources})
 pto_own_target(pto_cuda)
 set_target_properties(pto_cuda PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(pto_cuda PRIVATE cxx_std_20)

@@ -23,6 +23,11 @@ struct OfflineBuild {
 OfflineBuild compile_offline(const Program& program, const KernelOptions& options,
                              int compute_capability);
 
+/// What the assembler says of such a program: its registers, its spills, and any product that it
+/// had to serialise.
+std::string report_resources(const Program& program, const KernelOptions& options,
+                             int compute_capability);
+
 bool has_nvrtc();
 
 }  // namespace pto::jit::cuda

@@ -3,6 +3,7 @@
 #include "backends/cuda/emit.hpp"
 
 #include "backends/cuda/device_code.hpp"
+#include "backends/cuda/matrix/products.hpp"
 #include "backends/cuda/sweep.hpp"
 
 namespace pto::jit::cuda {
@@ -17,42 +18,103 @@ std::string quoted(std::string_view text) {
 
 class KernelEmitter {
  public:
-  KernelEmitter(const Program& program, const Layout& layout, const KernelOptions& options)
-      : out_(program, layout, options), program_(program), layout_(layout) {}
+  KernelEmitter(const GeneratedKernel& kernel, const Target& target, const KernelOptions& options)
+      : out_(kernel.program, kernel.layout, kernel.pipeline, options),
+        program_(kernel.program),
+        layout_(kernel.layout),
+        pipeline_(kernel.pipeline),
+        target_(target),
+        products_(out_, target) {}
 
   std::string emit() {
-    out_.line("#define PTO_CLUSTER {:d}", layout_.cluster > 1);
-    out_.line("constexpr int kRowThreads = {}, kColThreads = {}, kCluster = {}, kGroups = {};",
-              layout_.threads.rows, layout_.threads.cols, layout_.cluster, layout_.groups);
-    out_.line("constexpr int kExchangeBytes = {}, kStateBytes = {}, kWords = {};",
-              layout_.exchange_bytes, std::max<std::int64_t>(layout_.state_bytes, kVectorBytes),
-              std::max(program_.signature->word_count, 1));
-    out_.append(kDeviceCode);
-    out_.line("extern \"C\" __global__ void __launch_bounds__({}){}", layout_.block_threads(),
-              layout_.cluster > 1 ? " __cluster_dims__(kCluster, 1, 1)" : "");
-    out_.line("{}(const __grid_constant__ Launch launch) {{", kEntryName);
+    emit_prelude();
+    open_kernel();
     out_.line("Group group;");
     if (!layout_.workspace.empty())
       out_.line(
           "Workspace workspace{{launch.workspace + group.index() * launch.workspace_per_group}};");
     declare_variables();
     declare_tensors();
+    if (has_products()) divide_roles();
     emit_region(program_.body, {});
     out_.line("}}");
     return out_.take();
   }
 
  private:
+  [[nodiscard]] bool has_products() const { return layout_.fragments.warps > 0; }
+
+  void emit_prelude() {
+    out_.line("#define PTO_CLUSTER {:d}", layout_.cluster > 1);
+    out_.line("constexpr int kRowThreads = {}, kColThreads = {}, kCluster = {}, kGroups = {};",
+              layout_.threads.rows, layout_.threads.cols, layout_.cluster, layout_.groups);
+    out_.line("constexpr int kExchangeBytes = {}, kStateBytes = {}, kWords = {};",
+              layout_.exchange_bytes, std::max<std::int64_t>(layout_.state_bytes, kVectorBytes),
+              std::max(program_.signature->word_count, 1));
+    out_.line("constexpr int kProducerThreads = {}, kSharedAlignment = {};",
+              kWarp * pipeline_.producer_warps, has_products() ? kPanelAlignment : kVectorBytes);
+    out_.append(kDeviceCode);
+    if (!has_products()) return;
+    out_.line("#define PTO_HOPPER {:d}", target_.has_hopper_units());
+    if (const char* k = std::getenv("K_DEFINE")) out_.line("#define {}", k);
+    out_.append(kMatrixCode);
+    products_.define_instructions();
+  }
+
+  void open_kernel() {
+    // Moving registers between warps needs a known number of them at launch.
+    out_.line("extern \"C\" __global__ void __launch_bounds__({}{}){}",
+              layout_.block_threads() + (kWarp * pipeline_.producer_warps),
+              has_products() ? fmt::format(", {}", pipeline_.resident_blocks) : "",
+              layout_.cluster > 1 ? " __cluster_dims__(kCluster, 1, 1)" : "");
+    out_.line("{}(const __grid_constant__ Launch launch{}) {{", kEntryName,
+              pipeline_.maps.empty() ? ""
+                                     : fmt::format(", const __grid_constant__ TensorMaps<{}> maps",
+                                                   pipeline_.maps.size()));
+  }
+
+  /// The producers run what they can foresee of the program, and return.
+  void divide_roles() {
+    products_.declare_rings();
+    out_.line("const int warpgroup = __shfl_sync(~0u, threadIdx.x / 128, 0);");
+    if (pipeline_.foreseeable) {
+      out_.line("if (__shfl_sync(~0u, threadIdx.x, 0) >= kGroupThreads) {{");
+      if (pipeline_.producer_registers > 0)
+        out_.line("asm volatile(\"setmaxnreg.dec.sync.aligned.u32 {};\");",
+                  pipeline_.producer_registers);
+      if (pipeline_.maps.size() == pipeline_.loaded.size())
+        out_.line("if (threadIdx.x >= kGroupThreads + 32) return;");
+      is_producer_ = true;
+      emit_region(program_.body, {});
+      is_producer_ = false;
+      emit_return();
+      out_.line("}}");
+    }
+    if (pipeline_.group_registers > 0)
+      out_.line("asm volatile(\"setmaxnreg.inc.sync.aligned.u32 {};\");",
+                pipeline_.group_registers);
+    products_.prepare_group();
+  }
+
+  /// A producer's copies must still be able to signal their barriers.
+  void emit_return() {
+    out_.line("await_fetches();");
+    out_.line("return;");
+  }
+
   void declare_variables() {
     for (int index = 0; const Type& type : program_.variables) {
       const Placement& placement = layout_.variables[index];
+      const auto panel = pipeline_.computed.find(index);
       const std::string name = Writer::variable(index++);
-      if (placement.in_workspace)
+      if (panel != pipeline_.computed.end())
+        out_.line("const {} {}{{{}}};", panel->second.panel.type(), name, panel->second.start);
+      else if (placement.in_workspace)
         out_.line("const Spilled<{}, {}, {}> {}(workspace, group, {}, {});", type_name(type.dtype),
                   type.shape.rows.is_one(), type.shape.cols.is_one(), name,
                   Writer::extent(type.shape.rows), Writer::extent(type.shape.cols));
-      else
-        out_.line("{} {};", out_.held(type, placement), name);
+      else  // The padding of a factor is never written, and must be zero.
+        out_.line("{} {}{};", out_.held(type, placement), name, has_products() ? " = {}" : "");
     }
   }
 
@@ -80,16 +142,29 @@ class KernelEmitter {
 
   void emit_region(const Region& region, std::set<Size> peeled) {
     for (const Value node : region.nodes) {
-      if (node->op == Op::Sweep)
-        emit_sweep(out_, node, peeled);
-      else if (!node->regions.empty())
-        emit_control(node, peeled);
-      else if (has_effect(node->op))
-        emit_effect(node);
-      else if (node->op != Op::Constant)
-        out_.line("const {} {} = {};", type_name(node->dtype()), Writer::name(node),
-                  expression(node));
+      if (!is_producer_) {
+        products_.before(node);
+        emit_node(node, peeled);
+        products_.after(node);
+      } else if ((*pipeline_.foreseeable)[node]) {
+        emit_node(node, peeled);
+      }
     }
+    if (!is_producer_) products_.end(region);
+  }
+
+  void emit_node(Value node, std::set<Size>& peeled) {
+    if (node->op == Op::Sweep)
+      emit_sweep(out_, node, peeled);
+    else if (!node->regions.empty())
+      emit_control(node, peeled);
+    else if (has_effect(node->op))
+      emit_effect(node);
+    else if (node->op == Op::LoadPanel)
+      is_producer_ ? products_.produce(node) : products_.consume(node);
+    else if (node->op != Op::Constant && node->is_scalar())
+      out_.line("const {} {} = {};", type_name(node->dtype()), Writer::name(node),
+                expression(node));
   }
 
   [[nodiscard]] std::string expression(Value node) const {
@@ -123,6 +198,7 @@ class KernelEmitter {
         out_.line("if (group.leads()) {}.{}(At<1, false>{{}}, {});", out_.access(node),
                   node->op == Op::Store ? "store" : "add", pack(payload_of(node)));
         break;
+      case Op::Accumulate: products_.accumulate(node); break;
       case Op::Barrier: out_.line("group.sync();"); break;
       case Op::Check: emit_check(node); break;
       case Op::Print: emit_print(node); break;
@@ -131,12 +207,17 @@ class KernelEmitter {
   }
 
   void emit_check(Value check) {
-    std::string fields = std::to_string(checks_++);
-    for (const Value shown : std::span{check->operands}.subspan(1))
-      fields += ", " + Writer::name(shown);
     out_.line("if (!{}) {{", Writer::name(check->operands[0]));
-    out_.line("if (group.leads()) report(launch, {});", fields);
-    out_.line("return;");
+    if (is_producer_) {
+      emit_return();
+    } else {
+      std::string fields = std::to_string(checks_++);
+      for (const Value shown : std::span{check->operands}.subspan(1))
+        fields += ", " + Writer::name(shown);
+      products_.abandon();
+      out_.line("if (group.leads()) report(launch, {});", fields);
+      out_.line("return;");
+    }
     out_.line("}}");
   }
 
@@ -170,14 +251,18 @@ class KernelEmitter {
   Writer out_;
   const Program& program_;
   const Layout& layout_;
+  const Pipeline& pipeline_;
+  const Target& target_;
+  Products products_;
+  bool is_producer_ = false;
   int checks_ = 0;
 };
 
 }  // namespace
 
-std::string emit_source(const Program& planned, const Layout& layout,
+std::string emit_source(const GeneratedKernel& kernel, const Target& target,
                         const KernelOptions& options) {
-  return KernelEmitter{planned, layout, options}.emit();
+  return KernelEmitter{kernel, target, options}.emit();
 }
 
 }  // namespace pto::jit::cuda

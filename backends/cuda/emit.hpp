@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "backends/cuda/layout.hpp"
+#include "backends/cuda/matrix/pipeline.hpp"
 #include "jit/passes/passes.hpp"
 
 namespace pto::jit::cuda {
@@ -12,6 +12,7 @@ inline constexpr const char* kEntryName = "pto_kernel";
 struct GeneratedKernel {
   Program program;
   Layout layout;
+  Pipeline pipeline;
   std::string source;  ///< Complete: it includes no header.
 };
 
@@ -19,6 +20,7 @@ struct GeneratedKernel {
 GeneratedKernel generate_kernel(const Program& program, const Target& target,
                                 const KernelOptions& options, const Observer& observer);
 
-std::string emit_source(const Program& planned, const Layout& layout, const KernelOptions& options);
+std::string emit_source(const GeneratedKernel& kernel, const Target& target,
+                        const KernelOptions& options);
 
 }  // namespace pto::jit::cuda

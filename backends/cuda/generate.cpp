@@ -25,16 +25,53 @@ std::int64_t size_class(std::int64_t size) {
 }
 
 /// Up to `largest_held` elements, a tile's loads stay on chip.
-Capacities capacities(std::int64_t largest_held) {
-  return [largest_held](std::int64_t elements) {
+Capacities capacities(std::int64_t longest_in_warp, std::int64_t largest_held) {
+  return [=](std::int64_t elements) {
     if (elements > largest_held)
       return Retention{.hold_cost = 16 * kCostlyOperation, .merge_exp_sums = true};
     // Within a warp an exchange is a few shuffles, cheaper than a second exponential. Beyond one,
     // barriers cost more, and recomputing keeps 16-bit rows packed.
-    if (elements <= kLongestInWarp)
+    if (elements <= longest_in_warp)
       return Retention{.hold_loads = true, .hold_cost = kCostlyOperation};
     return Retention{.hold_loads = true, .hold_cost = 3 * kCostlyOperation, .merge_exp_sums = true};
   };
+}
+
+Target offline_target(int compute_capability) {
+  const bool is_hopper = compute_capability >= 90;
+  return {compute_capability, (is_hopper ? 227 : 163) << 10, is_hopper ? 16 : 1};
+}
+
+/// What does not fit on chip is better read again than held in the workspace, and only a layout
+/// shows what fits.
+Program plan_for_chip(const Program& lowered, const Target& target, const KernelOptions& options,
+                      const Observer& observer) {
+  const bool has_products = !find_all(lowered.body, Op::MatMul).empty();
+  const std::int64_t longest_in_warp = has_products ? kLongestClass : kLongestInWarp;
+  std::int64_t largest_held = kLongestClass;
+  Program planned = plan(lowered, capacities(longest_in_warp, largest_held), {});
+  const Layout layout = choose_layout(planned, target, options);
+  for (const Type& variable : planned.variables)
+    if (layout.is_streamed(variable.shape) && !variable.shape.cols.is_one())
+      largest_held = std::min(largest_held, element_capacity(planned, variable.shape) - 1);
+  if (largest_held < kLongestClass || observer)
+    planned = plan(lowered, capacities(longest_in_warp, largest_held), observer);
+  if (has_products) return checked("split_interior", split_interior(planned), observer);
+  return planned;
+}
+
+/// Nothing if the products that `unit` takes need more shared memory than there is.
+std::optional<GeneratedKernel> generate_with(const MatrixUnit& unit, const Program& program,
+                                             const Target& target, const KernelOptions& options,
+                                             const Observer& observer) {
+  Program planned = plan_for_chip(lower(program, observer, unit), target, options, observer);
+  Layout layout = choose_layout(planned, target, options);
+  planned = checked("insert_barriers", insert_barriers(planned, layout), observer);
+  std::optional<Pipeline> pipeline = plan_pipeline(planned, layout, target, options);
+  if (!pipeline) return std::nullopt;
+  GeneratedKernel kernel{std::move(planned), std::move(layout), std::move(*pipeline), {}};
+  kernel.source = emit_source(kernel, target, options);
+  return kernel;
 }
 
 }  // namespace
@@ -43,31 +80,25 @@ Sensitivity sensitivity() { return {&size_class, true}; }
 
 GeneratedKernel generate_kernel(const Program& program, const Target& target,
                                 const KernelOptions& options, const Observer& observer) {
-  const Program lowered = lower(program, observer);
-  std::int64_t largest_held = kLongestClass;
-  Program planned = plan(lowered, capacities(largest_held), {});
-  Layout layout = choose_layout(planned, target);
-
-  // What does not fit on chip is better read again than held in the workspace.
-  for (const Type& variable : planned.variables)
-    if (layout.is_streamed(variable.shape) && !variable.shape.cols.is_one())
-      largest_held = std::min(largest_held, element_capacity(planned, variable.shape) - 1);
-  if (largest_held < kLongestClass || observer) {
-    planned = plan(lowered, capacities(largest_held), observer);
-    layout = choose_layout(planned, target);
-  }
-  planned = checked("insert_barriers", insert_barriers(planned, layout), observer);
-  std::string source = emit_source(planned, layout, options);
-  return {std::move(planned), std::move(layout), std::move(source)};
+  if (auto kernel = generate_with(tensor_cores(options), program, target, options, observer))
+    return std::move(*kernel);
+  if (auto kernel = generate_with({}, program, target, options, observer))
+    return std::move(*kernel);
+  internal_error("a kernel without panels has run out of shared memory");
 }
 
 OfflineBuild compile_offline(const Program& program, const KernelOptions& options,
                              int compute_capability) {
-  const bool is_hopper = compute_capability >= 90;
-  const Target target{compute_capability, (is_hopper ? 227 : 163) << 10, is_hopper ? 16 : 1};
+  const Target target = offline_target(compute_capability);
   std::string source = generate_kernel(program, target, options, {}).source;
   std::string cubin = compile_cubin(source, target);
   return {std::move(source), std::move(cubin)};
+}
+
+std::string report_resources(const Program& program, const KernelOptions& options,
+                             int compute_capability) {
+  const Target target = offline_target(compute_capability);
+  return assembler_report(generate_kernel(program, target, options, {}).source, target);
 }
 
 }  // namespace pto::jit::cuda

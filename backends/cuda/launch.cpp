@@ -23,6 +23,11 @@ struct LaunchParameters {
   std::int64_t words[kMaxWords];
 };
 
+struct MapParameters {
+  std::uint64_t usable = 0;
+  EncodedMap maps[kMostTensorMaps];
+};
+
 }  // namespace
 
 FaultMailbox::FaultMailbox() {
@@ -52,6 +57,9 @@ void FaultMailbox::raise() {
 Launcher::Launcher(const Gpu& gpu, const GeneratedKernel& kernel, const std::string& cubin)
     : gpu_(gpu),
       layout_(kernel.layout),
+      threads_(layout_.block_threads() + (kWarp * kernel.pipeline.producer_warps)),
+      shared_bytes_(static_cast<int>(kernel.pipeline.shared_bytes)),
+      maps_(kernel.pipeline.maps),
       faults_(kernel.program),
       word_count_(kernel.program.signature->word_count),
       prints_(!find_all(kernel.program.body, Op::Print).empty()) {
@@ -63,12 +71,19 @@ Launcher::Launcher(const Gpu& gpu, const GeneratedKernel& kernel, const std::str
   require(driver().cuModuleLoadData(&module_, cubin.data()), "load a kernel");
   require(driver().cuModuleGetFunction(&function_, module_, kEntryName), "find a kernel");
   require(driver().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                      static_cast<int>(layout_.shared_bytes)),
+                                      shared_bytes_),
           "reserve shared memory");
   if (layout_.cluster > kPortableCluster)
     require(driver().cuFuncSetAttribute(function_,
                                         CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
             "allow a large cluster");
+  if (kernel.pipeline.is_persistent) {
+    int resident = 0;
+    require(driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(&resident, function_, threads_,
+                                                                 shared_bytes_),
+            "size a grid");
+    persistent_blocks_ = resident * gpu_.multiprocessors;
+  }
 }
 
 // Errors are ignored, because at exit the driver may be gone already.
@@ -95,6 +110,7 @@ std::int64_t Launcher::count_clusters(const std::int64_t* words,
                                         std::int64_t{layout_.block_threads()} * layout_.cluster);
   const std::optional<std::int64_t> iterations = grid_size_->evaluate(words);
   std::int64_t clusters = iterations ? ceil_div(*iterations, layout_.groups) : filling;
+  if (persistent_blocks_) clusters = std::min<std::int64_t>(clusters, *persistent_blocks_);
   if (workspace_bytes > 0)
     clusters = std::min({clusters, filling, kWorkspaceBudget / (workspace_bytes * layout_.groups)});
   // Even an empty grid has checks before it.
@@ -114,10 +130,13 @@ void Launcher::launch(const std::int64_t* words, const Queue& queue) {
   const ContextScope scope{gpu_.context};
   parameters.workspace =
       workspace_bytes > 0 ? gpu_.backend.borrow(workspace_bytes, queue.stream) : nullptr;
-  void* arguments[] = {&parameters};
+  MapParameters maps;
+  for (std::size_t k = 0; k < maps_.size(); ++k)
+    if (maps_[k].encode(words, maps.maps[k])) maps.usable |= std::uint64_t{1} << k;
+  void* arguments[] = {&parameters, &maps};
   const CUresult result = driver().cuLaunchKernel(
-      function_, clusters * layout_.cluster, 1, 1, layout_.block_threads(), 1, 1,
-      layout_.shared_bytes, static_cast<CUstream>(queue.stream), arguments, nullptr);
+      function_, clusters * layout_.cluster, 1, 1, threads_, 1, 1, shared_bytes_,
+      static_cast<CUstream>(queue.stream), arguments, nullptr);
   if (parameters.workspace != nullptr) gpu_.backend.give_back(parameters.workspace, queue.stream);
   require(result, "launch a kernel");
 }

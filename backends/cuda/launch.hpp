@@ -68,6 +68,11 @@ class Launcher final : public Executable {
 
   Gpu gpu_;
   Layout layout_;
+  int threads_;
+  int shared_bytes_;
+  std::vector<TensorMap> maps_;
+  /// The most blocks worth starting, if they are to stay and share the grid.
+  std::optional<int> persistent_blocks_;
   FaultTable faults_;
   int word_count_;
   bool prints_;

@@ -34,9 +34,12 @@ int power_of_two_for(std::int64_t needed, int most) {
 
 class LayoutChooser {
  public:
-  LayoutChooser(const Program& program, const Target& target) : program_(program), target_(target) {
+  LayoutChooser(const Program& program, const Target& target, const KernelOptions& options)
+      : program_(program), target_(target) {
+    layout_.fragments = choose_fragments(program, target, options);
     for (const Value sweep : find_all(program.body, Op::Sweep)) domains_.push_back(sweep->shape());
     is_single_row_ =
+        layout_.fragments.warps == 0 &&
         std::ranges::all_of(domains_, [](const Shape& domain) { return domain.rows.is_one(); });
   }
 
@@ -46,7 +49,9 @@ class LayoutChooser {
       if (!layout_.lines.cols.contains(domain.cols))
         layout_.lines.cols[domain.cols] = choose_packs(domain.cols);
     }
-    if (!domains_.empty()) {
+    if (layout_.fragments.warps > 0) {
+      spread_fragments();
+    } else if (!domains_.empty()) {
       const Shape largest = std::ranges::max(
           domains_, {}, [&](const Shape& domain) { return element_capacity(program_, domain); });
       if (is_single_row_)
@@ -54,7 +59,7 @@ class LayoutChooser {
       else
         spread_tile(largest);
     }
-    const bool is_packed = layout_.group_threads() <= kWarp &&
+    const bool is_packed = layout_.fragments.warps == 0 && layout_.group_threads() <= kWarp &&
                            !find_all(program_.body, Op::Grid).empty() &&
                            find_all(program_.body, Op::Print).empty();
     if (is_packed) layout_.groups = kPackedBlockThreads / layout_.group_threads();
@@ -142,11 +147,26 @@ class LayoutChooser {
     layout_.threads.rows = std::min(for_rows, threads / layout_.threads.cols);
   }
 
+  /// The tensor cores' layout decides the threads of every tile in the kernel.
+  void spread_fragments() {
+    constexpr int kThreadsToRow = 4;
+    const Fragments& fragments = layout_.fragments;
+    layout_.threads = {fragments.warps * kWarp / kThreadsToRow, kThreadsToRow};
+    for (const Size rows : fragments.extents.rows)
+      layout_.lines.rows[rows] = {
+          .slots = static_cast<int>(fragments.padded_rows(rows) / layout_.threads.rows)};
+    for (const Size cols : fragments.extents.cols)
+      layout_.lines.cols[cols] = {
+          2, static_cast<int>(round_up(cols.number, kFragment) / 2 / kThreadsToRow)};
+  }
+
   void assign_slots() {
     for (auto& [size, line] : layout_.lines.cols)
-      fit(line, ceil_div(packs_in(size), layout_.threads_along(Axis::Cols)), kMostSlots,
-          kStreamedSlots);
+      if (!layout_.fragments.extents.cols.contains(size))
+        fit(line, ceil_div(packs_in(size), layout_.threads_along(Axis::Cols)), kMostSlots,
+            kStreamedSlots);
     for (auto& [size, line] : layout_.lines.rows) {
+      if (layout_.fragments.extents.rows.contains(size)) continue;
       int col_slots = 1;
       for (const Shape& domain : domains_)
         if (domain.rows == size)
@@ -171,8 +191,17 @@ class LayoutChooser {
 
 }  // namespace
 
-Layout choose_layout(const Program& planned, const Target& target) {
-  return LayoutChooser{planned, target}.choose();
+bool has_aligned_packs(const Program& program, Value access, Axis along, int lanes) {
+  const auto is_multiple = [&](Value elements) {
+    return elements->facts.zero_bits >= std::countr_zero(static_cast<unsigned>(lanes));
+  };
+  return program.tensors[access->index()].aligned && is_constant(stride_of(access, along), 1) &&
+         is_multiple(offset_of(access)) &&
+         (access->shape()[other(along)].is_one() || is_multiple(stride_of(access, other(along))));
+}
+
+Layout choose_layout(const Program& planned, const Target& target, const KernelOptions& options) {
+  return LayoutChooser{planned, target, options}.choose();
 }
 
 }  // namespace pto::jit::cuda

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "backends/cuda/matrix/fragments.hpp"
 #include "backends/cuda/target.hpp"
 #include "jit/ir/program.hpp"
 
@@ -28,6 +29,7 @@ struct Layout {
   int cluster = 1;                ///< Blocks to a group.
   int groups = 1;                 ///< Groups to a block.
   PerAxis<std::map<Size, Line>> lines;
+  Fragments fragments;
 
   std::vector<Placement> variables;
   std::map<int, Placement> scratch_tensors;
@@ -55,7 +57,10 @@ struct Layout {
   }
 };
 
-Layout choose_layout(const Program& planned, const Target& target);
+/// Whether an access provably moves aligned runs of `lanes` consecutive elements `along` an axis.
+bool has_aligned_packs(const Program& program, Value access, Axis along, int lanes);
+
+Layout choose_layout(const Program& planned, const Target& target, const KernelOptions& options);
 
 /// For each variable, the earlier ones that are still needed after the sweep that first writes it.
 /// It ignores loops, so it guides how space is budgeted but never lets two variables share any.

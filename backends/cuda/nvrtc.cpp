@@ -43,7 +43,10 @@ const Nvrtc& nvrtc(int driver_version = 0) {
   return *loaded;
 }
 
-std::string run_nvrtc(const std::string& source, const std::string& architecture) {
+enum class Wanted : std::uint8_t { Cubin, Report };
+
+std::string run_nvrtc(const std::string& source, const Target& target, Wanted wanted) {
+  const std::string architecture = "--gpu-architecture=" + target.architecture();
   const Nvrtc& api = nvrtc();
   nvrtcProgram program = nullptr;
   if (api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) !=
@@ -53,10 +56,11 @@ std::string run_nvrtc(const std::string& source, const std::string& architecture
       &program, api.nvrtcDestroyProgram};
 
   // The IR has chosen its fused multiply-adds already.
-  const char* options[] = {architecture.c_str(), "--std=c++17",
-                           "--device-as-default-execution-space", "--fmad=false",
-                           "--disable-warnings"};
-  const nvrtcResult result = api.nvrtcCompileProgram(program, std::size(options), options);
+  std::vector options = {architecture.c_str(), "--std=c++17", "--device-as-default-execution-space",
+                         "--fmad=false", "--disable-warnings"};
+  if (wanted == Wanted::Report) options.push_back("--ptxas-options=-v");
+  const nvrtcResult result =
+      api.nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
   if (result == NVRTC_ERROR_INVALID_OPTION)
     fail({}, {}, "this NVRTC does not know {}; install a newer CUDA toolkit", architecture);
 
@@ -70,6 +74,7 @@ std::string run_nvrtc(const std::string& source, const std::string& architecture
   if (result != NVRTC_SUCCESS)
     internal_error("NVRTC rejected the generated code:\n" +
                    fetch(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog));
+  if (wanted == Wanted::Report) return fetch(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
   return fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN);
 }
 
@@ -91,9 +96,12 @@ bool has_nvrtc() {
 }
 
 std::string compile_cubin(const std::string& source, const Target& target) {
-  const std::string architecture = "--gpu-architecture=" + target.architecture();
-  return cached_binary({"cuda", source, architecture, std::to_string(load_nvrtc())},
-                       [&] { return run_nvrtc(source, architecture); });
+  return cached_binary({"cuda", source, target.architecture(), std::to_string(load_nvrtc())},
+                       [&] { return run_nvrtc(source, target, Wanted::Cubin); });
+}
+
+std::string assembler_report(const std::string& source, const Target& target) {
+  return run_nvrtc(source, target, Wanted::Report);
 }
 
 }  // namespace pto::jit::cuda

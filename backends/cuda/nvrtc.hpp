@@ -13,4 +13,7 @@ int load_nvrtc(int driver_version = 0);
 /// Machine code for the exact chip, so that the driver's age does not matter. Uses the disk cache.
 std::string compile_cubin(const std::string& source, const Target& target);
 
+/// The verbose log of the same compilation.
+std::string assembler_report(const std::string& source, const Target& target);
+
 }  // namespace pto::jit::cuda

@@ -57,6 +57,7 @@ void place_variables(Layout& layout, const Program& program, std::int64_t shared
   for (const Type& type : program.variables) {
     const std::size_t index = layout.variables.size();
     Placement& placement = layout.variables.emplace_back();
+    if (layout.fragments.shared_factors.contains(static_cast<int>(index))) continue;
     if (layout.is_streamed(type.shape)) {
       placement.in_workspace = true;
       Type copies = type;

@@ -62,13 +62,20 @@ class SweepEmitter {
     open_chunks(other(inner));
     reductions_.declare();
     open_chunks(inner);
-    for (const Value node : body_)
-      if (is_access(node->op))
+    for (const Value node : body_) {
+      if (out_.pipeline.has_outlet(node))
+        out_.line("outlet{}.reserve();", node->index());
+      else if (is_access(node->op))
         out_.line("const auto access{} = {}.along(cols);", node->id,
                   out_.access(node, is_touched_once(node)));
+    }
     fetch();
     find_maxima();
     compute();
+    for (const Value node : body_)
+      if (out_.pipeline.has_outlet(node))
+        out_.line("outlet{0}.send(tensor{0} + {1}, {2});", node->index(),
+                  Writer::name(offset_of(node)), Writer::name(stride_of(node, Axis::Rows)));
     close_chunks(inner);
     reductions_.exchange();
     close_chunks(other(inner));
@@ -83,7 +90,8 @@ class SweepEmitter {
       return node->op == Op::Get && node->index() == set->index();
     };
     return load->op == Op::Load && !out_.program.is_scratch(load->index()) &&
-           !fetched_into_.contains(load) && !layout_.variables[set->index()].in_workspace &&
+           !fetched_into_.contains(load) && !out_.pipeline.computed.contains(set->index()) &&
+           !layout_.variables[set->index()].in_workspace &&
            std::ranges::none_of(body_, reads_variable);
   }
 
@@ -98,6 +106,10 @@ class SweepEmitter {
     const Line line = layout_.line(domain_, axis);
     if (size.is_one()) {
       out_.line("const Point {}{{1, 0}};", line_name(axis));
+      return;
+    }
+    if (axis == Axis::Rows && layout_.fragments.extents.rows.contains(size)) {
+      out_.line("const FragmentRows<{}> rows({}, group.row);", line.slots, size.number);
       return;
     }
     out_.line("Line<{}, {}, {}, {}, {}> {}({}, group.{}{});",
@@ -237,6 +249,10 @@ class SweepEmitter {
       pack = fmt::format("narrow(Tag<{}>{{}}, {})", type_name(sink->dtype()), pack);
     if (sink->op == Op::Set) {
       out_.line("{}.set(at, {});", Writer::variable(sink->index()), pack);
+      return;
+    }
+    if (out_.pipeline.has_outlet(sink)) {
+      out_.line("outlet{}.store(at, {});", sink->index(), pack);
       return;
     }
     std::string_view guard;

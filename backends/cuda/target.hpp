@@ -15,6 +15,9 @@ struct Target {
   std::int64_t shared_bytes = 0;  ///< The most that one block may have.
   int largest_cluster = 1;
 
+  /// Whether code may use wgmma and the copy engine. PTO_CUDA_ISA=sm_80 forgoes them.
+  [[nodiscard]] bool has_hopper_units() const;
+
   /// Hopper's own instructions need its "a" target.
   [[nodiscard]] std::string architecture() const {
     return "sm_" + std::to_string(compute_capability) + (compute_capability == 90 ? "a" : "");

@@ -1,7 +1,6 @@
 #include "backends/cuda/writer.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include <fmt/ranges.h>
 
@@ -78,13 +77,8 @@ std::string_view Writer::alignment(Value access) const {
   const Line cols = layout.line(access->shape(), Axis::Cols);
   if (!is_constant(stride_of(access, Axis::Cols), 1)) return "Strided";
   if (cols.peeled) return "Likely";
-  const int needed_bits = std::countr_zero(
-      static_cast<unsigned>(std::min(cols.width, kVectorBytes / bytes_of(access->dtype()))));
-  const bool is_certain = program.tensors[access->index()].aligned &&
-                          offset_of(access)->facts.zero_bits >= needed_bits &&
-                          (access->shape().rows.is_one() ||
-                           stride_of(access, Axis::Rows)->facts.zero_bits >= needed_bits);
-  return is_certain ? "Certain" : "Unknown";
+  const int lanes = std::min(cols.width, kVectorBytes / bytes_of(access->dtype()));
+  return has_aligned_packs(program, access, Axis::Cols, lanes) ? "Certain" : "Unknown";
 }
 
 std::string Writer::access(Value node, bool once) const {

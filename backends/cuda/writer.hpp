@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "backends/cuda/layout.hpp"
+#include "backends/cuda/matrix/pipeline.hpp"
 #include "jit/ir/access.hpp"
 
 namespace pto::jit::cuda {
@@ -15,8 +15,9 @@ std::string literal(DType dtype, Number number);
 
 class Writer {
  public:
-  Writer(const Program& planned, const Layout& chosen, const KernelOptions& options)
-      : program(planned), layout(chosen), options_(options) {}
+  Writer(const Program& planned, const Layout& chosen, const Pipeline& piped,
+         const KernelOptions& options)
+      : program(planned), layout(chosen), pipeline(piped), options_(options) {}
 
   template <class... Values>
   void line(fmt::format_string<Values...> format, Values&&... values) {
@@ -46,6 +47,7 @@ class Writer {
 
   const Program& program;
   const Layout& layout;
+  const Pipeline& pipeline;
 
  private:
   [[nodiscard]] std::string_view alignment(Value access) const;

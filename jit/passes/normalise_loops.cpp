@@ -1,9 +1,40 @@
 // Makes every grid and loop count one index from zero by ones.
+#include <algorithm>
+
+#include "jit/ir/access.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/passes.hpp"
 
 namespace pto::jit {
 namespace {
+
+/// Sixteen rows of tiles keep the iterations that a GPU runs at once near a square.
+constexpr int kBandRows = 16;
+
+NodeMap<bool> find_dependents(const Program& program, Value counter) {
+  NodeMap<bool> depends{program};
+  depends[counter] = true;
+  walk(program.body, [&](Value node) {
+    depends[node] =
+        std::ranges::any_of(node->operands, [&](Value input) { return depends[input]; });
+  });
+  return depends;
+}
+
+/// Whether each of a grid's last two axes has a panel that only the other moves. Iterations that
+/// run together then share most in a cache if they are close along both.
+bool shares_panels(const Program& program, Value grid) {
+  const std::vector<Value>& counters = grid->regions[0].parameters;
+  const std::vector<Value> loads = find_all(grid->regions[0], Op::LoadPanel);
+  if (grid->op != Op::Grid || counters.size() < 2 || loads.empty()) return false;
+  const NodeMap<bool> rows = find_dependents(program, counters[counters.size() - 2]);
+  const NodeMap<bool> cols = find_dependents(program, counters.back());
+  const auto moves_one_alone = [&](const NodeMap<bool>& axis, const NodeMap<bool>& other) {
+    return std::ranges::any_of(
+        loads, [&](Value load) { return axis[offset_of(load)] && !other[offset_of(load)]; });
+  };
+  return moves_one_alone(rows, cols) && moves_one_alone(cols, rows);
+}
 
 class LoopNormaliser final : public Rewriter {
  public:
@@ -30,26 +61,54 @@ class LoopNormaliser final : public Rewriter {
     for (const Value initial : std::span{node->operands}.last(node->results.size()))
       loop.operands.push_back(mapped(initial));
     out.open_region();
-    Value rest = out.add_counter(zero, total, one);
+    const Value linear = out.add_counter(zero, total, one);
     for (const Value carried : std::span{body.parameters}.subspan(counters.size()))
       map(carried, out.add_parameter(remapped(carried)));
 
-    // The last axis runs fastest.
-    for (std::size_t axis = counters.size(); axis-- > 0;) {
-      Value trip = rest;
-      if (axis > 0) {
-        const Value radix = out.apply(Op::Max, {trips[axis], one});
-        trip = out.apply(Op::Rem, {rest, radix});
-        rest = out.apply(Op::Div, {rest, radix});
-      }
+    const std::vector<Value> position =
+        shares_panels(source, node) ? in_bands(linear, trips) : in_order(linear, trips);
+    for (std::size_t axis = 0; axis < counters.size(); ++axis) {
       const std::vector<Value> bounds = mapped(counters[axis]->operands);
-      map(counters[axis], out.apply(Op::Add, {bounds[0], out.apply(Op::Mul, {trip, bounds[2]})}));
+      map(counters[axis],
+          out.apply(Op::Add, {bounds[0], out.apply(Op::Mul, {position[axis], bounds[2]})}));
     }
     rewrite_nodes(body);
     loop.regions.push_back(out.close_region(mapped(body.yields)));
     const Value added = out.add(std::move(loop));
     for (const Value result : node->results) map(result, added->results[result->index()]);
     return added;
+  }
+
+  /// Divides `rest` by `count`, and returns the remainder.
+  Value take_digit(Value& rest, Value count) {
+    const Value radix = out.apply(Op::Max, {count, out.integer(1)});
+    return out.apply(Op::Rem, {std::exchange(rest, out.apply(Op::Div, {rest, radix})), radix});
+  }
+
+  /// The last axis runs fastest.
+  std::vector<Value> in_order(Value rest, const std::vector<Value>& trips) {
+    std::vector<Value> position(trips.size());
+    for (std::size_t axis = trips.size(); --axis > 0;)
+      position[axis] = take_digit(rest, trips[axis]);
+    position[0] = rest;
+    return position;
+  }
+
+  /// The last two axes are walked in bands of rows, each band column by column.
+  std::vector<Value> in_bands(Value linear, std::vector<Value> trips) {
+    const Value cols = trips.back();
+    trips.pop_back();
+    const Value rows = std::exchange(trips.back(), out.apply(Op::Mul, {trips.back(), cols}));
+    std::vector<Value> position = in_order(linear, trips);
+    const Value height = out.integer(kBandRows);
+    Value band = position.back();
+    Value col = take_digit(band, out.apply(Op::Mul, {cols, height}));
+    const Value top = out.apply(Op::Mul, {band, height});
+    const Value row =
+        take_digit(col, out.apply(Op::Min, {out.apply(Op::Sub, {rows, top}), height}));
+    position.back() = out.apply(Op::Add, {top, row});
+    position.push_back(col);
+    return position;
   }
 
   Value trip_count(const std::vector<Value>& bounds) {

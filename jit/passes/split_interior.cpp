@@ -71,6 +71,11 @@ class InteriorSplitter final : public Rewriter {
   /// Decides the comparisons that make `mask` equal `truth` everywhere, as far as they are known.
   void assume(Value mask, bool truth) {
     if (mask->is_scalar()) return;
+    // This is how a tile is compared with a scalar that may not fit its type.
+    if (mask->op == Op::Select && mask->operands[0]->is_scalar()) {
+      require(Op::Eq, mapped(mask->operands[0]), out.integer(1, DType::Bool));
+      assume(mask->operands[1], truth);
+    }
     if (mask->op == Op::Not) assume(mask->operands[0], !truth);
     if (mask->op == (truth ? Op::And : Op::Or))
       for (const Value part : mask->operands) assume(part, truth);
@@ -112,7 +117,7 @@ class InteriorSplitter final : public Rewriter {
 
   void require(Op comparison, Value a, Value b) {
     if (a == b && comparison != Op::Lt) return;
-    const Value holds = out.apply(comparison, {a, b});
+    const Value holds = a->dtype() == DType::Bool ? a : out.apply(comparison, {a, b});
     condition_ = condition_ == nullptr ? holds : out.apply(Op::And, {condition_, holds});
   }
 

@@ -58,7 +58,8 @@ auto flash_attention(const Features& features) {
       const Index keys = length_of(features.has_key_lengths, key_lengths, b, size(Sk));
       Index diagonal = i;
       if (features.causal == Causal::bottom_right) diagonal += keys - queries;
-      Index stop = where(i < queries, keys, 0);
+      Index stop = keys;
+      if (features.has_query_lengths) stop = where(i < queries, keys, 0);
       if (features.causal != Causal::none) stop = minimum(stop, diagonal + Queries);
 
       const auto query = load<Queries, Head>(q, {b, h, i, 0}, {.fill = 0});

@@ -1,10 +1,12 @@
 // The threads that run one grid iteration: part of a warp, a block, or a cluster of blocks. They
 // form kRowThreads rows of kColThreads * kCluster. The generated code defines those constants,
-// kGroups (groups to a block), kExchangeBytes and kStateBytes.
+// kGroups (groups to a block), kProducerThreads (which follow the group's), kExchangeBytes and
+// kStateBytes.
 
 constexpr int kGroupThreads = kRowThreads * kColThreads;
 
-extern __shared__ __align__(16) char shared_memory[];
+extern __shared__ __align__(kSharedAlignment)
+char shared_memory[];
 
 struct Group {
   const int thread = threadIdx.x % kGroupThreads;
@@ -20,11 +22,18 @@ struct Group {
   INLINE i64 index() const { return i64(blockIdx.x / kCluster) * kGroups + in_block; }
   INLINE i64 count() const { return i64(gridDim.x / kCluster) * kGroups; }
 
+  static INLINE void sync_block() {
+    if constexpr (kProducerThreads == 0)
+      __syncthreads();
+    else
+      asm volatile("bar.sync 1, %0;" ::"n"(kGroupThreads) : "memory");
+  }
+
   INLINE void sync() {
     if constexpr (kCluster > 1)
       cluster.sync();
     else if constexpr (kGroupThreads > 32)
-      __syncthreads();
+      sync_block();
     else
       __syncwarp(lanes);
   }
@@ -46,7 +55,7 @@ struct Group {
       constexpr int kWarps = kColThreads / 32;
       State* of_warp = next_buffer<State>() + row * kWarps;
       if (thread % 32 == 0) of_warp[thread / 32 % kWarps] = state;
-      __syncthreads();
+      sync_block();
       if (kCluster == 1 || thread < 32) {
         state = of_warp[thread % kWarps];
         merge(Count<kWarps>{}, state);
@@ -66,7 +75,7 @@ struct Group {
       constexpr int kStep = kColThreads < 32 ? 32 : kColThreads;
       Pack<T, N>* of_thread = next_buffer<Pack<T, N>>();
       of_thread[thread] = pack;
-      __syncthreads();
+      sync_block();
       pack = of_thread[thread % kColThreads];
       for (int other = thread % kColThreads + kStep; other < kGroupThreads; other += kStep) {
         const Pack<T, N> theirs = of_thread[other];

@@ -1,0 +1,153 @@
+#include "backends/cuda/matrix/products.hpp"
+
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include "backends/cuda/matrix/wgmma.hpp"
+
+namespace pto::jit::cuda {
+namespace {
+
+std::string name_of_factor(Value factor) {
+  return factor->op == Op::Get ? Writer::variable(factor->index()) : Writer::name(factor);
+}
+
+}  // namespace
+
+Products::Products(Writer& out, const Target& target)
+    : out_(out),
+      pipeline_(out.pipeline),
+      waits_(plan_waits(out.program, out.layout, pipeline_, target)) {}
+
+void Products::define_instructions() {
+  for (const Value product : find_all(out_.program.body, Op::Accumulate))
+    if (waits_.asynchronous.contains(product)) define_wgmma(out_, product);
+}
+
+void Products::declare_rings() {
+  if (!pipeline_.foreseeable) return;
+  for (const auto& [load, buffer] : pipeline_.loaded) {
+    out_.line("Ring<{}, {}, {}, {}, {}, {}> ring{};", buffer.panel.type(), buffer.stages,
+              buffer.start, buffer.panel.bytes(), buffer.barriers, buffer.map >= 0, load->id);
+    out_.line("if (threadIdx.x == 0) ring{}.initialise();", load->id);
+  }
+  out_.line("publish_shared();");
+  out_.line("__syncthreads();");
+}
+
+void Products::prepare_group() {
+  for (const auto& [variable, buffer] : pipeline_.computed)
+    if (buffer.panel.has_padded_depth) out_.line("{}.clear();", Writer::variable(variable));
+  for (const auto& [tensor, outlet] : pipeline_.outlets)
+    out_.line("const Outlet<{}, {}, {}, {}> outlet{};", type_name(outlet.type.dtype),
+              outlet.type.shape.rows.number, outlet.type.shape.cols.number, outlet.start, tensor);
+}
+
+bool Products::sets_shared_factor(Value node) const {
+  return node->op == Op::Sweep && std::ranges::any_of(node->regions[0].nodes, [&](Value inner) {
+           return inner->op == Op::Set && pipeline_.computed.contains(inner->index());
+         });
+}
+
+void Products::before(Value node) {
+  if (waits_.before.contains(node)) await(waits_.before.at(node));
+  if (sets_shared_factor(node)) out_.line("group.sync();");
+}
+
+void Products::after(Value node) {
+  if (sets_shared_factor(node)) {
+    out_.line("publish_shared();");
+    out_.line("group.sync();");
+  }
+  const bool is_awaited = waits_.after.contains(node);
+  if (is_awaited) await(waits_.after.at(node));
+  if (!waits_.last_use.contains(node)) return;
+  const bool runs_on = waits_.asynchronous.contains(node) && !is_awaited;
+  for (const Value load : waits_.last_use.at(node))
+    out_.line("ring{}.{}();", load->id, runs_on ? "retire" : "release");
+}
+
+void Products::end(const Region& region) {
+  if (waits_.at_end.contains(&region)) await(waits_.at_end.at(&region));
+}
+
+void Products::abandon() {
+  if (!waits_.asynchronous.empty()) out_.line("await_products<0>();");
+}
+
+void Products::await(const Busy& busy) {
+  out_.line("await_products<0>();");
+  for (const int variable : busy)
+    if (bytes_of(out_.program.variables[variable].dtype) == 4)
+      out_.line("pin({});", Writer::variable(variable));
+  release_retired();
+}
+
+void Products::release_retired() {
+  for (const auto& [load, buffer] : pipeline_.loaded)
+    if (buffer.stages > 1) out_.line("ring{}.release_retired();", load->id);
+}
+
+std::string Products::source(Value load) const {
+  const Axis along = pipeline_.buffer_of(load)->panel.along;
+  const auto span = [&](Axis axis) {
+    const Span bounds = window_of(load)[axis];
+    return fmt::format("Span{{{}, {}}}", Writer::name(bounds.begin), Writer::name(bounds.end));
+  };
+  const int lanes = kVectorBytes / bytes_of(load->dtype());
+  return fmt::format("Source<{}, {}>{{tensor{} + {}, {}, {}, {}, {}}}", type_name(load->dtype()),
+                     has_aligned_packs(out_.program, load, along, lanes), load->index(),
+                     Writer::name(offset_of(load)), Writer::name(stride_of(load, other(along))),
+                     Writer::name(stride_of(load, along)), span(other(along)), span(along));
+}
+
+std::string Products::box(Value load, const TensorMap& map, int number) const {
+  std::vector<std::string> corner;
+  for (const std::vector<Value>& terms : corner_of(load, map)) {
+    std::string& sum = corner.emplace_back("0");
+    for (const Value term : terms) sum += " + " + (term != nullptr ? Writer::name(term) : "1");
+  }
+  return fmt::format("Box{{maps.find({}), {{{}}}, {{{}, {}}}, {{{}, {}}}}}", number,
+                     fmt::join(corner, ", "), Writer::extent(map.tensor.extents[map.axes[0]]),
+                     Writer::extent(map.tensor.extents[map.axes[1]]),
+                     load->shape()[map.panel.along].number,
+                     load->shape()[other(map.panel.along)].number);
+}
+
+void Products::produce(Value load) {
+  const int map = pipeline_.buffer_of(load)->map;
+  out_.line("ring{}.fill({}{});", load->id, source(load),
+            map >= 0 ? ", " + box(load, pipeline_.maps[map], map) : "");
+}
+
+void Products::consume(Value load) {
+  const Buffer& buffer = *pipeline_.buffer_of(load);
+  if (pipeline_.foreseeable)
+    out_.line("const auto {} = ring{}.acquire();", Writer::name(load), load->id);
+  else
+    out_.line("const auto {} = copy_together(group, {}{{{}}}, {});", Writer::name(load),
+              buffer.panel.type(), buffer.start, source(load));
+}
+
+void Products::accumulate(Value product) {
+  const Value left = product->operands[0];
+  const std::string sum = Writer::variable(product->index());
+  const std::string operands =
+      fmt::format("{}, {}, {}", sum, name_of_factor(left), name_of_factor(product->operands[1]));
+  const std::int64_t steps =
+      ceil_div(left->shape().cols.number * bytes_of(left->dtype()), kStepBytes);
+  if (!waits_.asynchronous.contains(product)) {
+    if (product->attributes.overwrites) out_.line("{} = {{}};", sum);
+    out_.line("multiply_by_warp<{}>({});", steps, operands);
+    return;
+  }
+  if (pipeline_.buffer_of(left) == nullptr) out_.line("pin({});", name_of_factor(left));
+  out_.line("multiply_by_warpgroup<Instruction{}, {}, {}>({}, warpgroup);", product->id, steps,
+            product->attributes.overwrites, operands);
+  if (!waits_.overlapping.contains(product)) return;
+  out_.line("await_products<1>();");
+  release_retired();
+}
+
+}  // namespace pto::jit::cuda
