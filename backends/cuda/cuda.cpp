@@ -148,6 +148,8 @@ class CudaBackend final : public Backend {
     finish(driver().cuStreamSynchronize(static_cast<CUstream>(stream)));
   }
 
+  void raise_faults() override { faults_->raise(); }
+
   [[nodiscard]] std::size_t cache_bytes() const override {
     return attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
   }

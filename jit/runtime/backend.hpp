@@ -66,6 +66,8 @@ class Backend {
   virtual std::shared_ptr<void> create_stream() { return nullptr; }
   virtual void synchronize() {}
   virtual void synchronize(void* /*stream*/) {}
+  /// Throws if a finished launch has failed, without waiting.
+  virtual void raise_faults() {}
 
   /// Of all the caches that could carry data from one launch to the next.
   [[nodiscard]] virtual std::size_t cache_bytes() const { return 0; }
