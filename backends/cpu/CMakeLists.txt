@@ -9,8 +9,8 @@ if(NOT LLVM_FOUND OR LLVM_VERSION_MAJOR LESS 19)
 endif()
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-add_library(pto_cpu OBJECT arithmetic.cpp code.cpp compiler.cpp cpu.cpp emit.cpp frame.cpp launcher.cpp
-                           machine.cpp maths.cpp prefetch.cpp reductions.cpp sweep.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(pto_cpu OBJECT ${sources})
 pto_own_target(pto_cpu)
 set_target_properties(pto_cpu PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(pto_cpu PRIVATE cxx_std_20)

@@ -33,6 +33,11 @@ void Code::store(DType dtype, Lanes pointer, Lanes value) {
   CreateAlignedStore(to_memory(value, dtype), pointer, llvm::Align(bytes_of(dtype)));
 }
 
+void Code::prefetch(Lanes pointer, Cache cache) {
+  CreateIntrinsic(getVoidTy(), llvm::Intrinsic::prefetch,
+                  {pointer, getInt32(0), getInt32(static_cast<int>(cache)), getInt32(1)});
+}
+
 llvm::AllocaInst* Code::local(llvm::Type* type) {
   llvm::BasicBlock& entry = GetInsertBlock()->getParent()->getEntryBlock();
   return llvm::IRBuilder<>{&entry, entry.begin()}.CreateAlloca(type);

@@ -13,6 +13,9 @@ namespace pto::jit::cpu {
 /// A scalar or a vector in the generated code.
 using Lanes = llvm::Value*;
 
+/// The nearest cache that a prefetch should reach, as LLVM numbers them.
+enum class Cache : std::uint8_t { Second = 2, First = 3 };
+
 class Code : public llvm::IRBuilder<> {
  public:
   Code(llvm::LLVMContext& context, const Machine& target) : IRBuilder(context), machine(target) {}
@@ -41,7 +44,14 @@ class Code : public llvm::IRBuilder<> {
   Lanes part(Lanes vector, int first, int lanes);
   /// 0, 1, 2 and so on.
   Lanes lane_numbers(llvm::Type* element, int lanes);
-  Lanes minimum(Lanes a, Lanes b) { return CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b); }
+
+  // Arithmetic on indices, which folds constants so that loops that cannot run are not emitted.
+  Lanes minimum(Lanes a, Lanes b) { return CreateSelect(CreateICmpSLT(a, b), a, b); }
+  Lanes maximum(Lanes a, Lanes b) { return CreateSelect(CreateICmpSLT(a, b), b, a); }
+  Lanes plus(Lanes a, std::int64_t b) { return CreateAdd(a, index(b)); }
+  /// `a` is not negative.
+  Lanes round_down(Lanes a, std::int64_t b) { return CreateSub(a, CreateURem(a, index(b))); }
+  Lanes round_up(Lanes a, std::int64_t b) { return round_down(plus(a, b - 1), b); }
 
   Lanes to_memory(Lanes value, DType dtype) {
     return dtype == DType::Bool ? CreateZExt(value, like(value, getInt8Ty())) : value;
@@ -55,6 +65,7 @@ class Code : public llvm::IRBuilder<> {
   /// One element, or `lanes` consecutive ones.
   Lanes load(DType dtype, Lanes pointer, int lanes = 0);
   void store(DType dtype, Lanes pointer, Lanes value);
+  void prefetch(Lanes pointer, Cache cache);
 
   /// A mutable value, which LLVM later keeps in a register.
   llvm::AllocaInst* local(llvm::Type* type);

@@ -15,6 +15,12 @@ std::int64_t size_class(std::int64_t size) {
   return Facts{}.high;
 }
 
+/// Its registers run along the rows of the result, and a single step gains nothing from packing.
+bool suits_micro_kernel(Value product) {
+  const Shape& right = product->operands[1]->shape();
+  return !right.rows.is_one() && !right.cols.is_one();
+}
+
 class CpuBackend final : public Backend {
  public:
   [[nodiscard]] std::string name() const override { return "cpu"; }
@@ -54,9 +60,11 @@ class CpuBackend final : public Backend {
       return Retention{.hold_cost = fits ? kCostlyOperation : 8 * kCostlyOperation,
                        .merge_exp_sums = !fits};
     };
-    return checked("add_prefetches",
-                   add_prefetches(plan(lower(program, observer), capacities, observer), machine_),
-                   observer);
+    return checked(
+        "add_prefetches",
+        add_prefetches(plan(lower(program, observer, &suits_micro_kernel), capacities, observer),
+                       machine_),
+        observer);
   }
 
   Machine machine_ = Machine::detect();

@@ -7,6 +7,7 @@
 
 #include "backends/cpu/arithmetic.hpp"
 #include "backends/cpu/entry.hpp"
+#include "backends/cpu/products.hpp"
 #include "backends/cpu/sweep.hpp"
 
 namespace pto::jit::cpu {
@@ -44,7 +45,12 @@ class KernelEmitter {
     switch (node->op) {
       case Op::Constant: return code_.constant(node->dtype(), node->attributes.constant);
       case Op::Argument: return frame_.argument(node->index(), node->dtype());
-      case Op::Get: return code_.load(node->dtype(), frame_.variable_address(node->index()));
+      case Op::Get:
+        if (node->is_scalar())
+          return code_.load(node->dtype(), frame_.variable_address(node->index()));
+        [[fallthrough]];
+      case Op::LoadPanel: products_.prepare(node); break;
+      case Op::Accumulate: products_.accumulate(node); break;
       case Op::Mask:
         return code_.CreateSelect(is_inside(node), value(masked_by(node)), value(payload_of(node)));
       case Op::Load:
@@ -132,6 +138,7 @@ class KernelEmitter {
   Code& code_;
   llvm::Function& entry_;
   Frame frame_;
+  Products products_{frame_};
   std::vector<Value> checks_ = find_all(frame_.program.body, Op::Check);
 };
 

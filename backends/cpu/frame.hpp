@@ -27,6 +27,10 @@ class Frame {
   /// The address of an element of a variable. An axis of extent 1 ignores its index. Rows are
   /// padded, so a whole vector can be read or written from any multiple of its lanes.
   Lanes variable_address(int variable, const PerAxis<Lanes>& position = {});
+  /// The elements from one row of a variable to the next.
+  Lanes pitch(Size size);
+  /// More scratch memory, laid out as a variable's is. Only before `scratch_bytes` is used.
+  Lanes reserve(const Type& type);
 
   Code& code;
   const Program& program;
@@ -34,9 +38,6 @@ class Frame {
   NodeMap<Lanes> values;
 
  private:
-  Lanes pitch(Size size);
-  Lanes reserve(const Type& type);
-
   Lanes words_;
   Lanes scratch_;
   Lanes scratch_bytes_;

@@ -113,6 +113,13 @@ void Launcher::collect_work(const Region& region, const std::vector<HostValue>& 
       work_.push_back({node->shape(), trip_counts});
       continue;
     }
+    if (node->op == Op::Accumulate) {
+      // A sweep's element takes about as long as this many multiply-adds.
+      constexpr std::int64_t kSteps = 8;
+      const auto& [depth, cols] = node->operands[1]->shape();
+      work_.push_back(
+          {{node->shape().rows, {cols.number * ceil_div(depth.number, kSteps)}}, trip_counts});
+    }
     std::vector<HostValue> inner_counts = trip_counts;
     if (node->op == Op::For) inner_counts.emplace_back(node->operands[1]);
     for (const Region& inner : node->regions) collect_work(inner, inner_counts);

@@ -22,7 +22,7 @@ class Launcher final : public Executable {
   void launch(const std::int64_t* words, const Queue& queue) override;
 
  private:
-  /// Work inside the grid: a sweep, or one scalar step, repeated by the loops around it.
+  /// Work inside the grid: a sweep, a product or one scalar step, repeated by the loops around it.
   struct Work {
     Shape domain;
     std::vector<HostValue> trip_counts;

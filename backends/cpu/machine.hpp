@@ -22,6 +22,7 @@ struct Machine {
   static Machine detect();
 
   [[nodiscard]] std::string key() const;
+  [[nodiscard]] int vector_registers() const { return vector_bytes == 64 ? 32 : 16; }
   /// The longest row whose inputs, outputs and held values stay in the cache, with the next row.
   [[nodiscard]] std::int64_t cached_row() const { return cache_bytes / 64; }
 
