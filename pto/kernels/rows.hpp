@@ -57,9 +57,10 @@ class Row {
 
   Row(const Index& number, bool is_flat);
 
+  /// The fill is never used. It spares a loop over rows from tracking their valid regions.
   template <class T>
   [[nodiscard]] Wide<T> load(const RowsIn<T>& tensor) const {
-    return cast<accum_t<T>>(pto::load<1, V>(tensor, {at_[0], at_[1], at_[2], at_[3], 0}));
+    return cast<accum_t<T>>(pto::load<1, V>(tensor, {at_[0], at_[1], at_[2], at_[3], 0}, {.fill = 0}));
   }
 
   template <class T>
