@@ -69,6 +69,11 @@ Lanes on_floats(Code& code, Op op, Lanes a, Lanes b, Lanes c) {
     case Op::Tanh: return emit_tanh(code, a);
     case Op::Sin: return emit_sin(code, a);
     case Op::Cos: return emit_cos(code, a);
+    case Op::Erf: return emit_erf(code, a);
+    case Op::Sigmoid: return emit_sigmoid(code, a);
+    case Op::Log1p: return emit_log1p(code, a);
+    case Op::Floor: return code.CreateUnaryIntrinsic(intrinsic::floor, a);
+    case Op::Rint: return code.CreateUnaryIntrinsic(intrinsic::nearbyint, a);
     case Op::Add: return code.CreateFAdd(a, b);
     case Op::Sub: return code.CreateFSub(a, b);
     case Op::Mul: return code.CreateFMul(a, b);
@@ -95,6 +100,15 @@ Lanes quotient(Code& code, Value node, Lanes a, Lanes b) {
                            code.CreateSDiv(a, code.CreateSelect(traps, integer_like(b, 1), b)));
 }
 
+/// LLVM's shifts are undefined from the width of the type on.
+Lanes shifted(Code& code, Op op, Lanes x, Lanes count) {
+  const Lanes most = integer_like(x, x->getType()->getScalarSizeInBits() - 1);
+  const Lanes bounded_count = code.CreateBinaryIntrinsic(intrinsic::umin, count, most);
+  if (op == Op::Shr) return code.CreateAShr(x, bounded_count);
+  return code.CreateSelect(code.CreateICmpULE(count, most), code.CreateShl(x, bounded_count),
+                           integer_like(x, 0));
+}
+
 Lanes on_integers(Code& code, Value node, Lanes a, Lanes b) {
   switch (node->op) {
     case Op::Neg: return code.CreateNeg(a);
@@ -109,6 +123,9 @@ Lanes on_integers(Code& code, Value node, Lanes a, Lanes b) {
     case Op::Min: return emit_combine(code, node->op, a, b);
     case Op::And: return code.CreateAnd(a, b);
     case Op::Or: return code.CreateOr(a, b);
+    case Op::Xor: return code.CreateXor(a, b);
+    case Op::Shl:
+    case Op::Shr: return shifted(code, node->op, a, b);
     case Op::Eq: return code.CreateICmpEQ(a, b);
     case Op::Ne: return code.CreateICmpNE(a, b);
     case Op::Lt: return code.CreateICmpSLT(a, b);
@@ -150,6 +167,12 @@ Lanes saturate(Code& code, Lanes x, DType to) {
   return code.CreateSelect(code.CreateFCmpUNO(x, x), llvm::Constant::getNullValue(type), result);
 }
 
+Lanes reinterpreted(Code& code, Lanes x, DType from, DType to) {
+  const auto bits = [&](DType dtype) { return Code::like(x, code.getIntNTy(8 * bytes_of(dtype))); };
+  return code.CreateBitCast(code.CreateZExtOrTrunc(code.CreateBitCast(x, bits(from)), bits(to)),
+                            Code::like(x, code.register_type(to)));
+}
+
 }  // namespace
 
 Lanes emit_cast(Code& code, Lanes x, DType from, DType to) {
@@ -174,8 +197,7 @@ Lanes emit_elementwise(Code& code, Value node, std::span<const Lanes> operands) 
   switch (node->op) {
     case Op::Select: return code.CreateSelect(at(0), at(1), at(2));
     case Op::Cast: return emit_cast(code, at(0), from, node->dtype());
-    case Op::Bitcast:
-      return code.CreateBitCast(at(0), Code::like(at(0), code.register_type(node->dtype())));
+    case Op::Bitcast: return reinterpreted(code, at(0), from, node->dtype());
     default:
       return is_float(from) ? on_floats(code, node->op, at(0), at(1), at(2))
                             : on_integers(code, node, at(0), at(1));
@@ -183,7 +205,9 @@ Lanes emit_elementwise(Code& code, Value node, std::span<const Lanes> operands) 
 }
 
 Lanes emit_combine(Code& code, Op combiner, Lanes a, Lanes b) {
-  if (!a->getType()->isFPOrFPVectorTy())
+  const bool is_integral = !a->getType()->isFPOrFPVectorTy();
+  if (combiner == Op::Mul) return is_integral ? code.CreateMul(a, b) : code.CreateFMul(a, b);
+  if (is_integral)
     return combiner == Op::Add ? code.CreateAdd(a, b)
                                : code.CreateBinaryIntrinsic(
                                      combiner == Op::Max ? intrinsic::smax : intrinsic::smin, a, b);

@@ -88,6 +88,40 @@ class Maths {
     return code_.CreateSelect(code_.CreateFCmpOLE(x, real(0)), below, finite);
   }
 
+  /// The logarithm of the rounded 1 + x, and the first-order effect of that rounding.
+  Lanes log1p(Lanes x) {
+    const Lanes sum = add(x, real(1));
+    const Lanes correction = code_.CreateFDiv(sub(x, sub(sum, real(1))), sum);
+    const Lanes is_defined = code_.CreateFCmpORD(correction, correction);
+    return code_.CreateCopySign(add(log(sum), code_.CreateSelect(is_defined, correction, real(0))),
+                                x);
+  }
+
+  /// From exp(-|x|), which cannot overflow, so that the lower tail keeps its subnormals.
+  Lanes sigmoid(Lanes x) {
+    const Lanes small = exp(code_.CreateFNeg(unary(llvm::Intrinsic::fabs, x)));
+    return code_.CreateFDiv(code_.CreateSelect(code_.CreateFCmpOLT(x, real(0)), small, real(1)),
+                            add(small, real(1)));
+  }
+
+  /// An odd polynomial below 1, and 1 - erfc above it.
+  Lanes erf(Lanes x) {
+    const std::vector<double> single_fit = {0.128379166,  -0.376126267,  0.112835947,
+                                            -0.026854212, 0.00518908742, -0.000801686429,
+                                            7.87587506e-5};
+    const std::vector<double> double_fit = {
+        0.12837916709551257,    -0.3761263890318354,   0.11283791670945006,
+        -0.02686617064323777,   0.0052239776071164227, -0.00085483259753896921,
+        0.00012055294904839708, -1.492473690741966e-5, 1.6447424703317362e-6,
+        -1.6208483801871706e-7, 1.3720064546777686e-8, -7.7958988270021422e-10};
+    const Lanes size = at_most(unary(llvm::Intrinsic::fabs, x), is_double_ ? 6 : 4);
+    const Lanes near =
+        fma(size, polynomial(mul(size, size), is_double_ ? double_fit : single_fit), size);
+    return code_.CreateCopySign(code_.CreateSelect(code_.CreateFCmpOGE(size, real(1)),
+                                                   sub(real(1), erfc_from_one(size)), near),
+                                x);
+  }
+
   /// sin(x + quarter_turns * pi / 2) in FP64, from `terms` terms of each series.
   Lanes sine(Lanes x, int quarter_turns, int terms) {
     // The first three have 33 bits, so their products with a multiple below 2^20 are exact.
@@ -181,6 +215,23 @@ class Maths {
   }
   Lanes exp_near_zero(Lanes r) { return fma(fma(exp_tail(r), r, real(1)), r, real(1)); }
 
+  /// Accurate in absolute terms, up to where it no longer changes 1 - erfc. The fits are of
+  /// log(erfc(x)) for FP32, and of exp(x^2) erfc(x) in (x - 3) / (x + 3) for FP64.
+  Lanes erfc_from_one(Lanes x) {
+    if (!is_double_)
+      return exp_difference(polynomial(
+          sub(x, real(1)),
+          {-1.84960561, -2.63895853, -0.843226954, -0.0410259609, 0.0090260583, -0.00115043999}));
+    const std::vector<double> fit = {
+        0.17900115118138995,    -0.32623356004303717,   0.24560380171233194,
+        -0.15011593650078744,   0.071665837197748743,   -0.024392499318273193,
+        0.0042691363475082564,  0.00070774644439015373, -0.00059706235170932843,
+        4.5254726354833541e-5,  6.4061820735305467e-5,  -1.2848894512523529e-5,
+        -8.0080213194126843e-6, 2.0236031796417566e-6,  1.2801900862962662e-6};
+    return mul(exp(code_.CreateFNeg(mul(x, x))),
+               polynomial(code_.CreateFDiv(sub(x, real(3)), add(x, real(3))), fit));
+  }
+
   Lanes power_of_two(Lanes exponent) {
     return from_bits(code_.CreateShl(code_.CreateAdd(exponent, integer(bias_)), mantissa_));
   }
@@ -214,6 +265,9 @@ Lanes emit_exp(Code& code, Lanes x) { return Maths{code, x}.exp(x); }
 Lanes emit_exp_difference(Code& code, Lanes x) { return Maths{code, x}.exp_difference(x); }
 Lanes emit_exp2(Code& code, Lanes x) { return Maths{code, x}.exp2(x); }
 Lanes emit_log(Code& code, Lanes x) { return Maths{code, x}.log(x); }
+Lanes emit_log1p(Code& code, Lanes x) { return Maths{code, x}.log1p(x); }
+Lanes emit_erf(Code& code, Lanes x) { return Maths{code, x}.erf(x); }
+Lanes emit_sigmoid(Code& code, Lanes x) { return Maths{code, x}.sigmoid(x); }
 Lanes emit_tanh(Code& code, Lanes x) { return Maths{code, x}.tanh(x); }
 Lanes emit_sin(Code& code, Lanes x) { return emit_sine(code, x, 0); }
 Lanes emit_cos(Code& code, Lanes x) { return emit_sine(code, x, 1); }

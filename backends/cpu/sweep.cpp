@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <llvm/Analysis/VectorUtils.h>
+
 #include "backends/cpu/arithmetic.hpp"
 #include "backends/cpu/reductions.hpp"
 
@@ -103,52 +105,98 @@ class SweepEmitter {
                : code_.CreateAnd(mask, code_.CreateNot(lanes_before(scalar(span.begin))));
   }
 
-  /// One pointer if the access is contiguous, else one per lane.
+  /// The lanes that an access touches; null for all of them.
+  Lanes touched_by(Value access) {
+    const Lanes mask = mask_of(access);
+    if (!is_indexed(access)) return mask;
+    const Lanes exists =
+        code_.CreateICmpNE(vector(offset_of(access)), code_.splat(code_.index(kNowhere), width_));
+    return mask != nullptr ? code_.CreateAnd(mask, exists) : exists;
+  }
+
+  /// The distance between the lanes of an access that lie close enough to move as one masked
+  /// vector; zero for any other.
+  [[nodiscard]] int spacing_of(Value access) const {
+    constexpr int kWidestSpacing = 4;
+    if (!offset_of(access)->shape()[inner_].is_one()) return 0;
+    for (int spacing = 1; spacing <= kWidestSpacing; ++spacing)
+      if (is_constant(stride_of(access, inner_), spacing)) return spacing;
+    return 0;
+  }
+
+  /// Puts the lanes `spacing` apart, with zeros between them.
+  Lanes spread(Lanes lanes, int spacing) {
+    if (spacing == 1) return lanes;
+    llvm::SmallVector<int> sources;
+    for (int lane = 0; lane < width_ * spacing; ++lane)
+      sources.push_back(lane % spacing == 0 ? lane / spacing : width_);
+    return code_.CreateShuffleVector(lanes, llvm::Constant::getNullValue(lanes->getType()),
+                                     sources);
+  }
+  Lanes spread_mask(Lanes mask, int spacing) {
+    return spread(mask != nullptr ? mask : code_.splat(code_.getTrue(), width_), spacing);
+  }
+
+  /// One pointer if the lanes are evenly and closely spaced, else one per lane.
   Lanes address_of(Value access) {
-    Lanes offset = scalar(offset_of(access));
+    const bool has_lane_offsets = !offset_of(access)->shape()[inner_].is_one();
+    Lanes offset = has_lane_offsets ? code_.index(0) : scalar(offset_of(access));
     for (const Axis axis : kAxes)
       offset = code_.CreateAdd(offset,
                                code_.CreateMul(position_[axis], scalar(stride_of(access, axis))));
     const Lanes first = frame_.tensor_address(access, offset);
-    if (is_contiguous(access)) return first;
-    return code_.address(access->dtype(), first,
-                         code_.CreateMul(code_.lane_numbers(code_.getInt64Ty(), width_),
-                                         vector(stride_of(access, inner_))));
+    if (spacing_of(access) > 0) return first;
+    const Lanes steps = code_.CreateMul(code_.lane_numbers(code_.getInt64Ty(), width_),
+                                        vector(stride_of(access, inner_)));
+    return code_.address(
+        access->dtype(), first,
+        has_lane_offsets ? code_.CreateAdd(steps, vector(offset_of(access))) : steps);
   }
 
   Lanes load(Value node) {
     const DType dtype = node->dtype();
-    const Lanes mask = mask_of(node);
+    const Lanes mask = touched_by(node);
     if (mask == nullptr && is_contiguous(node)) return code_.load(dtype, address_of(node), width_);
     const Lanes fill = code_.to_memory(vector(payload_of(node)), dtype);
     const llvm::Align alignment(bytes_of(dtype));
-    return code_.from_memory(
-        is_contiguous(node)
-            ? code_.CreateMaskedLoad(fill->getType(), address_of(node), alignment, mask, fill)
-            : code_.CreateMaskedGather(fill->getType(), address_of(node), alignment, mask, fill),
-        dtype);
+    const int spacing = spacing_of(node);
+    if (spacing == 0)
+      return code_.from_memory(
+          code_.CreateMaskedGather(fill->getType(), address_of(node), alignment, mask, fill),
+          dtype);
+    const Lanes fills = spread(fill, spacing);
+    Lanes loaded = code_.CreateMaskedLoad(fills->getType(), address_of(node), alignment,
+                                          spread_mask(mask, spacing), fills);
+    if (spacing > 1)
+      loaded = code_.CreateShuffleVector(loaded, llvm::createStrideMask(0, spacing, width_));
+    return code_.from_memory(loaded, dtype);
   }
 
   void store(Value node) {
-    const Lanes mask = mask_of(node);
+    const Lanes mask = touched_by(node);
     const Lanes stored = code_.to_memory(vector(payload_of(node)), node->dtype());
     const llvm::Align alignment(bytes_of(node->dtype()));
-    if (!is_contiguous(node))
+    const int spacing = spacing_of(node);
+    if (spacing == 0)
       code_.CreateMaskedScatter(stored, address_of(node), alignment, mask);
-    else if (mask != nullptr)
-      code_.CreateMaskedStore(stored, address_of(node), alignment, mask);
+    else if (mask != nullptr || spacing > 1)
+      code_.CreateMaskedStore(spread(stored, spacing), address_of(node), alignment,
+                              spread_mask(mask, spacing));
     else
       code_.CreateAlignedStore(stored, address_of(node), alignment);
   }
 
   void atomic_add(Value node) {
-    const Lanes mask = mask_of(node);
+    const Lanes mask = touched_by(node);
+    const int spacing = spacing_of(node);
     const Lanes addresses = address_of(node);
     const Lanes terms = vector(payload_of(node));
     code_.loop(code_.index(0), code_.index(width_), 1, [&](Lanes lane) {
       code_.branch(mask != nullptr ? code_.CreateExtractElement(mask, lane) : code_.getTrue(), [&] {
-        const Lanes address = is_contiguous(node) ? code_.address(node->dtype(), addresses, lane)
-                                                  : code_.CreateExtractElement(addresses, lane);
+        const Lanes address = spacing > 0
+                                  ? code_.address(node->dtype(), addresses,
+                                                  code_.CreateMul(lane, code_.index(spacing)))
+                                  : code_.CreateExtractElement(addresses, lane);
         emit_atomic_add(code_, node->dtype(), address, code_.CreateExtractElement(terms, lane));
       });
     });

@@ -14,7 +14,12 @@ std::string head_name(Size cols) {
                          : fmt::format("head_of_{}", cols.number);
 }
 
-bool is_sink(Value node) { return node->op == Op::Set || writes_tensor(node->op); }
+/// An indexed access moves one lane at a time, where that lane's offset is computed.
+bool moves_packs(Value node) { return is_access(node->op) && !is_indexed(node); }
+bool is_fetched(Value node) { return node->op == Op::Load && moves_packs(node); }
+bool is_sink(Value node) {
+  return node->op == Op::Set || (writes_tensor(node->op) && moves_packs(node));
+}
 Value written_by(Value sink) { return sink->op == Op::Set ? sink->operands[0] : payload_of(sink); }
 
 class SweepEmitter {
@@ -27,7 +32,7 @@ class SweepEmitter {
         reductions_(out, sweep) {
     for (const Value node : body_) {
       if (node->op == Op::Get) tiles_[node] = Writer::variable(node->index());
-      if (node->op == Op::Load) tiles_[node] = fmt::format("loaded{}", node->id);
+      if (is_fetched(node)) tiles_[node] = fmt::format("loaded{}", node->id);
       if (node->op == Op::Set && can_fetch_into(node)) {
         tiles_[node->operands[0]] = Writer::variable(node->index());
         fetched_into_[node->operands[0]] = node;
@@ -47,7 +52,7 @@ class SweepEmitter {
     const bool has_threads = layout_.threads_along(Axis::Cols) >= (kPacksPerLine + 1) * cols.width;
     const int boundary = cols.width * (has_threads ? kPacksPerLine : 1);
     const auto anchor = std::ranges::find_if(
-        body_, [](Value node) { return is_access(node->op) && is_contiguous(node); });
+        body_, [](Value node) { return moves_packs(node) && is_contiguous(node); });
     out_.line("const int {} = {};", head_name(domain_.cols),
               anchor == body_.end()
                   ? "0"
@@ -65,7 +70,7 @@ class SweepEmitter {
     for (const Value node : body_) {
       if (out_.pipeline.has_outlet(node))
         out_.line("outlet{}.reserve();", node->index());
-      else if (is_access(node->op))
+      else if (moves_packs(node))
         out_.line("const auto access{} = {}.along(cols);", node->id,
                   out_.access(node, is_touched_once(node)));
     }
@@ -89,7 +94,7 @@ class SweepEmitter {
     const auto reads_variable = [&](Value node) {
       return node->op == Op::Get && node->index() == set->index();
     };
-    return load->op == Op::Load && !out_.program.is_scratch(load->index()) &&
+    return is_fetched(load) && !out_.program.is_scratch(load->index()) &&
            !fetched_into_.contains(load) && !out_.pipeline.computed.contains(set->index()) &&
            !layout_.variables[set->index()].in_workspace &&
            std::ranges::none_of(body_, reads_variable);
@@ -128,7 +133,7 @@ class SweepEmitter {
   void fetch() {
     bool is_asynchronous = false;
     for (const Value node : body_) {
-      if (node->op != Op::Load) continue;
+      if (!is_fetched(node)) continue;
       if (const auto set = fetched_into_.find(node); set != fetched_into_.end())
         is_asynchronous |= layout_.variables[set->second->index()].shared_slots > 0;
       else
@@ -136,7 +141,7 @@ class SweepEmitter {
       call_on_packs(node, "fetch");
     }
     for (const Value node : body_)
-      if (node->op == Op::Load && !out_.is_all_one_piece(node)) call_on_packs(node, "fetch_rest");
+      if (is_fetched(node) && !out_.is_all_one_piece(node)) call_on_packs(node, "fetch_rest");
     if (is_asynchronous) out_.line("await_fetches();");
     if (body_[0]->op == Op::Barrier) out_.line("group.sync();");
   }
@@ -193,6 +198,8 @@ class SweepEmitter {
       if (is_sink(node))
         out_.line("result{}.set(lane, {});", node->id,
                   Writer::name(before_narrowing(written_by(node))));
+      else if (writes_tensor(node->op))
+        out_.line("{}{};", guard_of_writes(), indexed(node));
       else if (is_reduction(node->op))
         reductions_.accumulate(node);
       else
@@ -232,6 +239,7 @@ class SweepEmitter {
     if (node->op == Op::Cast && is_half(first->dtype()) && tiles_.contains(first))
       return fmt::format("widen(pack{}, lane)", first->id);
     switch (node->op) {
+      case Op::Load: return indexed(node);
       case Op::Broadcast: return Writer::name(first);
       case Op::Iota: return node->attributes.axis == Axis::Rows ? "at.row" : "at.col + lane";
       case Op::RunningMax: return Reductions::shift(node);
@@ -255,11 +263,20 @@ class SweepEmitter {
       out_.line("outlet{}.store(at, {});", sink->index(), pack);
       return;
     }
-    std::string_view guard;
-    if (layout_.is_replicated(domain_, Axis::Rows)) guard = "if (group.row == 0) ";
-    if (layout_.is_replicated(domain_, Axis::Cols)) guard = "if (group.col == 0) ";
-    out_.line("{}access{}.{}(at, {});", guard, sink->id, sink->op == Op::Store ? "store" : "add",
-              pack);
+    out_.line("{}access{}.{}(at, {});", guard_of_writes(), sink->id,
+              sink->op == Op::Store ? "store" : "add", pack);
+  }
+
+  /// Of the threads that have copies of an element, only the first writes it.
+  [[nodiscard]] std::string_view guard_of_writes() const {
+    if (layout_.is_replicated(domain_, Axis::Cols)) return "if (group.col == 0) ";
+    return layout_.is_replicated(domain_, Axis::Rows) ? "if (group.row == 0) " : "";
+  }
+
+  [[nodiscard]] std::string indexed(Value access) const {
+    return fmt::format("{}.{}(at.row, at.col + lane, {}, {})", out_.access(access),
+                       access->op == Op::AtomicAdd ? "add" : info(access->op).name,
+                       Writer::name(offset_of(access)), Writer::name(payload_of(access)));
   }
 
   Writer& out_;

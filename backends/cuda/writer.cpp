@@ -83,6 +83,12 @@ std::string_view Writer::alignment(Value access) const {
 
 std::string Writer::access(Value node, bool once) const {
   const auto span_type = [&](Axis axis) { return is_whole(node, axis) ? "Whole" : "Span"; };
+  if (is_indexed(node))
+    return fmt::format("IndexedAccess<{}, {}, {}>{{tensor{}, {}, {}, {}, {}}}",
+                       type_name(node->dtype()), span_type(Axis::Rows), span_type(Axis::Cols),
+                       node->index(), name(stride_of(node, Axis::Rows)),
+                       name(stride_of(node, Axis::Cols)), span(node, Axis::Rows),
+                       span(node, Axis::Cols));
   return fmt::format("Access<{}, Alignment::{}, {}, {}, {}>{{tensor{} + {}, {}, {}, {}, {}}}",
                      type_name(node->dtype()), alignment(node), once, span_type(Axis::Rows),
                      span_type(Axis::Cols), node->index(), name(offset_of(node)),

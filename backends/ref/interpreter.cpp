@@ -59,6 +59,11 @@ class Interpreter {
       case Op::Move: return *in[0];
       case Op::FillPad: return fillpad(*in[0], in[1]->elements[0]);
       case Op::Transpose: return transpose(*in[0]);
+      case Op::Mask: return mask(in);
+      case Op::Gather: return gather(size, in);
+      case Op::Scatter: return scatter(in);
+      case Op::ValidExtent: return Tile{Number::from_integer(in[0]->valid[node->attributes.axis])};
+      case Op::SetValid: return with_valid(*in[0], {in[1]->integer(), in[2]->integer()});
       case Op::Item: return item(*in[0]);
       case Op::LoadTile: return memory_.load(node, size, in);
       case Op::Read: return memory_.read(node, in);
@@ -69,6 +74,11 @@ class Interpreter {
       case Op::Check: check(node, in); return {};
       default: internal_error(fmt::format("{} in a traced program", info(node->op).name));
     }
+  }
+
+  static Tile with_valid(Tile tile, const Counts& valid) {
+    tile.valid = valid;
+    return tile;
   }
 
   static void check(Value node, std::span<const Tile* const> operands) {

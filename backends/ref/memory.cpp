@@ -15,7 +15,7 @@ Memory::Memory(const Program& program, const std::int64_t* words)
 Memory::Position Memory::origin(Value node, Operands operands) const {
   Position position{};
   for (int axis = 0; axis < parameter(node).rank(); ++axis)
-    position[axis] = operands[axis]->integer();
+    if (!node->attributes.is_indexed(axis)) position[axis] = operands[axis]->integer();
   return position;
 }
 
@@ -35,20 +35,22 @@ Memory::Window Memory::window(Value node, Operands operands, const Counts& limit
   const PerAxis<int>& spanned = node->attributes.tensor_axes;
   Window window{origin(node, operands), {}, {}};
   for (int axis = 0; axis < rank; ++axis)
-    if (axis != spanned.rows && axis != spanned.cols) require_inside(node, window.origin, axis);
+    if (axis != spanned.rows && axis != spanned.cols && !node->attributes.is_indexed(axis))
+      require_inside(node, window.origin, axis);
 
   const Counts asked = {operands[rank]->integer(), operands[rank + 1]->integer()};
   for (const Axis axis : kAxes) {
     window.end[axis] = std::clamp<std::int64_t>(asked[axis], 0, limits[axis]);
     if (spanned[axis] < 0) continue;
-    const std::int64_t offset = std::max(window.origin[spanned[axis]], -limits[axis]);
+    const std::int64_t step = node->attributes.steps[spanned[axis]];
+    const std::int64_t offset = std::max(window.origin[spanned[axis]], -limits[axis] * step);
     if (window.origin[spanned[axis]] < 0 && !fills)
       throw Violation{
           fill_in(offset_negative(node->index(), spanned[axis], node->op == Op::LoadTile),
                   std::array{window.origin[spanned[axis]]})};
-    window.begin[axis] = std::max<std::int64_t>(-offset, 0);
-    window.end[axis] =
-        std::clamp<std::int64_t>(size(node, spanned[axis]) - offset, 0, window.end[axis]);
+    window.begin[axis] = std::max<std::int64_t>(ceil_div(-offset, step), 0);
+    window.end[axis] = std::clamp<std::int64_t>(ceil_div(size(node, spanned[axis]) - offset, step),
+                                                0, window.end[axis]);
   }
   return window;
 }
@@ -82,11 +84,17 @@ void* Memory::touch(Value node, const Position& position, Touch how) {
   return reinterpret_cast<std::byte*>(words_[tensor.word]) + (offset * bytes_of(tensor.dtype));
 }
 
-void* Memory::touch(Value node, const Window& window, const Counts& element, Touch how) {
+void* Memory::touch(Value node, Operands operands, const Window& window, const Counts& element,
+                    Touch how) {
   Position position = window.origin;
   for (const Axis axis : kAxes)
     if (const int along = node->attributes.tensor_axes[axis]; along >= 0)
-      position[along] += element[axis];
+      position[along] += element[axis] * node->attributes.steps[along];
+  for (int axis = 0; axis < parameter(node).rank(); ++axis) {
+    if (!node->attributes.is_indexed(axis)) continue;
+    position[axis] = operands[axis]->integer(element);
+    if (!is_inside(node, position, axis)) return nullptr;
+  }
   return touch(node, position, how);
 }
 
@@ -96,8 +104,9 @@ Tile Memory::load(Value node, const Counts& size, Operands operands) {
   Tile tile{size, fills ? operands.back()->elements[0] : Number{}};
   if (!fills) tile.valid = loaded.end;
   for_each_position(loaded.end, [&](auto row, auto col) {
-    if (row >= loaded.begin.rows && col >= loaded.begin.cols)
-      tile.at(row, col) = load_element(node->dtype(), touch(node, loaded, {row, col}, Touch::Read));
+    if (row < loaded.begin.rows || col < loaded.begin.cols) return;
+    if (const void* address = touch(node, operands, loaded, {row, col}, Touch::Read))
+      tile.at(row, col) = load_element(node->dtype(), address);
   });
   return tile;
 }
@@ -108,7 +117,8 @@ void Memory::store(Value node, Operands operands) {
   const DType dtype = node->dtype();
   const bool adds = node->op == Op::AddTile;
   for_each_position(stored.end, [&](auto row, auto col) {
-    void* address = touch(node, stored, {row, col}, adds ? Touch::Add : Touch::Store);
+    void* address = touch(node, operands, stored, {row, col}, adds ? Touch::Add : Touch::Store);
+    if (address == nullptr) return;
     const Number value = tile.at(row, col);
     store_element(dtype, address,
                   adds ? evaluate(Op::Add, dtype, load_element(dtype, address), value) : value);

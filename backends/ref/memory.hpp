@@ -55,7 +55,9 @@ class Memory {
   [[nodiscard]] Window window(Value node, Operands operands, const Counts& limits,
                               bool fills) const;
   void* touch(Value node, const Position& position, Touch how);
-  void* touch(Value node, const Window& window, const Counts& element, Touch how);
+  /// Null if an index puts the element outside the tensor.
+  void* touch(Value node, Operands operands, const Window& window, const Counts& element,
+              Touch how);
 
   const Program& program_;
   const Signature& signature_;

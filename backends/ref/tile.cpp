@@ -21,6 +21,19 @@ void adopt_region(Tile& result, const Tile& operand) {
     result.valid[axis] = std::max(result.valid[axis], operand.valid[axis]);
 }
 
+template <class Visit>
+void for_each_in_window(std::span<const Tile* const> operands, const Visit& visit) {
+  for (std::int64_t row = operands[0]->integer(); row < operands[1]->integer(); ++row)
+    for (std::int64_t col = operands[2]->integer(); col < operands[3]->integer(); ++col)
+      visit(row, col);
+}
+
+/// Where a Gather or Scatter puts an element, counting row by row.
+std::int64_t place_of(std::span<const Tile* const> operands, const Counts& position) {
+  return operands[5]->integer(position) + (position.rows * operands[6]->integer()) +
+         (position.cols * operands[7]->integer());
+}
+
 }  // namespace
 
 Tile elementwise(Value node, const Counts& size, std::span<const Tile* const> operands) {
@@ -35,6 +48,8 @@ Tile elementwise(Value node, const Counts& size, std::span<const Tile* const> op
       result.elements[position] = in[0].integer() != 0 ? in[1] : in[2];
     else if (node->op == Op::Cast)
       result.elements[position] = convert(in[0], from, node->dtype());
+    else if (node->op == Op::Bitcast)
+      result.elements[position] = reinterpret(in[0], from, node->dtype());
     else
       result.elements[position] = evaluate(node->op, from, in[0], in[1], in[2]);
   }
@@ -110,6 +125,32 @@ Tile transpose(const Tile& tile) {
   Tile result{{tile.size.cols, tile.size.rows}, {}};
   result.valid = {tile.valid.cols, tile.valid.rows};
   for_each_position(tile.size, [&](auto i, auto j) { result.at(j, i) = tile.at(i, j); });
+  return result;
+}
+
+Tile mask(std::span<const Tile* const> operands) {
+  const Tile& tile = *operands[5];
+  Tile result{tile.size, operands[4]->elements[0]};
+  for_each_in_window(operands,
+                     [&](auto row, auto col) { result.at(row, col) = tile.at(row, col); });
+  return result;
+}
+
+Tile gather(const Counts& size, std::span<const Tile* const> operands) {
+  Tile result{size, {}};
+  for_each_in_window(operands, [&](auto row, auto col) {
+    result.at(row, col) = operands[4]->elements.at(place_of(operands, {row, col}));
+  });
+  return result;
+}
+
+Tile scatter(std::span<const Tile* const> operands) {
+  Tile result = *operands.back();
+  result.valid = {kUnbounded, kUnbounded};
+  for_each_in_window(operands, [&](auto row, auto col) {
+    if (operands[5]->integer({row, col}) >= 0)
+      result.elements.at(place_of(operands, {row, col})) = operands[4]->at(row, col);
+  });
   return result;
 }
 

@@ -27,6 +27,10 @@ struct Tile {
     return elements[(row * size.cols) + col];
   }
   [[nodiscard]] std::int64_t integer() const { return elements[0].integer(); }
+  /// An axis of extent 1 repeats.
+  [[nodiscard]] std::int64_t integer(const Counts& position) const {
+    return at(size.rows == 1 ? 0 : position.rows, size.cols == 1 ? 0 : position.cols).integer();
+  }
 
   /// The valid extents, with an unbounded one counted in full.
   [[nodiscard]] Counts counted() const { return counted_in(size); }
@@ -54,6 +58,10 @@ Tile reduce(Value node, const Tile& tile);
 Tile matmul(Value node, const Tile& left, const Tile& right, const Tile& start);
 Tile fillpad(const Tile& tile, Number fill);
 Tile transpose(const Tile& tile);
+/// These three take the operands of their nodes, which start with a window.
+Tile mask(std::span<const Tile* const> operands);
+Tile gather(const Counts& size, std::span<const Tile* const> operands);
+Tile scatter(std::span<const Tile* const> operands);
 Tile item(const Tile& tile);
 void print(const std::string& label, Value node, const Tile& tile);
 

@@ -39,9 +39,9 @@ Json completed(const Json& document) {
 }
 
 std::vector<std::string> instruction_names() {
-  std::vector<std::string> names = {"default", "where",   "cast",    "copy",    "fillpad",
-                                    "iota",    "row_sum", "row_max", "row_min", "row_expand",
-                                    "col_sum", "col_max", "col_min"};
+  std::vector<std::string> names = {
+      "default", "where",      "cast",    "copy",    "fillpad", "iota",     "row_sum",  "row_max",
+      "row_min", "row_expand", "col_sum", "col_max", "col_min", "row_prod", "col_prod", "bitcast"};
   for (const detail::OpInfo& operation : detail::kOpTable) {
     if (operation.arity > 0) names.emplace_back(operation.name);
     if (operation.arity == 2) names.push_back(names.back() + "s");

@@ -16,6 +16,9 @@ struct Span {
 /// The rectangle of a tile that an operation touches. Loads and masks give their fill outside it.
 using Window = PerAxis<Span>;
 
+/// In a tile of offsets, an element that is not accessed.
+inline constexpr std::int64_t kNowhere = std::numeric_limits<std::int64_t>::min();
+
 inline Window window_of(Value node) {
   const auto& operands = node->operands;
   return {{operands[0], operands[1]}, {operands[2], operands[3]}};
@@ -24,13 +27,15 @@ inline Window window_of(Value node) {
 /// The fill of a Load or Mask, or what a Store or AtomicAdd writes.
 inline Value payload_of(Value node) { return node->operands[4]; }
 inline Value masked_by(Value mask) { return mask->operands[5]; }
-/// Of the tile's first element, in elements from the start of the tensor.
+/// In elements from the start of the tensor. The strides add to it.
 inline Value offset_of(Value access) { return access->operands[5]; }
 inline Value stride_of(Value access, Axis axis) {
   return access->operands[axis == Axis::Rows ? 6 : 7];
 }
 
 inline bool is_access(Op op) { return op == Op::Load || op == Op::Store || op == Op::AtomicAdd; }
+/// Whether a Load, Store or AtomicAdd has a tile of offsets.
+inline bool is_indexed(Value access) { return !offset_of(access)->is_scalar(); }
 inline bool has_window(Op op) { return is_access(op) || op == Op::Mask; }
 
 inline bool equals_extent(Value value, Size size) {
@@ -44,10 +49,11 @@ inline bool is_whole(Value node, Axis axis) {
   return is_constant(span.begin, 0) && equals_extent(span.end, node->shape()[axis]);
 }
 
-/// Whether two accesses put each element of their tiles at the same address.
+/// Whether two accesses put each element of their tiles at the same address, and no two
+/// elements at one.
 inline bool same_elements(Value a, Value b) {
-  return a->index() == b->index() && a->shape() == b->shape() && offset_of(a) == offset_of(b) &&
-         stride_of(a, Axis::Rows) == stride_of(b, Axis::Rows) &&
+  return !is_indexed(a) && a->index() == b->index() && a->shape() == b->shape() &&
+         offset_of(a) == offset_of(b) && stride_of(a, Axis::Rows) == stride_of(b, Axis::Rows) &&
          stride_of(a, Axis::Cols) == stride_of(b, Axis::Cols);
 }
 
@@ -60,7 +66,8 @@ inline bool may_conflict(Value a, Value b) {
 inline Axis inner_axis(const Shape& shape) { return shape.cols.is_one() ? Axis::Rows : Axis::Cols; }
 
 inline bool is_contiguous(Value access) {
-  return is_constant(stride_of(access, inner_axis(access->shape())), 1);
+  const Axis inner = inner_axis(access->shape());
+  return is_constant(stride_of(access, inner), 1) && offset_of(access)->shape()[inner].is_one();
 }
 
 }  // namespace pto::jit

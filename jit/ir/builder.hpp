@@ -54,6 +54,24 @@ class Builder {
   void set(int variable, Value value);
   void check(Value condition, std::string text, const std::vector<Value>& values);
 
+  /// A loop that carries nothing. `body` is given its counter, which runs from zero to `count`.
+  template <class Body>
+  void repeat(Value count, const Body& body) {
+    Node loop{Op::For, {}, {integer(0), count, integer(1)}};
+    open_region();
+    body(add_counter(loop.operands[0], count, loop.operands[2]));
+    loop.regions.push_back(close_region());
+    add(std::move(loop));
+  }
+
+  /// A branch with one arm and no results.
+  template <class Body>
+  void when(Value condition, const Body& body) {
+    open_region();
+    body();
+    add({Op::If, {}, {condition}, {}, {}, {close_region(), {}}});
+  }
+
  private:
   using Key = std::tuple<Op, Type, std::vector<std::uint32_t>, Attributes>;
 

@@ -17,7 +17,7 @@ bool is_one(Value value) {
 
 bool commutes(Op op) {
   return op == Op::Add || op == Op::Mul || op == Op::Max || op == Op::Min || op == Op::And ||
-         op == Op::Or || op == Op::Eq || op == Op::Ne;
+         op == Op::Or || op == Op::Xor || op == Op::Eq || op == Op::Ne;
 }
 
 /// Work on a repeated value is done once, before it is repeated.
@@ -38,7 +38,11 @@ Value of_constants(Builder& builder, const Node& node) {
   const DType from = node.operands[0]->dtype();
   if (node.op == Op::Cast)
     return builder.constant(node.dtype(), convert(at(0), from, node.dtype()));
-  if (node.op == Op::Bitcast) return nullptr;
+  // A Number does not keep the payload of every NaN.
+  if (node.op == Op::Bitcast)
+    return is_float(node.dtype())
+               ? nullptr
+               : builder.constant(node.dtype(), reinterpret(at(0), from, node.dtype()));
   return builder.constant(node.dtype(), evaluate(node.op, from, at(0), at(1), at(2)));
 }
 

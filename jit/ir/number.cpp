@@ -32,6 +32,15 @@ int64_t total_rem(int64_t a, int64_t b) {
   return wrapping_sub(a, wrapping_mul(total_div(a, b), b));
 }
 
+// A count that is negative or too large shifts every bit out.
+int64_t total_shl(int64_t a, int64_t b) { return static_cast<uint64_t>(b) < 64 ? a << b : 0; }
+int64_t total_shr(int64_t a, int64_t b) { return a >> std::min<uint64_t>(b, 63); }
+
+double logistic(double a) {
+  const double small = std::exp(-std::fabs(a));
+  return (a < 0 ? small : 1) / (1 + small);
+}
+
 double ieee_maximum(double a, double b) {
   if (std::isnan(a) || std::isnan(b)) return a + b;
   return a > b || (a == b && std::signbit(b)) ? a : b;
@@ -126,6 +135,7 @@ Number limit_of(DType dtype, bool positive) {
 }
 
 Number identity_of(Op combiner, DType dtype) {
+  if (combiner == Op::Mul) return convert(Number::from_integer(1), DType::INT64, dtype);
   return combiner == Op::Add ? Number{} : limit_of(dtype, combiner == Op::Min);
 }
 
@@ -137,6 +147,11 @@ Number convert(Number value, DType from, DType to) {
   }
   if (to == DType::Bool) return Number::from_integer(value.real() != 0 ? 1 : 0);
   return is_float(to) ? rounded(value.real(), to) : saturated(value.real(), to);
+}
+
+Number reinterpret(Number value, DType from, DType to) {
+  const uint64_t bits = encode(from, value);
+  return load_element(to, &bits);
 }
 
 std::optional<Number> from_literal(const Literal& literal, DType dtype) {

@@ -34,6 +34,8 @@ Number limit_of(DType dtype, bool positive);
 Number identity_of(Op combiner, DType dtype);
 
 Number convert(Number value, DType from, DType to);
+/// The same bits, less the high ones or with zeros above them.
+Number reinterpret(Number value, DType from, DType to);
 /// Nothing if an integer type cannot hold the literal.
 std::optional<Number> from_literal(const Literal& literal, DType dtype);
 /// An operation of the element-wise table on operands of type `dtype`.

@@ -71,7 +71,7 @@ class Printer {
     std::string text;
     if (node->op == Op::Reduce) text += fmt::format(".{}", info(all.combiner).name);
     if (node->op == Op::Reduce || node->op == Op::Iota || node->op == Op::Panel ||
-        node->op == Op::LoadPanel)
+        node->op == Op::LoadPanel || node->op == Op::ValidExtent)
       text += fmt::format(".{}", axis_name(all.axis));
     if (is_placement(node->op) || node->op == Op::Scratch)
       text += fmt::format(".{}", name_of(all.memory));
@@ -82,6 +82,10 @@ class Printer {
       text += fmt::format(" @{}", all.index);
     if (all.tensor_axes != PerAxis<int>{-1, -1})
       text += fmt::format(" axes({}, {})", all.tensor_axes.rows, all.tensor_axes.cols);
+    for (int axis = 0; axis < detail::kMaxRank; ++axis) {
+      if (all.is_indexed(axis)) text += fmt::format(" indexed({})", axis);
+      if (all.steps[axis] != 1) text += fmt::format(" step({}, {})", axis, all.steps[axis]);
+    }
     if (node->op == Op::Get || writes_variable(node->op) || (in_sweep && is_reduction(node->op)))
       text += fmt::format(" ${}", all.index);
     if (!all.text.empty()) text += fmt::format(" {:?}", all.text);

@@ -4,7 +4,9 @@
 // Operands, by the stage that introduces the operation:
 //
 //   Every stage
-//     element-wise       as in the table; Select (mask, a, b), Cast and Bitcast (x)
+//     element-wise       as in the table; Select (mask, a, b), Cast and Bitcast (x). A Bitcast
+//                        between sizes keeps the low bits, or extends them with zeros.
+//     Mask               (window, fill, x)
 //     Broadcast, Reduce  (x), along `axis`. A Reduce may also name the author's scratch.
 //     MatMul             (a, b, start): start + a * b. Once lowered, a and b are zero past the
 //                        valid inner extent.
@@ -16,12 +18,24 @@
 //     Get, Set           () and (x), on variable `index`; only before and after SSA form
 //   Traced: every tile has an implicit valid region
 //     LoadTile           (offsets..., row limit, column limit, [fill])
-//     StoreTile, AddTile (offsets..., row limit, column limit, x)
+//     StoreTile, AddTile (offsets..., row limit, column limit, x). In all three, an offset along
+//     one
+//                        of the `indexed_axes` is a tile that broadcasts to the access, and an
+//                        element that it puts outside the tensor is skipped.
 //     Read, Write        (offsets..., [fallback]) and (offsets..., x)
 //     FillPad            (x, fill); Item, Transpose and PrintTile (x)
+//     ValidExtent        (x): along `axis`, or kUnbounded
+//     SetValid           (x, rows, columns): x with those valid extents, whatever they expose
+//     Gather             (window, x, offset, row stride, column stride): as a Load from x, laid out
+//                        row by row, with a fill of zero. It must stay inside x.
+//     Scatter            (window, x, offset, row stride, column stride, target): target after such
+//                        a Store to it, which skips negative offsets
+//                        Of the elements that a traced store puts in one place, the last stays.
 //   Lowered: regions are explicit; access.hpp names these operands
-//     Load, Store, AtomicAdd  (window, fill or x, offset, row stride, column stride)
-//     Mask               (window, fill, x)
+//     Load, Store, AtomicAdd  (window, fill or x, offset, row stride, column stride). The
+//                        offset may be a tile that broadcasts to the access; elements whose offset
+//                        is kNowhere are then outside the window, and those that meet are stored in
+//                        any order.
 //     Panel              (x): a factor of a MatMul, whose sum runs along `axis`. It is kept in
 //                        whatever form the target's matrix unit reads, and has no other use.
 //     LoadPanel          (as Load): a Panel straight from a tensor that nothing writes. Its fill is
@@ -41,6 +55,7 @@
 //     Barrier            orders the memory accesses of the threads that share a grid iteration
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <limits>
@@ -72,6 +87,13 @@ struct Attributes {
   std::string text = {};
   MemorySpace memory = MemorySpace::Vec;
   bool overwrites = false;
+  std::uint8_t indexed_axes = 0;  ///< A bit for each axis of the tensor.
+  /// Per axis of the tensor, the distance between neighbouring elements of the tile.
+  std::array<std::int32_t, detail::kMaxRank> steps = {1, 1, 1, 1, 1};
+
+  [[nodiscard]] bool is_indexed(int tensor_axis) const {
+    return (indexed_axes >> tensor_axis & 1) != 0;
+  }
 
   friend auto operator<=>(const Attributes&, const Attributes&) = default;
 };

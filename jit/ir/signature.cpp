@@ -9,7 +9,7 @@ Signature::Signature(std::string_view name, std::span<const detail::ParameterTyp
                      const Site& site)
     : kernel(name) {
   for (const detail::ParameterType& type : types) {
-    Parameter parameter{type.role, type.dtype, {}};
+    Parameter parameter{type.role, type.dtype, {}, 0, type.is_optional};
     for (const Extent& extent : std::span{type.extents}.first(type.rank)) {
       const Size size = find(extent).value_or(Size::named(static_cast<int>(dims.size())));
       if (size.dim == std::ssize(dims)) dims.emplace_back(extent.name.view());
@@ -24,7 +24,7 @@ Signature::Signature(std::string_view name, std::span<const detail::ParameterTyp
   word_count = static_cast<int>(dims.size());
   for (Parameter& parameter : parameters) {
     parameter.word = word_count;
-    word_count += 1 + parameter.rank();
+    word_count = parameter.end_word();
   }
 }
 
@@ -52,7 +52,8 @@ std::string Signature::to_string(const Shape& shape) const {
 std::string Signature::word_name(int word) const {
   if (word < std::ssize(dims)) return dims[word];
   int position = 0;
-  while (word > parameters[position].word + parameters[position].rank()) ++position;
+  while (word >= parameters[position].end_word()) ++position;
+  if (word == parameters[position].presence_word()) return fmt::format("@{}.present", position);
   const int axis = word - parameters[position].stride_word(0);
   return axis < 0 ? fmt::format("@{}", position) : fmt::format("@{}.stride{}", position, axis);
 }

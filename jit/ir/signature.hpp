@@ -1,5 +1,6 @@
 // A kernel's parameters, and how a launch lays their values out as an array of 64-bit words:
-// first each named extent, then each parameter (a scalar's bits, or a pointer and its strides).
+// first each named extent, then each parameter (a scalar's bits, or a pointer, its strides and, if
+// it is optional, whether it is present).
 #pragma once
 
 #include <optional>
@@ -13,18 +14,21 @@ namespace pto::jit {
 
 inline constexpr int kMaxParameters = 48;
 inline constexpr int kMaxDims = 32;
-inline constexpr int kMaxWords = kMaxDims + (kMaxParameters * (1 + detail::kMaxRank));
+inline constexpr int kMaxWords = kMaxDims + (kMaxParameters * (2 + detail::kMaxRank));
 
 struct Parameter {
   Role role = Role::Scalar;
   DType dtype = DType::FP32;
   std::vector<Size> extents;
   int word = 0;
+  bool is_optional = false;
 
   [[nodiscard]] bool is_tensor() const { return role != Role::Scalar; }
   [[nodiscard]] bool is_output() const { return role == Role::Out || role == Role::InOut; }
   [[nodiscard]] int rank() const { return static_cast<int>(extents.size()); }
   [[nodiscard]] int stride_word(int axis) const { return word + 1 + axis; }
+  [[nodiscard]] int presence_word() const { return stride_word(rank()); }
+  [[nodiscard]] int end_word() const { return presence_word() + (is_optional ? 1 : 0); }
 };
 
 struct Signature {

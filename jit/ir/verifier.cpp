@@ -33,9 +33,7 @@ bool elementwise_is_typed(Value node) {
   }
   if (shape != node->shape() || operands.empty()) return false;
   const DType dtype = operands.back()->dtype();
-  if (node->op == Op::Cast) return operands.size() == 1;
-  if (node->op == Op::Bitcast)
-    return operands.size() == 1 && bytes_of(dtype) == bytes_of(node->dtype());
+  if (node->op == Op::Cast || node->op == Op::Bitcast) return operands.size() == 1;
   if (node->op == Op::Select) {
     if (operands.size() != 3 || operands[0]->dtype() != DType::Bool) return false;
     operands = operands.subspan(1);
@@ -53,6 +51,13 @@ bool product_is_typed(Value node) {
   return left.dtype == right.dtype && left.shape.cols == right.shape.rows &&
          node->shape() == Shape{left.shape.rows, right.shape.cols} &&
          (node->op == Op::Accumulate || node->operands[2]->type == node->type);
+}
+
+/// The window, offset and strides of an access to a tile of `shape`.
+bool address_is_typed(Value node, const Shape& shape) {
+  const Values operands = node->operands;
+  return all_indices(operands.first(4)) && all_indices(operands.subspan(6, 2)) &&
+         offset_of(node)->dtype() == DType::INT64 && broadcasts_to(offset_of(node)->shape(), shape);
 }
 
 bool control_is_typed(Value node) {
@@ -105,9 +110,18 @@ bool is_typed(Value node, const Program& program) {
     case Op::LoadPanel:
     case Op::Store:
     case Op::AtomicAdd:
-      return operands.size() == 8 && all_indices(operands.first(4)) &&
-             all_indices(operands.last(3)) &&
+      return operands.size() == 8 &&
+             address_is_typed(node, node->op == Op::LoadPanel ? Shape{} : node->shape()) &&
              payload_of(node)->type == (reads_tensor(node->op) ? Type{node->dtype()} : node->type);
+    case Op::Gather:
+      return operands.size() == 8 && address_is_typed(node, node->shape()) &&
+             payload_of(node)->dtype() == node->dtype();
+    case Op::Scatter:
+      return operands.size() == 9 && address_is_typed(node, payload_of(node)->shape()) &&
+             payload_of(node)->dtype() == node->dtype() && operands.back()->type == node->type;
+    case Op::SetValid:
+      return operands.size() == 3 && operands[0]->type == node->type &&
+             all_indices(operands.last(2));
     case Op::Mask:
       return operands.size() == 6 && all_indices(operands.first(4)) &&
              payload_of(node)->type == Type{node->dtype()} && masked_by(node)->type == node->type;

@@ -24,6 +24,14 @@ Value clamp(Builder& out, Value value, Value high) {
   return out.apply(Op::Max, {out.apply(Op::Min, {value, high}), out.integer(0)});
 }
 
+/// How many steps it takes to cover `distance`; at most zero if that is.
+Value steps_over(Builder& out, Value distance, std::int64_t step) {
+  if (step == 1) return distance;
+  const Value last =
+      out.apply(Op::Sub, {out.apply(Op::Max, {distance, out.integer(0)}), out.integer(1)});
+  return out.apply(Op::Div, {out.apply(Op::Add, {last, out.integer(step)}), out.integer(step)});
+}
+
 Address address_origin(Builder& out, const Node& access) {
   const Parameter& parameter = parameter_of(out, access);
   const Value zero = out.integer(0);
@@ -32,10 +40,18 @@ Address address_origin(Builder& out, const Node& access) {
                   leading_window(out, {out.integer(1), out.integer(1)}),
                   zero,
                   {zero, zero}};
-  for (int axis = 0; axis < parameter.rank(); ++axis) {
-    const Value step =
-        out.apply(Op::Mul, {access.operands[axis], out.argument(parameter.stride_word(axis))});
-    address.offset = out.apply(Op::Add, {address.offset, step});
+  // Scalars are summed first, which leaves the least work on tiles.
+  for (const bool indexed : {false, true}) {
+    for (int axis = 0; axis < parameter.rank(); ++axis) {
+      if (access.attributes.is_indexed(axis) != indexed) continue;
+      const Value offset = access.operands[axis];
+      const Value step = out.apply(Op::Mul, {offset, out.argument(parameter.stride_word(axis))});
+      address.offset = out.apply(Op::Add, {address.offset, step});
+      if (!indexed) continue;
+      const Value inside = is_inside(out, offset, out.extent(parameter.extents[axis]));
+      address.exists =
+          address.exists == nullptr ? inside : out.apply(Op::And, {address.exists, inside});
+    }
   }
   return address;
 }
@@ -51,7 +67,8 @@ Address address_tile(Builder& out, const Node& access, const PerAxis<Value>& lim
   const Parameter& parameter = parameter_of(out, access);
   const PerAxis<int>& spanned = access.attributes.tensor_axes;
   for (int axis = 0; axis < parameter.rank(); ++axis)
-    if (axis != spanned.rows && axis != spanned.cols) check_inside(out, access, axis);
+    if (axis != spanned.rows && axis != spanned.cols && !access.attributes.is_indexed(axis))
+      check_inside(out, access, axis);
 
   Address address = address_origin(out, access);
   for (const Axis axis : kAxes) {
@@ -60,16 +77,19 @@ Address address_tile(Builder& out, const Node& access, const PerAxis<Value>& lim
     span.end = limits[axis];
     if (const int along = spanned[axis]; along >= 0) {
       const Value offset = access.operands[along];
+      const std::int64_t step = access.attributes.steps[along];
       if (negative == Outside::Fills) {
-        span.begin = clamp(out, out.apply(Op::Sub, {out.integer(0), offset}), extent);
+        span.begin =
+            clamp(out, steps_over(out, out.apply(Op::Sub, {out.integer(0), offset}), step), extent);
       } else {
         out.check(out.apply(Op::Le, {out.integer(0), offset}),
                   offset_negative(access.index(), along, access.op == Op::LoadTile), {offset});
       }
       const Value remaining = out.apply(Op::Sub, {out.extent(parameter.extents[along]), offset});
-      span.end = out.apply(Op::Min, {span.end, remaining});
+      span.end = out.apply(Op::Min, {span.end, steps_over(out, remaining, step)});
       if (!access.shape()[axis].is_one())
-        address.strides[axis] = out.argument(parameter.stride_word(along));
+        address.strides[axis] =
+            out.apply(Op::Mul, {out.argument(parameter.stride_word(along)), out.integer(step)});
     }
     span.end = clamp(out, span.end, extent);
   }
@@ -102,13 +122,39 @@ Address address_scratch(Builder& out, const Type& type) {
           {extents.cols, out.integer(1)}};
 }
 
+Address address_of(const Node& access, int tensor, const Shape& shape) {
+  return {tensor,
+          shape,
+          window_of(&access),
+          offset_of(&access),
+          {stride_of(&access, Axis::Rows), stride_of(&access, Axis::Cols)}};
+}
+
+Address advanced(Builder& out, Address address, Value elements) {
+  if (!address.offset->is_scalar() && address.exists == nullptr)
+    address.exists = out.apply(Op::Ne, {address.offset, out.integer(kNowhere)});
+  address.offset = out.apply(Op::Add, {address.offset, elements});
+  return address;
+}
+
 Value add_access(Builder& out, Op op, const Address& address, Value payload) {
-  const auto& [rows, cols] = address.window;
+  auto [rows, cols] = address.window;
+  Value offset = address.offset;
+  if (address.exists != nullptr && offset->is_scalar())
+    cols.end = out.select(address.exists, cols.end, out.integer(0));
+  else if (address.exists != nullptr)
+    offset = out.select(address.exists, offset, out.integer(kNowhere));
   return out.add({op,
                   {payload->dtype(), address.shape},
-                  {rows.begin, rows.end, cols.begin, cols.end, payload, address.offset,
+                  {rows.begin, rows.end, cols.begin, cols.end, payload, offset,
                    address.strides.rows, address.strides.cols},
                   {address.tensor}});
+}
+
+Address spill(Builder& out, Value tile) {
+  const Address address = address_scratch(out, tile->type);
+  add_access(out, Op::Store, address, tile);
+  return address;
 }
 
 }  // namespace pto::jit

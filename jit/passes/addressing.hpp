@@ -14,6 +14,7 @@ struct Address {
   Window window;
   Value offset = nullptr;
   PerAxis<Value> strides;
+  Value exists = nullptr;  ///< If set, a mask of the elements in the window that are accessed.
 };
 
 /// Whether an offset outside the tensor is a fault, or selects the fill.
@@ -27,10 +28,17 @@ Address address_element(Builder& out, const Node& access, Outside outside);
 /// All of a new scratch tensor, dense and row-major.
 Address address_scratch(Builder& out, const Type& type);
 
+/// Of a lowered access, or of a Gather or Scatter that works on `tensor`.
+Address address_of(const Node& access, int tensor, const Shape& shape);
+/// `address`, `elements` further on in its tensor.
+Address advanced(Builder& out, Address address, Value elements);
+
 /// The first `extents` rows and columns.
 Window leading_window(Builder& out, const PerAxis<Value>& extents);
 
 /// Adds a Load, Store or AtomicAdd; `payload` is the fill or the value stored.
 Value add_access(Builder& out, Op op, const Address& address, Value payload);
+/// Stores `tile` in a new scratch tensor.
+Address spill(Builder& out, Value tile);
 
 }  // namespace pto::jit

@@ -15,8 +15,8 @@ class ProductExpander final : public Rewriter {
  private:
   Value rewrite(Value node) override {
     if (node->op != Op::MatMul || (unit_ && unit_(node))) return copy(node);
-    const Address left = spill(out.cast(mapped(node->operands[0]), node->dtype()));
-    const Address right = spill(out.cast(mapped(node->operands[1]), node->dtype()));
+    const Address left = spill(out, out.cast(mapped(node->operands[0]), node->dtype()));
+    const Address right = spill(out, out.cast(mapped(node->operands[1]), node->dtype()));
 
     const Value zero = out.integer(0);
     const Value depth = out.extent(left.shape.cols);
@@ -30,12 +30,6 @@ class ProductExpander final : public Rewriter {
     loop.regions.push_back(
         out.close_region({out.apply(Op::Add, {sum, out.apply(Op::Mul, {column, row})})}));
     return out.add(std::move(loop))->results[0];
-  }
-
-  Address spill(Value tile) {
-    const Address address = address_scratch(out, tile->type);
-    add_access(out, Op::Store, address, tile);
-    return address;
   }
 
   /// The elements at `position` along `axis`.

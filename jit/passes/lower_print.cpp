@@ -12,34 +12,23 @@ void print(Builder& out, std::string text, Value number = nullptr) {
   out.add(std::move(node));
 }
 
-template <class Body>
-void repeat(Builder& out, Value count, const Body& body) {
-  Node loop{Op::For, {}, {out.integer(0), count, out.integer(1)}};
-  out.open_region();
-  body(out.add_counter(loop.operands[0], count, loop.operands[2]));
-  loop.regions.push_back(out.close_region());
-  out.add(std::move(loop));
-}
-
 }  // namespace
 
 void lower_print(Builder& out, const std::string& label, Value tile, const PerAxis<Value>& valid) {
   if (tile->is_scalar()) {
     print(out, label + ":");
-    repeat(out, out.apply(Op::Min, {valid.rows, valid.cols}),
-           [&](Value) { print(out, " ", tile); });
+    out.repeat(out.apply(Op::Min, {valid.rows, valid.cols}), [&](Value) { print(out, " ", tile); });
     print(out, "\n");
     return;
   }
-  const Address whole = address_scratch(out, tile->type);
-  add_access(out, Op::Store, whole, tile);
+  const Address whole = spill(out, tile);
   print(out, label + " [", valid.rows);
   print(out, ", ", valid.cols);
   print(out, "]:\n");
   const Value zero = out.integer(0);
   const Value one = out.integer(1);
-  repeat(out, valid.rows, [&](Value row) {
-    repeat(out, valid.cols, [&](Value col) {
+  out.repeat(valid.rows, [&](Value row) {
+    out.repeat(valid.cols, [&](Value col) {
       const Value offset = out.apply(Op::Add, {out.apply(Op::Mul, {row, whole.strides.rows}), col});
       const Address element{
           whole.tensor, {}, leading_window(out, {one, one}), offset, {zero, zero}};

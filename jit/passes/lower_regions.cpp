@@ -4,6 +4,7 @@
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/addressing.hpp"
 #include "jit/passes/lower_print.hpp"
+#include "jit/passes/ordered_store.hpp"
 #include "jit/passes/passes.hpp"
 
 namespace pto::jit {
@@ -43,6 +44,12 @@ class RegionLowering final : public Rewriter {
         [[fallthrough]];
       case Op::Move: valid_[node] = valid_[first]; return copy(node);
       case Op::Transpose: return rewrite_transpose(node);
+      case Op::Gather: return rewrite_gather(node);
+      case Op::Scatter: return rewrite_scatter(node);
+      case Op::ValidExtent: return valid_[first][node->attributes.axis];
+      case Op::SetValid:
+        valid_[node] = {mapped(node->operands[1]), mapped(node->operands[2])};
+        return mapped(first);
       case Op::Item:
         out.check(
             out.apply(Op::And, {is_occupied(valid_[first].rows), is_occupied(valid_[first].cols)}),
@@ -55,6 +62,12 @@ class RegionLowering final : public Rewriter {
       case Op::If: return rewrite_branch(node);
       default: return copy(node);
     }
+  }
+
+  void rewrite_nodes(const Region& region) override {
+    const std::size_t outer_spills = spills_.size();
+    Rewriter::rewrite_nodes(region);
+    spills_.resize(outer_spills);
   }
 
   Value is_unbounded(Value extent) { return out.apply(Op::Lt, {extent, out.integer(0)}); }
@@ -118,8 +131,10 @@ class RegionLowering final : public Rewriter {
     const auto valid = extents(node->operands.back());
     const PerAxis<Value> limits = {out.apply(Op::Min, {valid.rows, store.operands[rank]}),
                                    out.apply(Op::Min, {valid.cols, store.operands[rank + 1]})};
-    return add_access(out, op, address_tile(out, store, limits, Outside::Fails),
-                      store.operands.back());
+    const Address address = address_tile(out, store, limits, Outside::Fails);
+    if (op == Op::AtomicAdd) return add_access(out, op, address, store.operands.back());
+    add_ordered_store(out, address, store.operands.back());
+    return nullptr;
   }
 
   Value rewrite_read(Value node) {
@@ -169,13 +184,36 @@ class RegionLowering final : public Rewriter {
                      out.mask(right_window, zero, mapped(right)), mapped(start)}});
   }
 
-  /// A trip through scratch memory, so that a back end never moves elements between lanes.
+  /// A copy of `tile` in scratch memory. Elements change places only by being loaded from one, so
+  /// that a back end never moves them between lanes.
+  Address spilled(Value tile) {
+    for (const auto& [value, address] : spills_)
+      if (value == tile) return address;
+    return spills_.emplace_back(tile, spill(out, tile)).second;
+  }
+
+  Value rewrite_gather(Value node) {
+    const Node gather = remapped(node);
+    const int tensor = spilled(payload_of(&gather)).tensor;
+    return add_access(out, Op::Load, address_of(gather, tensor, node->shape()),
+                      out.integer(0, node->dtype()));
+  }
+
+  Value rewrite_scatter(Value node) {
+    const Node scatter = remapped(node);
+    const Value tile = payload_of(&scatter);
+    const Address whole = spill(out, scatter.operands.back());
+    Address address = address_of(scatter, whole.tensor, tile->shape());
+    address.exists = out.apply(Op::Le, {out.integer(0), address.offset});
+    add_ordered_store(out, address, tile);
+    return add_access(out, Op::Load, whole, out.integer(0, node->dtype()));
+  }
+
   Value rewrite_transpose(Value node) {
     const Value tile = node->operands[0];
     valid_[node] = {valid_[tile].cols, valid_[tile].rows};
     if (node->is_scalar()) return mapped(tile);
-    Address address = address_scratch(out, tile->type);
-    add_access(out, Op::Store, address, mapped(tile));
+    Address address = spilled(mapped(tile));
     address.shape = node->shape();
     std::swap(address.window.rows, address.window.cols);
     std::swap(address.strides.rows, address.strides.cols);
@@ -257,6 +295,7 @@ class RegionLowering final : public Rewriter {
   Value unbounded_;
   NodeMap<Valid> valid_;
   NodeMap<Value> as_scratch_;  ///< Of a placed tile: what stands for it in a reduction.
+  std::vector<std::pair<Value, Address>> spills_;  ///< Made so far, in the enclosing regions.
 };
 
 }  // namespace

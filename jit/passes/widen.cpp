@@ -25,7 +25,8 @@ class Widener final : public Rewriter {
   Value rewrite(Value node) override {
     if (node->op == Op::Cast) return rewrite_cast(mapped(node->operands[0]), node->dtype());
     if (node->op == Op::Reduce) return rewrite_reduce(node);
-    const bool is_logic = node->op == Op::Not || node->op == Op::And || node->op == Op::Or;
+    const bool is_logic =
+        node->op == Op::Not || node->op == Op::And || node->op == Op::Or || node->op == Op::Xor;
     if (info(node->op).arity == 0 || is_logic) return copy(node);
 
     std::vector<Value> operands = mapped(node->operands);

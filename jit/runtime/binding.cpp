@@ -1,5 +1,7 @@
 #include "jit/runtime/binding.hpp"
 
+#include <algorithm>
+
 #include "jit/ir/number.hpp"
 #include "jit/runtime/overlap.hpp"
 
@@ -19,12 +21,16 @@ class Binder {
 
   void bind_all() {
     bound_by_.fill(-1);
+    // An extent that only absent tensors have is zero.
+    std::fill_n(binding_.words.begin(), signature_.dims.size(), 0);
     for (int position = 0; position < std::ssize(arguments_); ++position) {
       binding_.storage[position] = static_cast<std::uint8_t>(position);
-      if (signature_.parameters[position].is_tensor())
-        bind_tensor(position);
-      else
+      if (!signature_.parameters[position].is_tensor())
         bind_scalar(position);
+      else if (arguments_[position].tensor == nullptr)
+        bind_absent(position);
+      else
+        bind_tensor(position);
     }
   }
 
@@ -45,6 +51,12 @@ class Binder {
     binding_.words[parameter.word] = static_cast<std::int64_t>(encode(parameter.dtype, *number));
   }
 
+  void bind_absent(int position) {
+    const Parameter& parameter = signature_.parameters[position];
+    if (!parameter.is_optional) fail(position, "is absent, but its parameter is not Optional");
+    std::fill(&binding_.words[parameter.word], binding_.words.data() + parameter.end_word(), 0);
+  }
+
   void bind_tensor(int position) {
     const Parameter& parameter = signature_.parameters[position];
     const Layout& tensor = *arguments_[position].tensor;
@@ -57,6 +69,7 @@ class Binder {
            parameter.rank());
 
     binding_.words[parameter.word] = reinterpret_cast<std::int64_t>(tensor.data);
+    if (parameter.is_optional) binding_.words[parameter.presence_word()] = 1;
     for (int axis = 0; axis < parameter.rank(); ++axis) {
       bind_extent(position, axis);
       binding_.words[parameter.stride_word(axis)] = tensor.strides[axis];

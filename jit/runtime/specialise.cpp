@@ -18,7 +18,8 @@ struct ExtentClass {
 };
 
 struct TensorClass {
-  std::uint32_t unit_axes = 0;
+  std::uint16_t unit_axes = 0;
+  std::uint16_t present = 0;
   std::uint16_t aligned = 0;  ///< The start and every other stride are multiples of a vector.
   std::uint16_t storage = 0;
 };
@@ -68,8 +69,8 @@ Specialiser::Specialiser(const Program& traced)
   walk(traced.body, [&](Value node) {
     const bool is_access =
         !node->is_scalar() && (reads_tensor(node->op) || writes_tensor(node->op));
-    if (is_access)
-      vector_axes_[node->index()] |= 1U << node->attributes.tensor_axes[inner_axis(node->shape())];
+    const int along = node->attributes.tensor_axes[inner_axis(node->shape())];
+    if (is_access && along >= 0) vector_axes_[node->index()] |= 1U << along;
     if (node->op == Op::MatMul)
       for (const Value factor : std::span{node->operands}.first(2)) note_factor(factor);
     for (const Axis axis : kAxes) {
@@ -107,6 +108,7 @@ ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensit
   for (std::size_t position = 0; position < vector_axes_.size(); ++position) {
     const Parameter& parameter = traced_.signature->parameters[position];
     TensorClass tensor{.storage = binding.storage[position]};
+    if (parameter.is_optional) tensor.present = binding.words[parameter.presence_word()];
     auto low_bits = static_cast<std::uint64_t>(binding.words[parameter.word]);
     for (int axis = 0; axis < parameter.rank(); ++axis) {
       const auto stride = static_cast<std::uint64_t>(binding.words[parameter.stride_word(axis)]);
@@ -134,6 +136,8 @@ Program Specialiser::specialise(ClassKey key) const {
     const Parameter& parameter = traced_.signature->parameters[position];
     const auto tensor = std::bit_cast<TensorClass>(key[lanes_.size() + position]);
     storage.push_back(tensor.storage);
+    if (parameter.is_optional)
+      declarations.words[parameter.presence_word()] = {tensor.present, tensor.present};
     declarations.tensors[position].aligned = tensor.aligned != 0;
     declarations.tensors[tensor.storage].written |= traced_.tensors[position].written;
     for (int axis = 0; axis < parameter.rank(); ++axis) {

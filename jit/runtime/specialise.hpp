@@ -1,5 +1,6 @@
 // Sorts launches into classes that share compiled code. A class fixes unit strides, alignment,
-// aliasing and the rough size of named tile extents; never an exact size, nor the grid's.
+// aliasing, which optional tensors are present, and the rough size of named tile extents; never an
+// exact size, nor the grid's.
 #pragma once
 
 #include <array>

@@ -14,7 +14,7 @@ Node element_access(Tracer& tracer, Op op, const TensorId& tensor,
       op, {tracer.resolve(tensor).dtype}, std::vector<Value>(offsets.size()), {tensor.parameter}};
   for (std::size_t axis = 0; axis < offsets.size(); ++axis)
     node.operands[tensor.axes[axis]] = tracer.resolve(offsets[axis]);
-  if (writes_tensor(op)) tracer.note_store(tensor.parameter);
+  tracer.note_access(op, tensor.parameter);
   return node;
 }
 
@@ -27,6 +27,10 @@ Node tile_access(Tracer& tracer, Op op, const TensorId& tensor, std::span<const 
     node.attributes.tensor_axes = {tensor.axes[rank - 2], tensor.axes[rank - 1]};
   else
     node.attributes.tensor_axes[shape.rows.is_one() ? Axis::Cols : Axis::Rows] = 0;
+  const PerAxis<std::int32_t> steps = tracer.steps_of(limits);
+  for (const Axis axis : kAxes)
+    if (const int along = node.attributes.tensor_axes[axis]; along >= 0)
+      node.attributes.steps[along] = steps[axis];
   Builder& builder = tracer.builder();
   node.operands.push_back(limits.rows ? tracer.resolve(*limits.rows) : builder.extent(shape.rows));
   node.operands.push_back(limits.cols ? tracer.resolve(*limits.cols) : builder.extent(shape.cols));
@@ -36,6 +40,12 @@ Node tile_access(Tracer& tracer, Op op, const TensorId& tensor, std::span<const 
 }  // namespace
 
 TensorId tensor_parameter(int parameter) { return Tracer::at({}).tensor(parameter); }
+
+ValueId present(const TensorId& tensor, const Site& site) {
+  Tracer& tracer = Tracer::at(site);
+  std::ignore = tracer.resolve(tensor);
+  return tracer.handle(tracer.presence(tensor.parameter));
+}
 
 ValueId load(const TensorId& tensor, std::span<const ValueId> offsets, const Extent& rows,
              const Extent& cols, const TileLimits& limits, std::optional<ValueId> fill,
@@ -106,7 +116,7 @@ void open_loop(Op op, std::span<const Bounds> axes, std::span<ValueId> indices, 
   }
   tracer.open({op, {}, bounds});
   for (const Value* axis = bounds.data(); ValueId & index : indices) {
-    index = tracer.handle(builder.add_counter(axis[0], axis[1], axis[2]));
+    index = tracer.handle(tracer.add_counter(axis[0], axis[1], axis[2]));
     axis += kBoundsPerAxis;
   }
 }

@@ -89,14 +89,14 @@ ValueId elementwise(Op op, DType dtype, std::initializer_list<ValueId> operands,
   Builder& builder = tracer.builder();
   std::vector<Value> values;
   for (const ValueId operand : operands) values.push_back(tracer.resolve(operand));
-  if (op == Op::Cast) return tracer.handle(builder.cast(values[0], dtype));
+  if (op == Op::Cast || op == Op::Bitcast) return tracer.handle(builder.cast(values[0], dtype, op));
 
   const auto too_wide = [&](Value value) { return !always_fits(value->dtype(), dtype); };
   if (info(op).yields == Yields::Boolean && std::ranges::any_of(values, too_wide))
     return tracer.handle(compare_with_wider(builder, op, values, dtype));
   // These give the same low bits whether a scalar is narrowed before or after.
-  const bool wraps =
-      op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::And || op == Op::Or;
+  const bool wraps = op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::And ||
+                     op == Op::Or || op == Op::Xor;
   for (Value& value : std::span{values}.subspan(op == Op::Select ? 1 : 0))
     value = wraps ? builder.cast(value, dtype) : narrowed(builder, value, dtype);
   return tracer.handle(builder.apply(op, values));
@@ -104,14 +104,8 @@ ValueId elementwise(Op op, DType dtype, std::initializer_list<ValueId> operands,
 
 ValueId iota(Axis axis, const Extent& rows, const Extent& cols, const Site& site) {
   Tracer& tracer = Tracer::at(site);
-  Builder& builder = tracer.builder();
-  const Shape shape = tracer.tile_shape(tracer.resolve(rows), tracer.resolve(cols));
-  if (shape[axis].is_named()) {
-    const Value extent = builder.extent(shape[axis]);
-    builder.check(builder.apply(Op::Le, {extent, builder.integer(std::int64_t{1} << 31)}),
-                  "an index tile is INT32 and cannot count {} elements", {extent});
-  }
-  return tracer.handle(builder.add({Op::Iota, {DType::INT32, shape}, {}, {.axis = axis}}));
+  return tracer.handle(
+      tracer.iota(axis, tracer.tile_shape(tracer.resolve(rows), tracer.resolve(cols))));
 }
 
 ValueId broadcast(ValueId value, Axis axis, const Extent& extent, const Site& site) {

@@ -8,6 +8,7 @@ namespace pto::jit {
 namespace {
 
 constexpr std::int64_t kMaxTileElements = std::int64_t{1} << 24;
+constexpr std::int64_t kMaxStep = std::int64_t{1} << 24;
 
 thread_local Tracer* active_tracer = nullptr;
 std::atomic<std::uint32_t> traces_started = 0;
@@ -106,6 +107,12 @@ Size Tracer::resolve(const Extent& extent) const {
   return *size;
 }
 
+PerAxis<std::int32_t> Tracer::steps_of(const detail::TileLimits& limits) const {
+  for (const std::int64_t step : {limits.row_step, limits.col_step})
+    if (step < 1 || step > kMaxStep) fail("a step is from 1 to {}, not {}", kMaxStep, step);
+  return {static_cast<std::int32_t>(limits.row_step), static_cast<std::int32_t>(limits.col_step)};
+}
+
 Shape Tracer::tile_shape(Size rows, Size cols) const {
   if (std::max<std::int64_t>(rows.number, 1) >
       kMaxTileElements / std::max<std::int64_t>(cols.number, 1))
@@ -114,6 +121,15 @@ Shape Tracer::tile_shape(Size rows, Size cols) const {
         "to let the compiler stream it",
         signature_->to_string(Shape{rows, cols}), kMaxTileElements);
   return {rows, cols};
+}
+
+Value Tracer::iota(Axis axis, const Shape& shape) {
+  if (shape[axis].is_named()) {
+    const Value extent = builder_.extent(shape[axis]);
+    builder_.check(builder_.apply(Op::Le, {extent, builder_.integer(std::int64_t{1} << 31)}),
+                   "an index tile is INT32 and cannot count {} elements", {extent});
+  }
+  return builder_.add({Op::Iota, {DType::INT32, shape}, {}, {.axis = axis}});
 }
 
 detail::VariableId Tracer::declare(const Type& type) {
@@ -139,7 +155,19 @@ void Tracer::set(detail::VariableId variable, Value value) {
   builder_.set(static_cast<int>(variable.index), value);
 }
 
-void Tracer::note_store(int tensor) {
+Value Tracer::presence(int tensor) {
+  const Parameter& parameter = signature_->parameters[tensor];
+  return parameter.is_optional ? builder_.argument(parameter.presence_word(), DType::Bool)
+                               : builder_.integer(1, DType::Bool);
+}
+
+void Tracer::note_access(Op op, int tensor) {
+  if (signature_->parameters[tensor].is_optional)
+    builder_.check(
+        presence(tensor),
+        fmt::format("argument {} is absent; use it only inside when(present(...))", tensor + 1),
+        {});
+  if (!writes_tensor(op)) return;
   builder_.declarations().tensors[tensor].written = true;
   if (!scopes_[open_scopes_.back()].in_grid) store_outside_grid_ = site_;
   require_no_store_outside_grid();
@@ -164,6 +192,16 @@ void Tracer::open(Node owner) {
     require_no_store_outside_grid();
   }
   enter(owners_.emplace_back(std::move(owner)));
+}
+
+Value Tracer::add_counter(Value start, Value stop, Value step) {
+  const Value counter = builder_.add_counter(start, stop, step);
+  if (owners_.back().op == Op::Grid) grid_counters_.push_back(counter);
+  return counter;
+}
+
+std::span<const Value> Tracer::grid_counters() const {
+  return scopes_[open_scopes_.back()].in_grid ? grid_counters_ : std::span<const Value>{};
 }
 
 void Tracer::enter(const Node& owner) {

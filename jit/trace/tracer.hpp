@@ -45,16 +45,25 @@ class Tracer {
   [[nodiscard]] detail::TensorId tensor(int parameter) const { return {id_, parameter}; }
   [[nodiscard]] const Parameter& resolve(const detail::TensorId& tensor) const;
   [[nodiscard]] Size resolve(const Extent& extent) const;
+  /// The steps of `limits`, which must be in range.
+  [[nodiscard]] PerAxis<std::int32_t> steps_of(const detail::TileLimits& limits) const;
   [[nodiscard]] Shape tile_shape(Size rows, Size cols) const;
+  Value iota(Axis axis, const Shape& shape);
 
   detail::VariableId declare(const Type& type);
   Value get(detail::VariableId variable);
   void set(detail::VariableId variable, Value value);
-  /// Notes that `tensor` is written here.
-  void note_store(int tensor);
+  /// Applies the rules for an `op` on `tensor` here.
+  void note_access(Op op, int tensor);
+  /// Whether the launch supplies `tensor`.
+  Value presence(int tensor);
 
   /// Opens the first region of `owner`, a Grid, For or If.
   void open(Node owner);
+  /// Adds the counter of the next axis to the loop that was just opened.
+  Value add_counter(Value start, Value stop, Value step);
+  /// Of the grid that is open; none outside it.
+  [[nodiscard]] std::span<const Value> grid_counters() const;
   void open_next_arm();
   void close();
   void abandon(const Site& site) { abandoned_ = abandoned_.value_or(site); }
@@ -89,6 +98,7 @@ class Tracer {
   std::vector<Node> owners_;
   std::vector<std::pair<Value, Declared>> values_;
   std::vector<Declared> variables_;
+  std::vector<Value> grid_counters_;
   std::optional<Site> grid_, store_outside_grid_, abandoned_;
 };
 

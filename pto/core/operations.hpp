@@ -22,6 +22,11 @@
   ROW(Tanh,    "tanh",     1, Floats,  Same,    Costly, std::tanh(a),        0)                     \
   ROW(Sin,     "sin",      1, Floats,  Same,    Costly, std::sin(a),         0)                     \
   ROW(Cos,     "cos",      1, Floats,  Same,    Costly, std::cos(a),         0)                     \
+  ROW(Erf,     "erf",      1, Floats,  Same,    Costly, std::erf(a),         0)                     \
+  ROW(Sigmoid, "sigmoid",  1, Floats,  Same,    Costly, logistic(a),         0)                     \
+  ROW(Log1p,   "log1p",    1, Floats,  Same,    Costly, std::log1p(a),       0)                     \
+  ROW(Floor,   "floor",    1, Floats,  Same,    Cheap,  std::floor(a),       0)                     \
+  ROW(Rint,    "rint",     1, Floats,  Same,    Cheap,  std::nearbyint(a),   0)                     \
   ROW(Add,     "add",      2, Numbers, Same,    Cheap,  a + b,               wrapping_add(a, b))    \
   ROW(Sub,     "sub",      2, Numbers, Same,    Cheap,  a - b,               wrapping_sub(a, b))    \
   ROW(Mul,     "mul",      2, Numbers, Same,    Cheap,  a * b,               wrapping_mul(a, b))    \
@@ -31,6 +36,9 @@
   ROW(Min,     "minimum",  2, Any,     Same,    Cheap,  ieee_minimum(a, b),  std::min(a, b))        \
   ROW(And,     "and",      2, Bits,    Same,    Cheap,  0,                   a & b)                 \
   ROW(Or,      "or",       2, Bits,    Same,    Cheap,  0,                   a | b)                 \
+  ROW(Xor,     "xor",      2, Bits,    Same,    Cheap,  0,                   a ^ b)                 \
+  ROW(Shl,     "shl",      2, Whole,   Same,    Cheap,  0,                   total_shl(a, b))       \
+  ROW(Shr,     "shr",      2, Whole,   Same,    Cheap,  0,                   total_shr(a, b))       \
   ROW(Eq,      "eq",       2, Any,     Boolean, Cheap,  a == b,              a == b)                \
   ROW(Ne,      "ne",       2, Any,     Boolean, Cheap,  a != b,              a != b)                \
   ROW(Lt,      "lt",       2, Numbers, Boolean, Cheap,  a < b,               a < b)                 \
@@ -48,6 +56,8 @@
   ROW(LoadTile, "load_tile") ROW(StoreTile, "store_tile") ROW(AddTile, "add_tile")                  \
   ROW(Read, "read") ROW(Write, "write") ROW(FillPad, "fillpad") ROW(Item, "item")                   \
   ROW(Transpose, "transpose") ROW(PrintTile, "print_tile")                                          \
+  ROW(ValidExtent, "valid_extent") ROW(SetValid, "set_valid")                                       \
+  ROW(Gather, "gather") ROW(Scatter, "scatter")                                                     \
   ROW(Load, "load") ROW(Store, "store") ROW(AtomicAdd, "atomic_add") ROW(Prefetch, "prefetch")      \
   ROW(Mask, "mask") ROW(RunningMax, "running_max") ROW(Peak, "peak") ROW(ScaledSum, "scaled_sum")   \
   ROW(Panel, "panel") ROW(LoadPanel, "load_panel") ROW(Accumulate, "accumulate")                    \
@@ -64,7 +74,7 @@ enum class Op : std::uint8_t {
 #undef PTO_ROW
 };
 
-enum class Accepts : std::uint8_t { Any, Numbers, Floats, Bits, Bools };
+enum class Accepts : std::uint8_t { Any, Numbers, Floats, Whole, Bits, Bools };
 enum class Yields : std::uint8_t { Same, Boolean };
 enum class Cost : std::uint8_t { Cheap, Costly };
 
@@ -91,6 +101,7 @@ constexpr bool accepts(Op op, DType type) {
   switch (info(op).accepts) {
     case Accepts::Numbers: return type != DType::Bool;
     case Accepts::Floats: return is_float(type);
+    case Accepts::Whole: return is_integer(type);
     case Accepts::Bits: return !is_float(type);
     case Accepts::Bools: return type == DType::Bool;
     default: return true;

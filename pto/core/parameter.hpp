@@ -32,6 +32,7 @@ struct ParameterType {
   DType dtype = DType::FP32;
   int rank = 0;
   std::array<Extent, kMaxRank> extents{};
+  bool is_optional = false;
 };
 
 }  // namespace detail

@@ -21,6 +21,9 @@ PTO_OPERATOR_AFTER_LITERAL(/, "div", Div)
 PTO_OPERATOR_AFTER_LITERAL(%, "rem", Rem)
 PTO_OPERATOR_AFTER_LITERAL(&, "and", And)
 PTO_OPERATOR_AFTER_LITERAL(|, "or", Or)
+PTO_OPERATOR_AFTER_LITERAL(^, "xor", Xor)
+PTO_OPERATOR_AFTER_LITERAL(<<, "shl", Shl)
+PTO_OPERATOR_AFTER_LITERAL(>>, "shr", Shr)
 PTO_OPERATOR_AFTER_LITERAL(<, "lt", Lt)
 PTO_OPERATOR_AFTER_LITERAL(<=, "le", Le)
 PTO_OPERATOR_AFTER_LITERAL(>, "gt", Gt)
@@ -49,6 +52,13 @@ auto operator!(X&& x) {
   return apply<"not", Op::Not>(Site{"not"}, std::forward<X>(x));
 }
 
+template <Traced X>
+auto operator~(X&& x) {
+  constexpr DType dtype = form_of<X>.dtype;
+  constexpr int ones = dtype == DType::Bool ? 1 : (dtype == DType::UINT8 ? 255 : -1);
+  return apply<"not", Op::Xor>(Site{"not"}, std::forward<X>(x), ones);
+}
+
 }  // namespace detail
 
 #define PTO_UNARY_FUNCTION(name, code)                                                \
@@ -66,6 +76,11 @@ PTO_UNARY_FUNCTION(rsqrt, Rsqrt)
 PTO_UNARY_FUNCTION(tanh, Tanh)
 PTO_UNARY_FUNCTION(sin, Sin)
 PTO_UNARY_FUNCTION(cos, Cos)
+PTO_UNARY_FUNCTION(erf, Erf)
+PTO_UNARY_FUNCTION(sigmoid, Sigmoid)
+PTO_UNARY_FUNCTION(log1p, Log1p)
+PTO_UNARY_FUNCTION(floor, Floor)
+PTO_UNARY_FUNCTION(rint, Rint)
 #undef PTO_UNARY_FUNCTION
 
 #define PTO_BINARY_FUNCTION(name, code)                                              \
@@ -81,6 +96,12 @@ PTO_BINARY_FUNCTION(mul, Mul)
 PTO_BINARY_FUNCTION(div, Div)
 PTO_BINARY_FUNCTION(maximum, Max)
 PTO_BINARY_FUNCTION(minimum, Min)
+PTO_BINARY_FUNCTION(fmod, Rem)
+PTO_BINARY_FUNCTION(and_, And)
+PTO_BINARY_FUNCTION(or_, Or)
+PTO_BINARY_FUNCTION(xor_, Xor)
+PTO_BINARY_FUNCTION(shl, Shl)
+PTO_BINARY_FUNCTION(shr, Shr)
 #undef PTO_BINARY_FUNCTION
 
 template <detail::Traced X>
@@ -100,6 +121,20 @@ template <Element T, detail::Traced X>
 auto cast(X&& x, detail::Here here = detail::Here::current()) {
   return detail::make_expression<detail::Op::Cast, detail::form_of<X>.with(T::dtype), T::dtype>(
       {"cast", here}, std::forward<X>(x));
+}
+
+/// The same bits as another type of the same size. The payload of a NaN may change.
+template <Element T, detail::Traced X>
+auto bitcast(X&& x, detail::Here here = detail::Here::current()) {
+  constexpr DType from = detail::form_of<X>.dtype;
+  if constexpr (detail::bytes_of(from) != detail::bytes_of(T::dtype) || from == DType::Bool ||
+                T::dtype == DType::Bool) {
+    [[maybe_unused]] TypeError<detail::Message{"bitcast needs two number types of one size, not "} +
+                               detail::name_of(from) + " and " + detail::name_of(T::dtype) +
+                               "; use reinterpret_view or cast"> error;
+  }
+  return detail::make_expression<detail::Op::Bitcast, detail::form_of<X>.with(T::dtype), T::dtype>(
+      {"bitcast", here}, std::forward<X>(x));
 }
 
 /// `a` where `mask` holds and `b` elsewhere. Both are evaluated.

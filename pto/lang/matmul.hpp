@@ -64,3 +64,5 @@ detail::Product<A, B> matmul_bias(const A& a, const B& b, const Bias& bias,
 }
 
 }  // namespace pto
+
+#include <pto/lang/vocabulary.hpp>

@@ -67,12 +67,26 @@ struct LoadOptions {
   detail::OptionalFill<T::dtype> fill = {};
   /// The buffer to load into. Left out, the compiler chooses by how the tile is used.
   std::optional<MemorySpace> memory = {};
+  /// A step of 2 takes every other row or column, from the offset on.
+  std::int64_t row_step = 1;
+  std::int64_t col_step = 1;
 };
 
 struct StoreOptions {
   detail::OptionalIndex valid_rows = {};
   detail::OptionalIndex valid_cols = {};
+  std::int64_t row_step = 1;
+  std::int64_t col_step = 1;
 };
+
+namespace detail {
+
+template <class Options>
+TileLimits limits_of(const Options& options) {
+  return {options.valid_rows.id, options.valid_cols.id, options.row_step, options.col_step};
+}
+
+}  // namespace detail
 
 /// The R x C tile at `offsets`, spanning the last two dimensions. Whatever lies past the tensor
 /// is outside the valid region.
@@ -84,7 +98,7 @@ Tile<R, C, element_t<P>> load(const P& tensor, const detail::IndexOperand (&offs
   detail::require_span<"load", P, Tile<R, C, element_t<P>>::form>();
   detail::ValueId tile =
       detail::record::load(tensor.id, detail::offsets_into<"load", P>(offsets), R, C,
-                           {options.valid_rows.id, options.valid_cols.id}, options.fill.id, site);
+                           detail::limits_of(options), options.fill.id, site);
   if (options.memory) tile = detail::record::place(detail::Op::Place, tile, *options.memory, site);
   return {tile, site};
 }
@@ -98,8 +112,7 @@ void store_tile(const X& tile, const IndexOperand (&offsets)[N], const P& tensor
   require_element<Operation, P::type.dtype, X::form>();
   require_span<Operation, P, X::form>();
   record::store(Code, tile_of<Operation>(tile, site), tensor.id,
-                offsets_into<Operation, P>(offsets), {options.valid_rows.id, options.valid_cols.id},
-                site);
+                offsets_into<Operation, P>(offsets), limits_of(options), site);
 }
 
 }  // namespace detail

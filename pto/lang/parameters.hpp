@@ -4,7 +4,7 @@
 #include <array>
 
 #include <pto/core/parameter.hpp>
-#include <pto/lang/recorder.hpp>
+#include <pto/lang/tile.hpp>
 
 namespace pto {
 namespace detail {
@@ -24,6 +24,19 @@ class TensorParameter {
 
   // Constant, because rebinding a parameter in C++ would not follow a traced loop or branch.
   const TensorId id;
+};
+
+template <class P>
+class OptionalParameter : public P {
+  static_assert(std::same_as<decltype(P::type), const ParameterType>,
+                "pto: only an In, Out or InOut tensor can be Optional");
+
+ public:
+  static constexpr bool is_optional = true;
+  static constexpr ParameterType type = {P::type.role, P::type.dtype, P::type.rank, P::type.extents,
+                                         true};
+
+  using P::P;
 };
 
 template <class X>
@@ -49,6 +62,17 @@ using Out = detail::TensorParameter<detail::Role::Out, T, Extents...>;
 /// A tensor that the kernel reads and writes.
 template <class T, Extent... Extents>
 using InOut = detail::TensorParameter<detail::Role::InOut, T, Extents...>;
+
+/// A tensor that a launch may leave out, by passing `std::nullopt`. Touching it then fails.
+template <class P>
+using Optional = detail::OptionalParameter<P>;
+
+/// Whether this launch has the tensor. Each answer is compiled apart, so `when` on it is free.
+template <detail::TensorOperand P>
+Scalar<Bool> present(const P& tensor, detail::Here here = detail::Here::current()) {
+  const detail::Site site{"present", here};
+  return {detail::record::present(tensor.id, site), site};
+}
 
 /// A free view whose axis k is axis `Order[k]` of `tensor`.
 template <int... Order, detail::TensorOperand P>

@@ -37,6 +37,8 @@ struct TensorId {
 
 struct TileLimits {
   std::optional<ValueId> rows, cols;
+  /// How far apart in the source the tile's neighbouring rows and columns are.
+  std::int64_t row_step = 1, col_step = 1;
 };
 
 namespace record {
@@ -47,6 +49,8 @@ void set(VariableId variable, ValueId value, const Site& site);
 
 TensorId tensor_parameter(int parameter);
 ValueId scalar_parameter(int parameter);
+/// Whether the launch supplies an optional tensor.
+ValueId present(const TensorId& tensor, const Site& site);
 ValueId size(const Extent& extent, const Site& site);
 
 ValueId constant(const Literal& literal, DType dtype, const Site& site);
@@ -54,7 +58,7 @@ ValueId constant(const Literal& literal, DType dtype, const Site& site);
 ValueId limit(bool positive, DType dtype, const Site& site);
 /// Gives an integer scalar another integer type; the launch fails if it does not fit.
 ValueId adopt(ValueId scalar, DType dtype, const Site& site);
-/// `dtype` is the operands' common type, or the result's for a cast.
+/// `dtype` is the operands' common type, or the result's for a Cast or Bitcast.
 ValueId elementwise(Op op, DType dtype, std::initializer_list<ValueId> operands, const Site& site);
 
 ValueId iota(Axis axis, const Extent& rows, const Extent& cols, const Site& site);

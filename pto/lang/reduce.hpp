@@ -15,7 +15,8 @@ constexpr Form collapsed(Form tile) {
 
 template <Name Operation, Op Combiner, Axis Along, class X>
 auto reduce(const X& tile, const Site& site, std::optional<ValueId> scratch = {}) {
-  using T = std::conditional_t<Combiner == Op::Add, accum_t<element_t<X>>, element_t<X>>;
+  using T = std::conditional_t<Combiner == Op::Add || Combiner == Op::Mul, accum_t<element_t<X>>,
+                               element_t<X>>;
   constexpr Form result = collapsed<Along>(X::form);
   const ValueId terms =
       record::elementwise(Op::Cast, T::dtype, {tile_of<Operation>(tile, site)}, site);
@@ -60,9 +61,11 @@ auto expand(const V& vector, const Site& site) {
                                                                             scratch.record(site)); \
   }
 PTO_REDUCTION(row_sum, Add, Cols)
+PTO_REDUCTION(row_prod, Mul, Cols)
 PTO_REDUCTION(row_max, Max, Cols)
 PTO_REDUCTION(row_min, Min, Cols)
 PTO_REDUCTION(col_sum, Add, Rows)
+PTO_REDUCTION(col_prod, Mul, Rows)
 PTO_REDUCTION(col_max, Max, Rows)
 PTO_REDUCTION(col_min, Min, Rows)
 #undef PTO_REDUCTION

@@ -39,6 +39,9 @@ class Variable : public Operators<Self> {
   PTO_COMPOUND_ASSIGNMENT(%=, "rem", Rem)
   PTO_COMPOUND_ASSIGNMENT(&=, "and", And)
   PTO_COMPOUND_ASSIGNMENT(|=, "or", Or)
+  PTO_COMPOUND_ASSIGNMENT(^=, "xor", Xor)
+  PTO_COMPOUND_ASSIGNMENT(<<=, "shl", Shl)
+  PTO_COMPOUND_ASSIGNMENT(>>=, "shr", Shr)
 
  protected:
   explicit Variable(const Site& site) : id_(record::declare(F.dtype, F.rows, F.cols, site)) {}
@@ -171,6 +174,19 @@ Scalar<element_t<X>> item(const X& tile, detail::Here here = detail::Here::curre
 }
 
 namespace detail {
+
+template <class X, class T>
+struct Holder {
+  using type = Scalar<T>;
+};
+template <TileLike X, class T>
+struct Holder<X, T> {
+  using type = Tile<X::rows, X::cols, T>;
+};
+
+/// The Tile or Scalar type with the shape of `X`.
+template <class X, class T = element_t<X>>
+using Like = typename Holder<std::remove_cvref_t<X>, T>::type;
 
 /// An integer literal or scalar, where an offset, a bound or a count is wanted.
 struct IndexOperand {

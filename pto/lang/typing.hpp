@@ -149,6 +149,24 @@ constexpr void require_scalar() {
   }
 }
 
+/// Unless `Holds`, an error such as "concat: `Rule`, not [4, 8] and [2, 8]".
+template <bool Holds, Name Operation, Message Rule, Form First, Form... Others>
+constexpr void require_shapes() {
+  if constexpr (!Holds) {
+    [[maybe_unused]] ShapeError<(
+        (Message{} + Operation.view() + ": " + Rule.view() + ", not " + First) + ... +
+        (Message{" and "} + Others).view())> error;
+  }
+}
+
+template <Name Operation, Form Given>
+constexpr void require_indices() {
+  if constexpr (!is_integer(Given.dtype)) {
+    [[maybe_unused]] TypeError<Message{} + Operation.view() + ": indices are integers, not " +
+                               name_of(Given.dtype) + "; convert with cast<INT32>"> error;
+  }
+}
+
 }  // namespace detail
 
 /// A `Tile`, or an expression whose value is one.

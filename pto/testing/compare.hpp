@@ -45,10 +45,23 @@ void assert_close(const Compared& got, const Compared& want, const testing::Tole
 
 template <class A>
 auto reference_copy(const A& argument) {
-  if constexpr (std::is_arithmetic_v<A>)
+  if constexpr (std::is_arithmetic_v<A> || std::is_same_v<A, std::nullopt_t>)
     return argument;
   else
     return Tensor<element_t<A>>{Device{"ref"}, argument};
+}
+
+template <class A>
+auto reference_copy(const std::optional<A>& argument) {
+  return argument ? std::optional{reference_copy(*argument)} : std::nullopt;
+}
+
+/// An absent output has no elements.
+inline Compared compared(std::nullopt_t /*absent*/) { return {DType::FP32, std::nullopt, {}}; }
+
+template <class A>
+Compared compared(const std::optional<A>& view) {
+  return view ? compared(*view) : compared(std::nullopt);
 }
 
 }  // namespace detail

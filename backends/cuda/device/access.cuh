@@ -191,4 +191,32 @@ struct Access {
   }
 };
 
+// An access with a tile of offsets. Each lane works out its own, and moves its element itself.
+template <class T, class RowSpan, class ColSpan>
+struct IndexedAccess {
+  static constexpr i64 kNowhere = i64(1ull << 63);
+
+  T* tensor;
+  i64 row_stride, col_stride;
+  RowSpan rows;
+  ColSpan cols;
+
+  INLINE bool touches(i64 row, i64 col, i64 offset) const {
+    return rows.covers(row) && cols.covers(col) && offset != kNowhere;
+  }
+  INLINE T* address(i64 row, i64 col, i64 offset) const {
+    return tensor + (offset + row * row_stride + col * col_stride);
+  }
+
+  INLINE T load(i64 row, i64 col, i64 offset, T fill) const {
+    return touches(row, col, offset) ? *address(row, col, offset) : fill;
+  }
+  INLINE void store(i64 row, i64 col, i64 offset, T x) const {
+    if (touches(row, col, offset)) *address(row, col, offset) = x;
+  }
+  INLINE void add(i64 row, i64 col, i64 offset, T x) const {
+    if (touches(row, col, offset)) atomic_add(address(row, col, offset), x);
+  }
+};
+
 INLINE void await_fetches() { asm volatile("cp.async.wait_all;" ::: "memory"); }

@@ -46,10 +46,10 @@ INLINE unsigned to_bits(float x) { return __float_as_uint(x); }
 INLINE u64 to_bits(i64 x) { return x; }
 INLINE u64 to_bits(double x) { return __double_as_longlong(x); }
 
-INLINE int op_bitcast(Tag<int>, float x) { return __float_as_int(x); }
-INLINE float op_bitcast(Tag<float>, int x) { return __int_as_float(x); }
-INLINE i64 op_bitcast(Tag<i64>, double x) { return __double_as_longlong(x); }
-INLINE double op_bitcast(Tag<double>, i64 x) { return __longlong_as_double(x); }
+template <class To, class From>
+INLINE To op_bitcast(Tag<To> to, From x) {
+  return from_bits(to, to_bits(x));
+}
 
 template <class To, class From>
 INLINE To op_cast(Tag<To>, From x) {
@@ -119,6 +119,10 @@ template <class T>
 INLINE T op_or(T a, T b) {
   return a | b;
 }
+template <class T>
+INLINE T op_xor(T a, T b) {
+  return a ^ b;
+}
 INLINE bool op_not(bool a) { return !a; }
 
 // Unsigned arithmetic wraps, where signed overflow would be undefined.
@@ -132,6 +136,8 @@ INLINE bool op_not(bool a) { return !a; }
   INLINE I op_rem(I a, I b) { return op_sub(a, op_mul(op_div(a, b), b)); }   \
   INLINE I op_div_unsigned(I a, I b) { return U(a) / U(b); }                 \
   INLINE I op_rem_unsigned(I a, I b) { return U(a) % U(b); }                 \
+  INLINE I op_shl(I a, I b) { return U(b) < 8 * sizeof(I) ? U(a) << b : 0; } \
+  INLINE I op_shr(I a, I b) { return a >> min(U(b), U(8 * sizeof(I) - 1)); } \
   INLINE I op_maximum(I a, I b) { return max(a, b); }                        \
   INLINE I op_minimum(I a, I b) { return min(a, b); }
 INTEGER_OPERATIONS(int, unsigned)
@@ -151,6 +157,10 @@ INTEGER_OPERATIONS(i64, u64)
   INLINE F op_exp(F a) { return exp##suffix(a); }                 \
   INLINE F op_exp2(F a) { return exp2##suffix(a); }               \
   INLINE F op_log(F a) { return log##suffix(a); }                 \
+  INLINE F op_log1p(F a) { return log1p##suffix(a); }             \
+  INLINE F op_erf(F a) { return erf##suffix(a); }                 \
+  INLINE F op_floor(F a) { return floor##suffix(a); }             \
+  INLINE F op_rint(F a) { return rint##suffix(a); }               \
   INLINE F op_tanh(F a) { return tanh##suffix(a); }               \
   INLINE F op_sin(F a) { return sin##suffix(a); }                 \
   INLINE F op_cos(F a) { return cos##suffix(a); }
@@ -168,6 +178,20 @@ INLINE float op_exp_approximate(float a) { return op_exp2_approximate(a * 1.4426
 INLINE float op_log_approximate(float a) { return __logf(a); }
 INLINE float op_sin_approximate(float a) { return __sinf(a); }
 INLINE float op_cos_approximate(float a) { return __cosf(a); }
+
+// From exp(-|a|), which cannot overflow. The divisor is then in [1, 2], so one correction of the
+// hardware's reciprocal does for a division.
+FLOAT_INSTRUCTION(rough_reciprocal, "rcp.approx.ftz.f32")
+INLINE float op_sigmoid(float a) {
+  const float small = expf(-fabsf(a));
+  const float dividend = a < 0 ? small : 1.f, divisor = 1 + small;
+  const float reciprocal = rough_reciprocal(divisor), quotient = dividend * reciprocal;
+  return fmaf(fmaf(-divisor, quotient, dividend), reciprocal, quotient);
+}
+INLINE double op_sigmoid(double a) {
+  const double small = exp(-fabs(a));
+  return (a < 0 ? small : 1.) / (1 + small);
+}
 
 INLINE float op_exp_diff(float a) { return __expf(a); }
 INLINE double op_exp_diff(double a) { return exp(a); }

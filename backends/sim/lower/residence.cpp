@@ -114,7 +114,7 @@ std::vector<Residence::Need> Residence::needs(Value node) const {
   } else if (node->op == Op::Place) {
     all = {{node->operands[0], space_of(node->attributes.memory)}};
   } else if (writes_tensor(node->op)) {
-    all = {{stored_by(node), Space::Vec}};
+    all = {{stored_by(node), Space::Vec}, {offset_of(node), Space::Vec}};
   } else {
     for (const Value operand : node->operands) all.push_back({operand, Space::Vec});
   }

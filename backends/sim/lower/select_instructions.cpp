@@ -12,6 +12,14 @@ namespace {
 
 Counts counts_of(const Shape& shape) { return {shape.rows.number, shape.cols.number}; }
 
+std::string_view reduction_name(Op combiner) {
+  switch (combiner) {
+    case Op::Add: return "sum";
+    case Op::Mul: return "prod";
+    default: return combiner == Op::Max ? "max" : "min";
+  }
+}
+
 /// Whether a loop is innermost and moves tiles, so that two of its trips could overlap.
 bool is_streaming(Value loop) {
   bool moves_tiles = false;
@@ -165,8 +173,8 @@ class Selector {
 
   Operand select_reduce(Value node) {
     const Attributes& how = node->attributes;
-    const std::string name = fmt::format("{}_{:.3}", how.axis == Axis::Cols ? "row" : "col",
-                                         how.combiner == Op::Add ? "sum" : info(how.combiner).name);
+    const std::string name =
+        fmt::format("{}_{}", how.axis == Axis::Cols ? "row" : "col", reduction_name(how.combiner));
     const Operand tile = fetch(node->operands[0], Space::Vec);
     std::vector outputs = {out_.new_tile(tile.dtype, counts_of(node->shape()), Space::Vec, name)};
     if (node->operands.size() > 1)
@@ -225,8 +233,8 @@ class Selector {
     } else if (writes_tensor(node->op)) {
       std::vector<Operand> operands;
       for (const Value operand : node->operands)
-        operands.push_back(
-            home_of(operands.size() == kPayload ? residence_.stored_by(node) : operand));
+        operands.push_back(operands.size() == kPayload ? home_of(residence_.stored_by(node))
+                                                       : input(operand));
       out_.transfer({.opcode = node->op == Op::Store ? Opcode::Store : Opcode::AtomicAdd,
                      .name = name,
                      .inputs = operands,

@@ -53,11 +53,7 @@ class Chunker final : public Rewriter {
 
     if (is_access(node->op)) {
       const Node access = remapped(node);
-      const Address whole{node->index(),
-                          node->shape(),
-                          window_of(&access),
-                          offset_of(&access),
-                          {stride_of(&access, Axis::Rows), stride_of(&access, Axis::Cols)}};
+      const Address whole = address_of(access, node->index(), node->shape());
       return add_access(out, node->op, current_part(whole), payload_of(&access));
     }
     Node chunk = remapped(node);
@@ -148,9 +144,9 @@ class Chunker final : public Rewriter {
 
   Address current_part(Address address) {
     for (const Axis axis : kAxes)
-      if (is_streamed(address.shape[axis]))
-        address.offset = out.apply(
-            Op::Add, {address.offset, out.apply(Op::Mul, {origin_[axis], address.strides[axis]})});
+      if (is_streamed(address.shape[axis]) && !is_constant(address.strides[axis], 0))
+        address =
+            advanced(out, address, out.apply(Op::Mul, {origin_[axis], address.strides[axis]}));
     address.window = current_part(address.window, address.shape);
     address.shape = chunk_of(address.shape);
     return address;

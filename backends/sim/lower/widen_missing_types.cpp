@@ -14,7 +14,8 @@ class Widener final : public Rewriter {
  private:
   Value rewrite(Value node) override {
     if (node->op == Op::Reduce) return reduce_widened(out, remapped(node), widened(node->dtype()));
-    const bool is_logic = node->op == Op::Not || node->op == Op::And || node->op == Op::Or;
+    const bool is_logic =
+        node->op == Op::Not || node->op == Op::And || node->op == Op::Or || node->op == Op::Xor;
     if (info(node->op).arity == 0 || is_logic || node->is_scalar()) return copy(node);
     std::vector<Value> operands = mapped(node->operands);
     for (Value& operand : operands) operand = out.cast(operand, widened(operand->dtype()));

@@ -60,6 +60,14 @@ void copy_as(const View& result, const View& source) {
   map_rows<T>(result, source, source, [](T value, T) { return value; });
 }
 
+void copy_bits(const View& result, const View& source) {
+  for_each_position(result.size, [&](auto row, auto col) {
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, source.at(row, col), bytes_of(source.dtype));
+    std::memcpy(result.at(row, col), &bits, bytes_of(result.dtype));
+  });
+}
+
 float maximum(float a, float b) {
   const auto bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
   // The two choices differ only for zeros of opposite sign, and then the positive one survives.
@@ -129,6 +137,10 @@ void copy(const View& result, const View& source) {
 }
 
 void elementwise(Op op, const View& result, std::span<const View> operands) {
+  if (op == Op::Bitcast) {
+    copy_bits(result, operands[0]);
+    return;
+  }
   const DType from = operands.back().dtype;
   if (from == DType::FP32 && map_floats(op, result, operands.front(), operands.back())) return;
   for_each_position(result.size, [&](auto row, auto col) {

@@ -10,6 +10,7 @@
 #include "backends/sim/run/compute.hpp"
 #include "backends/sim/run/hazards.hpp"
 #include "backends/sim/run/violation.hpp"
+#include "jit/ir/access.hpp"
 #include "jit/ir/faults.hpp"
 
 namespace pto::jit::sim {
@@ -41,6 +42,13 @@ void pad(const View& result, const Rectangle& window, const View& fill, const Vi
     copy(rest.slice(axis, end, rest.size[axis] - end), fill);
     rest = rest.slice(axis, window.first[axis], window.size[axis]);
   }
+}
+
+void write(Opcode opcode, const View& touched, const View& tile) {
+  if (opcode == Opcode::Store)
+    copy(touched, tile);
+  else
+    elementwise(Op::Add, touched, std::array{touched, tile});
 }
 
 Workload workload_of(const View& touched) {
@@ -158,15 +166,40 @@ class Core {
 
   Workload transfer(const Instruction& instruction, Views in, Views out) {
     const Rectangle window{in};
-    const View tensor = tensor_at(instruction.tensor, in.last(3));
+    if (instruction.inputs[kOffset].is_tile() || in[kOffset].integer() == kNowhere)
+      return transfer_indexed(instruction, in, out);
+    const View tensor = tensor_at(instruction.tensor, in[kOffset].integer(), in.last(2));
     const View touched = window.of(tensor);
     if (instruction.opcode == Opcode::Load)
       pad(out[0], window, in[kPayload], tensor);
-    else if (instruction.opcode == Opcode::Store)
-      copy(touched, window.of(in[kPayload]));
     else
-      elementwise(Op::Add, touched, std::array{touched, window.of(in[kPayload])});
+      write(instruction.opcode, touched, window.of(in[kPayload]));
     return workload_of(touched);
+  }
+
+  /// One transfer for each offset: of an element, or of the row that shares it.
+  Workload transfer_indexed(const Instruction& instruction, Views in, Views out) {
+    const Rectangle window{in};
+    const View& offsets = in[kOffset];
+    const bool loads = instruction.opcode == Opcode::Load;
+    if (loads) copy(out[0], in[kPayload]);
+    const Counts piece = {1, offsets.step.cols == 0 ? window.size.cols : 1};
+    Workload total;
+    for (std::int64_t row = 0; row < window.size.rows; ++row) {
+      for (std::int64_t col = 0; col < window.size.cols; col += piece.cols) {
+        const Counts first = {window.first.rows + row, window.first.cols + col};
+        const std::int64_t offset = offsets.part(first, piece).integer();
+        if (offset == kNowhere) continue;
+        const View touched = tensor_at(instruction.tensor, offset, in.last(2)).part(first, piece);
+        if (loads)
+          copy(out[0].part(first, piece), touched);
+        else
+          write(instruction.opcode, touched, in[kPayload].part(first, piece));
+        const Workload work = workload_of(touched);
+        total = {total.bytes + work.bytes, work.is_gather || piece.cols == 1};
+      }
+    }
+    return total;
   }
 
   static Violation failed_check(const std::string& text, Views shown) {
@@ -189,8 +222,8 @@ class Core {
     return {reinterpret_cast<std::byte*>(const_cast<std::int64_t*>(word)), operand.dtype};
   }
 
-  /// `where` is an offset and two strides, in elements.
-  View tensor_at(int tensor, Views where) {
+  /// The offset and the two strides are in elements.
+  View tensor_at(int tensor, std::int64_t offset, Views strides) {
     const TensorInfo& info = stream_.tensors[tensor];
     const std::int64_t bytes = bytes_of(info.dtype);
     std::uint64_t address = 0;
@@ -203,11 +236,11 @@ class Core {
       address = words_[stream_.signature->parameters[tensor].word];
     }
     // The offset of a tile that lies wholly outside its tensor may be anything, and wrap.
-    address += static_cast<std::uint64_t>(where[0].integer()) * bytes;
+    address += static_cast<std::uint64_t>(offset) * bytes;
     return {reinterpret_cast<std::byte*>(address),
             info.dtype,
             {},
-            {where[1].integer() * bytes, where[2].integer() * bytes}};
+            {strides[0].integer() * bytes, strides[1].integer() * bytes}};
   }
 
   /// A column reduction has no scratch in a buffer.

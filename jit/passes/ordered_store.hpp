@@ -1,0 +1,10 @@
+#pragma once
+
+#include "jit/passes/addressing.hpp"
+
+namespace pto::jit {
+
+/// Adds a Store such that, of the elements with one address, the last in row-major order stays.
+void add_ordered_store(Builder& out, const Address& address, Value tile);
+
+}  // namespace pto::jit
