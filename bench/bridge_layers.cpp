@@ -52,6 +52,22 @@ BRIDGE(layer_norm_backward,
        kernels::layer_norm_backward(x.device(), x.as<T>(), w.as<T>(), dy.as<T>(), dx.as<T>(),
                                     dw.as<T>(), db.as<T>()))
 
+BRIDGE(swiglu_forward, (const Array& x, const Array& up, const Array& out),
+       kernels::swiglu(x.device(), x.as<T>(), up.as<T>(), out.as<T>()))
+
+BRIDGE(swiglu_backward,
+       (const Array& x, const Array& up, const Array& dy, const Array& dup, const Array& dx),
+       kernels::swiglu_backward(x.device(), x.as<T>(), up.as<T>(), dy.as<T>(), dx.as<T>(),
+                                dup.as<T>()))
+
+BRIDGE(geglu_forward, (const Array& x, const Array& up, const Array& out),
+       kernels::geglu(x.device(), x.as<T>(), up.as<T>(), out.as<T>()))
+
+BRIDGE(geglu_backward,
+       (const Array& x, const Array& up, const Array& dy, const Array& dup, const Array& dx),
+       kernels::geglu_backward(x.device(), x.as<T>(), up.as<T>(), dy.as<T>(), dx.as<T>(),
+                               dup.as<T>()))
+
 BRIDGE(rope_forward,
        (bool interleaved, const Array& x, const Array& cos, const Array& sin, const Array& out),
        kernels::rope(x.device(), x.as<T>(), cos.as<FP32>(), sin.as<FP32>(), out.as<T>(),

@@ -162,6 +162,22 @@ def layer_norm(case: Case) -> None:
     )
 
 
+def glu(case: Case) -> None:
+    gate, up, dy, dup, out = case.matrices(5)
+    activation = functional.silu if case.name == "swiglu" else functional.gelu
+    add = partial(torch.add, gate, up, out=out)
+    case.compare(
+        lambda gate, up: (activation(gate) * up,),
+        [gate, up],
+        [dy],
+        {"pto": case.pto(f"{case.name}_forward", gate, up, out), "floor": add},
+        {
+            "pto": case.pto(f"{case.name}_backward", gate, up, dy, dup, out),
+            "floor": both(add, partial(dup.copy_, dy)),
+        },
+    )
+
+
 def rope(case: Case) -> None:
     """The width is that of all the heads together."""
     x, dy, out = (t.view(case.rows, -1, HEAD_SIZE) for t in case.matrices(3))
@@ -241,6 +257,8 @@ LAYERS: dict[str, tuple[Callable[[Case], None], list[int]]] = {
     "cross_entropy": (cross_entropy, [32000, 50257, 262144]),
     "softmax": (softmax, [4096]),
     "log_softmax": (softmax, [4096]),
+    "swiglu": (glu, [14336]),
+    "geglu": (glu, [14336]),
     "rope": (rope, [4096]),
     "interleaved_rope": (rope, [4096]),
     "paged_attention": (paged_attention, [4096]),

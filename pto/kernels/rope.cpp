@@ -10,11 +10,13 @@ namespace {
 constexpr Dim<"B"> B;
 constexpr Dim<"T"> S;
 constexpr Dim<"H"> H;
+constexpr Dim<"D"> D;
 constexpr Dim<"pairs"> P;
 constexpr Dim<"positions"> L;
 
 struct Features {
   bool is_backward;
+  bool interleaved;
   bool has_positions;
 
   [[nodiscard]] const char* name() const { return is_backward ? "rope_backward" : "rope"; }
@@ -25,8 +27,8 @@ struct Features {
 template <class T>
 auto rotation_kernel(const Features& features) {
   using Real = accum_t<T>;
-  const auto body = [features](In<T, B, S, 2, H, P> x, In<Real, L, P> cosines, In<Real, L, P> sines,
-                               Out<T, B, S, 2, H, P> out, In<INT64, B, S> positions) {
+  const auto body = [features](In<T, B, S, H, D> x, In<Real, L, P> cosines, In<Real, L, P> sines,
+                               Out<T, B, S, H, D> out, In<INT64, B, S> positions) {
     for (auto [b, t] : grid(size(B), size(S))) {
       Index position = t;
       if (features.has_positions) {
@@ -38,28 +40,17 @@ auto rotation_kernel(const Features& features) {
       const auto cosine = load<1, P>(cosines, {position, 0}, {.fill = 0});
       auto sine = load<1, P>(sines, {position, 0}, {.fill = 0});
       if (features.is_backward) sine = -sine;
-      auto first = cast<Real>(load<H, P>(x, {b, t, 0, 0, 0}));
-      auto second = cast<Real>(load<H, P>(x, {b, t, 1, 0, 0}));
-      store(cast<T>(col_expand_mul(first, cosine) - col_expand_mul(second, sine)), {b, t, 0, 0, 0},
-            out);
-      store(cast<T>(col_expand_mul(second, cosine) + col_expand_mul(first, sine)), {b, t, 1, 0, 0},
-            out);
+      const int step = features.interleaved ? 2 : 1;
+      const Index partner = features.interleaved ? Index{1} : size(P);
+      auto first = cast<Real>(load<H, P>(x, {b, t, 0, 0}, {.fill = 0, .col_step = step}));
+      auto second = cast<Real>(load<H, P>(x, {b, t, 0, partner}, {.fill = 0, .col_step = step}));
+      store(cast<T>(col_expand_mul(first, cosine) - col_expand_mul(second, sine)), {b, t, 0, 0},
+            out, {.col_step = step});
+      store(cast<T>(col_expand_mul(second, cosine) + col_expand_mul(first, sine)),
+            {b, t, 0, partner}, out, {.col_step = step});
     }
   };
   return kernel(features.name(), body);
-}
-
-/// [B, T, H, D] as [B, T, 2, H, D / 2]: the first elements of the pairs, then the second.
-template <class T>
-TensorView<T> as_pairs(const TensorView<T>& heads, bool interleaved) {
-  detail::Layout pairs = detail::with_rank(layout_of(heads), 4);
-  const Dimensions shape = pairs.shape;
-  const Dimensions strides = pairs.strides;
-  const std::int64_t half = shape[3] / 2;
-  pairs.shape = {shape[0], shape[1], 2, shape[2], half};
-  pairs.strides = {strides[0], strides[1], strides[3] * (interleaved ? 1 : half), strides[2],
-                   strides[3] * (interleaved ? 2 : 1)};
-  return TensorView<T>{pairs};
 }
 
 void check_shapes(const char* name, const Queue& queue, const Dimensions& x, const Dimensions& cos,
@@ -87,18 +78,18 @@ template <class T>
 void rotate(bool is_backward, const Queue& queue, const TensorView<T>& x,
             const TensorView<accum_t<T>>& cos, const TensorView<accum_t<T>>& sin,
             const TensorView<T>& out, const RopeOptions& options) {
-  const Features features{is_backward, options.positions.has_value()};
+  const Features features{is_backward, options.interleaved, options.positions.has_value()};
   check_shapes(features.name(), queue, x.shape(), cos.shape(), sin.shape(), options);
   detail::require_shape(features.name(), queue, is_backward ? "grad_x" : "out", out.shape(),
                         x.shape());
 
-  const TensorView<T> pairs = as_pairs(x, options.interleaved);
+  const TensorView<T> heads = detail::with_rank(x, 4);
   detail::Layout positions = detail::with_rank(
-      layout_of(options.positions.value_or(detail::unused<INT64>(queue, {pairs.shape()[1]}))), 2);
+      layout_of(options.positions.value_or(detail::unused<INT64>(queue, {heads.shape()[1]}))), 2);
   // One list of positions has the stride 0 along B, and so serves every sequence.
-  positions.shape[0] = pairs.shape()[0];
+  positions.shape[0] = heads.shape()[0];
   detail::kernel_with(features, &rotation_kernel<T>)(
-      queue, pairs, cos, sin, as_pairs(out, options.interleaved), TensorView<INT64>{positions});
+      queue, heads, cos, sin, detail::with_rank(out, 4), TensorView<INT64>{positions});
 }
 
 }  // namespace
