@@ -1,4 +1,4 @@
-add_library(pto_example_support STATIC support/command_line.cpp support/host_softmax.cpp)
+add_library(pto_example_support STATIC support/command_line.cpp support/host.cpp)
 pto_own_target(pto_example_support)
 target_link_libraries(pto_example_support PUBLIC pto::pto CLI11::CLI11)
 
@@ -12,18 +12,21 @@ function(pto_add_example name)
   install(TARGETS ${target} RUNTIME DESTINATION bin COMPONENT portable EXCLUDE_FROM_ALL)
 endfunction()
 
-# The course: one file and one idea each.
-set(lessons
-  intermediate/01_softmax
-  intermediate/02_valid_columns
-  intermediate/03_row_softmax
-  intermediate/04_matmul
-  intermediate/05_profile
-)
+# The course: one file and one idea each. A kernel's C++ runs once, to be traced, so optimising it
+# would only slow the build.
+file(GLOB lessons CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     beginner/*.cpp intermediate/*.cpp advanced/*.cpp models/*.cpp)
 set(lesson_programs)
 foreach(lesson IN LISTS lessons)
-  string(REPLACE / _ program ${lesson})
-  pto_add_example(${program} ${lesson}.cpp)
+  string(REGEX REPLACE "(.*)/(.*)\\.cpp" "\\1_\\2" program ${lesson})
+  pto_add_example(${program} ${lesson})
+  target_compile_options(pto_example_${program} PRIVATE -O0)
+  if(lesson_programs)
+    list(GET lesson_programs 0 first)
+    target_precompile_headers(pto_example_${program} REUSE_FROM pto_example_${first})
+  else()
+    target_precompile_headers(pto_example_${program} PRIVATE <functional> <pto/pto.hpp> <pto/testing.hpp>)
+  endif()
   list(APPEND lesson_programs ${program})
 endforeach()
 

@@ -5,6 +5,7 @@
 #include <pto/testing.hpp>
 
 #include "examples/support/example.hpp"
+#include "examples/support/host.hpp"
 
 using namespace pto;
 
@@ -30,7 +31,7 @@ void show_softmax(const Device& device) {
   const Tensor<FP32> out{device, {64, 64}};
   softmax(device, a, out);
 
-  testing::assert_close(out, example::host_softmax(a.to_vector(), 64), {.rtol = 1e-5});
+  testing::assert_close(out, host::softmax(a), {.rtol = 1e-5});
   std::puts("The 64 x 64 softmax is within 1e-5 of FP64.");
 }
 

@@ -11,6 +11,7 @@
 #include <pto/testing.hpp>
 
 #include "examples/support/example.hpp"
+#include "examples/support/host.hpp"
 
 using namespace pto;
 
@@ -51,7 +52,9 @@ void check_row(const Padding& padding, std::vector<float> row, float top,
                const std::vector<float>& result) {
   row.resize(kValid);
   row.resize(padding.width, padding.value);
-  std::vector<double> expected = example::host_softmax(row, padding.width);
+  const host::Matrix p =
+      host::softmax({1, static_cast<int>(row.size()), [&](int, int j) { return row[j]; }});
+  std::vector<double> expected(p.begin(), p.end());
   expected.resize(kSide, kUnwritten);
   testing::assert_close(std::array{top}, {*std::ranges::max_element(row)}, {.atol = 0});
   testing::assert_close(result, expected, {.rtol = 1e-5});

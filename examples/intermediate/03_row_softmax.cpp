@@ -6,6 +6,7 @@
 #include <pto/testing.hpp>
 
 #include "examples/support/example.hpp"
+#include "examples/support/host.hpp"
 
 using namespace pto;
 
@@ -16,7 +17,6 @@ constexpr Dim<"N"> N;
 constexpr Dim<"V"> V;
 
 const auto softmax = kernel("row_softmax", [](In<FP32, N, V> a, Out<FP32, N, V> out) {
-  // Grid iterations are independent, so they run in any order, on any core.
   for (Index i : grid(size(N))) {
     Tile<1, V, FP32> x = load<1, V>(a, {i, 0});
     auto e = row_expand_expdif(x, row_max(x));
@@ -31,7 +31,7 @@ void show_widths(const Device& device) {
     const Tensor<FP32> out{device, {kRows, width}};
     softmax(device, a, out);
 
-    testing::assert_close(out, example::host_softmax(a.to_vector(), width), {.rtol = 1e-5});
+    testing::assert_close(out, host::softmax(a), {.rtol = 1e-5});
     std::printf("The %d x %d softmax is within 1e-5 of FP64.\n", kRows, width);
   }
 }

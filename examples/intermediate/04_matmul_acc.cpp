@@ -1,12 +1,11 @@
 // A tiled matrix product of any size: a grid over the result, and a loop that accumulates along K.
-#include <cstdint>
 #include <cstdio>
-#include <vector>
 
 #include <pto/pto.hpp>
 #include <pto/testing.hpp>
 
 #include "examples/support/example.hpp"
+#include "examples/support/host.hpp"
 
 using namespace pto;
 
@@ -39,25 +38,12 @@ const auto placed = kernel("placed", [](In<BF16, M, K> a, In<BF16, K, N> b, Out<
   }
 });
 
-constexpr std::int64_t kRows = 100;
-constexpr std::int64_t kDepth = 150;
-constexpr std::int64_t kCols = 70;
-
-std::vector<double> host_product(const std::vector<float>& a, const std::vector<float>& b) {
-  std::vector<double> c(kRows * kCols);
-  for (std::int64_t i = 0; i < kRows; ++i)
-    for (std::int64_t k = 0; k < kDepth; ++k)
-      for (std::int64_t j = 0; j < kCols; ++j)
-        c[(i * kCols) + j] += double{a[(i * kDepth) + k]} * b[(k * kCols) + j];
-  return c;
-}
-
 void show_product(const Device& device) {
-  const Tensor<BF16> a = testing::randn<BF16>(device, {kRows, kDepth}, 1);
-  const Tensor<BF16> b = testing::randn<BF16>(device, {kDepth, kCols}, 2);
-  const std::vector<double> want = host_product(a.to_vector(), b.to_vector());
+  const Tensor<BF16> a = testing::randn<BF16>(device, {100, 150}, 1);
+  const Tensor<BF16> b = testing::randn<BF16>(device, {150, 70}, 2);
+  const host::Matrix want = host::product(a, b);
   for (const auto& multiply : {gemm, placed}) {
-    const Tensor<FP32> c{device, {kRows, kCols}};
+    const Tensor<FP32> c{device, {100, 70}};
     multiply(device, a, b, c);
     testing::assert_close(c, want, {.rtol = 1e-4, .atol = 1e-4});
   }

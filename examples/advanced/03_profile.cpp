@@ -1,5 +1,6 @@
 // Where a kernel's time and memory would go on a vector/cube core. This writes linear_relu.json,
 // for ui.perfetto.dev, and linear_relu.html to the current folder.
+#include <cmath>
 #include <cstdio>
 
 #include <pto/pto.hpp>
@@ -7,6 +8,7 @@
 #include <pto/testing.hpp>
 
 #include "examples/support/example.hpp"
+#include "examples/support/host.hpp"
 
 using namespace pto;
 
@@ -42,8 +44,8 @@ void show_profile(const Device& chosen) {
   std::fputs(profile.summary().c_str(), stdout);
 
   // The simulator computed the result as well.
-  const Tensor<FP32> want{device, y.shape()};
-  linear_relu(Device{"ref"}, x, w, want);
+  const host::Matrix want =
+      host::each(host::product(x, w), [](double sum) { return std::fmax(sum, 0); });
   testing::assert_close(y, want, {.rtol = 1e-4, .atol = 1e-3});
 }
 
