@@ -57,3 +57,4 @@ add_test(NAME exports COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARG
                               -P ${CMAKE_CURRENT_SOURCE_DIR}/backends/check_exports.cmake)
 
 add_subdirectory(compile_fail)
+add_subdirectory(docs)
