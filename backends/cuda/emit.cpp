@@ -76,14 +76,14 @@ class KernelEmitter {
   /// The producers run what they can foresee of the program, and return.
   void divide_roles() {
     products_.declare_rings();
-    out_.line("const int warpgroup = __shfl_sync(~0u, threadIdx.x / 128, 0);");
+    
     if (pipeline_.foreseeable) {
-      out_.line("if (__shfl_sync(~0u, threadIdx.x, 0) >= kGroupThreads) {{");
+      out_.line("if (warp >= kGroupThreads / 32) {{");
       if (pipeline_.producer_registers > 0)
         out_.line("asm volatile(\"setmaxnreg.dec.sync.aligned.u32 {};\");",
                   pipeline_.producer_registers);
       if (pipeline_.maps.size() == pipeline_.loaded.size())
-        out_.line("if (threadIdx.x >= kGroupThreads + 32) return;");
+        out_.line("if (warp >= kGroupThreads / 32 + {}) return;", pipeline_.maps.size());
       is_producer_ = true;
       emit_region(program_.body, {});
       is_producer_ = false;
@@ -141,16 +141,10 @@ class KernelEmitter {
   }
 
   void emit_region(const Region& region, std::set<Size> peeled) {
-    for (const Value node : region.nodes) {
-      if (!is_producer_) {
-        products_.before(node);
-        emit_node(node, peeled);
-        products_.after(node);
-      } else if ((*pipeline_.foreseeable)[node]) {
-        emit_node(node, peeled);
-      }
-    }
-    if (!is_producer_) products_.end(region);
+    if (has_products() && !is_producer_)
+      return products_.emit_region(region, [&](Value node) { emit_node(node, peeled); });
+    for (const Value node : region.nodes)
+      if (!is_producer_ || (*pipeline_.foreseeable)[node]) emit_node(node, peeled);
   }
 
   void emit_node(Value node, std::set<Size>& peeled) {
@@ -161,7 +155,7 @@ class KernelEmitter {
     else if (has_effect(node->op))
       emit_effect(node);
     else if (node->op == Op::LoadPanel)
-      is_producer_ ? products_.produce(node) : products_.consume(node);
+      products_.produce(node);
     else if (node->op != Op::Constant && node->is_scalar())
       out_.line("const {} {} = {};", type_name(node->dtype()), Writer::name(node),
                 expression(node));
@@ -198,7 +192,6 @@ class KernelEmitter {
         out_.line("if (group.leads()) {}.{}(At<1, false>{{}}, {});", out_.access(node),
                   node->op == Op::Store ? "store" : "add", pack(payload_of(node)));
         break;
-      case Op::Accumulate: products_.accumulate(node); break;
       case Op::Barrier: out_.line("group.sync();"); break;
       case Op::Check: emit_check(node); break;
       case Op::Print: emit_print(node); break;
@@ -208,13 +201,12 @@ class KernelEmitter {
 
   void emit_check(Value check) {
     out_.line("if (!{}) {{", Writer::name(check->operands[0]));
-    if (is_producer_) {
-      emit_return();
+    products_.abandon(is_producer_);
+ if (is_producer_) { emit_return();
     } else {
       std::string fields = std::to_string(checks_++);
       for (const Value shown : std::span{check->operands}.subspan(1))
         fields += ", " + Writer::name(shown);
-      products_.abandon();
       out_.line("if (group.leads()) report(launch, {});", fields);
       out_.line("return;");
     }

@@ -123,7 +123,7 @@ class SweepFormer final : public Rewriter {
  public:
   SweepFormer(const Program& program, const Capacities& capacities)
       : Rewriter(program, Folding::Off),
-        schedule_(schedule(program)),
+        schedule_(schedule(program, capacities)),
         planner_(program, schedule_, capacities),
         variable_(program) {}
 

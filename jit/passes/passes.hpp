@@ -14,6 +14,9 @@ struct Retention {
   bool hold_loads = false;      ///< Otherwise the tensor is read again.
   int hold_cost = 0;            ///< Values that cost this much to recompute are held.
   bool merge_exp_sums = false;  ///< Trade a second exponential for one sweep less.
+  /// Write a product's operands in a sweep of their own, so that the sweeps before that one need
+  /// not wait for an earlier product to finish with them.
+  bool feeds_last = false;
 };
 
 /// The cost of a costly element-wise operation or a strided load. Other operations cost one.

@@ -1,21 +1,35 @@
 #include "jit/passes/schedule.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "jit/ir/access.hpp"
 
 namespace pto::jit {
 namespace {
 
-// Time cycles through three stages. Every node takes the earliest time of its stage, and tile work
+// Time cycles through four stages. Every node takes the earliest time of its stage, and tile work
 // with one time and one domain is a sweep. Scalar and control nodes of one time keep their order.
-enum Stage : std::uint8_t { kScalar, kTile, kControl, kStageCount };
+enum Stage : std::uint8_t { kScalar, kTile, kFeed, kControl, kStageCount };
 
-Stage stage_of(Value node) {
+Stage usual_stage(Value node) {
   if (!node->regions.empty() || node->op == Op::LoadPanel || node->op == Op::Accumulate)
     return kControl;
   return is_scalar(domain_of(node)) ? kScalar : kTile;
 }
+
+NodeMap<Stage> assign_stages(const Program& program, const Capacities& capacities) {
+  std::set<int> sums;
+  for (const Value product : find_all(program.body, Op::Accumulate)) sums.insert(product->index());
+  NodeMap<Stage> stages{program};
+  walk(program.body, [&](Value node) {
+    const bool feeds = node->op == Op::Panel || (node->op == Op::Set && sums.contains(node->index()));
+    stages[node] = feeds && capacities(element_capacity(program, node->shape())).feeds_last ? kFeed : usual_stage(node);
+  });
+  return stages;
+}
+
+bool is_swept(Stage stage) { return stage == kTile || stage == kFeed; }
 
 bool is_variable_access(Value node) { return node->op == Op::Get || writes_variable(node->op); }
 bool is_observable(Value node) { return node->op == Op::Check || node->op == Op::Print; }
@@ -42,8 +56,7 @@ Order order_between(Value earlier, Value later) {
 
 class RegionScheduler {
  public:
-  RegionScheduler(NodeMap<int>& time, NodeMap<int>& last_use, NodeMap<bool>& kept)
-      : time_(time), last_use_(last_use), kept_(kept) {}
+  RegionScheduler(const NodeMap<Stage>& stage, NodeMap<int>& time, NodeMap<int>& last_use, NodeMap<bool>& kept) : stage_(stage), time_(time), last_use_(last_use), kept_(kept) {}
 
   std::vector<Step> run(const Region& region) {
     for (const Value node : region.nodes) place(node);
@@ -53,7 +66,7 @@ class RegionScheduler {
     for (const Value node : region.nodes) {
       if (is_lazy(node) && !kept_[node]) continue;
       std::vector<Step>& steps = by_time[time_[node]];
-      if (stage_of(node) != kTile) {
+      if (!is_swept(stage_[node])) {
         steps.push_back({node});
         continue;
       }
@@ -86,7 +99,7 @@ class RegionScheduler {
   /// The earliest time at which `later` sees the work of `earlier`.
   [[nodiscard]] int time_after(Value earlier, Value later, bool fusable) const {
     const bool needs_next_sweep =
-        stage_of(earlier) == kTile && stage_of(later) == kTile && !fusable;
+        is_swept(stage_[earlier]) && is_swept(stage_[later]) && !fusable;
     return time_[earlier] + (needs_next_sweep ? 1 : 0);
   }
 
@@ -105,7 +118,7 @@ class RegionScheduler {
       effects_.push_back({operation, node});
     });
 
-    while (time % kStageCount != stage_of(node)) ++time;
+    while (time % kStageCount != stage_[node]) ++time;
     // A sweep reduces along one axis only, so that a back end can put that axis innermost.
     while (
         is_reduction(node->op) &&
@@ -132,6 +145,7 @@ class RegionScheduler {
     });
   }
 
+  const NodeMap<Stage>& stage_;
   NodeMap<int>& time_;
   NodeMap<int>& last_use_;
   NodeMap<bool>& kept_;
@@ -141,17 +155,18 @@ class RegionScheduler {
 
 }  // namespace
 
-Schedule schedule(const Program& program) {
+Schedule schedule(const Program& program, const Capacities& capacities) {
   Schedule result{{}, NodeMap<bool>{program}};
   walk(program.body, [&](Value node) {
     for (const Value operand : node->operands)
       if (is_lazy(operand) && operand->shape() != domain_of(node)) result.kept[operand] = true;
   });
 
+  const NodeMap<Stage> stages = assign_stages(program, capacities);
   NodeMap<int> time{program};
   NodeMap<int> last_use{program};
   const auto schedule_region = [&](const Region& region) {
-    result.steps[&region] = RegionScheduler{time, last_use, result.kept}.run(region);
+    result.steps[&region] = RegionScheduler{stages, time, last_use, result.kept}.run(region);
   };
   schedule_region(program.body);
   walk(program.body, [&](Value node) { std::ranges::for_each(node->regions, schedule_region); });

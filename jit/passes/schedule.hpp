@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "jit/ir/program.hpp"
+#include "jit/passes/passes.hpp"
 
 namespace pto::jit {
 
@@ -24,7 +24,7 @@ struct Schedule {
   NodeMap<bool> kept;
 };
 
-Schedule schedule(const Program& program);
+Schedule schedule(const Program& program, const Capacities& capacities);
 
 /// The elements that a node works on.
 inline const Shape& domain_of(Value node) {

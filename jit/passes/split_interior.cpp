@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/passes.hpp"
@@ -18,29 +19,42 @@ struct Range {
 
 class InteriorSplitter final : public Rewriter {
  public:
-  explicit InteriorSplitter(const Program& planned) : Rewriter(planned, Folding::Off) {}
+  explicit InteriorSplitter(const Program& planned) : Rewriter(planned, Folding::Off) {
+    for (const Value product : find_all(planned.body, Op::Accumulate)) {
+      operands_.insert(product->index());
+      for (const Value factor : product->operands)
+        if (factor->op == Op::Get) operands_.insert(factor->index());
+    }
+  }
 
  private:
   void rewrite_nodes(const Region& region) override {
     for (auto first = region.nodes.begin(); first != region.nodes.end();) {
-      const auto last =
-          std::find_if(first, region.nodes.end(), [](Value node) { return node->op != Op::Sweep; });
       out.set_site((*first)->site);
-      if (first == last) {
-        map(*first, rewrite(*first));
-        ++first;
-      } else {
+      auto last = first + 1;
+      if ((*first)->op == Op::Sweep) {
+        while (last != region.nodes.end() && (*last)->op == Op::Sweep && !feeds_product(*last)) ++last;
         split({first, last});
-        first = last;
+      } else {
+        map(*first, rewrite(*first));
       }
+      first = last;
     }
+  }
+
+  /// Such a sweep may have to wait for a product, and the sweeps before it should not.
+  [[nodiscard]] bool feeds_product(Value sweep) const {
+    return std::ranges::any_of(sweep->regions[0].nodes, [&](Value node) {
+      return node->op == Op::Set && operands_.contains(node->index());
+    });
   }
 
   void split(std::span<const Value> sweeps) {
     for (const Value sweep : sweeps)
       for (const Value node : sweep->regions[0].nodes) assume_interior(node);
     const Value is_interior = std::exchange(condition_, nullptr);
-    if (is_interior == nullptr) {
+    in_interior_ = false;
+ if (is_interior == nullptr) {
       for (const Value sweep : sweeps) copy(sweep);
       return;
     }
@@ -137,6 +151,7 @@ class InteriorSplitter final : public Rewriter {
 
   static constexpr int kDeepestIndex = 8;
 
+  std::set<int> operands_;  ///< The variables that products read or write.
   Value condition_ = nullptr;
   bool in_interior_ = false;
   std::map<Value, Window> wholes_;

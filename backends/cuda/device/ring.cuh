@@ -37,6 +37,15 @@ struct SharedBarrier {
   }
 };
 
+#if PTO_HOPPER
+// True in one lane. The compiler knows it, so what follows runs on the warp's uniform registers.
+INLINE bool is_elected() {
+  unsigned elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected;
+}
+#endif
+
 struct alignas(64) TensorMap {
   u64 bits[16];
 };
@@ -61,19 +70,22 @@ struct Box {
   // The copy engine gives zeros past the tensor, and knows of no other window.
   template <class T, bool Aligned>
   INLINE bool is_window_of(const Source<T, Aligned>& source) const {
+    // A window lies inside its tile and its tensor, so unless it is empty 32 bits are enough.
     const auto ends_with_tensor = [&](Span span, int axis) {
-      return span.begin == 0 && u64(corner[axis]) < u64(sizes[axis]) &&
-             span.end == min(extents[axis], sizes[axis] - corner[axis]);
+      const int end = span.end;
+      return (int(span.begin) == 0) & (end > 0) &
+             ((end == extents[axis]) | (int(corner[axis]) + end == int(sizes[axis])));
     };
-    return map != nullptr && ends_with_tensor(source.elements, 0) &&
-           ends_with_tensor(source.lines, 1) && corner[0] * sizeof(T) % 16 == 0;
+    return (map != nullptr) & ends_with_tensor(source.elements, 0) & ends_with_tensor(source.lines, 1) &
+           (Aligned || corner[0] * sizeof(T) % 16 == 0);
   }
 };
 
-// With `IsMapped` one warp drives the copy engine. Otherwise all the producers copy by cp.async.
-template <class P, int Stages, int Start, int SlotBytes, int Barriers, bool IsMapped>
+// The producer warp `Driver` drives the copy engine. With -1, all the producers copy by cp.async.
+template <class P, int Stages, int Start, int SlotBytes, int Barriers, int Driver>
 struct Ring {
-  static constexpr int kFillers = IsMapped ? 32 : kProducerThreads;
+  static constexpr bool kIsMapped = Driver >= 0;
+  static constexpr int kFillers = kIsMapped ? 32 : kProducerThreads;
   unsigned slot = 0, phase = 0;
   int in_use = -1;   // The slot that the group acquired last.
   int retired = -1;  // One whose products have all been issued, but may still be running.
@@ -100,7 +112,7 @@ struct Ring {
 
   INLINE P acquire() {
     full(slot).await(phase);
-    if constexpr (!IsMapped) publish_shared();
+    if constexpr (!kIsMapped) publish_shared();
     const P acquired = panel();
     in_use = slot;
     advance();
@@ -115,10 +127,19 @@ struct Ring {
 
   // The producers' side.
 
+  static INLINE bool is_filled_by(int warp) { return !kIsMapped || warp == kGroupThreads / 32 + Driver; }
+
+  // A block must not end with a copy on its way, and the group may have left without waiting.
+  INLINE void settle(int warp) const {
+    if (!kIsMapped || !is_filled_by(warp)) return;
+    for (unsigned earlier = 0; earlier < Stages; ++earlier)
+      full(earlier).await(earlier < slot ? phase : phase ^ 1);
+  }
+
   template <class S>
   INLINE void fill(const S& source) {
     empty(slot).await(phase ^ 1);
-    source.template copy_to<kFillers>(panel(), threadIdx.x - kGroupThreads);
+    source.template copy_to<kFillers>(panel(), (threadIdx.x - kGroupThreads) % kFillers);
     full(slot).arrive_after_copies();
     advance();
   }
@@ -126,17 +147,16 @@ struct Ring {
 #if PTO_HOPPER
   template <class S>
   INLINE void fill(const S& source, const Box& box) {
-    if (kProducerThreads > 32 && threadIdx.x >= kGroupThreads + 32) return;
     empty(slot).await(phase ^ 1);
     // A lane that lagged by two phases would take the later one for its own.
     __syncwarp();
     if (!box.is_window_of(source)) {
       // Waiting here spares the group a fence at every slot.
-      source.template copy_to<kFillers>(panel(), threadIdx.x - kGroupThreads);
+      source.template copy_to<kFillers>(panel(), (threadIdx.x - kGroupThreads) % kFillers);
       await_fetches();
       publish_shared();
       full(slot).arrive();
-    } else if (threadIdx.x == kGroupThreads) {
+    } else if (is_elected()) {
       asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(full(slot).address),
                    "n"(P::kBytes)
                    : "memory");

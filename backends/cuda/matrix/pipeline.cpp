@@ -52,7 +52,9 @@ class PipelinePlanner {
     plan_.is_persistent = std::ranges::none_of(
         find_all(program_.body, Op::For), [](Value loop) { return loop->operands[1]->depth > 0; });
     plan_.is_persistent = knob("K_PERSIST", plan_.is_persistent);
-    plan_.resident_blocks = knob("K_BLOCKS", 1);
+    plan_.has_several_warpgroups = fragments_.warps > kWarpgroupWarps;
+ plan_.overlaps_sweeps = knob("K_ROTATE", 1);
+ plan_.resident_blocks = knob("K_BLOCKS", 1);
     wanted_stages = knob("K_STAGES", wanted_stages);
 
     const int wanted = wanted_stages > 0 ? wanted_stages : kMostStages;
@@ -94,7 +96,7 @@ class PipelinePlanner {
     const int warpgroups = fragments_.warps / kWarpgroupWarps;
     const bool shifts_registers = target_.has_hopper_units() && warpgroups > 1 &&
                                   fragments_.registers > knob("K_MODEST", kModestRegisters);
-    plan_.producer_warps = only_maps && !shifts_registers ? 1 : kWarpgroupWarps;
+    plan_.producer_warps = only_maps && !shifts_registers ? std::min(static_cast<int>(plan_.maps.size()), kWarpgroupWarps) : kWarpgroupWarps;
     if (!shifts_registers) return;
     const int at_launch = kRegistersPerLane / (warpgroups + 1) / 8 * 8;
     const int all = at_launch * (warpgroups + 1);

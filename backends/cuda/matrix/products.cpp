@@ -18,18 +18,19 @@ std::string name_of_factor(Value factor) {
 Products::Products(Writer& out, const Target& target)
     : out_(out),
       pipeline_(out.pipeline),
-      waits_(plan_waits(out.program, out.layout, pipeline_, target)) {}
+      actions_(plan_actions(out.program, out.layout, pipeline_, target)) {}
 
 void Products::define_instructions() {
   for (const Value product : find_all(out_.program.body, Op::Accumulate))
-    if (waits_.asynchronous.contains(product)) define_wgmma(out_, product);
+    if (actions_.asynchronous.contains(product)) define_wgmma(out_, product);
 }
 
 void Products::declare_rings() {
+  out_.line("const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), warpgroup = warp / 4;");
   if (!pipeline_.foreseeable) return;
   for (const auto& [load, buffer] : pipeline_.loaded) {
     out_.line("Ring<{}, {}, {}, {}, {}, {}> ring{};", buffer.panel.type(), buffer.stages,
-              buffer.start, buffer.panel.bytes(), buffer.barriers, buffer.map >= 0, load->id);
+              buffer.start, buffer.panel.bytes(), buffer.barriers, buffer.map >= 0 ? buffer.map % pipeline_.producer_warps : -1, load->id);
     out_.line("if (threadIdx.x == 0) ring{}.initialise();", load->id);
   }
   out_.line("publish_shared();");
@@ -37,6 +38,7 @@ void Products::declare_rings() {
 }
 
 void Products::prepare_group() {
+  if (actions_.takes_turns) out_.line("start_turns(warpgroup);");
   for (const auto& [variable, buffer] : pipeline_.computed)
     if (buffer.panel.has_padded_depth) out_.line("{}.clear();", Writer::variable(variable));
   for (const auto& [tensor, outlet] : pipeline_.outlets)
@@ -50,41 +52,53 @@ bool Products::sets_shared_factor(Value node) const {
          });
 }
 
-void Products::before(Value node) {
-  if (waits_.before.contains(node)) await(waits_.before.at(node));
-  if (sets_shared_factor(node)) out_.line("group.sync();");
+void Products::emit_region(const Region& region, const std::function<void(Value)>& emit_node) {
+  using Kind = Action::Kind;
+  for (const Action& action : actions_.of_region.at(&region)) {
+    const Value node = action.node;
+    switch (action.kind) {
+      case Kind::Run: run(node, emit_node); break;
+      case Kind::Await: await(action); break;
+      case Kind::Release: out_.line("ring{}.release();", node->id); break;
+      case Kind::Retire: out_.line("ring{}.retire();", node->id); break;
+      case Kind::TakeTurn: out_.line("take_turn(warpgroup);"); break;
+      case Kind::PassTurn: out_.line("pass_turn(warpgroup);"); break;
+      case Kind::IfLaterTrip:
+        out_.line("if ({} > 0) {{", Writer::name(node->regions[0].parameters[0]));
+        break;
+      case Kind::IfLoopRan: out_.line("if ({} > 0) {{", Writer::name(node->operands[1])); break;
+      case Kind::Else: out_.line("}} else {{"); break;
+      case Kind::End: out_.line("}}"); break;
+    }
+  }
 }
 
-void Products::after(Value node) {
-  if (sets_shared_factor(node)) {
+void Products::run(Value node, const std::function<void(Value)>& emit_node) {
+  if (node->op == Op::LoadPanel) {
+    consume(node);
+  } else if (node->op == Op::Accumulate) {
+    accumulate(node);
+  } else if (sets_shared_factor(node)) {
+    out_.line("group.sync();");
+    emit_node(node);
     out_.line("publish_shared();");
     out_.line("group.sync();");
+  } else {
+    emit_node(node);
   }
-  const bool is_awaited = waits_.after.contains(node);
-  if (is_awaited) await(waits_.after.at(node));
-  if (!waits_.last_use.contains(node)) return;
-  const bool runs_on = waits_.asynchronous.contains(node) && !is_awaited;
-  for (const Value load : waits_.last_use.at(node))
-    out_.line("ring{}.{}();", load->id, runs_on ? "retire" : "release");
 }
 
-void Products::end(const Region& region) {
-  if (waits_.at_end.contains(&region)) await(waits_.at_end.at(&region));
+void Products::abandon(bool is_producer) {
+  if (!is_producer && !actions_.asynchronous.empty()) out_.line("await_products<0>();");
+  if (!is_producer) return;
+  for (const auto& [load, buffer] : pipeline_.loaded) out_.line("ring{}.settle(warp);", load->id);
 }
 
-void Products::abandon() {
-  if (!waits_.asynchronous.empty()) out_.line("await_products<0>();");
-}
-
-void Products::await(const Busy& busy) {
-  out_.line("await_products<0>();");
-  for (const int variable : busy)
+void Products::await(const Action& action) {
+  out_.line("await_products<{}>();", action.running);
+  for (const int variable : action.variables)
     if (bytes_of(out_.program.variables[variable].dtype) == 4)
       out_.line("pin({});", Writer::variable(variable));
-  release_retired();
-}
-
-void Products::release_retired() {
   for (const auto& [load, buffer] : pipeline_.loaded)
     if (buffer.stages > 1) out_.line("ring{}.release_retired();", load->id);
 }
@@ -117,8 +131,11 @@ std::string Products::box(Value load, const TensorMap& map, int number) const {
 
 void Products::produce(Value load) {
   const int map = pipeline_.buffer_of(load)->map;
-  out_.line("ring{}.fill({}{});", load->id, source(load),
-            map >= 0 ? ", " + box(load, pipeline_.maps[map], map) : "");
+  if (map < 0)
+    out_.line("ring{}.fill({});", load->id, source(load));
+  else
+    out_.line("if (ring{0}.is_filled_by(warp)) ring{0}.fill({1}, {2});", load->id, source(load),
+              box(load, pipeline_.maps[map], map));
 }
 
 void Products::consume(Value load) {
@@ -137,7 +154,7 @@ void Products::accumulate(Value product) {
       fmt::format("{}, {}, {}", sum, name_of_factor(left), name_of_factor(product->operands[1]));
   const std::int64_t steps =
       ceil_div(left->shape().cols.number * bytes_of(left->dtype()), kStepBytes);
-  if (!waits_.asynchronous.contains(product)) {
+  if (!actions_.asynchronous.contains(product)) {
     if (product->attributes.overwrites) out_.line("{} = {{}};", sum);
     out_.line("multiply_by_warp<{}>({});", steps, operands);
     return;
@@ -145,9 +162,6 @@ void Products::accumulate(Value product) {
   if (pipeline_.buffer_of(left) == nullptr) out_.line("pin({});", name_of_factor(left));
   out_.line("multiply_by_warpgroup<Instruction{}, {}, {}>({}, warpgroup);", product->id, steps,
             product->attributes.overwrites, operands);
-  if (!waits_.overlapping.contains(product)) return;
-  out_.line("await_products<1>();");
-  release_retired();
-}
+  }
 
 }  // namespace pto::jit::cuda

@@ -1,7 +1,9 @@
 // The code for products, their panels, and the waits between them.
 #pragma once
 
-#include "backends/cuda/matrix/waits.hpp"
+#include <functional>
+
+#include "backends/cuda/matrix/actions.hpp"
 #include "backends/cuda/writer.hpp"
 
 namespace pto::jit::cuda {
@@ -17,28 +19,25 @@ class Products {
   /// At the top of the group's own code.
   void prepare_group();
 
-  /// Around each node that the group runs, and at the end of each region.
-  void before(Value node);
-  void after(Value node);
-  void end(const Region& region);
-  /// Ahead of a return from the middle of the kernel.
-  void abandon();
-
-  /// The two sides of a LoadPanel.
+  /// The group's side of a region; `emit_node` writes whatever is not about products.
+  void emit_region(const Region& region, const std::function<void(Value)>& emit_node);
+  /// A producer's side of a LoadPanel.
   void produce(Value load);
+  /// Ahead of a return from the middle of the kernel.
+  void abandon(bool is_producer);
+
+  private:
+  void run(Value node, const std::function<void(Value)>& emit_node);
   void consume(Value load);
   void accumulate(Value product);
-
- private:
   [[nodiscard]] std::string source(Value load) const;
   [[nodiscard]] std::string box(Value load, const TensorMap& map, int number) const;
   [[nodiscard]] bool sets_shared_factor(Value node) const;
-  void await(const Busy& busy);
-  void release_retired();
+  void await(const Action& action);
 
   Writer& out_;
   const Pipeline& pipeline_;
-  Waits waits_;
+  Actions actions_;
 };
 
 }  // namespace pto::jit::cuda
