@@ -56,7 +56,7 @@ class KernelEmitter {
     out_.append(kDeviceCode);
     if (!has_products()) return;
     out_.line("#define PTO_HOPPER {:d}", target_.has_hopper_units());
-    if (const char* k = std::getenv("K_DEFINE")) out_.line("#define {}", k);
+
     out_.append(kMatrixCode);
     products_.define_instructions();
   }
@@ -65,7 +65,7 @@ class KernelEmitter {
     // Moving registers between warps needs a known number of them at launch.
     out_.line("extern \"C\" __global__ void __launch_bounds__({}{}){}",
               layout_.block_threads() + (kWarp * pipeline_.producer_warps),
-              has_products() ? fmt::format(", {}", pipeline_.resident_blocks) : "",
+              has_products() ? ", 1" : "",
               layout_.cluster > 1 ? " __cluster_dims__(kCluster, 1, 1)" : "");
     out_.line("{}(const __grid_constant__ Launch launch{}) {{", kEntryName,
               pipeline_.maps.empty() ? ""
@@ -76,7 +76,7 @@ class KernelEmitter {
   /// The producers run what they can foresee of the program, and return.
   void divide_roles() {
     products_.declare_rings();
-    
+
     if (pipeline_.foreseeable) {
       out_.line("if (warp >= kGroupThreads / 32) {{");
       if (pipeline_.producer_registers > 0)
@@ -202,7 +202,8 @@ class KernelEmitter {
   void emit_check(Value check) {
     out_.line("if (!{}) {{", Writer::name(check->operands[0]));
     products_.abandon(is_producer_);
- if (is_producer_) { emit_return();
+    if (is_producer_) {
+      emit_return();
     } else {
       std::string fields = std::to_string(checks_++);
       for (const Value shown : std::span{check->operands}.subspan(1))

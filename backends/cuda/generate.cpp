@@ -8,7 +8,6 @@
 #include "backends/cuda/nvrtc.hpp"
 
 namespace pto::jit::cuda {
-int knob(const char* name, int fallback);
 namespace {
 
 /// No GPU holds a longer row on chip.
@@ -33,7 +32,7 @@ Capacities capacities(std::int64_t longest_in_warp, std::int64_t largest_held) {
     // Within a warp an exchange is a few shuffles, cheaper than a second exponential. Beyond one,
     // barriers cost more, and recomputing keeps 16-bit rows packed.
     if (elements <= longest_in_warp)
-      return Retention{.hold_loads = true, .hold_cost = kCostlyOperation, .feeds_last = knob("K_FEED", 1) != 0};
+      return Retention{.hold_loads = true, .hold_cost = kCostlyOperation, .feeds_last = true};
     return Retention{.hold_loads = true, .hold_cost = 3 * kCostlyOperation, .merge_exp_sums = true};
   };
 }

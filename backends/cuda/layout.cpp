@@ -7,6 +7,10 @@
 #include "jit/passes/passes.hpp"
 
 namespace pto::jit::cuda {
+int knob(const char* name, int fallback) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::atoi(text) : fallback;
+}
 namespace {
 
 constexpr int kWidestPack = 8;
@@ -114,9 +118,12 @@ class LayoutChooser {
   void spread_row(Size cols) {
     const std::int64_t packs = packs_in(cols);
     const bool is_short = packs <= std::int64_t{kWarp} * kShortRowSlots;
-    const std::int64_t wanted = is_short
-                                    ? ceil_div(packs, kShortRowSlots)
-                                    : std::max<std::int64_t>(ceil_div(packs, kRowSlots), kWarp);
+    int slots = kRowSlots;
+    while (slots > 2 &&
+           slots * layout_.lines.cols[cols].width * held_bytes(cols) > knob("K_HELD", 320))
+      slots /= 2;
+    const std::int64_t wanted = is_short ? ceil_div(packs, kShortRowSlots)
+                                         : std::max<std::int64_t>(ceil_div(packs, slots), kWarp);
     layout_.cluster = power_of_two_for(ceil_div(wanted, kBlockThreads), target_.largest_cluster);
     layout_.threads.cols = power_of_two_for(ceil_div(wanted, layout_.cluster), kLargeBlockThreads);
 
@@ -124,7 +131,10 @@ class LayoutChooser {
     const bool fits =
         packs <= std::int64_t{kMostSlots} * layout_.threads_along(Axis::Cols) &&
         held_bytes(cols) * program_.capacity(cols) <= block_capacity * layout_.cluster;
-    if (!fits) {
+    if (held_bytes(cols) == 0 && layout_.cluster > knob("K_FREE", 16)) {
+      layout_.lines.cols[cols].streamed = true;
+      layout_.cluster = knob("K_FREE", 16);
+    } else if (!fits) {
       layout_.lines.cols[cols].streamed = true;
       layout_.cluster = std::min(layout_.cluster, kStreamedCluster);
     }
@@ -195,8 +205,8 @@ bool has_aligned_packs(const Program& program, Value access, Axis along, int lan
   const auto is_multiple = [&](Value elements) {
     return elements->facts.zero_bits >= std::countr_zero(static_cast<unsigned>(lanes));
   };
-  return program.tensors[access->index()].aligned && is_constant(stride_of(access, along), 1) &&
-         is_multiple(offset_of(access)) &&
+  return program.tensors[access->index()].aligned && !is_indexed(access) &&
+         is_constant(stride_of(access, along), 1) && is_multiple(offset_of(access)) &&
          (access->shape()[other(along)].is_one() || is_multiple(stride_of(access, other(along))));
 }
 

@@ -71,7 +71,20 @@ class RegionLowering final : public Rewriter {
   }
 
   Value is_unbounded(Value extent) { return out.apply(Op::Lt, {extent, out.integer(0)}); }
-  Value is_occupied(Value extent) { return out.apply(Op::Ne, {extent, out.integer(0)}); }
+  Value is_occupied(Value extent) {
+    if (is_adopting(extent))
+      return out.apply(Op::Or, {extent->operands[0], is_occupied(extent->operands[2])});
+    return out.apply(Op::Ne, {extent, out.integer(0)});
+  }
+
+  /// Whether an extent is unbounded until a loop's first trip gives it its last operand.
+  [[nodiscard]] bool is_adopting(Value extent) const {
+    return extent->op == Op::Select && extent->operands[1] == unbounded_;
+  }
+  [[nodiscard]] bool always_adopts(Value extent, Value other) const {
+    return extent == unbounded_ || extent == other ||
+           (is_adopting(extent) && extent->operands[2] == other);
+  }
 
   /// The valid extents as counts: an unbounded axis counts in full.
   PerAxis<Value> extents(const Valid& valid, const Shape& shape) {
@@ -86,8 +99,8 @@ class RegionLowering final : public Rewriter {
     Valid both;
     Value agreed = out.integer(1, DType::Bool);
     for (const Axis axis : kAxes) {
-      if (a[axis] == unbounded_ || b[axis] == unbounded_) {
-        both[axis] = a[axis] == unbounded_ ? b[axis] : a[axis];
+      if (always_adopts(a[axis], b[axis]) || always_adopts(b[axis], a[axis])) {
+        both[axis] = always_adopts(a[axis], b[axis]) ? b[axis] : a[axis];
         continue;
       }
       const Value adopts = is_unbounded(out.apply(Op::Min, {a[axis], b[axis]}));
@@ -249,7 +262,8 @@ class RegionLowering final : public Rewriter {
     return added;
   }
 
-  /// Assumes that no trip changes a valid extent, and starts again for those that one does.
+  /// Assumes that no trip changes a valid extent. For one that does, it starts again, assuming that
+  /// only the first trip does, as when a sum starts from zeros; failing that, the loop carries it.
   Value rewrite_loop(Value node) {
     const std::size_t count = node->results.size();
     Node loop = remapped(node);
@@ -257,31 +271,44 @@ class RegionLowering final : public Rewriter {
       loop.operands.insert(loop.operands.end(), {valid_[initial].rows, valid_[initial].cols});
     const auto initial = std::span{loop.operands}.subspan(kBoundsPerAxis);
 
-    std::vector<bool> varies(initial.size());
+    // What each trip is assumed to yield; null for anything.
+    std::vector<Value> assumed(initial.begin(), initial.end());
+    std::fill_n(assumed.begin(), count, nullptr);
+    const auto with_assumptions = [&](std::vector<Value> values, Value is_untouched) {
+      for (std::size_t k = count; k < values.size(); ++k)
+        if (assumed[k] != nullptr) values[k] = out.select(is_untouched, initial[k], assumed[k]);
+      return values;
+    };
     for (bool settled = false; !settled;) {
       open_loop(node);
       std::vector<Value> carried;
-      for (std::size_t k = 0; k < initial.size(); ++k) {
-        const Value parameter =
-            out.add_parameter({Op::Carried, initial[k]->type, {}, {static_cast<int>(k)}});
-        carried.push_back(k < count || varies[k] ? parameter : initial[k]);
-      }
-      bind(std::span{node->regions[0].parameters}.subspan(1), carried);
+      for (const Value value : initial)
+        carried.push_back(
+            out.add_parameter({Op::Carried, value->type, {}, {static_cast<int>(carried.size())}}));
+      const auto parameters = std::span{node->regions[0].parameters};
+      bind(parameters.subspan(1),
+           with_assumptions(carried, out.apply(Op::Eq, {mapped(parameters[0]), loop.operands[0]})));
       loop.regions = {close_with_extents(node->regions[0])};
       settled = true;
       for (std::size_t k = count; k < initial.size(); ++k) {
-        if (varies[k] || loop.regions[0].yields[k] == initial[k]) continue;
-        varies[k] = true;
+        const Value yield = loop.regions[0].yields[k];
+        if (assumed[k] == nullptr || assumed[k] == yield) continue;
+        const bool adopts = assumed[k] == unbounded_ && yield->depth <= out.depth();
+        assumed[k] = adopts ? yield : nullptr;
         settled = false;
       }
     }
 
     const Value added = out.add(loop);
-    std::vector<Value> results = added->results;
-    for (std::size_t k = count; k < initial.size(); ++k)
-      if (!varies[k]) results[k] = initial[k];
-    bind(node->results, results);
+    bind(node->results, with_assumptions(added->results, has_no_trips(loop)));
     return added;
+  }
+
+  Value has_no_trips(const Node& loop) {
+    const Value start = loop.operands[0];
+    const Value stop = loop.operands[1];
+    return out.select(out.apply(Op::Gt, {loop.operands[2], out.integer(0)}),
+                      out.apply(Op::Le, {stop, start}), out.apply(Op::Le, {start, stop}));
   }
 
   /// `values` is laid out as by `close_with_extents`.

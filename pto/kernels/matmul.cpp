@@ -43,7 +43,10 @@ X activated(const X& x, Activation activation) {
     const double slope = std::numbers::inv_sqrtpi * std::numbers::sqrt2 * 2;
     if (activation == Activation::silu) return gated(x);
     if (activation == Activation::gelu_tanh) return gated(x * (x * x * (0.044715 * slope) + slope));
-    if (activation == Activation::gelu) return short_gelu(x);
+    if (activation == Activation::gelu)
+      return detail::is_half(Result::dtype)
+                 ? short_gelu(x)
+                 : X{x * (erf(x * (std::numbers::sqrt2 / 2)) * 0.5 + 0.5)};
   }
   return activation == Activation::relu ? X{relu(x)} : x;
 }

@@ -2,11 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <mutex>
-#include <optional>
 
 #include <pto/kernels/arguments.hpp>
+#include <pto/kernels/variants.hpp>
 
 namespace pto::detail {
 
@@ -16,16 +14,6 @@ enum class Multiplier : std::uint8_t { Vectors, Gpu, Cube };
 inline Multiplier multiplier_of(const Device& device) {
   if (!device.uses_host_memory()) return Multiplier::Gpu;
   return device.name().starts_with("sim") ? Multiplier::Cube : Multiplier::Vectors;
-}
-
-/// The kernel that `make` gives for a choice of features, made once.
-template <class Features, class Make>
-const auto& kernel_with(const Features& features, const Make& make) {
-  static std::mutex mutex;
-  static std::map<Features, decltype(make(features))> kernels;
-  const std::scoped_lock lock{mutex};
-  const auto found = kernels.find(features);
-  return (found != kernels.end() ? found : kernels.emplace(features, make(features)).first)->second;
 }
 
 /// `view` with its axes of size 1, and new ones in front, repeated to `shape`.
@@ -44,14 +32,6 @@ TensorView<T> repeated_to(std::string_view function, const Queue& queue, std::st
            std::string{argument} + " has the shape " + to_string(view.shape()) +
                ", which does not broadcast to " + to_string(shape));
   layout.shape = shape;
-  return TensorView<T>{layout};
-}
-
-/// Stands in for an argument that the kernel has been traced not to touch.
-template <class T>
-TensorView<T> unused(const Queue& queue, const Dimensions& shape) {
-  Layout layout{queue.device, T::dtype, nullptr, shape, {}};
-  while (layout.strides.size() < shape.size()) layout.strides.push_back(0);
   return TensorView<T>{layout};
 }
 

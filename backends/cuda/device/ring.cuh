@@ -9,12 +9,15 @@ struct SharedBarrier {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address), "r"(count) : "memory");
   }
 
-  // One arrival for the whole warp.
-  INLINE void arrive() const {
+  // One arrival for the whole warp. A branch here would make the compiler take the warp as
+  // diverged.
+  INLINE void arrive(bool wanted = true) const {
     __syncwarp();
-    if (threadIdx.x % 32 == 0)
-      asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(address)
-                   : "memory");
+    asm volatile(
+        "{ .reg .pred p; .reg .b64 state; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared.b64 "
+        "state, [%0]; }" ::"r"(address),
+        "r"(int(wanted && threadIdx.x % 32 == 0))
+        : "memory");
   }
 
   // Also holds the barrier until this thread's cp.async have landed.
@@ -41,7 +44,8 @@ struct SharedBarrier {
 // True in one lane. The compiler knows it, so what follows runs on the warp's uniform registers.
 INLINE bool is_elected() {
   unsigned elected;
-  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }" : "=r"(elected));
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }"
+               : "=r"(elected));
   return elected;
 }
 #endif
@@ -76,8 +80,8 @@ struct Box {
       return (int(span.begin) == 0) & (end > 0) &
              ((end == extents[axis]) | (int(corner[axis]) + end == int(sizes[axis])));
     };
-    return (map != nullptr) & ends_with_tensor(source.elements, 0) & ends_with_tensor(source.lines, 1) &
-           (Aligned || corner[0] * sizeof(T) % 16 == 0);
+    return (map != nullptr) & ends_with_tensor(source.elements, 0) &
+           ends_with_tensor(source.lines, 1) & (Aligned || corner[0] * sizeof(T) % 16 == 0);
   }
 };
 
@@ -120,14 +124,16 @@ struct Ring {
   }
   INLINE void retire() { retired = in_use; }
   INLINE void release_retired() {
-    if (retired >= 0) empty(retired).arrive();
+    empty(retired).arrive(retired >= 0);
     retired = -1;
   }
   INLINE void release() { empty(in_use).arrive(); }
 
   // The producers' side.
 
-  static INLINE bool is_filled_by(int warp) { return !kIsMapped || warp == kGroupThreads / 32 + Driver; }
+  static INLINE bool is_filled_by(int warp) {
+    return !kIsMapped || warp == kGroupThreads / 32 + Driver;
+  }
 
   // A block must not end with a copy on its way, and the group may have left without waiting.
   INLINE void settle(int warp) const {

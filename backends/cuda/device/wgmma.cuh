@@ -25,18 +25,6 @@ INLINE void await_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Running) : "memory");
 }
 
-// Barrier 2 + g is where warpgroup g waits for the one before it.
-constexpr int kWarpgroups = kGroupThreads / 128;
-INLINE void take_turn(int warpgroup) {
-  asm volatile("bar.sync %0, 256;" ::"r"(2 + warpgroup) : "memory");
-}
-INLINE void pass_turn(int warpgroup) {
-  asm volatile("bar.arrive %0, 256;" ::"r"(warpgroup + 1 == kWarpgroups ? 2 : 3 + warpgroup) : "memory");
-}
-INLINE void start_turns(int warpgroup) {
-  if (warpgroup + 1 == kWarpgroups) pass_turn(warpgroup);
-}
-
 template <class P>
 INLINE unsigned offset_of_step(int across, int step) {
   constexpr int kBytes = sizeof(typename P::Element);

@@ -5,12 +5,9 @@
 #include "backends/cuda/matrix/rotation.hpp"
 
 namespace pto::jit::cuda {
-int knob(const char* name, int fallback);
 namespace {
 
 using Kind = Action::Kind;
-/// The variables of the products that are running.
-using Busy = std::set<int>;
 
 /// Each of a region's LoadPanels, by the node of the region that uses it last.
 std::multimap<Value, Value> find_last_uses(const Region& region) {
@@ -27,13 +24,13 @@ std::multimap<Value, Value> find_last_uses(const Region& region) {
 
 class RegionPlanner {
  public:
-  RegionPlanner(const Pipeline& pipeline, Actions& all, const Region& region, Busy busy = {})
+  RegionPlanner(const Pipeline& pipeline, Actions& all, const Region& region, Running busy = {})
       : pipeline_(pipeline), all_(all), region_(region), busy_(std::move(busy)) {
     if (pipeline.foreseeable) last_uses_ = find_last_uses(region);
   }
 
   /// Returns what is still running at the end.
-  Busy plan(Value loop = nullptr, const std::optional<Rotation>& rotation = {}) {
+  Running plan(Value loop = nullptr, const std::optional<Rotation>& rotation = {}) {
     for (const Value node : region_.nodes) {
       if (can_be_put_off(node))
         put_off_.insert(node);
@@ -68,8 +65,10 @@ class RegionPlanner {
     run_inputs(node);
     if (all_.asynchronous.contains(node)) return issue(node);
     // A region starts with nothing of its own running, and the group's own loads reuse one slot.
-    bool needs_quiet = touches(node, busy_);
-    walk(node, [&](Value inner) { needs_quiet |= inner->op == Op::Accumulate || inner->op == Op::LoadPanel; });
+    bool needs_quiet = touches(node, busy_.variables);
+    walk(node, [&](Value inner) {
+      needs_quiet |= inner->op == Op::Accumulate || inner->op == Op::LoadPanel;
+    });
     if (needs_quiet) await_all();
     actions_.push_back({Kind::Run, node});
     if (node->op == Op::For)
@@ -86,7 +85,8 @@ class RegionPlanner {
     await_earlier(product);
     // A ring of one slot cannot be filled again while a running product holds it.
     const auto [first, last] = last_uses_.equal_range(product);
-    if (std::any_of(first, last, [&](auto use) { return pipeline_.buffer_of(use.second)->stages == 1; })) {
+    if (std::any_of(first, last,
+                    [&](auto use) { return pipeline_.buffer_of(use.second)->stages == 1; })) {
       await_all();
       hand_back(Kind::Release, product);
     } else {
@@ -94,24 +94,15 @@ class RegionPlanner {
     }
   }
 
-  /// The warpgroups take turns to issue, so that each one's sweeps fall under the others' products.
   void issue_rotated(Value loop, const Rotation& rotation) {
-    const auto add_turn = [&](Kind kind) {
-      if (!pipeline_.has_several_warpgroups || !knob("K_TURNS", 1)) return;
-      all_.takes_turns = true;
-      actions_.push_back({kind});
-    };
     run_inputs(rotation.first);
-    add_turn(Kind::TakeTurn);
     issue(rotation.first);
-    const Busy first_alone = busy_;
+    const Running first_alone = busy_;
     actions_.push_back({Kind::IfLaterTrip, loop});
     issue_late(rotation.last, loop);
-    add_turn(Kind::PassTurn);
     await_earlier(rotation.last);
     hand_back(Kind::Retire, rotation.last);
     actions_.push_back({Kind::Else});
-    add_turn(Kind::PassTurn);
     actions_.push_back({Kind::Await, nullptr, 0, first_alone});
     actions_.push_back({Kind::End});
   }
@@ -126,15 +117,15 @@ class RegionPlanner {
   [[nodiscard]] std::optional<Rotation> rotation_of(Value loop) const {
     const auto is_asynchronous = [&](Value product) { return all_.asynchronous.contains(product); };
     const auto is_ring = [&](Value load) { return pipeline_.buffer_of(load)->stages > 1; };
-    const bool suits = pipeline_.overlaps_sweeps &&
-                       std::ranges::all_of(find_all(loop->regions[0], Op::Accumulate), is_asynchronous) &&
-                       std::ranges::all_of(find_all(loop->regions[0], Op::LoadPanel), is_ring);
+    const bool suits =
+        std::ranges::all_of(find_all(loop->regions[0], Op::Accumulate), is_asynchronous) &&
+        std::ranges::all_of(find_all(loop->regions[0], Op::LoadPanel), is_ring);
     return suits ? find_rotation(loop) : std::nullopt;
   }
 
   void plan_loop(Value loop) {
     const std::optional<Rotation> rotation = rotation_of(loop);
-    Busy carried;
+    Running carried;
     for (std::size_t before = ~std::size_t{0}; before != carried.size();) {
       before = carried.size();
       carried.merge(RegionPlanner{pipeline_, all_, loop->regions[0], carried}.plan(loop, rotation));
@@ -144,7 +135,7 @@ class RegionPlanner {
     await_all();
     actions_.push_back({Kind::IfLoopRan, loop});
     issue_late(rotation->last, loop);
-    actions_.push_back({Kind::Await, nullptr, 0, variables_of(rotation->last)});
+    actions_.push_back({Kind::Await, nullptr, 0, {variables_of(rotation->last), {}}});
     for (const Value factor : rotation->last->operands)
       if (factor->op == Op::LoadPanel && factor->depth > loop->depth)
         actions_.push_back({Kind::Release, factor});
@@ -153,25 +144,28 @@ class RegionPlanner {
 
   /// Leaves only `product`, which has just been issued, running.
   void await_earlier(Value product) {
-    Busy finished = std::exchange(busy_, variables_of(product));
-    if (finished.empty()) return;
-    std::erase_if(finished, [&](int variable) { return busy_.contains(variable); });
+    Running finished = std::exchange(busy_, {variables_of(product), {}});
+    if (finished.size() == 0) return;
+    std::erase_if(finished.variables,
+                  [&](int variable) { return busy_.variables.contains(variable); });
     actions_.push_back({Kind::Await, nullptr, 1, std::move(finished)});
   }
 
   void await_all() {
-    if (!busy_.empty()) actions_.push_back({Kind::Await, nullptr, 0, std::exchange(busy_, {})});
+    if (busy_.size() > 0) actions_.push_back({Kind::Await, nullptr, 0, std::exchange(busy_, {})});
   }
 
   void hand_back(Kind kind, Value user) {
-    for (auto [use, end] = last_uses_.equal_range(user); use != end; ++use)
+    for (auto [use, end] = last_uses_.equal_range(user); use != end; ++use) {
       actions_.push_back({kind, use->second});
+      if (kind == Kind::Retire) busy_.retired.insert(use->second);
+    }
   }
 
   const Pipeline& pipeline_;
   Actions& all_;
   const Region& region_;
-  Busy busy_;
+  Running busy_;
   std::multimap<Value, Value> last_uses_;
   std::set<Value> put_off_;
   std::vector<Action> actions_;

@@ -9,14 +9,24 @@
 
 namespace pto::jit::cuda {
 
+/// What some running products hold.
+struct Running {
+  std::set<int> variables;
+  std::set<Value> retired;  ///< LoadPanels.
+
+  [[nodiscard]] std::size_t size() const { return variables.size() + retired.size(); }
+  void merge(Running other) {
+    variables.merge(other.variables);
+    retired.merge(other.retired);
+  }
+};
+
 struct Action {
   enum class Kind : std::uint8_t {
     Run,
-    Await,    ///< Until only `running` products are. The others have then finished with `variables`.
-    Release,  ///< The slot of the LoadPanel `node`.
-    Retire,   ///< The same, but at the next Await.
-    TakeTurn,
-    PassTurn,
+    Await,        ///< Until only `running` products are. The others have then `finished`.
+    Release,      ///< The slot of the LoadPanel `node`.
+    Retire,       ///< The same, but at the next Await.
     IfLaterTrip,  ///< Of the loop `node`. These four nest the actions between them.
     IfLoopRan,
     Else,
@@ -26,13 +36,12 @@ struct Action {
   Kind kind = Kind::Run;
   Value node = nullptr;
   int running = 0;
-  std::set<int> variables = {};
+  Running finished = {};
 };
 
 struct Actions {
   std::map<const Region*, std::vector<Action>> of_region;
   std::set<Value> asynchronous;  ///< The products that are issued by wgmma.
-  bool takes_turns = false;
 };
 
 /// A product runs on until something needs its registers, even into the next trip of its loop.

@@ -6,13 +6,11 @@
 #include "jit/ir/access.hpp"
 
 namespace pto::jit::cuda {
-int knob(const char* name, int fallback) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::atoi(text) : fallback;
-}
 namespace {
 
-constexpr int kMostStages = 4;
+/// A small group leaves room for other blocks. A large one has its multiprocessor to itself.
+constexpr int kSmallGroupStages = 4;
+constexpr int kLargeGroupStages = 6;
 /// Enough of a loop's panels in flight to hide the latency of memory.
 constexpr std::int64_t kEnoughAhead = 128 << 10;
 constexpr int kBarrierBytesPerSlot = 16;
@@ -47,17 +45,13 @@ class PipelinePlanner {
     find_buffers();
     if (!plan_.loaded.empty()) plan_.foreseeable = find_foreseeable(program_);
     if (plan_.foreseeable) assign_producers();
-    if (target_.has_hopper_units() && knob("K_OUTLET", 1)) find_outlets();
+    if (target_.has_hopper_units()) find_outlets();
     // Uneven iterations are better left to the hardware, which hands them out as blocks finish.
     plan_.is_persistent = std::ranges::none_of(
         find_all(program_.body, Op::For), [](Value loop) { return loop->operands[1]->depth > 0; });
-    plan_.is_persistent = knob("K_PERSIST", plan_.is_persistent);
-    plan_.has_several_warpgroups = fragments_.warps > kWarpgroupWarps;
- plan_.overlaps_sweeps = knob("K_ROTATE", 1);
- plan_.resident_blocks = knob("K_BLOCKS", 1);
-    wanted_stages = knob("K_STAGES", wanted_stages);
 
-    const int wanted = wanted_stages > 0 ? wanted_stages : kMostStages;
+    const int usual = fragments_.warps > kWarpgroupWarps ? kLargeGroupStages : kSmallGroupStages;
+    const int wanted = wanted_stages > 0 ? wanted_stages : usual;
     int stages = deepest_that_fits(wanted);
     if (stages < wanted &&
         (wanted_stages > 0 || stages < 2 || stages * trip_bytes() < kEnoughAhead)) {
@@ -94,9 +88,11 @@ class PipelinePlanner {
     }
     const bool only_maps = plan_.maps.size() == plan_.loaded.size();
     const int warpgroups = fragments_.warps / kWarpgroupWarps;
-    const bool shifts_registers = target_.has_hopper_units() && warpgroups > 1 &&
-                                  fragments_.registers > knob("K_MODEST", kModestRegisters);
-    plan_.producer_warps = only_maps && !shifts_registers ? std::min(static_cast<int>(plan_.maps.size()), kWarpgroupWarps) : kWarpgroupWarps;
+    const bool shifts_registers =
+        target_.has_hopper_units() && warpgroups > 1 && fragments_.registers > kModestRegisters;
+    plan_.producer_warps = only_maps && !shifts_registers
+                               ? std::min(static_cast<int>(plan_.maps.size()), kWarpgroupWarps)
+                               : kWarpgroupWarps;
     if (!shifts_registers) return;
     const int at_launch = kRegistersPerLane / (warpgroups + 1) / 8 * 8;
     const int all = at_launch * (warpgroups + 1);
@@ -133,9 +129,7 @@ class PipelinePlanner {
 
   /// Leaves that many stages placed; zero if not even one fits.
   int deepest_that_fits(int stages) {
-    while (stages > 0 && place(stages) > target_.shared_bytes / plan_.resident_blocks -
-                                             (plan_.resident_blocks - 1) * 512)
-      --stages;
+    while (stages > 0 && place(stages) > target_.shared_bytes) --stages;
     return stages;
   }
 

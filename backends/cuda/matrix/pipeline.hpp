@@ -37,9 +37,7 @@ struct Pipeline {
   /// Registers for each thread of the group and of the producers, if the two are to differ.
   int group_registers = 0;
   int producer_registers = 0;
-  bool has_several_warpgroups = false;
-  bool overlaps_sweeps = false;
-  int resident_blocks = 1;
+
   /// Whether blocks stay, each taking an equal share of the grid.
   bool is_persistent = false;
   std::int64_t shared_bytes = 0;

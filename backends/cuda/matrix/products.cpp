@@ -30,7 +30,8 @@ void Products::declare_rings() {
   if (!pipeline_.foreseeable) return;
   for (const auto& [load, buffer] : pipeline_.loaded) {
     out_.line("Ring<{}, {}, {}, {}, {}, {}> ring{};", buffer.panel.type(), buffer.stages,
-              buffer.start, buffer.panel.bytes(), buffer.barriers, buffer.map >= 0 ? buffer.map % pipeline_.producer_warps : -1, load->id);
+              buffer.start, buffer.panel.bytes(), buffer.barriers,
+              buffer.map >= 0 ? buffer.map % pipeline_.producer_warps : -1, load->id);
     out_.line("if (threadIdx.x == 0) ring{}.initialise();", load->id);
   }
   out_.line("publish_shared();");
@@ -38,7 +39,6 @@ void Products::declare_rings() {
 }
 
 void Products::prepare_group() {
-  if (actions_.takes_turns) out_.line("start_turns(warpgroup);");
   for (const auto& [variable, buffer] : pipeline_.computed)
     if (buffer.panel.has_padded_depth) out_.line("{}.clear();", Writer::variable(variable));
   for (const auto& [tensor, outlet] : pipeline_.outlets)
@@ -61,8 +61,6 @@ void Products::emit_region(const Region& region, const std::function<void(Value)
       case Kind::Await: await(action); break;
       case Kind::Release: out_.line("ring{}.release();", node->id); break;
       case Kind::Retire: out_.line("ring{}.retire();", node->id); break;
-      case Kind::TakeTurn: out_.line("take_turn(warpgroup);"); break;
-      case Kind::PassTurn: out_.line("pass_turn(warpgroup);"); break;
       case Kind::IfLaterTrip:
         out_.line("if ({} > 0) {{", Writer::name(node->regions[0].parameters[0]));
         break;
@@ -96,11 +94,11 @@ void Products::abandon(bool is_producer) {
 
 void Products::await(const Action& action) {
   out_.line("await_products<{}>();", action.running);
-  for (const int variable : action.variables)
+  for (const int variable : action.finished.variables)
     if (bytes_of(out_.program.variables[variable].dtype) == 4)
       out_.line("pin({});", Writer::variable(variable));
   for (const auto& [load, buffer] : pipeline_.loaded)
-    if (buffer.stages > 1) out_.line("ring{}.release_retired();", load->id);
+    if (action.finished.retired.contains(load)) out_.line("ring{}.release_retired();", load->id);
 }
 
 std::string Products::source(Value load) const {
@@ -162,6 +160,6 @@ void Products::accumulate(Value product) {
   if (pipeline_.buffer_of(left) == nullptr) out_.line("pin({});", name_of_factor(left));
   out_.line("multiply_by_warpgroup<Instruction{}, {}, {}>({}, warpgroup);", product->id, steps,
             product->attributes.overwrites, operands);
-  }
+}
 
 }  // namespace pto::jit::cuda
