@@ -6,10 +6,5 @@
 #include <pto/host/device.hpp>
 #include <pto/host/dlpack.hpp>
 #include <pto/host/tensor.hpp>
-#include <pto/lang/control.hpp>
-#include <pto/lang/elementwise.hpp>
 #include <pto/lang/kernel.hpp>
-#include <pto/lang/make.hpp>
-#include <pto/lang/matmul.hpp>
-#include <pto/lang/memory.hpp>
-#include <pto/lang/reduce.hpp>
+#include <pto/lang/vocabulary.hpp>

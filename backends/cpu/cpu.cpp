@@ -60,11 +60,11 @@ class CpuBackend final : public Backend {
       return Retention{.hold_cost = fits ? kCostlyOperation : 8 * kCostlyOperation,
                        .merge_exp_sums = !fits};
     };
-    return checked(
-        "add_prefetches",
-        add_prefetches(plan(lower(program, observer, &suits_micro_kernel), capacities, observer),
-                       machine_),
-        observer);
+    Program planned = plan(lower(program, observer, &suits_micro_kernel), capacities, observer);
+    // Sweeps between products are bound by arithmetic, so their masks are worth a second form.
+    if (!find_all(planned.body, Op::Accumulate).empty())
+      planned = checked("split_interior", split_interior(planned), observer);
+    return checked("add_prefetches", add_prefetches(planned, machine_), observer);
   }
 
   Machine machine_ = Machine::detect();

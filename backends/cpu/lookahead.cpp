@@ -10,7 +10,7 @@ namespace pto::jit::cpu {
 namespace {
 
 /// More lines than this at once would only wait for one another.
-constexpr std::int64_t kMostLines = 16;
+constexpr std::int64_t kMostLines = 24;
 
 struct Innermost {
   bool operator()(Value a, Value b) const {
@@ -53,19 +53,24 @@ Lanes on_next_trip(Frame& frame, Value value) {
 void prefetch_share(Code& code, const Panel& panel, Lanes share, std::int64_t shares) {
   const std::optional<Axis> along = panel.unit_axis(code);
   if (!along) return;
+  const Axis across = other(*along);
   const std::int64_t elements_per_line = kCacheLine / bytes_of(panel.dtype);
-  const std::int64_t lines_along = ceil_div(panel.extents[*along], elements_per_line);
-  const std::int64_t lines = lines_along * panel.extents[other(*along)];
-  const std::int64_t count = std::min(ceil_div(lines, shares), kMostLines);
+  const std::int64_t lines = ceil_div(panel.extents[*along], elements_per_line);
 
-  const Lanes first = code.CreateMul(share, code.index(count));
-  code.loop(first, code.minimum(code.plus(first, count), code.index(lines)), 1, [&](Lanes line) {
-    PerAxis<Lanes> position;
-    position[other(*along)] = code.CreateUDiv(line, code.index(lines_along));
-    position[*along] = code.CreateMul(code.CreateURem(line, code.index(lines_along)),
-                                      code.index(elements_per_line));
-    code.prefetch(panel.address(code, position.rows, position.cols), Cache::Second);
-  });
+  // A share is a rectangle, a piece of one row or several whole ones, so one address serves it all.
+  const std::int64_t rows = ceil_div(panel.extents[across], shares);
+  const std::int64_t length = ceil_div(lines, std::max<std::int64_t>(shares / panel.extents[across], 1));
+  const std::int64_t pieces = ceil_div(lines, length);
+  share = code.minimum(share, code.index((ceil_div(panel.extents[across], rows) * pieces) - 1));
+  PerAxis<Lanes> corner;
+  corner[across] = code.CreateMul(code.CreateUDiv(share, code.index(pieces)), code.index(rows));
+  corner[*along] = code.CreateMul(code.CreateURem(share, code.index(pieces)),
+                                  code.index(length * elements_per_line));
+  Lanes start = panel.address(code, corner.rows, corner.cols);
+  for (std::int64_t line = 0; line < std::min(rows * length, kMostLines); ++line) {
+    if (line > 0 && line % length == 0) start = code.address(panel.dtype, start, panel.strides[across]);
+    code.prefetch(code.address(DType::INT8, start, code.index(line % length * kCacheLine)), Cache::Second);
+  }
 }
 
 }  // namespace pto::jit::cpu

@@ -25,29 +25,29 @@ class Maths {
   Lanes exp(Lanes x) {
     x = at_most(x, (bias_ + 2) * std::numbers::ln2);
     const Reduced parts = reduce_by_ln2(x);
-    return scaled(exp_near_zero(parts.remainder), parts.multiple,
+    return scaled(exp_near_zero(parts.remainder), parts.multiple.real,
                   not_below(x, -(bias_ + mantissa_ + 1) * std::numbers::ln2));
   }
 
-  /// 2^t with t = x log2(e), rounded once. The fit is minimax on [0, 1).
+  /// 2^t with t = x log2(e), rounded once.
   Lanes exp_difference(Lanes x) {
-    if (is_double_) return exp(x);
-    const std::vector<double> fit = {
-        1, 0.693151295, 0.240164444, 0.0557999127, 0.00901702978, 0.0018671304};
-    Lanes t = mul(x, real(std::numbers::log2e));
-    const Lanes keep = not_below(t, -(bias_ + mantissa_ + 1));
-    if (const Lanes fraction = code_.machine.fraction(code_, t))
-      return code_.machine.scale(code_, polynomial(fraction, fit), t, keep);
-    t = at_most(t, bias_ + 2);
-    const Rounded whole = round(add(unary(llvm::Intrinsic::floor, t), rounder()));
-    return scaled(polynomial(sub(t, whole.real), fit), whole, keep);
+    return is_double_ ? exp(x) : exp2(mul(x, real(std::numbers::log2e)));
   }
 
+  /// The FP32 fit is minimax on [0, 1).
   Lanes exp2(Lanes x) {
+    const std::vector<double> fit = {
+        1, 0.693151295, 0.240164444, 0.0557999127, 0.00901702978, 0.0018671304};
+    const Lanes keep = not_below(x, -(bias_ + mantissa_ + 1));
+    if (const Lanes fraction = is_double_ ? nullptr : code_.machine.fraction(code_, x))
+      return code_.machine.scale(code_, polynomial(fraction, fit), x, keep);
     x = at_most(x, bias_ + 2);
-    const Rounded whole = round(add(x, rounder()));
-    return scaled(exp_near_zero(mul(sub(x, whole.real), real(std::numbers::ln2))), whole,
-                  not_below(x, -(bias_ + mantissa_ + 1)));
+    const Lanes whole =
+        is_double_ ? round(add(x, rounder())).real : unary(llvm::Intrinsic::floor, x);
+    const Lanes rest = sub(x, whole);
+    return scaled(
+        is_double_ ? exp_near_zero(mul(rest, real(std::numbers::ln2))) : polynomial(rest, fit),
+        whole, keep);
   }
 
   /// expm1(2x) / (expm1(2x) + 2), which keeps its relative accuracy near zero.
@@ -236,13 +236,17 @@ class Maths {
     return from_bits(code_.CreateShl(code_.CreateAdd(exponent, integer(bias_)), mantissa_));
   }
 
-  Lanes scaled(Lanes value, const Rounded& exponent, Lanes keep) {
-    if (const Lanes native = code_.machine.scale(code_, value, exponent.real, keep)) return native;
-    // Two steps, since neither a subnormal nor infinity can be built from an exponent alone.
-    const Lanes whole = code_.CreateSelect(keep, exponent.integer, integer(0));
-    const Lanes half = code_.CreateAShr(whole, 1);
-    return mul(mul(code_.CreateSelect(keep, value, real(0)), power_of_two(half)),
-               power_of_two(code_.CreateSub(whole, half)));
+  /// `value * 2^exponent` where `keep` holds, and zero elsewhere. The exponent is a whole number.
+  Lanes scaled(Lanes value, Lanes exponent, Lanes keep) {
+    if (const Lanes native = code_.machine.scale(code_, value, exponent, keep)) return native;
+    // Two steps, since neither a subnormal nor infinity can be built from an exponent alone. The
+    // low bits of this are the sum of their exponent fields, and the shifts drop the high ones.
+    const Lanes both = code_.CreateSelect(
+        keep, to_bits(add(exponent, add(rounder(), real(2 * bias_)))), integer(0));
+    const Lanes half = code_.CreateLShr(both, 1);
+    return mul(
+        mul(code_.CreateSelect(keep, value, real(0)), from_bits(code_.CreateShl(half, mantissa_))),
+        from_bits(code_.CreateShl(code_.CreateSub(both, half), mantissa_)));
   }
 
   Code& code_;

@@ -9,6 +9,8 @@ namespace {
 
 /// Shuffles are cheapest when no element leaves its part of a register, which is this long.
 constexpr int kShuffleBytes = 16;
+/// The hardware does not fetch ahead from one row to the next when they are pages apart.
+constexpr int kRowsAhead = 4;
 
 class Packer {
  public:
@@ -73,6 +75,7 @@ class Packer {
 
   void copy_registers(const Interval& rows, const Interval& cols) {
     for_each(rows, cols, lanes_, [&](Lanes row, Lanes col) {
+      code_.prefetch(from_.address(code_, code_.plus(row, kRowsAhead), col), Cache::First);
       put(row, col, converted(code_.load(from_.dtype, from_.address(code_, row, col), lanes_)));
     });
   }
@@ -133,7 +136,7 @@ std::optional<Axis> Panel::unit_axis(Code& code) const {
 
 Lanes Strips::address(Code& code, Lanes row, Lanes col) const {
   const Lanes first = code.round_down(col, width);
-  const Lanes in_row = code.CreateAdd(code.CreateMul(first, code.index(rows - 1)), col);
+  const Lanes in_row = code.CreateAdd(code.CreateMul(first, code.index(rows)), col);
   return code.address(dtype, code.address(dtype, origin, code.CreateMul(row, code.index(width))),
                       in_row);
 }

@@ -38,8 +38,9 @@ Products::Factor Products::plan(Value node, Axis summed, bool is_reused) {
   if (is_left && is_ready && dtype == node->dtype()) return {};
 
   const std::int64_t width = is_left ? round_up(cols.number, blocking.lanes) : blocking.width();
-  const Size elements{rows.number * round_up(cols.number, width)};
-  return {Strips{dtype, rows.number, width, frame_.reserve({dtype, {{}, elements}})}};
+  Strips packed{dtype, rows.number, width};
+  packed.origin = frame_.reserve({dtype, {{}, {packed.elements(cols.number)}}});
+  return {packed};
 }
 
 Panel Products::variable(int index) {

@@ -13,6 +13,18 @@ namespace {
 /// Past this length a lane adds so many terms that FP32 partial sums would lose digits.
 constexpr std::int64_t kLongestFloatSum = 8192;
 
+/// Setting every bit of a lane that met a NaN is quicker than selecting the NaN itself.
+Lanes combine(Code& code, Op combiner, Lanes a, Lanes b) {
+  if (!a->getType()->isFPOrFPVectorTy() || (combiner != Op::Max && combiner != Op::Min))
+    return emit_combine(code, combiner, a, b);
+  llvm::Type* bits = Code::like(a, code.getIntNTy(a->getType()->getScalarSizeInBits()));
+  const Lanes chosen = code.CreateSelect(
+      combiner == Op::Max ? code.CreateFCmpOGT(a, b) : code.CreateFCmpOLT(a, b), a, b);
+  return code.CreateBitCast(code.CreateOr(code.CreateBitCast(chosen, bits),
+                                          code.CreateSExt(code.CreateFCmpUNO(a, b), bits)),
+                            a->getType());
+}
+
 }  // namespace
 
 Reductions::Reductions(Frame& frame, Value sweep, int lanes)
@@ -37,8 +49,7 @@ Lanes Reductions::identity(Value node, DType dtype, int lanes) {
 
 Lanes Reductions::fold(Op combiner, Lanes vector, int lanes) {
   for (int half = Code::lanes_of(vector) / 2; half >= lanes; half /= 2)
-    vector =
-        emit_combine(code_, combiner, code_.part(vector, 0, half), code_.part(vector, half, half));
+    vector = combine(code_, combiner, code_.part(vector, 0, half), code_.part(vector, half, half));
   return vector;
 }
 
@@ -67,7 +78,7 @@ Lanes Reductions::track_maximum(Value node, Lanes x, Lanes inside) {
   const int width = Code::lanes_of(x);
   if (inside != nullptr) x = code_.CreateSelect(inside, x, identity(node, node->dtype(), width));
   const Lanes previous = previous_maxima_[node] = code_.read(partials_[node]);
-  const Lanes maximum = emit_combine(code_, Op::Max, fold(Op::Max, x, lanes_), previous);
+  const Lanes maximum = combine(code_, Op::Max, fold(Op::Max, x, lanes_), previous);
   code_.CreateStore(maximum, partials_[node]);
 
   const Lanes is_empty = code_.CreateFCmpOEQ(maximum, identity(node, node->dtype(), lanes_));
@@ -98,9 +109,8 @@ void Reductions::accumulate(Value node, Lanes terms, Lanes inside, const PerAxis
   const DType dtype = node->dtype();
   if (!is_along_vectors(node)) {
     const Lanes address = frame_.variable_address(node->index(), position);
-    code_.store(
-        dtype, address,
-        emit_combine(code_, combiner, terms, code_.load(dtype, address, Code::lanes_of(terms))));
+    code_.store(dtype, address,
+                combine(code_, combiner, terms, code_.load(dtype, address, Code::lanes_of(terms))));
     return;
   }
   if (inside != nullptr)
@@ -111,7 +121,7 @@ void Reductions::accumulate(Value node, Lanes terms, Lanes inside, const PerAxis
     partial = rescaled(node, partial, previous_maxima_[running], code_.read(partials_[running]));
   }
   terms = emit_cast(code_, fold(combiner, terms, lanes_), dtype, accumulator_type(node));
-  code_.CreateStore(emit_combine(code_, combiner, terms, partial), partials_[node]);
+  code_.CreateStore(combine(code_, combiner, terms, partial), partials_[node]);
 }
 
 void Reductions::end_line(const PerAxis<Lanes>& position) {

@@ -64,5 +64,3 @@ detail::Product<A, B> matmul_bias(const A& a, const B& b, const Bias& bias,
 }
 
 }  // namespace pto
-
-#include <pto/lang/vocabulary.hpp>
