@@ -85,12 +85,15 @@ class Packer {
   void transpose_registers(const Interval& rows, const Interval& cols) {
     code_.loop(cols.begin, cols.end, lanes_, [&](Lanes col) {
       code_.loop(rows.begin, rows.end, side_, [&](Lanes row) {
+        const Lanes corner = from_.address(code_, row, col);
         llvm::SmallVector<Lanes> registers;
         for (int k = 0; k < side_; ++k) {
           llvm::SmallVector<Lanes> parts;
-          for (int lane = k; lane < lanes_; lane += side_)
+          for (int lane = k; lane < lanes_; lane += side_) {
+            const Lanes offset = code_.CreateMul(from_.strides.cols, code_.index(lane));
             parts.push_back(
-                code_.load(from_.dtype, from_.address(code_, row, code_.plus(col, lane)), side_));
+                code_.load(from_.dtype, code_.address(from_.dtype, corner, offset), side_));
+          }
           registers.push_back(
               converted(parts.size() > 1 ? llvm::concatenateVectors(code_, parts) : parts[0]));
         }

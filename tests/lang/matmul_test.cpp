@@ -35,6 +35,39 @@ DEVICE_TEST("one-byte factors may take their extreme values", "[matrix]") {
   CHECK(extreme(UINT8{}, 255, 255));
 }
 
+DEVICE_TEST("a sum of bytes is exact past what FP32 can count", "[matrix]") {
+  const Tensor<INT32> c{device, {16, 16}};
+  tiled<INT8, 16, 16, 1088>()(device, filled<INT8>(device, {16, 1088}, 127),
+                              filled<INT8>(device, {1088, 16}, -127), c);
+  CHECK(is_equal(c, -1088 * 127 * 127));
+  tiled<UINT8, 16, 16, 288>()(device, filled<UINT8>(device, {16, 288}, 255),
+                              filled<UINT8>(device, {288, 16}, 255), c);
+  CHECK(is_equal(c, 288 * 255 * 255));
+}
+
+DEVICE_TEST("a product's code does not grow with its tiles", "[matrix]") {
+  require_compiler(device);
+  require_host_memory(device);
+  const Tensor<FP32> x{device, {8, 8}};
+  const Tensor<FP32> out{device, {8, 8}};
+  const auto length = [&](const Gemm<FP32>& multiply) {
+    return multiply.source(device, x, x, out).size();
+  };
+  CHECK(length(tiled<FP32, 2048, 2048, 1024>()) < length(tiled<FP32, 128, 128, 64>()) * 5 / 4);
+}
+
+DEVICE_TEST("a product is right for every count of rows and columns in its last tile", "[matrix]") {
+  require_host_memory(device);
+  for (Int rows = 1; rows <= 20; ++rows) {
+    const Problem ragged{rows, 81 - (3 * rows), rows + 3};
+    CAPTURE(rows);
+    CHECK(multiplies(device, tiled<FP32, 40, 80, 24>(), ragged));
+    CHECK(multiplies(
+        device, tiled<FP16, 80, 24, 40>(),
+        {ragged.rows, ragged.cols, ragged.depth, {.by_columns = true}, {.by_columns = true}}));
+  }
+}
+
 DEVICE_TEST("a product over no inner extent is zero", "[matrix]") {
   CHECK(multiplies(device, tiled<FP32, 32, 32, 32>(), {2, 3, 0}));
   CHECK(multiplies(device, tiled<BF16, 64, 64, 64>(), {70, 72, 0}));
