@@ -17,13 +17,21 @@ target_link_libraries(pto PUBLIC Boost::headers PRIVATE fmt::fmt Threads::Thread
 # The build id keys the disk cache. The export list keeps LLVM from meeting another copy of itself.
 target_link_options(pto PRIVATE LINKER:--build-id LINKER:--as-needed LINKER:--gc-sections
                     LINKER:-Bsymbolic-functions LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
-set_target_properties(pto PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+set_target_properties(pto PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}
                                      LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+# A wheel holds no symbolic links, so there each further name would be a copy of the library.
+if(NOT SKBUILD)
+  set_target_properties(pto PROPERTIES VERSION ${PROJECT_VERSION})
+endif()
 
 add_subdirectory(pto)
 add_subdirectory(jit)
 add_subdirectory(backends)
 include(cmake/Install.cmake)
+
+if(PTO_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 # The devices of this build, for tests to run on.
 set(PTO_DEVICES ref sim)

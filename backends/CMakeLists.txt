@@ -9,8 +9,14 @@ endif()
 # Only the headers are needed: the driver and NVRTC are loaded at run time.
 if(PTO_WITH_CUDA)
   find_package(CUDAToolkit 12 QUIET)
-  find_path(PTO_NVRTC_INCLUDE_DIR nvrtc.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
-  if(CUDAToolkit_FOUND AND PTO_NVRTC_INCLUDE_DIR)
+  # With no toolkit, NVIDIA's wheels serve: pip's build puts their folder in CMAKE_PREFIX_PATH.
+  if(CUDAToolkit_FOUND)
+    find_path(PTO_NVRTC_INCLUDE_DIR nvrtc.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  elseif(SKBUILD)
+    find_path(PTO_NVRTC_INCLUDE_DIR nvrtc.h PATHS ${CMAKE_PREFIX_PATH} PATH_SUFFIXES nvidia/cu13/include
+              NO_DEFAULT_PATH NO_CACHE)
+  endif()
+  if(PTO_NVRTC_INCLUDE_DIR)
     add_subdirectory(cuda)
   else()
     message(STATUS "No CUDA toolkit 12 or later: building without the cuda device")

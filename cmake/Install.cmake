@@ -1,8 +1,11 @@
 # The library, its headers, and the files that find_package(pto) reads.
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/pto)
+if(SKBUILD)
+  set(skip_link NAMELINK_SKIP)
+endif()
 
-install(TARGETS pto EXPORT ptoTargets LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS pto EXPORT ptoTargets LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} ${skip_link})
 install(DIRECTORY pto DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} FILES_MATCHING PATTERN *.hpp)
 install(EXPORT ptoTargets NAMESPACE pto:: DESTINATION ${package_dir})
 write_basic_package_version_file(ptoConfigVersion.cmake COMPATIBILITY SameMajorVersion)

@@ -2,6 +2,7 @@ option(PTO_WITH_CPU "Build the cpu device, which needs LLVM 19 or later" ON)
 option(PTO_WITH_CUDA "Build the cuda device, if the CUDA toolkit's headers are found" ON)
 option(PTO_BUILD_EXAMPLES "Build the examples, if CLI11 is found" ${PROJECT_IS_TOP_LEVEL})
 option(PTO_BUILD_BENCHMARKS "Build the benchmarks, if Google Benchmark is found" ${PROJECT_IS_TOP_LEVEL})
+option(PTO_BUILD_PYTHON "Add the Python extension, which needs nanobind; pip sets this" OFF)
 option(PTO_WARNINGS_AS_ERRORS "Fail on compiler warnings in pto's own code" OFF)
 
 # A parent project's BUILD_TESTING is about its own tests, so it does not switch ours on.

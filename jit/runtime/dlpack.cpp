@@ -35,10 +35,18 @@ struct Export {
 
 }  // namespace
 
+std::optional<DType> dtype_of(const DLDataType& type) {
+  for (int index = 0; index <= static_cast<int>(DType::Bool); ++index) {
+    const auto dtype = static_cast<DType>(index);
+    const DLDataType known = dlpack_type(dtype);
+    if (type.code == known.code && type.bits == known.bits && type.lanes == 1) return dtype;
+  }
+  return std::nullopt;
+}
+
 Layout import_dlpack(const DLTensor& tensor, DType dtype, const Site& site) {
   const DLDataType wanted = dlpack_type(dtype);
-  if (tensor.dtype.code != wanted.code || tensor.dtype.bits != wanted.bits ||
-      tensor.dtype.lanes != 1)
+  if (dtype_of(tensor.dtype) != dtype)
     jit::fail({}, site,
               "{} is DLPack type code {} with {} bits, but the tensor has code {} with {} bits and "
               "{} lanes",

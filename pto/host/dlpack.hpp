@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <source_location>
 
 #include <dlpack/dlpack.h>
@@ -11,6 +12,7 @@
 namespace pto {
 namespace detail {
 
+std::optional<DType> dtype_of(const DLDataType& type);
 Layout import_dlpack(const DLTensor& tensor, DType dtype, const Site& site);
 DLManagedTensor* export_dlpack(const Layout& layout, std::shared_ptr<void> owner);
 

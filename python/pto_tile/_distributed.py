@@ -1,0 +1,178 @@
+"""The losses over ranks that split the vocabulary, the batch or both."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, distributed
+
+from pto_tile import _native
+from pto_tile._arrays import mark_written
+from pto_tile._checks import aligned_labels, require_operands
+from pto_tile._losses import CE_HVP, CROSS_ENTROPY
+from pto_tile._shards import Merge, Shard, gather, sequences
+
+
+class Settings(NamedTuple):
+    reduction: str
+    ignore_index: int
+    shift: bool
+    label_smoothing: float
+    z_loss: float
+    inplace_backward: bool
+    backend: str
+
+
+def require_groups(function: str, **groups: Any) -> None:
+    for name, group in groups.items():
+        if group is not None and not isinstance(group, distributed.ProcessGroup):
+            raise TypeError(
+                f"pto: {function}: {name} must be a process group that holds this rank, "
+                f"not {group!r}"
+            )
+
+
+def total_over(group: Any, part: Tensor) -> Tensor:
+    total = part.detach().clone()
+    if group is not None:
+        distributed.all_reduce(total, group=group)
+    return total
+
+
+def ce_hvp(
+    logits: Any,
+    u: Any,
+    labels: Any,
+    ignore_index: int,
+    shift: bool,
+    out: Any,
+    backend: str,
+    vocab_group: Any,
+    batch_group: Any,
+) -> Any:
+    require_operands("ce_hvp", logits, labels, u=u, out=u if out is None else out)
+    require_groups("ce_hvp", vocab_group=vocab_group, batch_group=batch_group)
+    aligned = aligned_labels(labels, ignore_index, shift)
+    count = total_over(batch_group, (aligned != ignore_index).sum())
+    if vocab_group is None:
+        return CE_HVP((logits, u, labels, count, ignore_index, shift), backend, out)
+
+    operands = (logits, u) if out is None else (logits, u, out)
+    if torch.is_grad_enabled() and any(each.requires_grad for each in operands):
+        raise NotImplementedError("pto: ce_hvp has no gradient with vocab_group; detach its inputs")
+    shard = Shard(logits, aligned, ignore_index, vocab_group)
+    maxima, totals, dots = gather(shard.sums(sequences(u), backend), vocab_group).unbind(1)
+    merge = Merge(maxima)
+    total = merge(totals)
+    terms = torch.stack([merge.maximum, 1 / (total * count), merge(dots) / total])
+    out = torch.empty_like(logits) if out is None else out
+    _native.shard_hvp(shard.logits, sequences(u), shard.counted, terms, sequences(out), backend)
+    mark_written(out)
+    return out
+
+
+class ShardedCrossEntropy(torch.autograd.Function):
+    """Each position's loss, which is the same on every rank, from one rank's columns."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, labels: Tensor, settings: Settings, group: Any) -> Tensor:
+        shard = Shard(logits, labels, settings.ignore_index, group)
+        sums = shard.sums(None, settings.backend)
+        columns, width = shard.columns(), logits.shape[-1]
+        chosen = sums.new_zeros(columns.shape)
+        if width > 0:
+            nearest = shard.logits.gather(-1, columns.clamp(0, width - 1).unsqueeze(-1)).squeeze(-1)
+            chosen = torch.where((columns >= 0) & (columns < width), nearest, chosen)
+
+        gathered = gather(torch.cat([sums, chosen.unsqueeze(0)]), group)
+        maxima, totals, spreads, chosen = gathered.unbind(1)
+        merge = Merge(maxima)
+        total = merge(totals)
+        # The maximum stays apart from the logarithm, which a large one would swallow.
+        log_total = total.log()
+        loss = log_total - (chosen.sum(0) - merge.maximum)
+        if smoothing := settings.label_smoothing:
+            widths = shard.widths.unsqueeze(-1)
+            spreads = torch.where(merge.is_void, 0, spreads) + widths * merge.offsets
+            mean = torch.where(widths == 0, 0, spreads).sum(0) / shard.vocabulary
+            loss = (1 - smoothing) * loss + smoothing * (log_total - mean)
+        scale = 1 / total
+        if settings.z_loss:
+            log_sum_exp = merge.maximum + log_total
+            loss = loss + settings.z_loss * log_sum_exp**2
+            scale = scale * (1 + 2 * settings.z_loss * log_sum_exp)
+
+        ctx.save_for_backward(
+            logits, columns, shard.counted, shard.vocabulary, merge.maximum, scale
+        )
+        ctx.settings = settings
+        return torch.where(shard.counted, loss, 0).reshape(labels.shape)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise NotImplementedError(
+                "pto: cross_entropy has no second derivative with vocab_group; use ce_hvp"
+            )
+        logits, columns, counted, vocabulary, maximum, scale = ctx.saved_tensors
+        grad, smoothing = grad.reshape(columns.shape), ctx.settings.label_smoothing
+        terms = torch.stack(
+            [maximum, grad * scale, grad * smoothing / vocabulary, grad * (1 - smoothing)]
+        )
+        out = logits.detach() if ctx.settings.inplace_backward else torch.empty_like(logits)
+        _native.shard_gradient(
+            sequences(logits), columns, counted, terms, sequences(out), ctx.settings.backend
+        )
+        mark_written(out)
+        return out, None, None, None
+
+
+class SumOverRanks(torch.autograd.Function):
+    """Every rank goes on with the same sum, so each needs only the gradient of its own part."""
+
+    @staticmethod
+    def forward(_ctx: Any, part: Tensor, group: Any) -> Tensor:
+        return total_over(group, part)
+
+    @staticmethod
+    def backward(_ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return grad, None
+
+
+def cross_entropy(
+    logits: Any,
+    labels: Any,
+    class_weights: Any,
+    settings: Settings,
+    vocab_group: Any,
+    batch_group: Any,
+) -> Any:
+    require_operands("cross_entropy", logits, labels)
+    require_groups("cross_entropy", vocab_group=vocab_group, batch_group=batch_group)
+    if settings.reduction not in ("none", "mean", "sum"):
+        raise ValueError(
+            "pto: cross_entropy: reduction must be one of 'none', 'mean', 'sum', "
+            f"not {settings.reduction!r}"
+        )
+    if not 0 <= settings.label_smoothing <= 1:
+        raise ValueError(
+            f"pto: cross_entropy: label_smoothing must be in [0, 1], not {settings.label_smoothing}"
+        )
+
+    aligned = aligned_labels(labels, settings.ignore_index, settings.shift)
+    if vocab_group is None:
+        *options, backend = settings._replace(reduction="none")
+        losses = CROSS_ENTROPY((logits, labels, class_weights, *options), backend)
+    elif class_weights is None:
+        losses = ShardedCrossEntropy.apply(logits, aligned, settings, vocab_group)
+    else:
+        raise ValueError("pto: cross_entropy: class_weights cannot be used with vocab_group")
+    if settings.reduction == "none":
+        return losses
+
+    total = SumOverRanks.apply(losses.sum(), batch_group)
+    if settings.reduction == "sum":
+        return total
+    weights = aligned != settings.ignore_index
+    if class_weights is not None:
+        weights = weights * class_weights[aligned.clamp(0, len(class_weights) - 1)]
+    return total / total_over(batch_group, weights.sum())

@@ -1,0 +1,25 @@
+"""The CE HVP in plain PyTorch, to check the kernel against and to step through."""
+
+from typing import Any
+
+import torch
+
+from pto_tile._checks import aligned_labels, require_operands
+
+
+def ce_hvp(logits: Any, u: Any, labels: Any, ignore_index: int, shift: bool, out: Any) -> Any:
+    require_operands("ce_hvp", logits, labels, u=u, out=u if out is None else out)
+    labels = aligned_labels(labels, ignore_index, shift)
+    counted = labels != ignore_index
+    if not torch.compiler.is_compiling():
+        wrong = labels[counted & ((labels < 0) | (labels >= logits.shape[-1]))]
+        if len(wrong) > 0:
+            raise ValueError(
+                f"pto: ce_hvp: label {int(wrong[0])} is neither ignore_index ({ignore_index}) "
+                f"nor in [0, {logits.shape[-1]})"
+            )
+
+    p = torch.softmax(logits, -1, dtype=torch.promote_types(logits.dtype, torch.float32))
+    product = p * (u - (p * u).sum(-1, keepdim=True)) / counted.sum().clamp(min=1)
+    result = torch.where(counted.unsqueeze(-1), product, 0).to(logits.dtype)
+    return result if out is None else out.copy_(result)

@@ -1,0 +1,51 @@
+"""The Python function that `pto::python::def` makes of a user's kernel."""
+
+import inspect
+import re
+from typing import Any
+
+from pto_tile import _native
+from pto_tile._arrays import library_of, mark_written, require_mutable
+
+
+class Kernel:
+    def __init__(self, name: str, names: list[str], written: list[int], capsule: object) -> None:
+        self.__name__ = name
+        self._names = names
+        self._written = written
+        self._capsule = capsule
+        kind = inspect.Parameter
+        self.__signature__ = inspect.Signature(
+            [
+                *(kind(each, kind.POSITIONAL_OR_KEYWORD) for each in names),
+                kind("backend", kind.KEYWORD_ONLY, default="auto"),
+            ]
+        )
+
+    def __repr__(self) -> str:
+        return f"<pto kernel {self.__name__}{self.__signature__}>"
+
+    def __call__(self, *arguments: Any, backend: str = "auto", **named: Any) -> None:
+        if named or len(arguments) != len(self._names):
+            arguments = self.__signature__.bind(*arguments, **named).args
+        for name, argument in zip(self._names, arguments, strict=True):
+            torch = library_of(argument, "torch", "Tensor")
+            if torch and argument.requires_grad and torch.is_grad_enabled():
+                raise ValueError(
+                    f"pto: {self.__name__}: {name} requires a gradient, which this kernel would "
+                    "lose; detach it, or call the kernel from an operator that has a backward"
+                )
+        for position in self._written:
+            require_mutable(self.__name__, self._names[position], arguments[position])
+
+        try:
+            _native.launch(self._capsule, *arguments, backend)
+        except _native.Error as error:
+            error.args = (re.sub(r"argument (\d+)", self._name_for, str(error)),)
+            raise
+        for position in self._written:
+            mark_written(arguments[position])
+
+    def _name_for(self, match: re.Match[str]) -> str:
+        position = int(match[1]) - 1
+        return self._names[position] if 0 <= position < len(self._names) else match[0]

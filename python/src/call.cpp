@@ -1,0 +1,197 @@
+#include "python/src/call.hpp"
+
+#include <algorithm>
+
+#include <nanobind/stl/string_view.h>
+
+#include <pto/host/dlpack.hpp>
+
+#include "jit/runtime/backend.hpp"
+#include "jit/runtime/overlap.hpp"
+#include "python/src/devices.hpp"
+
+namespace pto_tile {
+namespace {
+
+using pto::DType;
+using pto::detail::Layout;
+
+/// PyTorch's `z.conj().imag` only notes that its elements are negated, and DLPack drops the note.
+/// Asking is slow, but such a view is never contiguous along any axis.
+bool is_lazily_negated(nb::handle array, const Layout& layout) {
+  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis)
+    if (layout.strides[axis] == 1 && layout.shape[axis] > 1) return false;
+  return nb::hasattr(array, "is_neg") && nb::cast<bool>(array.attr("is_neg")());
+}
+
+}  // namespace
+
+const char* python_name(DType dtype) {
+  constexpr const char* kNames[] = {"float64", "float32", "float16", "bfloat16", "int8",
+                                    "uint8",   "int32",   "int64",   "bool"};
+  return kNames[static_cast<int>(dtype)];
+}
+
+std::string python_message(const pto::Error& error) {
+  std::string text = error.what();
+  const std::string site = kLaunchSite.file_name() + (":" + std::to_string(kLaunchSite.line()));
+  for (const std::string& phrase : {" (" + site + ")", ", launched at " + site})
+    if (const std::size_t at = text.find(phrase); at != std::string::npos)
+      text.erase(at, phrase.size());
+  return text;
+}
+
+Call::Call(const char* function, std::span<const char* const> names, const nb::args& arguments)
+    : function_(function), names_(names), arguments_(arguments) {
+  if (arguments.size() != names.size() + 1)
+    nb::raise_type_error("pto: %s takes %zu arguments and a backend", function, names.size());
+  // Keeps the references that `array` returns valid.
+  borrowed_.reserve(names.size());
+}
+
+const char* Call::name(std::size_t position) const {
+  return position < names_.size() ? names_[position] : "backend";
+}
+
+std::string Call::about(std::size_t position, const std::string& what) const {
+  return std::string{"pto: "} + function_ + ": " + name(position) + " " + what;
+}
+
+void Call::refuse_type(std::size_t position, const std::string& kind) const {
+  const nb::str given = nb::inst_name(object(position));
+  throw nb::type_error(about(position, "must be " + kind + ", not " + given.c_str()).c_str());
+}
+
+void Call::refuse_value(std::size_t position, const std::string& what) const {
+  throw nb::value_error(about(position, what).c_str());
+}
+
+Description Call::describe_array(std::size_t position, nb::object& capsule) {
+  const nb::handle array = object(position);
+  const ExchangeApi* api = exchange_api_of(array);
+  const bool is_first = borrowed_.empty();
+  if (api != nullptr && (is_first || api == api_)) {
+    const Description description = describe(*api, array);
+    if (is_first && place_of(description.tensor.device) >= 0)
+      stream_ = current_stream(*api, description.tensor.device);
+    api_ = api;
+    return description;
+  }
+
+  if (!nb::hasattr(array, "__dlpack__")) refuse_type(position, "an array that supports DLPack");
+  const nb::module_ arrays = nb::module_::import_("pto_tile._arrays");
+  if (is_first) {
+    const nb::object stream = arrays.attr("current_stream")(array);
+    must_wait_ = stream.is_none();
+    if (!must_wait_) stream_ = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(stream));
+  }
+  capsule = arrays.attr("export")(array, reinterpret_cast<std::uintptr_t>(stream_));
+  return describe(nb::cast<nb::capsule>(capsule));
+}
+
+pto::Device Call::device_for(std::size_t position, int place) const {
+  if (place == kUnsupported) refuse_value(position, "is on neither the CPU nor an NVIDIA GPU");
+  if (!borrowed_.empty()) {
+    if (place != place_)
+      refuse_value(position, "is on " + place_name(place) + ", but " + name(borrowed_[0].position) +
+                                 " is on " + place_name(place_));
+    return borrowed_[0].layout.device;
+  }
+
+  const std::size_t last = names_.size();
+  const auto backend = value<std::string_view>(last, "a string");
+  // The other two are what hessian-eigenthings calls its fused kernels.
+  if (backend == "auto" || backend == "triton" || backend == "compile") return device_at(place);
+  const bool runs_on_host =
+      backend == "cpu" || backend == "ref" || backend == "sim" || backend.starts_with("sim:");
+  const std::string quoted = "'" + std::string{backend} + "'";
+  if (!runs_on_host && backend != "cuda")
+    refuse_value(last, "must be 'auto', 'cpu', 'cuda', 'sim' or 'ref', not " + quoted);
+  if (runs_on_host != (place == kHost))
+    refuse_value(last,
+                 quoted + " cannot use " + name(position) + ", which is on " + place_name(place));
+  return runs_on_host ? pto::Device{backend, kLaunchSite} : device_at(place);
+}
+
+// DLPack says where the memory is, so this spares the driver call that a TensorView would make.
+Layout Call::layout_for(std::size_t position, const DLTensor& tensor) const {
+  const pto::Device device = device_for(position, place_of(tensor.device));
+  const std::optional<DType> dtype = pto::detail::dtype_of(tensor.dtype);
+  if (!dtype)
+    throw nb::type_error(about(position, "has a dtype that pto has no element type for").c_str());
+  if (tensor.ndim > pto::detail::kMaxRank)
+    refuse_value(position, "has " + std::to_string(tensor.ndim) + " dimensions; the most is " +
+                               std::to_string(pto::detail::kMaxRank));
+
+  Layout layout{device, *dtype, static_cast<std::byte*>(tensor.data) + tensor.byte_offset, {}, {}};
+  if (tensor.ndim == 0) layout.shape.push_back(1);
+  for (int axis = 0; axis < tensor.ndim; ++axis) layout.shape.push_back(tensor.shape[axis]);
+  layout.strides = layout.shape;
+  std::int64_t count = 1;
+  for (int axis = tensor.ndim - 1; axis >= 0; count *= tensor.shape[axis--])
+    layout.strides[axis] = tensor.strides != nullptr ? tensor.strides[axis] : count;
+
+  if (count > 0 && tensor.data == nullptr) refuse_value(position, "has no memory behind it");
+  if (reinterpret_cast<std::uintptr_t>(layout.data) % pto::detail::bytes_of(*dtype) != 0)
+    refuse_value(position, "is not aligned to the size of its elements");
+  if (is_lazily_negated(object(position), layout))
+    refuse_value(position, "is a negated view; call resolve_neg() on it");
+  return layout;
+}
+
+const Layout& Call::array(std::size_t position, Access access) {
+  if (!borrowed_.empty() && borrowed_[0].position == position) return borrowed_[0].layout;
+  nb::object capsule;
+  Description description;
+  try {
+    description = describe_array(position, capsule);
+  } catch (nb::python_error& reason) {
+    if (!reason.matches(PyExc_Exception)) throw;
+    nb::raise_from(reason, PyExc_TypeError, "%s",
+                   about(position, "cannot be shared through DLPack").c_str());
+  }
+  if (access == Access::write && !description.writable) refuse_value(position, "is read-only");
+  borrowed_.push_back({position, access, layout_for(position, description.tensor), capsule});
+  place_ = place_of(description.tensor.device);
+  return borrowed_.back().layout;
+}
+
+const Layout& Call::array(std::size_t position, Access access, std::span<const DType> allowed) {
+  const Layout& layout = array(position, access);
+  if (std::ranges::find(allowed, layout.dtype) != allowed.end()) return layout;
+  std::string what = "must have the dtype ";
+  for (const DType dtype : allowed) {
+    if (dtype != allowed.front()) what += dtype == allowed.back() ? " or " : ", ";
+    what += python_name(dtype);
+  }
+  throw nb::type_error(about(position, what + ", not " + python_name(layout.dtype)).c_str());
+}
+
+pto::Queue Call::open_queue() const {
+  if (borrowed_.empty()) nb::raise_type_error("pto: %s has no array to choose a device", function_);
+  pto::Queue queue{borrowed_[0].layout.device, kLaunchSite};
+  queue.stream = stream_;
+  try {
+    queue.device.backend().raise_faults();
+  } catch (const pto::Error& fault) {
+    throw pto::Error{python_message(fault) + ", in an earlier call on " + place_name(place_)};
+  }
+  return queue;
+}
+
+// A launch refuses these too, but knows its arguments only by their positions in some kernel.
+void Call::explain_overlaps() const {
+  for (const Borrowed& output : borrowed_) {
+    if (output.access != Access::write) continue;
+    if (pto::jit::may_repeat_elements(output.layout))
+      refuse_value(output.position, "is written, but its elements overlap, as a broadcast's do");
+    for (const Borrowed& other : borrowed_)
+      if (pto::jit::byte_range(output.layout).intersects(pto::jit::byte_range(other.layout)) &&
+          !pto::jit::is_same_view(output.layout, other.layout) &&
+          pto::jit::may_share_bytes(output.layout, other.layout))
+        refuse_value(output.position, std::string{"partly overlaps "} + name(other.position) +
+                                          "; working in place needs the very same view");
+  }
+}
+
+}  // namespace pto_tile

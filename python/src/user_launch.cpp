@@ -1,0 +1,43 @@
+// Launches a kernel that another module has bound with pto::python::def.
+#include <array>
+
+#include <pto/python.hpp>
+
+#include "python/src/call.hpp"
+#include "python/src/module.hpp"
+
+namespace pto_tile {
+namespace {
+
+using namespace pto::detail;
+
+Argument argument_at(Call& call, std::size_t position, const ParameterType& type) {
+  if (type.role != Role::Scalar) {
+    const Access access = type.role == Role::In ? Access::read : Access::write;
+    return {&call.array(position, access, std::array{type.dtype}), {}};
+  }
+  if (is_float(type.dtype)) return {nullptr, call.value<double>(position, "a number")};
+  if (is_integer(type.dtype))
+    return {nullptr, call.value<std::int64_t>(position, "a 64-bit integer")};
+  return {nullptr, call.value<bool>(position, "True or False")};
+}
+
+void launch_bound(const nb::capsule& capsule, const nb::args& given) {
+  const auto* kernel =
+      static_cast<const BoundKernel*>(PyCapsule_GetPointer(capsule.ptr(), BoundKernel::kCapsule));
+  if (kernel == nullptr) throw nb::python_error{};
+  std::vector<const char*> names;
+  for (const std::string& name : kernel->names) names.push_back(name.c_str());
+
+  Call call{kernel->function.c_str(), names, given};
+  std::vector<Argument> arguments;
+  for (const ParameterType& type : kernel->parameters)
+    arguments.push_back(argument_at(call, arguments.size(), type));
+  call.run([&](const pto::Queue& queue) { kernel->launch(queue, arguments); });
+}
+
+}  // namespace
+
+void define_user_launch(nb::module_& module) { module.def("launch", launch_bound); }
+
+}  // namespace pto_tile
