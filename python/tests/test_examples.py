@@ -1,0 +1,91 @@
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import pto_tile
+from support import EXAMPLES, MODEL, assert_near, run, run_code
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A folder in which the example project is installed beside the package."""
+    for tool in ("nanobind", "scikit_build_core"):
+        pytest.importorskip(tool)
+    folder = tmp_path_factory.mktemp("site")
+    options = ["--no-build-isolation", "--no-deps", "--no-index", "--target", folder]
+    run("-m", "pip", "install", *options, EXAMPLES / "own_kernel")
+    (folder / "pto_tile").symlink_to(Path(pto_tile.__file__).parent)
+    return folder
+
+
+@pytest.fixture
+def entropy(site, monkeypatch):
+    monkeypatch.syspath_prepend(site)
+    return importlib.import_module("own_kernel").entropy
+
+
+def test_own_kernel_runs(entropy, device):
+    logits, out = torch.randn(5, 33, device=device), torch.empty(5, device=device)
+    entropy(logits, temperature=0.7, out=out)
+    assert_near(out, torch.distributions.Categorical(logits=logits / 0.7).entropy())
+    assert out._version == 1
+    assert str(inspect.signature(entropy)) == "(logits, temperature, out, *, backend='auto')"
+
+
+def test_own_kernel_imports_alone_and_takes_a_backend(site):
+    run_code(f"""
+        import sys
+        sys.path.insert(0, {str(site)!r})
+        import math, numpy, own_kernel
+        out = numpy.zeros(2, "float32")
+        own_kernel.entropy(numpy.zeros((2, 8), "float32"), 1, out, backend="sim")
+        assert numpy.allclose(out, math.log(8))
+    """)
+
+
+def test_own_kernel_names_wrong_arguments(entropy):
+    logits, out = torch.zeros(5, 3), torch.zeros(5)
+    for error, message, arguments in [
+        (TypeError, "logits must have the dtype float32", (logits.double(), 1, out)),
+        (TypeError, "temperature must be a number", (logits, "hot", out)),
+        (TypeError, "missing a required argument: 'out'", (logits, 1)),
+        (ValueError, r"out has the shape \[4\].*logits makes N = 5", (logits, 1, out[1:])),
+        (ValueError, "logits requires a gradient", (logits.clone().requires_grad_(), 1, out)),
+    ]:
+        with pytest.raises(error, match=message):
+            entropy(*arguments)
+
+
+def test_own_kernel_compiles_as_an_operator(entropy):
+    schema = "(Tensor logits, float temperature, Tensor(a!) out) -> ()"
+    operator = torch.library.custom_op("own::entropy", entropy, mutates_args=["out"], schema=schema)
+    out = torch.zeros(2)
+    torch.compile(lambda x: operator(x, 1.0, out), fullgraph=True, backend="aot_eager")(
+        torch.zeros(2, 8)
+    )
+    assert_near(out, torch.full((2,), np.log(8)))
+
+
+def test_lanczos_finds_the_eigenvalues_of_a_known_matrix(monkeypatch):
+    pytest.importorskip("transformers")
+    monkeypatch.syspath_prepend(EXAMPLES)
+    diagonal = torch.cat([torch.tensor([30.0, 20, 10]), torch.rand(500)])
+    lanczos = importlib.import_module("gauss_newton").lanczos
+    values, bounds = lanczos(lambda v: diagonal * v, torch.randn(503), 12, "test")
+    assert_near(values[:3], diagonal[:3])
+    assert (bounds[:3] < 1e-3).all()
+
+
+@pytest.mark.usefixtures("pretrained")
+def test_gauss_newton_agrees_with_eager():
+    small = ["--batch", 2, "--length", 16, "--steps", 4, "--top", 2, "--parameters", r"h\.5\.mlp"]
+    output = run(EXAMPLES / "gauss_newton.py", "--model", MODEL, *small).stdout
+    values = [float(each) for each in re.findall(r"eigenvalue +(\S+)", output)]
+    assert values[0] > values[1] > 0
+    assert values[:2] == pytest.approx(values[2:], rel=1e-3)
+    assert len(re.findall(r"ms, peak +\d+ MB", output)) == 4

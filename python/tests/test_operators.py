@@ -1,0 +1,174 @@
+"""The library's functions under PyTorch: values, gradients, the dispatcher and the compiler."""
+
+import pytest
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import pto_tile
+from cases import CASES, ROWS, labels, outputs, with_gradients
+from support import assert_near, run_code
+
+every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+
+
+def assert_all_near(got, want):
+    for mine, theirs in zip(got, want, strict=True):
+        assert_near(mine, theirs)
+
+
+@every_case
+def test_matches_pytorch(device, case):
+    inputs = case.leaves(device)
+    want = with_gradients(case.theirs, [each.double() for each in inputs])
+    assert_all_near(with_gradients(case.ours, inputs), want)
+    with torch.no_grad():
+        got = outputs(case.ours(*inputs))
+    assert_all_near(got, want[: len(got)])
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.has_gradient])
+def test_gradcheck(device, name):
+    assert torch.autograd.gradcheck(CASES[name].ours, CASES[name].leaves(device, torch.float64))
+
+
+@pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
+def test_cross_entropy_has_a_second_derivative(device, reduction):
+    x = torch.randn(ROWS, dtype=torch.float64, device=device, requires_grad=True)
+    options = {"reduction": reduction, "shift": True, "label_smoothing": 0.1}
+    assert torch.autograd.gradgradcheck(
+        lambda x: pto_tile.cross_entropy(x, labels(x), **options), x
+    )
+
+
+class Recorder(TorchDispatchMode):
+    """Keeps a call of each of pto's operators."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = {}
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if func.namespace == "pto":
+            self.calls.setdefault(func, args)
+        return func(*args, **(kwargs or {}))
+
+
+@every_case
+def test_opcheck(device, case):
+    inputs = case.leaves(device)
+    with Recorder() as recorder:
+        with_gradients(case.ours, inputs)
+    (forward, arguments), *backward = recorder.calls.items()
+    torch.library.opcheck(forward, arguments)
+    for operator, arguments in backward:
+        torch.library.opcheck(operator, [getattr(each, "data", each) for each in arguments])
+
+
+@every_case
+def test_compiles_as_one_graph(case):
+    torch.compiler.reset()
+    compiled = torch.compile(
+        lambda *inputs: case.ours(*inputs), fullgraph=True, backend="aot_eager"
+    )
+    inputs = case.leaves("cpu")
+    assert_all_near(with_gradients(compiled, inputs), with_gradients(case.ours, inputs))
+
+
+def test_compiles_with_inductor_for_any_shape(device):
+    loss = pto_tile.hf_lm_loss_of_output(inplace=True)
+
+    def step(x, u, y):
+        hidden = pto_tile.rms_norm(0.3 * x)
+        loss.hvp(hidden.detach(), {"labels": y}, u)
+        return pto_tile.cross_entropy(hidden, y, inplace_backward=True)
+
+    compiled = torch.compile(step, fullgraph=True, dynamic=True)
+    for shape in [(2, 3, 6), (4, 5, 9)]:
+        x, u = torch.randn(shape, device=device, requires_grad=True), torch.randn(shape)
+        y, found = torch.randint(6, shape[:-1], device=device), []
+        for function in (compiled, step):
+            tangent = u.to(device, copy=True)
+            value = function(x, tangent, y)
+            found.append((value, tangent, *torch.autograd.grad(value, x)))
+        assert_all_near(*found)
+        assert not torch.equal(found[0][1].cpu(), u)
+
+
+def test_compiles_when_imported_before_pytorch():
+    run_code("""
+        import pto_tile, torch
+        compiled = torch.compile(lambda x: pto_tile.softmax(x), fullgraph=True, backend="aot_eager")
+        assert compiled(torch.tensor([1e14, 2e14, 3e14]) * 0.3).tolist() == [0, 0, 1]
+    """)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tracers_and_transforms_see_the_call():
+    x, y = torch.randn(2, *ROWS)
+    assert_near(make_fx(lambda x: pto_tile.softmax(x))(x)(y), y.softmax(-1))
+    if hasattr(torch.jit, "trace"):
+        assert_near(torch.jit.trace(lambda x: pto_tile.softmax(x), x)(y), y.softmax(-1))
+    assert_near(torch.vmap(pto_tile.softmax)(y), y.softmax(-1))
+    assert pto_tile.softmax(x.to("meta")).is_meta
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_missing_derivative_is_an_error_and_never_zero():
+    x = torch.randn(1, 2, 3, 16, requires_grad=True)
+    with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
+        torch.func.jvp(pto_tile.softmax, (x.detach(),), (x.detach(),))
+    with pytest.raises(RuntimeError, match="no autograd formula"):
+        pto_tile.attention(x, x, x).sum().backward()
+    (slope,) = torch.autograd.grad(pto_tile.softmax(x).square().sum(), x, create_graph=True)
+    with pytest.raises(RuntimeError, match="no autograd formula"):
+        slope.sum().backward()
+    table = torch.randn(2, 8, requires_grad=True)
+    with pytest.raises(NotImplementedError, match="no gradient for cos"):
+        pto_tile.rope(x, table, table.detach()).sum().backward()
+
+
+def test_in_place_keeps_gradients_right(device):
+    x = torch.randn(ROWS, device=device, requires_grad=True)
+
+    def in_place(x):
+        y = 2 * x
+        assert pto_tile.softmax(y, out=y) is y
+        return y
+
+    assert_all_near(
+        with_gradients(in_place, [x]), with_gradients(lambda x: (2 * x).softmax(-1), [x])
+    )
+
+
+def test_add_rms_norm_works_in_place(device):
+    x, residual, weight = CASES["add_rms_norm"].inputs(device)
+    want = CASES["add_rms_norm"].theirs(x, residual, weight)
+    pto_tile.add_rms_norm(x, residual, weight, out=(x, residual))
+    assert_all_near((x, residual), want)
+    assert (x._version, residual._version) == (1, 1)
+
+
+def test_products_widen(device):
+    a, b = (torch.randint(-100, 100, shape, device=device) for shape in [(5, 32), (3, 32, 8)])
+    want = (a.double() @ b.double()).long()
+    integers = pto_tile.matmul(a.char(), b.char())
+    floats = pto_tile.matmul(a.bfloat16(), b.bfloat16(), widen=True)
+    assert (integers.dtype, floats.dtype) == (torch.int32, torch.float32)
+    assert torch.equal(integers.long(), want) and torch.equal(floats.long(), want)
+
+
+def test_attention_takes_lengths_and_a_bias(device):
+    q = torch.zeros(1, 1, 2, 16, device=device)
+    k = torch.zeros(1, 1, 5, 16, device=device)
+    v = k + torch.arange(1, 6, device=device).unsqueeze(-1)
+    one, three = (torch.tensor([n], dtype=torch.int32, device=device) for n in (1, 3))
+    bias = torch.tensor([0, 0, 0, -torch.inf, 0], device=device)
+    for options, want in [
+        ({"causal": "bottom_right"}, [2.5, 3]),
+        ({"query_lengths": one, "key_lengths": three}, [2, 0]),
+        ({"bias": bias}, [2.75, 2.75]),
+    ]:
+        assert pto_tile.attention(q, k, v, **options)[0, 0, :, 0].tolist() == pytest.approx(want)
+    with pytest.raises(TypeError, match="causal must be a string"):
+        pto_tile.attention(q, k, v, causal=True)
