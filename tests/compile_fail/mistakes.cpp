@@ -31,6 +31,26 @@ const auto mistaken = kernel("mistaken", [](In<FP32, 64, 64> a, Out<FP32, 64, 64
   store(x, {0, 0}, a);
 #elif defined(ATOMIC_ADD_TO_OUTPUT)
   atomic_add(x, {0, 0}, out);
+#elif defined(CONCAT_ROWS)
+  store(concat(load<8, 16>(a, {0, 0}), load<4, 16>(a, {0, 0})), {0, 0}, out);
+#elif defined(RESHAPE_COUNT)
+  store(reshape<32, 64>(x), {0, 0}, out);
+#elif defined(LARGE_SOURCE)
+  store(assemble(load<8, 8>(a, {0, 0}), x, {0, 0}), {0, 0}, out);
+#elif defined(SPLIT_ELEMENT)
+  store(cast<FP32>(reinterpret_view<FP64>(load<1, 3>(a, {0, 0}))), {0, 0}, out);
+#elif defined(BITCAST_SIZE)
+  x = cast<FP32>(bitcast<FP16>(x));
+#elif defined(FLOAT_INDICES)
+  x = gather(x, x);
+#elif defined(INDEX_MATRIX)
+  x = gather_rows<64>(a, row_index<64, 2>());
+#elif defined(FEW_INDICES)
+  mscatter(x, col_index<1, 64>(), out);
+#elif defined(FLOAT_SHIFT)
+  x = x << 1;
+#elif defined(TOO_MANY_RANKS)
+  store(row_topk<65>(x).values, {0, 0}, out);
 #elif defined(NATIVE_IF)
   if (read(a, {0, 0}) > 0) x = -x;
 #endif
@@ -40,6 +60,8 @@ const auto mistaken = kernel("mistaken", [](In<FP32, 64, 64> a, Out<FP32, 64, 64
 [[maybe_unused]] void launch(const Device& device, const Tensor<FP32>& x) {
 #if defined(ARGUMENT_COUNT)
   mistaken(device, x);
+#elif defined(ABSENT_ARGUMENT)
+  mistaken(device, std::nullopt, x);
 #elif defined(ARGUMENT_TYPE)
   mistaken(device, Tensor<FP16>{device, {64, 64}}, x);
 #else
