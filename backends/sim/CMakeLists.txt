@@ -17,7 +17,6 @@ add_library(pto_sim OBJECT
   lower/residence.cpp
   lower/select_instructions.cpp
   lower/stream_named_extents.cpp
-  lower/widen_missing_types.cpp
   machine.cpp
   machine_file.cpp
   profile/profile.cpp

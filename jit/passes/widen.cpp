@@ -19,10 +19,12 @@ DType widened(DType dtype) {
 
 class Widener final : public Rewriter {
  public:
-  using Rewriter::Rewriter;
+  Widener(const Program& program, const std::function<bool(Value)>& is_native)
+      : Rewriter(program), is_native_(is_native) {}
 
  private:
   Value rewrite(Value node) override {
+    if (is_native_(node)) return copy(node);
     if (node->op == Op::Cast) return rewrite_cast(mapped(node->operands[0]), node->dtype());
     if (node->op == Op::Reduce) return rewrite_reduce(node);
     const bool is_logic =
@@ -40,7 +42,16 @@ class Widener final : public Rewriter {
     const bool long_column = how.combiner == Op::Add && how.axis == Axis::Rows &&
                              node->dtype() == DType::FP32 &&
                              source.capacity(tile->shape().rows) > kLongestFloatColumn;
-    return reduce_widened(out, remapped(node), long_column ? DType::FP64 : widened(node->dtype()));
+    const DType dtype = long_column ? DType::FP64 : widened(node->dtype());
+    Node wide = remapped(node);
+    wide.type.dtype = dtype;
+    wide.operands[0] = out.cast(tile, dtype);
+    Value result = out.add(std::move(wide));
+    // Reducing nothing gives the wide type's identity, which would wrap.
+    if (!is_float(dtype) && dtype != node->dtype())
+      result = out.apply(how.combiner,
+                         {result, out.constant(dtype, identity_of(how.combiner, node->dtype()))});
+    return out.cast(result, node->dtype());
   }
 
   Value rewrite_cast(Value value, DType to) {
@@ -74,23 +85,18 @@ class Widener final : public Rewriter {
     return out.cast(out.apply(Op::Or, {toward_zero, out.cast(inexact, DType::INT32)}), DType::FP32,
                     Op::Bitcast);
   }
+
+  const std::function<bool(Value)>& is_native_;
 };
 
 }  // namespace
 
-Value reduce_widened(Builder& out, const Node& reduction, DType wide_type) {
-  Node wide = reduction;
-  wide.type.dtype = wide_type;
-  wide.operands[0] = out.cast(wide.operands[0], wide_type);
-  Value result = out.add(std::move(wide));
-  // Reducing nothing gives the wide type's identity, which would wrap.
-  const Op combiner = reduction.attributes.combiner;
-  if (!is_float(wide_type) && wide_type != reduction.dtype())
-    result = out.apply(combiner,
-                       {result, out.constant(wide_type, identity_of(combiner, reduction.dtype()))});
-  return out.cast(result, reduction.dtype());
+Program widen_except(const Program& program, const std::function<bool(Value)>& is_native) {
+  return Widener{program, is_native}.run();
 }
 
-Program widen(const Program& program) { return Widener{program}.run(); }
+Program widen(const Program& program) {
+  return widen_except(program, [](Value) { return false; });
+}
 
 }  // namespace pto::jit

@@ -1,10 +1,12 @@
 #pragma once
 
-#include "jit/ir/builder.hpp"
+#include <functional>
+
+#include "jit/ir/program.hpp"
 
 namespace pto::jit {
 
-/// Adds `reduction`, computed in `wide_type` and converted back to its own.
-Value reduce_widened(Builder& out, const Node& reduction, DType wide_type);
+/// Like `widen`, but leaves alone each node that the target computes as it is written.
+Program widen_except(const Program& program, const std::function<bool(Value node)>& is_native);
 
 }  // namespace pto::jit

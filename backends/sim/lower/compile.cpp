@@ -2,6 +2,7 @@
 
 #include "backends/sim/lower/lower.hpp"
 #include "jit/ir/rewriter.hpp"
+#include "jit/passes/widen.hpp"
 
 namespace pto::jit::sim {
 namespace {
@@ -9,6 +10,13 @@ namespace {
 constexpr std::int64_t kShortestChunk = 2;
 /// Below this, the start-up of each instruction costs more than overlapping two trips gains.
 constexpr std::int64_t kShortestDoubledChunk = 512;
+
+/// Casts and the scalar unit take every type, and the vector unit some of the narrow ones.
+bool is_native(const Machine& machine, Value node) {
+  if (node->op == Op::Cast || node->operands.empty()) return true;
+  const Value operand = node->operands[0];
+  return (node->is_scalar() && operand->is_scalar()) || machine.has_vector_type(operand->dtype());
+}
 
 Program lower_for(const Machine& machine, const Program& traced, const Observer& observer) {
   const auto tidy = [&](std::string_view stage, const Program& program) {
@@ -22,7 +30,8 @@ Program lower_for(const Machine& machine, const Program& traced, const Observer&
   program.hoists_tiles = false;
   program = tidy("lower_regions", lower_regions(program));
   program = tidy("expand_products", expand_products(program, cube));
-  program = tidy("widen_missing_types", widen_missing_types(program, machine));
+  program =
+      tidy("widen", widen_except(program, [&](Value node) { return is_native(machine, node); }));
   // Saves a pass over a streamed row. Over fixed tiles it would only depart from what was written.
   if (!whole_extents(program).empty()) program = tidy("factor_sums", factor_sums(program));
   program = tidy("normalise_loops", normalise_loops(program));

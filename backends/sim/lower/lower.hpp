@@ -17,8 +17,6 @@ inline constexpr std::int64_t kLongestChunk = 8192;
 Stream compile(const Program& traced, const Machine& machine, const KernelOptions& options,
                const Observer& observer = {});
 
-Program widen_missing_types(const Program& program, const Machine& machine);
-
 /// For each named extent that some tile has, how many of its elements a tile holds at once.
 using Chunks = std::map<int, std::int64_t>;
 
