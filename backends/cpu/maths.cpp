@@ -215,13 +215,17 @@ class Maths {
   }
   Lanes exp_near_zero(Lanes r) { return fma(fma(exp_tail(r), r, real(1)), r, real(1)); }
 
-  /// Accurate in absolute terms, up to where it no longer changes 1 - erfc. The fits are of
-  /// log(erfc(x)) for FP32, and of exp(x^2) erfc(x) in (x - 3) / (x + 3) for FP64.
+  /// Accurate in absolute terms, up to where it no longer changes 1 - erfc. The FP32 fit is of the
+  /// fourth root, which needs no exponential; the FP64 one of exp(x^2) erfc(x), in (x - 3) / (x +
+  /// 3).
   Lanes erfc_from_one(Lanes x) {
-    if (!is_double_)
-      return exp_difference(polynomial(
-          sub(x, real(1)),
-          {-1.84960561, -2.63895853, -0.843226954, -0.0410259609, 0.0090260583, -0.00115043999}));
+    if (!is_double_) {
+      const Lanes root = polynomial(
+          sub(x, real(1)), {0.629769504, -0.415486336, 0.00433457689, 0.0507638566, -0.00362808397,
+                            -0.00560934749, 0.00140184176, -1.65483993e-06, -2.20569873e-05});
+      const Lanes square = mul(root, root);
+      return mul(square, square);
+    }
     const std::vector<double> fit = {
         0.17900115118138995,    -0.32623356004303717,   0.24560380171233194,
         -0.15011593650078744,   0.071665837197748743,   -0.024392499318273193,

@@ -23,12 +23,17 @@ Block advanced(const std::array<ValueId, 4>& counter, const Term& blocks) {
   return words;
 }
 
+/// The high and the low word of an unsigned product.
+std::pair<Term, Term> multiply(const Term& word, std::int64_t factor) {
+  const Term product = word.bits_as(DType::INT64) * factor;
+  const Term low = product.as(DType::INT32);
+  return {(product >> 32).as(DType::INT32), low};
+}
+
 Block one_round(const Block& x, const std::array<Term, 2>& key) {
-  const Term first = x[0].bits_as(DType::INT64) * kMultipliers[0];
-  const Term second = x[2].bits_as(DType::INT64) * kMultipliers[1];
-  const auto high = [](const Term& product) { return (product >> 32).as(DType::INT32); };
-  return {high(second) ^ x[1] ^ key[0], second.as(DType::INT32), high(first) ^ x[3] ^ key[1],
-          first.as(DType::INT32)};
+  const auto [first_high, first_low] = multiply(x[0], kMultipliers[0]);
+  const auto [second_high, second_low] = multiply(x[2], kMultipliers[1]);
+  return {second_high ^ x[1] ^ key[0], second_low, first_high ^ x[3] ^ key[1], first_low};
 }
 
 }  // namespace
@@ -40,6 +45,7 @@ ValueId random(const std::array<ValueId, 2>& key, const std::array<ValueId, 4>& 
   const Shape shape = tracer.tile_shape(tracer.resolve(rows), tracer.resolve(cols));
   const Term number =
       (positions(shape, Axis::Rows) * extent_of(shape.cols)) + positions(shape, Axis::Cols);
+  const Term word = number.as(DType::INT32) & 3;
 
   Block block = advanced(counter, number >> 2);
   std::array keys = {Term{key[0]}.as(DType::INT32), Term{key[1]}.as(DType::INT32)};
@@ -47,7 +53,6 @@ ValueId random(const std::array<ValueId, 2>& key, const std::array<ValueId, 4>& 
     block = one_round(block, keys);
     keys = {keys[0] + kKeySteps[0], keys[1] + kKeySteps[1]};
   }
-  const Term word = number.as(DType::INT32) & 3;
   return where(word < 2, where(word == 0, block[0], block[1]), where(word == 2, block[2], block[3]))
       .id();
 }
