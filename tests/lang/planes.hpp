@@ -60,9 +60,11 @@ auto load_ragged(const P& tensor, const Index& rows, const Index& cols) {
   return set_validshape(load<R, C>(tensor, {0, 0}), rows, cols);
 }
 
+/// NVRTC is slow, so where it only compiles the kernels it sees one type of each size.
 template <class Body>
 void for_number_types(const Device& device, const Body& body) {
-  for_types<FP64, FP32, FP16, BF16, INT8, UINT8, INT32, INT64>(device, body);
+  for_types<FP32, BF16, UINT8, INT64>(device, body);
+  if (!is_stand_in(device)) for_types<FP64, FP16, INT8, INT32>(device, body);
 }
 
 template <class Body>

@@ -1,5 +1,4 @@
 // Windows, joins, changes of shape and of the valid region, and strided accesses.
-#include <bit>
 #include <cstring>
 
 #include "tests/lang/planes.hpp"
@@ -129,7 +128,7 @@ DEVICE_TEST("strides, windows and reshapes follow a named extent", "[lang]") {
       store(load<1, V>(in, {row, 1}, {.col_step = 2}), {row, 0}, out, {.col_step = 2});
       store(even, {row, 1}, out, {.col_step = 2});
       store(slice<1, V>(even, {0, 3}, {.fill = -1}), {row, 0}, tail);
-      store(reshape<V, 1>(even), {0, row}, turned);
+      assemble(turned, reshape<V, 1>(even), {0, row});
     }
   });
   for (const Int half : kSomeWidths) {
