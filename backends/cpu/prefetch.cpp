@@ -4,7 +4,7 @@
 #include <map>
 #include <span>
 
-#include "jit/ir/rewriter.hpp"
+#include "jit/passes/look_ahead.hpp"
 
 namespace pto::jit::cpu {
 namespace {
@@ -24,10 +24,10 @@ Value best_host(std::span<const Value> sweeps) {
   return costly != sweeps.rend() ? *costly : sweeps.back();
 }
 
-class Prefetcher final : public Rewriter {
+class Prefetcher final : public LookAhead {
  public:
   Prefetcher(const Program& planned, const Machine& machine)
-      : Rewriter(planned, Folding::Off), machine_(machine) {}
+      : LookAhead(planned), machine_(machine) {}
 
  private:
   Value rewrite(Value node) override {
@@ -42,17 +42,10 @@ class Prefetcher final : public Rewriter {
 
     std::vector<Node> prefetches;
     for (const Value access : wanted->second) {
-      std::map<Value, Value> clones;
-      if (const Value offset =
-              recomputed(offset_of(access), access->op == Op::Load ? 1 : 0, clones))
+      if (const Value offset = ahead(offset_of(access), counter_, access->op == Op::Load ? 1 : 0))
         prefetches.push_back({Op::Prefetch, access->type, {offset}, {access->index()}});
     }
-    Node sweep = remapped(node);
-    out.open_region();
-    for (const Node& prefetch : prefetches) out.add(prefetch);
-    Rewriter::rewrite_nodes(node->regions[0]);
-    sweep.regions.push_back(out.close_region());
-    return out.add(std::move(sweep));
+    return with_prefetches(node, prefetches);
   }
 
   void rewrite_nodes(const Region& region) override {
@@ -84,20 +77,6 @@ class Prefetcher final : public Rewriter {
           prefetches_[best_host(sweeps.first(position))].push_back(node);
       }
     }
-  }
-
-  /// `value` as it will be `ahead` grid iterations from now; null if that depends on memory.
-  Value recomputed(Value value, int ahead, std::map<Value, Value>& clones) {
-    if (value->depth < counter_->depth) return mapped(value);
-    if (clones.contains(value)) return clones[value];
-    if (value == counter_)
-      return clones[value] = out.apply(Op::Add, {mapped(value), out.integer(ahead)});
-    if (!is_pure(value->op)) return nullptr;
-    Node clone{value->op, value->type, {}, value->attributes};
-    for (const Value operand : value->operands)
-      if (clone.operands.emplace_back(recomputed(operand, ahead, clones)) == nullptr)
-        return nullptr;
-    return clones[value] = out.add(std::move(clone));
   }
 
   const Machine& machine_;

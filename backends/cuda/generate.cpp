@@ -6,6 +6,7 @@
 #include "backends/cuda/cuda.hpp"
 #include "backends/cuda/emit.hpp"
 #include "backends/cuda/nvrtc.hpp"
+#include "backends/cuda/prefetch.hpp"
 
 namespace pto::jit::cuda {
 namespace {
@@ -57,7 +58,7 @@ Program plan_for_chip(const Program& lowered, const Target& target, const Kernel
   if (largest_held < kLongestClass || observer)
     planned = plan(lowered, capacities(longest_in_warp, largest_held), observer);
   if (has_products) return checked("split_interior", split_interior(planned), observer);
-  return planned;
+  return checked("add_prefetches", add_prefetches(planned), observer);
 }
 
 /// Nothing if the products that `unit` takes need more shared memory than there is.

@@ -28,6 +28,7 @@ constexpr int kMostSlots = 16;
 constexpr int kMostTileSlots = 32;
 constexpr int kStreamedSlots = 4;
 constexpr int kStreamedCluster = 8;
+constexpr std::int64_t kLongestForOneBlock = 1 << 19;
 /// What one block may hold of a row in registers.
 constexpr std::int64_t kMostRegisterBytes = 64 << 10;
 
@@ -114,6 +115,12 @@ class LayoutChooser {
     return most;
   }
 
+  [[nodiscard]] bool reduces_rows_of_grid() const {
+    bool found = false;
+    walk(program_.body, [&](Value node) { found |= is_reduction(node->op); });
+    return found && !find_all(program_.body, Op::Grid).empty();
+  }
+
   /// A short row takes part of a warp, a middling one a block, and a long one a cluster.
   void spread_row(Size cols) {
     const std::int64_t packs = packs_in(cols);
@@ -131,9 +138,12 @@ class LayoutChooser {
     const bool fits =
         packs <= std::int64_t{kMostSlots} * layout_.threads_along(Axis::Cols) &&
         held_bytes(cols) * program_.capacity(cols) <= block_capacity * layout_.cluster;
-    if (held_bytes(cols) == 0 && layout_.cluster > knob("K_FREE", 16)) {
+    // A row that is only reduced needs no room, and a cluster would add nothing but its exchange.
+    const bool only_passes = reduces_rows_of_grid() && held_bytes(cols) == 0 &&
+                             program_.capacity(cols) <= kLongestForOneBlock;
+    if (only_passes && layout_.cluster > 1) {
       layout_.lines.cols[cols].streamed = true;
-      layout_.cluster = knob("K_FREE", 16);
+      layout_.cluster = 1;
     } else if (!fits) {
       layout_.lines.cols[cols].streamed = true;
       layout_.cluster = std::min(layout_.cluster, kStreamedCluster);
@@ -181,7 +191,12 @@ class LayoutChooser {
       for (const Shape& domain : domains_)
         if (domain.rows == size)
           col_slots = std::max(col_slots, layout_.line(domain, Axis::Cols).slots);
-      fit(line, ceil_div(program_.capacity(size), layout_.threads.rows), kMostTileSlots / col_slots,
+      // Rows that nothing holds would only crowd the registers on their way through.
+      const bool is_held = std::ranges::any_of(
+          program_.variables,
+          [&, rows = size](const Type& type) { return type.shape.rows == rows; });
+      fit(line, ceil_div(program_.capacity(size), layout_.threads.rows),
+          std::max((is_held ? kMostTileSlots : kRowSlots) / col_slots, is_held ? 0 : 1),
           std::max(kStreamedSlots / col_slots, 1));
     }
   }

@@ -142,6 +142,10 @@ class SweepEmitter {
     }
     for (const Value node : body_)
       if (is_fetched(node) && !out_.is_all_one_piece(node)) call_on_packs(node, "fetch_rest");
+    for (const Value node : body_)
+      if (node->op == Op::Prefetch)
+        out_.line("for_packs(rows, cols, [&](auto at) {{ prefetch(tensor{} + {} + at.col); }});",
+                  node->index(), Writer::name(node->operands[0]));
     if (is_asynchronous) out_.line("await_fetches();");
     if (body_[0]->op == Op::Barrier) out_.line("group.sync();");
   }
@@ -191,7 +195,8 @@ class SweepEmitter {
     std::ranges::copy_if(body_, std::back_inserter(nodes), [&](Value node) {
       const auto fetched =
           node->op == Op::Set ? fetched_into_.find(node->operands[0]) : fetched_into_.end();
-      return node->op != Op::Barrier && (fetched == fetched_into_.end() || fetched->second != node);
+      return node->op != Op::Barrier && node->op != Op::Prefetch &&
+             (fetched == fetched_into_.end() || fetched->second != node);
     });
     open_lanes(nodes);
     for (const Value node : nodes) {

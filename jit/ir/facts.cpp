@@ -94,8 +94,11 @@ Facts derive_facts(const Node& node, const Declarations& declarations) {
 }
 
 bool provably_less(Value a, Value b) {
+  const auto is_capped = [&](Value stop) {
+    return stop == b || (stop->op == Op::Min && std::ranges::count(stop->operands, b) > 0);
+  };
   const bool counts_up_to_b =
-      a->op == Op::Counter && a->operands[1] == b && a->operands[2]->facts.low > 0;
+      a->op == Op::Counter && is_capped(a->operands[1]) && a->operands[2]->facts.low > 0;
   return a->facts.high < b->facts.low || counts_up_to_b;
 }
 

@@ -105,6 +105,10 @@ ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensit
     storage[length++] = std::bit_cast<std::int64_t>(
         ExtentClass{static_cast<std::uint64_t>(capacity), divisible ? 1U : 0U});
   }
+  // The accesses of aliases all go through the first of them.
+  std::array<std::uint8_t, kMaxParameters> vector_axes{};
+  for (std::size_t position = 0; position < vector_axes_.size(); ++position)
+    vector_axes[binding.storage[position]] |= vector_axes_[position];
   for (std::size_t position = 0; position < vector_axes_.size(); ++position) {
     const Parameter& parameter = traced_.signature->parameters[position];
     TensorClass tensor{.storage = binding.storage[position]};
@@ -112,7 +116,7 @@ ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensit
     auto low_bits = static_cast<std::uint64_t>(binding.words[parameter.word]);
     for (int axis = 0; axis < parameter.rank(); ++axis) {
       const auto stride = static_cast<std::uint64_t>(binding.words[parameter.stride_word(axis)]);
-      if (stride == 1 && (vector_axes_[position] >> axis & 1) != 0)
+      if (stride == 1 && (vector_axes[position] >> axis & 1) != 0)
         tensor.unit_axes |= 1U << axis;
       else
         low_bits |= stride * bytes_of(parameter.dtype);

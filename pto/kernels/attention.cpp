@@ -104,6 +104,10 @@ template <class T, int Head, int... LargerHeads>
 auto attention_kernel(const Features& features) {
   if constexpr (sizeof...(LargerHeads) > 0)
     if (features.head_size > Head) return attention_kernel<T, LargerHeads...>(features);
+  // With small heads the softmax is most of the work, and a third warpgroup helps to hide it.
+  if constexpr (detail::is_half(T::dtype) && Head <= 64)
+    if (features.has_large_tiles && !features.has_bias)
+      return flash_attention<T, 192, 128, Head>(features);
   // Scores and sums must fit a GPU's registers together.
   if constexpr (T::dtype != DType::FP64)
     if (features.has_large_tiles)

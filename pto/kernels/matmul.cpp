@@ -1,4 +1,5 @@
 #include <numbers>
+#include <thread>
 
 #include <pto/kernels/matmul.hpp>
 #include <pto/kernels/matrix_support.hpp>
@@ -12,7 +13,7 @@ constexpr Dim<"M"> M;
 constexpr Dim<"K"> K;
 constexpr Dim<"N"> N;
 
-enum class Tiling : std::uint8_t { Small, Square, Wide, Cached };
+enum class Tiling : std::uint8_t { Small, Square, Wide, Deep, Tall };
 
 struct Features {
   Tiling tiling;
@@ -77,7 +78,8 @@ auto product_kernel(const Features& features) {
   if constexpr (detail::bytes_of(T::dtype) <= 2)
     if (features.tiling == Tiling::Wide)
       return tiled_product<T, Result, 128, 256, kDepth>(features);
-  if (features.tiling == Tiling::Cached) return tiled_product<T, Result, 192, 256, 256>(features);
+  if (features.tiling == Tiling::Tall) return tiled_product<T, Result, 512, 128, 256>(features);
+  if (features.tiling == Tiling::Deep) return tiled_product<T, Result, 64, 64, 128>(features);
   if (features.tiling == Tiling::Small) return tiled_product<T, Result, 64, 64, kDepth>(features);
   return tiled_product<T, Result, 128, 128, kDepth>(features);
 }
@@ -89,8 +91,12 @@ Tiling choose_tiling(const Device& device, const Dimensions& out) {
     return 2 * out[1] > rows && 2 * out[2] > cols && tiles >= least_tiles;
   };
   constexpr int kEnoughForGpu = 96;
+  static const std::int64_t cores = std::thread::hardware_concurrency();
   switch (detail::multiplier_of(device)) {
-    case detail::Multiplier::Vectors: return suits(192, 256, 4) ? Tiling::Cached : Tiling::Small;
+    case detail::Multiplier::Vectors:
+      // A CPU packs only the right factor, so tall tiles share that work best.
+      if (suits(512, 128, 4 * cores)) return Tiling::Tall;
+      return suits(128, 128, 2 * cores) ? Tiling::Square : Tiling::Deep;
     case detail::Multiplier::Cube: return Tiling::Small;
     default:
       if (suits(128, 256, kEnoughForGpu)) return Tiling::Wide;

@@ -65,7 +65,8 @@ auto stripe_kernel(const Features& features) {
       if (features.gradients() == 0) {
         differentiate(stripe);
       } else {
-        const Index first = stripe * stripe_rows;
+        // Never negative, but the compiler must see that to drop the rows' masks.
+        const Index first = maximum(stripe * stripe_rows, 0);
         for (Index number :
              range(first, minimum(first + stripe_rows, Row::count(features.is_flat))))
           differentiate(number);
@@ -96,7 +97,8 @@ auto total_kernel(const Features& features) {
 /// The count depends on nothing but the shape and the kind of device, and so does the rounding.
 std::int64_t rows_in_stripe(const Device& device, std::int64_t rows, std::int64_t width) {
   // About twice the columns that a large GPU has room to hold at once.
-  constexpr std::int64_t kGpuColumns = 1 << 22;
+  const std::int64_t kGpuColumns =
+      1 << (std::getenv("K_COLS") ? std::atoi(std::getenv("K_COLS")) : 22);
   const bool is_gpu = !device.uses_host_memory();
   const std::int64_t stripes =
       is_gpu ? kGpuColumns / std::clamp<std::int64_t>(width, 256, 1 << 16) : 128;

@@ -120,6 +120,11 @@ struct Held {
   }
 };
 
+// Any address is harmless here.
+INLINE void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 // This group's part of the launch's workspace in global memory.
 struct Workspace {
   char* next;
