@@ -64,7 +64,7 @@ PTO_OF_SCALARS(min, minimum)
 #undef PTO_OF_SCALARS
 
 template <detail::Traced X>
-auto not_(X&& x) {
+auto not_(X&& x) {  // NOLINT(readability-identifier-naming)
   return ~std::forward<X>(x);
 }
 

@@ -1,5 +1,6 @@
 // Products, positions of extremes, running sums, searches and sorts.
 #include <numeric>
+#include <tuple>
 
 #include "tests/lang/planes.hpp"
 
@@ -10,11 +11,11 @@ namespace {
 std::vector<Int> order_of(const Formula& x, Int row, Int count, Int run) {
   std::vector<Int> cols(count);
   std::iota(cols.begin(), cols.end(), 0);
-  for (Int first = 0; first < count; first += run)
-    std::stable_sort(
-        cols.begin() + first, cols.begin() + std::min(first + run, count), [&](Int a, Int b) {
-          return x(row, a) > x(row, b) || (std::isnan(x(row, a)) && !std::isnan(x(row, b)));
-        });
+  const auto key = [&](Int col) {
+    const bool is_number = !std::isnan(x(row, col));
+    return std::tuple{col / run, is_number, is_number ? -x(row, col) : 0, col};
+  };
+  std::ranges::sort(cols, {}, key);
   return cols;
 }
 

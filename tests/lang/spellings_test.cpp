@@ -72,6 +72,28 @@ void short_forms(In<T, 6, 20> left, In<T, 6, 20> right, Index rows, Index cols, 
                tri<6, 20, T>(max(cols - 15, -2)), tri<6, 20, T>(1, {.upper = true}));
 }
 
+/// The leading results of `short_forms`, for one element of each operand.
+Values of_pair(double x, double y) {
+  return {x + 2,
+          (y * y) - 1,
+          x * 2,
+          x,
+          x - (3 * std::floor(x / 3)),
+          std::fmod(x, 3),
+          std::max(x, 2.0),
+          std::min(x, 2.0),
+          x - (y * std::floor(x / y)),
+          std::fmod(x, y),
+          x + y + y,
+          x + 2 + y,
+          x + y,
+          x + y,
+          x > 0 ? x : 2 * x,
+          x > 0 ? x : x * y,
+          std::min(x, y),
+          (x != 2) != (x != y) ? x : 9};
+}
+
 DEVICE_TEST("PyPTO's short forms, on every type and valid region", "[elementwise]") {
   for_number_types(device, [&]<class T>(T) {
     const double shift = T::dtype == DType::UINT8 ? 0 : 5;
@@ -88,26 +110,6 @@ DEVICE_TEST("PyPTO's short forms, on every type and valid region", "[elementwise
       CAPTURE(rows, cols);
       Planes<T> out{device, 26};
       k(device, matrix_of<T>(device, 6, 20, a), matrix_of<T>(device, 6, 20, b), rows, cols, out);
-      const auto of_pair = [](double x, double y) {
-        return Values{x + 2,
-                      (y * y) - 1,
-                      x * 2,
-                      x,
-                      x - (3 * std::floor(x / 3)),
-                      std::fmod(x, 3),
-                      std::max(x, 2.0),
-                      std::min(x, 2.0),
-                      x - (y * std::floor(x / y)),
-                      std::fmod(x, y),
-                      x + y + y,
-                      x + 2 + y,
-                      x + y,
-                      x + y,
-                      x > 0 ? x : 2 * x,
-                      x > 0 ? x : x * y,
-                      std::min(x, y),
-                      (x != 2) != (x != y) ? x : 9};
-      };
       for (std::size_t plane = 0; plane < of_pair(1, 1).size(); ++plane) {
         CAPTURE(plane);
         CHECK(out.next_is(rows, cols,
