@@ -1,6 +1,7 @@
 // What the library's kernels share in checking and reshaping their arguments.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,12 @@ std::string to_string(double number);
 
 void require_shape(std::string_view function, const Queue& queue, std::string_view argument,
                    const Dimensions& given, const Dimensions& wanted);
+
+template <class T>
+void require_shape(std::string_view function, const Queue& queue, std::string_view argument,
+                   const std::optional<TensorView<T>>& given, const Dimensions& wanted) {
+  if (given) require_shape(function, queue, argument, given->shape(), wanted);
+}
 
 // A launch checks its own arguments. These are for a call of several launches, whose first must not
 // write anything if a later one would be refused.

@@ -6,33 +6,23 @@ namespace {
 
 using namespace detail::rows;
 
-struct Features {
-  std::string_view name;
-  bool centres = false;
-  bool has_residual = false;
-  bool has_weight = false;
-  bool has_bias = false;
-  bool is_flat = false;
-
-  friend auto operator<=>(const Features&, const Features&) = default;
-};
-
 template <class T>
-auto norm_kernel(const Features& features) {
+auto norm_kernel(const NormFeatures& features) {
   using Real = accum_t<T>;
-  const auto body = [features](RowsIn<T> x, RowsIn<T> residual, In<T, V> weight, In<T, V> bias,
-                               RowsOut<T> sum, RowsOut<T> out, Scalar<Real> epsilon) {
+  const auto body = [features](RowsIn<T> x, Optional<RowsIn<T>> residual, Optional<In<T, V>> weight,
+                               Optional<In<T, V>> bias, Optional<RowsOut<T>> sum, RowsOut<T> out,
+                               Scalar<Real> epsilon) {
     for (Index number : grid(Row::count(features.is_flat))) {
       const Row row{number, features.is_flat};
       Wide<T> input = row.load(x);
-      if (features.has_residual) {
+      when(present(residual), [&] {
         input = cast<Real>(cast<T>(input + row.load(residual)));
         row.store(input, sum);
-      }
+      });
       const Deviations<Real> deviations{input, features.centres, epsilon};
       Wide<T> y = row_expand_mul(deviations.values, deviations.inverse_rms);
-      if (features.has_weight) y *= load_vector(weight);
-      if (features.has_bias) y += load_vector(bias);
+      when(present(weight), [&] { y *= load_vector(weight); });
+      when(present(bias), [&] { y += load_vector(bias); });
       row.store(y, out);
     }
   };
@@ -50,29 +40,25 @@ struct Operands {
 };
 
 template <class T>
-void normalise(Features features, const Queue& queue, const Operands<T>& given,
+void normalise(NormFeatures features, const Queue& queue, const Operands<T>& given,
                const NormOptions& options) {
   const std::string_view name = features.name;
   const Dimensions& shape = given.x.shape();
-  const TensorView<T> residual = given.residual.value_or(given.x);
-  const TensorView<T> sum = given.sum.value_or(given.out);
+  detail::require_shape(name, queue, "residual", given.residual, shape);
+  detail::require_shape(name, queue, "weight", given.weight, {shape.back()});
+  detail::require_shape(name, queue, "bias", given.bias, {shape.back()});
+  detail::require_shape(name, queue, "sum", given.sum, shape);
   detail::require_shape(name, queue, "out", given.out.shape(), shape);
-  detail::require_shape(name, queue, "residual", residual.shape(), shape);
-  detail::require_shape(name, queue, "sum", sum.shape(), shape);
   if (given.sum)
-    detail::require_distinct(name, queue, "sum and out", layout_of(sum), layout_of(given.out));
+    detail::require_distinct(name, queue, "sum and out", layout_of(*given.sum),
+                             layout_of(given.out));
   require_epsilon(name, queue, options.epsilon);
 
-  const Folding fold{given.x, residual, sum, given.out};
-  features.has_residual = given.residual.has_value();
-  features.has_weight = given.weight.has_value();
-  features.has_bias = given.bias.has_value();
+  const Folding fold{given.x, given.residual, given.sum, given.out};
   features.is_flat = fold.is_flat();
-  detail::kernel_with(features, &norm_kernel<T>)(
-      queue, fold(given.x), fold(residual),
-      checked_vector(name, queue, "weight", given.weight, shape.back()),
-      checked_vector(name, queue, "bias", given.bias, shape.back()), fold(sum), fold(given.out),
-      options.epsilon);
+  detail::kernel_with(features, &norm_kernel<T>)(queue, fold(given.x), fold(given.residual),
+                                                 given.weight, given.bias, fold(given.sum),
+                                                 fold(given.out), options.epsilon);
 }
 
 }  // namespace

@@ -11,26 +11,9 @@ namespace {
 
 using namespace detail::rows;
 
-constexpr Dim<"gradients"> G;
 constexpr Dim<"stripes"> S;
 /// One iteration of the second launch adds up this many.
 constexpr int kColumns = 32;
-
-struct Features {
-  std::string_view name;
-  bool centres = false;
-  bool has_grad_sum = false;
-  bool has_weight = false;
-  bool sums_weight = false;
-  bool sums_bias = false;
-  bool is_flat = false;
-
-  /// Where the bias's sums are among the gradients.
-  [[nodiscard]] int bias_position() const { return sums_weight ? 1 : 0; }
-  [[nodiscard]] int gradients() const { return bias_position() + (sums_bias ? 1 : 0); }
-
-  friend auto operator<=>(const Features&, const Features&) = default;
-};
 
 /// The gradient of a row, given that of its normalised form.
 template <class Real>
@@ -42,55 +25,50 @@ Wide<Real> gradient_of(const Deviations<Real>& x, const Wide<Real>& g, bool cent
 }
 
 template <class T>
-auto stripe_kernel(const Features& features) {
+auto stripe_kernel(const NormFeatures& features) {
   using Real = accum_t<T>;
-  const auto body = [features](RowsIn<T> x, In<T, V> weight, RowsIn<T> grad_sum, RowsIn<T> grad_out,
-                               RowsOut<T> grad_x, Out<Real, G, S, V> sums, Index stripe_rows,
+  using Sums = Optional<Out<Real, S, V>>;
+  const auto body = [features](RowsIn<T> x, Optional<In<T, V>> weight, Optional<RowsIn<T>> grad_sum,
+                               RowsIn<T> grad_out, RowsOut<T> grad_x, Sums weight_sums,
+                               Sums bias_sums, Index stripes, Index stripe_rows,
                                Scalar<Real> epsilon) {
-    for (Index stripe : grid(size(S))) {
+    for (Index stripe : grid(stripes)) {
       Wide<T> grad_weight = zeros<1, V, Real>();
       Wide<T> grad_bias = zeros<1, V, Real>();
-      const auto differentiate = [&](const Index& number) {
+      // Never negative, but the compiler must see that to drop the rows' masks.
+      const Index first = maximum(stripe * stripe_rows, 0);
+      for (Index number :
+           range(first, minimum(first + stripe_rows, Row::count(features.is_flat)))) {
         const Row row{number, features.is_flat};
         const Deviations<Real> deviations{row.load(x), features.centres, epsilon};
         const Wide<T> dy = row.load(grad_out);
         Wide<T> g = dy;
-        if (features.has_weight) g *= load_vector(weight);
+        when(present(weight), [&] { g *= load_vector(weight); });
         Wide<T> dx = gradient_of<Real>(deviations, g, features.centres);
-        if (features.has_grad_sum) dx += row.load(grad_sum);
+        when(present(grad_sum), [&] { dx += row.load(grad_sum); });
         row.store(dx, grad_x);
         grad_weight += dy * row_expand_mul(deviations.values, deviations.inverse_rms);
         grad_bias += dy;
-      };
-      if (features.gradients() == 0) {
-        differentiate(stripe);
-      } else {
-        // Never negative, but the compiler must see that to drop the rows' masks.
-        const Index first = maximum(stripe * stripe_rows, 0);
-        for (Index number :
-             range(first, minimum(first + stripe_rows, Row::count(features.is_flat))))
-          differentiate(number);
       }
-      if (features.sums_weight) store(grad_weight, {0, stripe, 0}, sums);
-      if (features.sums_bias) store(grad_bias, {features.bias_position(), stripe, 0}, sums);
+      when(present(weight_sums), [&] { store(grad_weight, {stripe, 0}, weight_sums); });
+      when(present(bias_sums), [&] { store(grad_bias, {stripe, 0}, bias_sums); });
     }
   };
   return kernel(features.name, body);
 }
 
 template <class T>
-auto total_kernel(const Features& features) {
-  const auto body = [features](In<accum_t<T>, G, S, V> sums, Out<T, V> grad_weight,
-                               Out<T, V> grad_bias) {
-    for (Index j : grid(range(0, size(V), kColumns))) {
-      const auto add_stripes = [&](int position, const Out<T, V>& gradient) {
-        store(cast<T>(col_sum(load<S, kColumns>(sums, {position, 0, j}))), {j}, gradient);
-      };
-      if (features.sums_weight) add_stripes(0, grad_weight);
-      if (features.sums_bias) add_stripes(features.bias_position(), grad_bias);
-    }
-  };
-  return kernel(features.name, body);
+void add_stripes(Optional<In<accum_t<T>, S, V>> weight_sums,
+                 Optional<In<accum_t<T>, S, V>> bias_sums, Optional<Out<T, V>> grad_weight,
+                 Optional<Out<T, V>> grad_bias) {
+  for (Index j : grid(range(0, size(V), kColumns))) {
+    const auto add = [&](const auto& sums, const auto& gradient) {
+      when(present(gradient),
+           [&] { store(cast<T>(col_sum(load<S, kColumns>(sums, {0, j}))), {j}, gradient); });
+    };
+    add(weight_sums, grad_weight);
+    add(bias_sums, grad_bias);
+  }
 }
 
 /// Enough stripes to fill the device, but no shorter than keeps their sums small beside the rows.
@@ -119,8 +97,8 @@ struct Operands {
 template <class T>
 void check_operands(std::string_view name, const Queue& queue, const Operands<T>& given) {
   const Dimensions& shape = given.x.shape();
-  if (given.grad_sum)
-    detail::require_shape(name, queue, "grad_sum", given.grad_sum->shape(), shape);
+  detail::require_shape(name, queue, "weight", given.weight, {shape.back()});
+  detail::require_shape(name, queue, "grad_sum", given.grad_sum, shape);
   detail::require_shape(name, queue, "grad_out", given.grad_out.shape(), shape);
   detail::require_shape(name, queue, "grad_x", given.grad_x.shape(), shape);
   if (given.grad_weight)
@@ -134,31 +112,27 @@ void check_operands(std::string_view name, const Queue& queue, const Operands<T>
 }
 
 template <class T>
-void backward(Features features, const Queue& queue, const Operands<T>& given,
+void backward(NormFeatures features, const Queue& queue, const Operands<T>& given,
               const NormOptions& options) {
   check_operands(features.name, queue, given);
   require_epsilon(features.name, queue, options.epsilon);
-  const TensorView<T> grad_sum = given.grad_sum.value_or(given.grad_out);
-  const Folding fold{given.x, grad_sum, given.grad_out, given.grad_x};
-  features.has_grad_sum = given.grad_sum.has_value();
-  features.has_weight = given.weight.has_value();
-  features.sums_weight = given.grad_weight.has_value();
-  features.sums_bias = given.grad_bias.has_value();
+  const Folding fold{given.x, given.grad_sum, given.grad_out, given.grad_x};
   features.is_flat = fold.is_flat();
 
   const std::int64_t rows = count_rows(given.x.shape());
   const std::int64_t width = given.x.shape().back();
-  const std::int64_t stripe_rows =
-      features.gradients() > 0 ? rows_in_stripe(queue.device, rows, width) : 1;
-  const detail::Workspace<accum_t<T>> sums{
-      queue, {features.gradients(), (rows + stripe_rows - 1) / stripe_rows, width}};
+  const bool has_sums = given.grad_weight || given.grad_bias;
+  const std::int64_t stripe_rows = has_sums ? rows_in_stripe(queue.device, rows, width) : 1;
+  const std::int64_t stripes = (rows + stripe_rows - 1) / stripe_rows;
+  std::optional<detail::Workspace<accum_t<T>>> weight_sums, bias_sums;
+  if (given.grad_weight) weight_sums.emplace(queue, Dimensions{stripes, width});
+  if (given.grad_bias) bias_sums.emplace(queue, Dimensions{stripes, width});
+
   detail::kernel_with(features, &stripe_kernel<T>)(
-      queue, fold(given.x), checked_vector(features.name, queue, "weight", given.weight, width),
-      fold(grad_sum), fold(given.grad_out), fold(given.grad_x), sums, stripe_rows, options.epsilon);
-  if (features.gradients() == 0) return;
-  detail::kernel_with(features, &total_kernel<T>)(
-      queue, sums, given.grad_weight ? *given.grad_weight : given.grad_bias.value(),
-      given.grad_bias ? *given.grad_bias : given.grad_weight.value());
+      queue, fold(given.x), given.weight, fold(given.grad_sum), fold(given.grad_out),
+      fold(given.grad_x), weight_sums, bias_sums, stripes, stripe_rows, options.epsilon);
+  static const auto add = kernel("add_stripes", add_stripes<T>);
+  if (has_sums) add(queue, weight_sums, bias_sums, given.grad_weight, given.grad_bias);
 }
 
 }  // namespace

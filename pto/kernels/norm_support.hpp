@@ -9,6 +9,14 @@
 
 namespace pto::detail::rows {
 
+struct NormFeatures {
+  std::string_view name;
+  bool centres = false;
+  bool is_flat = false;
+
+  friend auto operator<=>(const NormFeatures&, const NormFeatures&) = default;
+};
+
 template <class Real>
 Tile<1, 1, Real> mean_of(const Tile<1, V, Real>& row) {
   return row_sum(row) / cast<Real>(size(V));
@@ -29,16 +37,6 @@ struct Deviations {
 inline void require_epsilon(std::string_view function, const Queue& queue, double epsilon) {
   if (!(epsilon >= 0))
     refuse(function, queue, "epsilon must be 0 or more, not " + to_string(epsilon));
-}
-
-/// A vector with one element for each column, or a stand-in if there is none.
-template <class T>
-TensorView<T> checked_vector(std::string_view function, const Queue& queue,
-                             std::string_view argument, const std::optional<TensorView<T>>& vector,
-                             std::int64_t width) {
-  if (!vector) return unused<T>(queue, {width});
-  require_shape(function, queue, argument, vector->shape(), {width});
-  return *vector;
 }
 
 }  // namespace pto::detail::rows

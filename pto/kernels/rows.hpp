@@ -33,8 +33,7 @@ std::int64_t count_rows(const Dimensions& shape);
 class Folding {
  public:
   template <class... Views>
-  explicit Folding(const Views&... views)
-      : is_flat_((row_stride(layout_of(views)).has_value() && ...)) {}
+  explicit Folding(const Views&... views) : is_flat_((is_matrix(views) && ...)) {}
 
   /// Whether all rows lie along N, so that finding one takes no division.
   [[nodiscard]] bool is_flat() const { return is_flat_; }
@@ -44,7 +43,20 @@ class Folding {
     return with_rank(is_flat_ ? TensorView<T>{as_matrix(layout_of(view))} : view, kMaxRank);
   }
 
+  template <class T>
+  std::optional<TensorView<T>> operator()(const std::optional<TensorView<T>>& view) const {
+    return view ? std::optional{(*this)(*view)} : std::nullopt;
+  }
+
  private:
+  template <class T>
+  static bool is_matrix(const TensorView<T>& view) {
+    return row_stride(layout_of(view)).has_value();
+  }
+  template <class T>
+  static bool is_matrix(const std::optional<TensorView<T>>& view) {
+    return !view || is_matrix(*view);
+  }
   static Layout as_matrix(const Layout& layout);
 
   bool is_flat_;
@@ -60,7 +72,8 @@ class Row {
   /// The fill is never used. It spares a loop over rows from tracking their valid regions.
   template <class T>
   [[nodiscard]] Wide<T> load(const RowsIn<T>& tensor) const {
-    return cast<accum_t<T>>(pto::load<1, V>(tensor, {at_[0], at_[1], at_[2], at_[3], 0}, {.fill = 0}));
+    return cast<accum_t<T>>(
+        pto::load<1, V>(tensor, {at_[0], at_[1], at_[2], at_[3], 0}, {.fill = 0}));
   }
 
   template <class T>
