@@ -8,6 +8,7 @@
 #include "backends/cpu/arithmetic.hpp"
 #include "backends/cpu/entry.hpp"
 #include "backends/cpu/products.hpp"
+#include "backends/cpu/streaming.hpp"
 #include "backends/cpu/sweep.hpp"
 
 namespace pto::jit::cpu {
@@ -26,6 +27,7 @@ class KernelEmitter {
     code_.return_if(code_.CreateICmpUGT(frame_.scratch_bytes(), entry_.getArg(kScratchBytes)),
                     [&] { return frame_.scratch_bytes(); });
     emit_region(frame_.program.body);
+    await_streams(code_, frame_.program);
     code_.CreateRet(code_.index(kFinished));
   }
 
@@ -155,6 +157,8 @@ std::unique_ptr<llvm::Module> emit_module(llvm::LLVMContext& context, const Prog
       llvm::Function::ExternalLinkage, kEntryName, *module);
   entry->setDoesNotThrow();
   entry->addFnAttr("prefer-vector-width", std::to_string(8 * machine.vector_bytes));
+  // A spilled vector could otherwise straddle two pages, which makes its loop several times slower.
+  entry->addFnAttr(llvm::Attribute::getWithStackAlignment(context, llvm::Align(kCacheLine)));
   for (const EntryParameter own_memory : {kWords, kScratch, kFault})
     entry->addParamAttr(own_memory, llvm::Attribute::NoAlias);
 

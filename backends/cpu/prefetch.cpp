@@ -31,11 +31,11 @@ class Prefetcher final : public LookAhead {
 
  private:
   Value rewrite(Value node) override {
-    if (node->op == Op::Grid) {
-      counter_ = node->regions[0].parameters[0];
-      const Value grid = copy(node);
-      counter_ = nullptr;
-      return grid;
+    if (node->op == Op::Grid || node->op == Op::For) {
+      const Value outer = std::exchange(counter_, node->regions[0].parameters[0]);
+      const Value loop = copy(node);
+      counter_ = outer;
+      return loop;
     }
     const auto wanted = prefetches_.find(node);
     if (wanted == prefetches_.end()) return copy(node);
@@ -65,14 +65,18 @@ class Prefetcher final : public LookAhead {
   }
 
   void plan_prefetches(std::span<const Value> sweeps) {
-    bool has_input = false;
+    // Each later sweep fetches one of the next row's inputs, so that memory is never idle.
+    std::vector<Value> free_sweeps(sweeps.begin() + 1, sweeps.end());
     for (std::size_t position = 0; position < sweeps.size(); ++position) {
       for (const Value node : sweeps[position]->regions[0].nodes) {
         if (!is_access(node->op) || !is_contiguous(node) ||
             offset_of(node)->depth < counter_->depth)
           continue;
-        if (node->op == Op::Load && position == 0 && !std::exchange(has_input, true))
-          prefetches_[best_host(sweeps.subspan(1))].push_back(node);
+        if (node->op == Op::Load && position == 0 && !free_sweeps.empty()) {
+          const Value host = best_host(free_sweeps);
+          prefetches_[host].push_back(node);
+          std::erase(free_sweeps, host);
+        }
         if (node->op == Op::Store && position > 0)
           prefetches_[best_host(sweeps.first(position))].push_back(node);
       }

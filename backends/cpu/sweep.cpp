@@ -6,6 +6,7 @@
 
 #include "backends/cpu/arithmetic.hpp"
 #include "backends/cpu/reductions.hpp"
+#include "backends/cpu/streaming.hpp"
 
 namespace pto::jit::cpu {
 namespace {
@@ -202,15 +203,10 @@ class SweepEmitter {
     });
   }
 
-  enum class Cache : std::uint8_t { Second = 2, First = 3 };
-
   /// Asks for the lines of one vector of `dtype`, `bytes_ahead` after `first`.
   void prefetch(DType dtype, Lanes first, int bytes_ahead, Cache cache) {
     for (int byte = 0; byte < width_ * bytes_of(dtype); byte += kCacheLine)
-      code_.CreateIntrinsic(
-          code_.getVoidTy(), llvm::Intrinsic::prefetch,
-          {code_.address(DType::INT8, first, code_.index(bytes_ahead + byte)), code_.getInt32(0),
-           code_.getInt32(static_cast<int>(cache)), code_.getInt32(1)});
+      code_.prefetch(code_.address(DType::INT8, first, code_.index(bytes_ahead + byte)), cache);
   }
 
   /// Arithmetic fills the reorder window before the hardware has asked for enough lines. Fetching
@@ -268,11 +264,29 @@ class SweepEmitter {
     return nullptr;
   }
 
+  /// Does an access the ordinary way, unless its row is streamed.
+  void emit_unless_streamed(Value access) {
+    const bool is_store = access->op == Op::Store;
+    const Lanes row =
+        frame_.tensor_address(access, scalar(is_store ? offset_of(access) : access->operands[0]));
+    const auto streamed = [&] {
+      if (is_store)
+        stream(code_, code_.to_memory(vector(payload_of(access)), access->dtype()),
+               address_of(access));
+    };
+    code_.branch(streams(frame_, access, row, length_), streamed, [&] { emit_node(access); });
+  }
+
   void emit_body(Lanes first, int width, bool is_masked) {
     position_[inner_] = first;
     width_ = width;
     inside_ = is_masked ? lanes_before(length_) : nullptr;
-    for (const Value node : body_) frame_.values[node] = emit_node(node);
+    for (const Value node : body_) {
+      if (!is_masked && may_stream(frame_.program, node))
+        emit_unless_streamed(node);
+      else
+        frame_.values[node] = emit_node(node);
+    }
   }
 
   Frame& frame_;

@@ -1,0 +1,34 @@
+#include "tests/support/test.hpp"
+
+namespace pto::test {
+namespace {
+
+template <class T>
+void number_columns(Out<T, N, V> out) {
+  for (const Index i : grid(size(N)))
+    store(cast<T>((col_index<1, V>() + cast<INT32>(i)) & 127), {i, 0}, out);
+}
+
+DEVICE_TEST("an output too large for the caches is right at every alignment", "[runtime]") {
+  if (device.name() != "cpu") skip("only the CPU streams stores");
+  for_types<UINT8, INT32>(device, [&]<class T>(T) {
+    // An odd pitch starts the rows at every alignment, and the width leaves each a ragged end.
+    constexpr Int kPitch = 4099, kWidth = 4097;
+    const Int rows = ((64 << 20) / (kWidth * detail::bytes_of(T::dtype))) + 1;
+    const Tensor<T> storage{device, {rows, kPitch}};
+    const auto number = kernel("number_columns", number_columns<T>);
+    const TensorView<T> out = storage.slice(1, 0, kWidth);
+    CHECK(contains(number.source(device, out), {"nontemporal"}));
+    number(device, out);
+
+    Int wrong = 0;
+    const auto* element = storage.data();
+    for (Int i = 0; i < rows; ++i)
+      for (Int j = 0; j < kPitch; ++j)
+        wrong += *element++ != (j < kWidth ? (i + j) & 127 : 0) ? 1 : 0;
+    CHECK(wrong == 0);
+  });
+}
+
+}  // namespace
+}  // namespace pto::test
