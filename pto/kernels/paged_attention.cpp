@@ -1,5 +1,4 @@
-// A query is one row, so there is no matrix product to share the cost of a key, and the work is to
-// stream the cache. Sequences are cut into spans to fill the device; a second launch merges those.
+// Sequences are cut into spans to fill the device, and a second launch merges the spans' sums.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -10,36 +9,43 @@
 #include <pto/kernels/arguments.hpp>
 #include <pto/kernels/instantiate.hpp>
 #include <pto/kernels/paged_attention.hpp>
+#include <pto/kernels/paged_cache.hpp>
 #include <pto/kernels/variants.hpp>
-#include <pto/pto.hpp>
 
 namespace pto::kernels {
 namespace {
 
-constexpr Dim<"B"> B;
-constexpr Dim<"H"> H;
-constexpr Dim<"K"> K;
-constexpr Dim<"D"> D;
-constexpr Dim<"pages"> P;
-constexpr Dim<"page size"> Z;
-constexpr Dim<"table width"> W;
-constexpr Dim<"spans"> S;
+using namespace detail::paged;
 
-/// A chunk is this many consecutive slots of one page.
-constexpr int kSlots = 16;
-/// Loaded together, so that enough memory is in flight.
+/// How many query heads, which share their keys, each kernel takes in one grid iteration at most.
+constexpr int kSweptHeads = 4;
+constexpr int kMultipliedHeads = 16;
+constexpr int kLargestMultipliedHead = 128;
+/// Loaded together in a sweep, so that enough memory is in flight.
 constexpr int kChunks = 4;
-constexpr int kMostHeads = 4;
+
+struct Features {
+  int heads;
+  bool multiplies;
+  bool has_small_heads;
+
+  friend auto operator<=>(const Features&, const Features&) = default;
+};
 
 /// R separate softmax-weighted sums, each scaled by the exponential of its own maximum.
-template <Extent R, class Real>
+template <Extent R, Extent C, class Real>
 struct Sums {
   // Finite, so that having seen no key is not -inf less -inf.
   Tile<R, 1, Real> maximum = full<R, 1, Real>(std::numeric_limits<typename Real::host>::lowest());
   Tile<R, 1, Real> weight = zeros<R, 1, Real>();
-  Tile<R, D, Real> values = zeros<R, D, Real>();
+  Tile<R, C, Real> values = zeros<R, C, Real>();
 
-  [[nodiscard]] Sums<1, Real> merged() const {
+  void rescale(const Tile<R, 1, Real>& new_maximum) {
+    auto decay = exp(maximum - new_maximum);
+    *this = {new_maximum, weight * decay, row_expand_mul(values, decay)};
+  }
+
+  [[nodiscard]] Sums<1, C, Real> merged() const {
     const Tile<1, 1, Real> top = col_max(maximum);
     auto scale = col_expand_expdif(maximum, top);
     return {top, col_sum(weight * scale), col_sum(row_expand_mul(values, scale))};
@@ -47,112 +53,112 @@ struct Sums {
 };
 
 template <class Real>
-struct Chunk {
+struct LoadedChunk {
   Tile<kSlots, D, Real> keys, values;
   Tile<kSlots, 1, Bool> is_token;
 };
 
 /// Each slot of a chunk keeps sums of its own, so no step has to combine rows.
 template <class Real>
-void attend(Sums<kSlots, Real>& sums, const Tile<1, D, Real>& query,
-            const std::array<Chunk<Real>, kChunks>& chunks) {
+void attend(Sums<kSlots, D, Real>& sums, const Tile<1, D, Real>& query,
+            const std::array<LoadedChunk<Real>, kChunks>& chunks) {
   std::array<Tile<kSlots, 1, Real>, kChunks> scores;
-  Tile<kSlots, 1, Real> maximum = sums.maximum;
+  Tile<kSlots, 1, Real> top = sums.maximum;
   for (int k = 0; k < kChunks; ++k) {
     scores[k] =
         where(chunks[k].is_token, row_sum(col_expand_mul(chunks[k].keys, query)), -INFINITY);
-    maximum = pto::maximum(maximum, scores[k]);
+    top = maximum(top, scores[k]);
   }
-  auto decay = exp(sums.maximum - maximum);
-  sums = {maximum, sums.weight * decay, row_expand_mul(sums.values, decay)};
+  sums.rescale(top);
   for (int k = 0; k < kChunks; ++k) {
-    auto p = exp(scores[k] - maximum);
+    auto p = exp(scores[k] - top);
     sums.weight += p;
     sums.values += row_expand_mul(chunks[k].values, p);
   }
 }
 
-Index divide_up(const Index& a, const Index& b) { return (a + b - 1) / b; }
-
-/// The keys and values of one head of one sequence.
+/// For any type and head size, with element-wise arithmetic.
 template <class T>
-struct Cache {
-  In<T, P, K, Z, D> keys, values;
-  In<INT32, B, W> page_table;
-  Index sequence, head, length;
-  Index chunks_in_page = divide_up(size(Z), kSlots);
-
-  [[nodiscard]] Index chunk_count() const {
-    return length / size(Z) * chunks_in_page + divide_up(length % size(Z), kSlots);
-  }
-
-  /// A chunk from `stop` on has no tokens.
-  void fetch(Chunk<accum_t<T>>& chunk, const Index& wanted, const Index& stop) const {
-    const Index number = minimum(wanted, stop - 1);
-    const Index entry = cast<INT64>(cast<INT32>(number) / cast<INT32>(chunks_in_page));
-    const Index slot = (number - entry * chunks_in_page) * kSlots;
-    const Index page = cast<INT64>(read(page_table, {sequence, entry}));
-    check((page >= 0) & (page < size(P)),
-          "entry {} of sequence {} is the page {}, but there are {} pages", entry, sequence, page,
-          size(P));
-    const Index tokens = where(wanted < stop, minimum(length - entry * size(Z), size(Z)) - slot, 0);
-    const auto load_slots = [&](const In<T, P, K, Z, D>& pool) {
-      return load<kSlots, D>(pool, {page, head, slot, 0}, {.valid_rows = tokens, .fill = 0});
-    };
-    chunk = {cast<accum_t<T>>(load_slots(keys)), cast<accum_t<T>>(load_slots(values)),
-             row_index<kSlots, 1>() < tokens};
-  }
-};
-
-/// One grid iteration takes `heads` query heads, which share their keys.
-template <class T>
-auto span_kernel(int heads) {
+auto sweeping_kernel(int heads) {
   using Real = accum_t<T>;
-  const auto body = [heads](In<T, B, H, D> query, In<T, P, Z, K, D> keys, In<T, P, Z, K, D> values,
+  const auto body = [heads](In<T, B, H, D> query, Pool<T> keys, Pool<T> values,
                             In<INT32, B, W> page_table, In<INT32, B> lengths,
                             Out<Real, B, H, S, 2> scales, Out<Real, B, H, S, D> partial,
                             Scalar<Real> scale) {
-    for (auto [b, span, first_head] : grid(size(B), size(S), range(0, size(H), heads))) {
-      const Index length = cast<INT64>(read(lengths, {b}));
-      check((length >= 0) & (length <= size(W) * size(Z)),
-            "sequence {} has the length {}, but its table has room for {} tokens", b, length,
-            size(W) * size(Z));
-      const Cache<T> cache{permute<0, 2, 1, 3>(keys),
-                           permute<0, 2, 1, 3>(values),
-                           page_table,
-                           b,
-                           first_head / (size(H) / size(K)),
-                           length};
-      const Index share = divide_up(cache.chunk_count(), size(S) * kChunks) * kChunks;
-      const Index stop = minimum((span + 1) * share, cache.chunk_count());
-
-      std::vector<Sums<kSlots, Real>> sums(heads);
-      for (Index first : range(span * share, stop, kChunks)) {
-        std::array<Chunk<Real>, kChunks> chunks;
-        for (int k = 0; k < kChunks; ++k) cache.fetch(chunks[k], first + k, stop);
+    for (auto [b, s, first_head] : grid(size(B), size(S), range(0, size(H), heads))) {
+      const Span span{page_table, lengths, b, s, first_head};
+      std::vector<Sums<kSlots, D, Real>> sums(heads);
+      for (Index first : range(span.start, span.stop, kChunks)) {
+        std::array<LoadedChunk<Real>, kChunks> chunks;
+        for (int k = 0; k < kChunks; ++k) {
+          const Chunk chunk = span.chunk(first + k);
+          chunks[k] = {cast<Real>(chunk.load_from<D>(keys)), cast<Real>(chunk.load_from<D>(values)),
+                       row_index<kSlots, 1>() < chunk.tokens};
+        }
         for (int h = 0; h < heads; ++h)
           attend<Real>(sums[h],
                        cast<Real>(load<1, D>(query, {b, first_head + h, 0}, {.fill = 0})) * scale,
                        chunks);
       }
       for (int h = 0; h < heads; ++h) {
-        const Sums<1, Real> total = sums[h].merged();
-        store(total.maximum, {b, first_head + h, span, 0}, scales);
-        store(total.weight, {b, first_head + h, span, 1}, scales);
-        store(total.values, {b, first_head + h, span, 0}, partial);
+        const Sums<1, D, Real> total = sums[h].merged();
+        store(total.maximum, {b, first_head + h, s, 0}, scales);
+        store(total.weight, {b, first_head + h, s, 1}, scales);
+        store(total.values, {b, first_head + h, s, 0}, partial);
       }
     }
   };
   return kernel("paged_attention", body);
 }
 
+/// For 16-bit types. A matrix unit is so much faster that it hardly matters how few rows are used.
+template <class T, int Head>
+auto multiplying_kernel(int heads) {
+  const auto body = [heads](In<T, B, H, D> query, Pool<T> keys, Pool<T> values,
+                            In<INT32, B, W> page_table, In<INT32, B> lengths,
+                            Out<FP32, B, H, S, 2> scales, Out<FP32, B, H, S, D> partial,
+                            Scalar<FP32> scale) {
+    for (auto [b, s, first_head] : grid(size(B), size(S), range(0, size(H), heads))) {
+      const Span span{page_table, lengths, b, s, first_head};
+      const auto queries = load<kMultipliedHeads, Head>(query, {b, first_head, 0}, {.fill = 0});
+      Sums<kMultipliedHeads, Head, FP32> sums;
+      for (Index number : range(span.start, span.stop)) {
+        const Chunk chunk = span.chunk(number);
+        auto scores =
+            where(col_index<kMultipliedHeads, kSlots>() < cast<INT32>(chunk.tokens),
+                  matmul(queries, transpose(chunk.load_from<Head>(keys))) * scale, -INFINITY);
+        sums.rescale(maximum(sums.maximum, row_max(scores)));
+        auto p = row_expand_expdif(scores, sums.maximum);
+        sums.weight += row_sum(p);
+        sums.values = matmul_acc(sums.values, cast<T>(p), chunk.load_from<Head>(values));
+      }
+      const StoreOptions own = {.valid_rows = heads};
+      store(sums.maximum, {b, s, first_head, 0}, permute<0, 2, 1, 3>(scales), own);
+      store(sums.weight, {b, s, first_head, 1}, permute<0, 2, 1, 3>(scales), own);
+      store(sums.values, {b, s, first_head, 0}, permute<0, 2, 1, 3>(partial), own);
+    }
+  };
+  return kernel("paged_attention", body);
+}
+
+template <class T>
+auto span_kernel(const Features& features) {
+  if constexpr (detail::is_half(T::dtype)) {
+    if (features.multiplies)
+      return features.has_small_heads
+                 ? multiplying_kernel<T, kLargestMultipliedHead / 2>(features.heads)
+                 : multiplying_kernel<T, kLargestMultipliedHead>(features.heads);
+  }
+  return sweeping_kernel<T>(features.heads);
+}
+
 template <class T>
 void merge_spans(In<accum_t<T>, B, H, S, 2> scales, In<accum_t<T>, B, H, S, D> partial,
                  Out<T, B, H, D> out) {
   for (auto [b, h] : grid(size(B), size(H))) {
-    const Sums<S, accum_t<T>> spans{load<S, 1>(scales, {b, h, 0, 0}),
-                                    load<S, 1>(scales, {b, h, 0, 1}),
-                                    load<S, D>(partial, {b, h, 0, 0})};
+    const Sums<S, D, accum_t<T>> spans{load<S, 1>(scales, {b, h, 0, 0}),
+                                       load<S, 1>(scales, {b, h, 0, 1}),
+                                       load<S, D>(partial, {b, h, 0, 0})};
     const auto total = spans.merged();
     store(cast<T>(row_expand_div(total.values, where(total.weight == 0, 1, total.weight))),
           {b, h, 0}, out);
@@ -195,13 +201,15 @@ void paged_attention(const Queue& queue, const TensorView<T>& query, const Tenso
   detail::require_shape(kName, queue, "lengths", lengths.shape(), {shape[0]});
   detail::require_output(kName, queue, "out", layout_of(out), shape);
 
-  int heads = kMostHeads;
+  const bool multiplies = detail::is_half(T::dtype) && shape[2] <= kLargestMultipliedHead;
+  int heads = multiplies ? kMultipliedHeads : kSweptHeads;
   while (shape[1] / keys.shape()[2] % heads != 0) --heads;
   const std::int64_t spans = count_spans(queue.device, shape[0] * shape[1] / heads,
                                          page_table.shape()[1] * keys.shape()[1]);
   const detail::Workspace<accum_t<T>> scales{queue, {shape[0], shape[1], spans, 2}};
   const detail::Workspace<accum_t<T>> partial{queue, {shape[0], shape[1], spans, shape[2]}};
-  detail::kernel_with(heads, &span_kernel<T>)(
+  const Features features{heads, multiplies, multiplies && 2 * shape[2] <= kLargestMultipliedHead};
+  detail::kernel_with(features, &span_kernel<T>)(
       queue, query, keys, values, page_table, lengths, scales, partial,
       options.scale.value_or(1 / std::sqrt(static_cast<double>(shape[2]))));
   static const auto merge = kernel(kName, merge_spans<T>);

@@ -1,3 +1,6 @@
+#include <array>
+#include <cstdint>
+
 #include <pto/kernels/arguments.hpp>
 #include <pto/kernels/instantiate.hpp>
 #include <pto/kernels/rope.hpp>
@@ -17,40 +20,105 @@ constexpr Dim<"positions"> L;
 struct Features {
   bool is_backward;
   bool interleaved;
-  bool has_positions;
 
   [[nodiscard]] const char* name() const { return is_backward ? "rope_backward" : "rope"; }
 
   friend auto operator<=>(const Features&, const Features&) = default;
 };
 
+template <class Real>
+using Table = In<Real, L, P>;
+using Positions = Optional<In<INT64, B, S>>;
+
+/// The angles of one token.
+template <class Real>
+struct Rotation {
+  using Half = Tile<H, P, Real>;
+  Tile<1, P, Real> cosine, sine;
+
+  Rotation(const Table<Real>& cosines, const Table<Real>& sines, const Positions& positions,
+           const Index& b, const Index& t, bool is_backward) {
+    Index position = t;
+    when(present(positions), [&] {
+      position = read(positions, {b, t});
+      check((position >= 0) & (position < size(L)),
+            "token {} of sequence {} has the position {}, but the tables have {} rows", t, b,
+            position, size(L));
+    });
+    cosine = load<1, P>(cosines, {position, 0}, {.fill = 0});
+    sine = load<1, P>(sines, {position, 0}, {.fill = 0});
+    if (is_backward) sine = -sine;
+  }
+
+  std::array<Half, 2> operator()(const Half& first, const Half& second) const {
+    return {col_expand_mul(first, cosine) - col_expand_mul(second, sine),
+            col_expand_mul(second, cosine) + col_expand_mul(first, sine)};
+  }
+};
+
 template <class T>
 auto rotation_kernel(const Features& features) {
   using Real = accum_t<T>;
-  const auto body = [features](In<T, B, S, H, D> x, In<Real, L, P> cosines, In<Real, L, P> sines,
-                               Out<T, B, S, H, D> out, In<INT64, B, S> positions) {
+  const auto body = [features](In<T, B, S, H, D> x, Table<Real> cosines, Table<Real> sines,
+                               Out<T, B, S, H, D> out, Positions positions) {
     for (auto [b, t] : grid(size(B), size(S))) {
-      Index position = t;
-      if (features.has_positions) {
-        position = read(positions, {b, t});
-        check((position >= 0) & (position < size(L)),
-              "token {} of sequence {} has the position {}, but the tables have {} rows", t, b,
-              position, size(L));
-      }
-      const auto cosine = load<1, P>(cosines, {position, 0}, {.fill = 0});
-      auto sine = load<1, P>(sines, {position, 0}, {.fill = 0});
-      if (features.is_backward) sine = -sine;
+      const Rotation<Real> rotate{cosines, sines, positions, b, t, features.is_backward};
       const int step = features.interleaved ? 2 : 1;
       const Index partner = features.interleaved ? Index{1} : size(P);
       auto first = cast<Real>(load<H, P>(x, {b, t, 0, 0}, {.fill = 0, .col_step = step}));
       auto second = cast<Real>(load<H, P>(x, {b, t, 0, partner}, {.fill = 0, .col_step = step}));
-      store(cast<T>(col_expand_mul(first, cosine) - col_expand_mul(second, sine)), {b, t, 0, 0},
-            out, {.col_step = step});
-      store(cast<T>(col_expand_mul(second, cosine) + col_expand_mul(first, sine)),
-            {b, t, 0, partner}, out, {.col_step = step});
+      const auto turned = rotate(first, second);
+      store(cast<T>(turned[0]), {b, t, 0, 0}, out, {.col_step = step});
+      store(cast<T>(turned[1]), {b, t, 0, partner}, out, {.col_step = step});
     }
   };
   return kernel(features.name(), body);
+}
+
+/// The integer that holds an interleaved pair.
+template <class T>
+using Word = std::conditional_t<std::same_as<T, FP32>, INT64, INT32>;
+
+/// Moves each pair as one word, which a device can do in whole vectors. An FP32 or a BF16 is the
+/// leading bits of an FP32.
+template <class T>
+auto word_kernel(const Features& features) {
+  static constexpr int kBits = 8 * detail::bytes_of(T::dtype);
+  const auto body = [features](In<Word<T>, B, S, H, P> x, Table<FP32> cosines, Table<FP32> sines,
+                               Out<Word<T>, B, S, H, P> out, Positions positions) {
+    using Words = Tile<H, P, Word<T>>;
+    const auto decode = [](const Words& low_bits) {
+      return bitcast<FP32>(cast<INT32>(low_bits) << (32 - kBits));
+    };
+    const auto encode = [](const Tile<H, P, FP32>& value) -> Words {
+      return cast<Word<T>>(bitcast<INT32>(cast<FP32>(cast<T>(value))) >> (32 - kBits));
+    };
+    for (auto [b, t] : grid(size(B), size(S))) {
+      const Rotation<FP32> rotate{cosines, sines, positions, b, t, features.is_backward};
+      const Words pairs = load<H, P>(x, {b, t, 0, 0});
+      const auto turned = rotate(decode(pairs), decode(pairs >> kBits));
+      constexpr auto kLowBits = (typename Word<T>::host{1} << kBits) - 1;
+      store((encode(turned[0]) & kLowBits) | (encode(turned[1]) << kBits), {b, t, 0, 0}, out);
+    }
+  };
+  return kernel(features.name(), body);
+}
+
+/// Nothing unless each pair is one aligned word.
+template <class T>
+std::optional<TensorView<Word<T>>> as_words(const TensorView<T>& heads) {
+  detail::Layout words = layout_of(heads);
+  constexpr int kLast = 3;
+  if (words.strides[kLast] != 1 ||
+      reinterpret_cast<std::uintptr_t>(words.data) % detail::bytes_of(Word<T>::dtype) != 0)
+    return std::nullopt;
+  for (int axis = 0; axis < kLast; ++axis) {
+    if (words.strides[axis] % 2 != 0) return std::nullopt;
+    words.strides[axis] /= 2;
+  }
+  words.shape[kLast] /= 2;
+  words.dtype = Word<T>::dtype;
+  return TensorView<Word<T>>{words};
 }
 
 void check_shapes(const char* name, const Queue& queue, const Dimensions& x, const Dimensions& cos,
@@ -78,18 +146,26 @@ template <class T>
 void rotate(bool is_backward, const Queue& queue, const TensorView<T>& x,
             const TensorView<accum_t<T>>& cos, const TensorView<accum_t<T>>& sin,
             const TensorView<T>& out, const RopeOptions& options) {
-  const Features features{is_backward, options.interleaved, options.positions.has_value()};
+  const Features features{is_backward, options.interleaved};
   check_shapes(features.name(), queue, x.shape(), cos.shape(), sin.shape(), options);
   detail::require_shape(features.name(), queue, is_backward ? "grad_x" : "out", out.shape(),
                         x.shape());
 
   const TensorView<T> heads = detail::with_rank(x, 4);
-  detail::Layout positions = detail::with_rank(
-      layout_of(options.positions.value_or(detail::unused<INT64>(queue, {heads.shape()[1]}))), 2);
-  // One list of positions has the stride 0 along B, and so serves every sequence.
-  positions.shape[0] = heads.shape()[0];
-  detail::kernel_with(features, &rotation_kernel<T>)(
-      queue, heads, cos, sin, detail::with_rank(out, 4), TensorView<INT64>{positions});
+  const TensorView<T> turned = detail::with_rank(out, 4);
+  OptionalView<INT64> positions;
+  if (options.positions) {
+    // One list of positions has the stride 0 along B, and so serves every sequence.
+    detail::Layout batched = detail::with_rank(layout_of(*options.positions), 2);
+    batched.shape[0] = heads.shape()[0];
+    positions.emplace(batched);
+  }
+  if constexpr (std::same_as<T, FP32> || std::same_as<T, BF16>) {
+    const auto from = as_words(heads), to = as_words(turned);
+    if (options.interleaved && from && to)
+      return detail::kernel_with(features, &word_kernel<T>)(queue, *from, cos, sin, *to, positions);
+  }
+  detail::kernel_with(features, &rotation_kernel<T>)(queue, heads, cos, sin, turned, positions);
 }
 
 }  // namespace

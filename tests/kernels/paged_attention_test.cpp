@@ -75,15 +75,21 @@ struct Batch {
 };
 
 DEVICE_TEST("paged_attention matches FP64 and reads no unused slot", "[kernels]") {
-  const Batch grouped{8, 1, 128, 16, {530, 0, 1, 64}};
-  CHECK(is_rounding_of(grouped.run<BF16>(device), grouped.expected(1 / std::sqrt(128.0))));
+  // With 16 bits and a head of up to 128, each weight is rounded before it multiplies its value.
+  const auto slack = [](DType dtype) { return detail::is_half(dtype) ? ulp(1, dtype) / 4 : 0; };
+  const Batch grouped{8, 2, 128, 16, {530, 0, 1, 64}};
+  const Values want = grouped.expected(1 / std::sqrt(128.0));
+  CHECK(is_rounding_of(grouped.run<BF16>(device), want, slack(DType::BF16)));
   if (is_stand_in(device)) return;
+  CHECK(is_rounding_of(grouped.run<FP32>(device), want));
   for_float_types(device, [&]<class T>(T) {
-    const Batch ragged{6, 2, 21, 24, {24, 113, 7}};
-    CHECK(is_rounding_of(ragged.run<T>(device, {.scale = 0.5}), ragged.expected(0.5)));
+    const Batch ragged{18, 1, 21, 24, {24, 113, 7}};
+    CHECK(is_rounding_of(ragged.run<T>(device, {.scale = 0.5}), ragged.expected(0.5),
+                         slack(T::dtype)));
   });
   const Batch tiny_pages{2, 2, 300, 1, {9, 2}};
-  CHECK(is_rounding_of(tiny_pages.run(device, {.scale = -0.125}), tiny_pages.expected(-0.125)));
+  CHECK(
+      is_rounding_of(tiny_pages.run<FP16>(device, {.scale = -0.125}), tiny_pages.expected(-0.125)));
 }
 
 DEVICE_TEST("paged_attention reports lengths, pages and shapes that cannot be", "[kernels]") {

@@ -74,6 +74,13 @@ DEVICE_TEST("one list of positions serves a whole batch, or a lone sequence", "[
   CHECK(is_equal(batch, rotation({x})));
   CHECK(is_equal(first, batch.slice(0, 0, 1)));
 
+  // These pairs are not aligned words.
+  const Tensor<FP32> padded{device, {kBatch, kTokens, kHeads, 11}};
+  const auto odd = padded.slice(3, 1, 11);
+  odd.assign(x);
+  kernels::rope(device, odd, cos, sin, odd, options);
+  CHECK(is_equal(odd, batch));
+
   for (const Int bad : {kTableRows, Int{-1}}) {
     positions.slice(0, 2, 3).fill(bad);
     CHECK(faults(device, [&] { kernels::rope(device, first, cos, sin, first, options); },
