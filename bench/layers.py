@@ -215,7 +215,7 @@ def cross_entropy(case: Case) -> None:
         [one.to(case.dtype)],
         {
             "pto": case.pto("cross_entropy_forward", x, labels, saved, loss),
-            "floor": partial(torch.sum, x.view(FP32).view(1, -1), 1),
+            "floor": partial(torch.sum, x.flatten()[: x.numel() // 2 * 2].view(1, -1).view(FP32), 1),
         },
         {
             "pto": case.pto("cross_entropy_backward", x, labels, saved, one, dx),

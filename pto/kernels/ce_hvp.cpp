@@ -56,7 +56,7 @@ auto product_kernel(const Features& features) {
 /// Whether the work takes less time than a second launch would.
 bool is_tiny(const Dimensions& logits) {
   const std::int64_t sequences = logits.size() == 3 ? logits[0] : 1;
-  return sequences <= 4 && sequences * logits[logits.size() - 2] <= 64 &&
+  return sequences <= 4 && sequences * logits[logits.size() - 2] <= 32 &&
          detail::element_count(logits) <= 1 << 16;
 }
 

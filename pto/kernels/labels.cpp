@@ -8,17 +8,19 @@ namespace {
 
 constexpr Dim<"B"> B;
 constexpr Dim<"T"> S;
-constexpr int kChunk = 256;
+constexpr int kLongChunk = 256;
+constexpr int kShortChunk = 16;
 
 /// How many labels count in the chunk that starts at position t of sequence b.
+template <int Length>
 Index count_chunk(const Labels& labels, const Index& b, const Index& t, const Index& ignore_index,
                   const Index& vocabulary, const std::function<void()>& before_failing) {
-  auto label = load<1, kChunk>(labels, {b, t}, {.fill = ignore_index});
+  auto label = load<1, Length>(labels, {b, t}, {.fill = ignore_index});
   auto counted = label != ignore_index;
   auto out_of_range = counted & ((label < 0) | (label >= vocabulary));
   Index count = cast<INT64>(item(row_sum(counted)));
-  Index first = item(row_min(where(out_of_range, col_index<1, kChunk>(), kChunk)));
-  when(first < kChunk, [&] {
+  Index first = item(row_min(where(out_of_range, col_index<1, Length>(), Length)));
+  when(first < Length, [&] {
     before_failing();
     check(false,
           "label {} at position {} of sequence {} is neither ignore_index ({}) nor in [0, {})",
@@ -32,9 +34,9 @@ void count_all(Labels labels, InOut<INT64, Counters::kCount> totals, Index shift
   const auto add = [&](int word, const Index& amount) {
     atomic_add(full<1, 1, INT64>(amount), {word}, totals);
   };
-  for (auto [b, t] : grid(size(B), range(shift, size(S), kChunk)))
-    add(kCounted,
-        count_chunk(labels, b, t, ignore_index, vocabulary, [&] { add(kOutOfRange, 1); }));
+  for (auto [b, t] : grid(size(B), range(shift, size(S), kLongChunk)))
+    add(kCounted, count_chunk<kLongChunk>(labels, b, t, ignore_index, vocabulary,
+                                          [&] { add(kOutOfRange, 1); }));
 }
 
 }  // namespace
@@ -59,8 +61,8 @@ Index count_labels(const Labels& labels, const Index& shift, const Index& ignore
                    const Index& vocabulary) {
   Index count = 0;
   for (Index b : range(size(B)))
-    for (Index t : range(shift, size(S), kChunk))
-      count += count_chunk(labels, b, t, ignore_index, vocabulary, [] {});
+    for (Index t : range(shift, size(S), kShortChunk))
+      count += count_chunk<kShortChunk>(labels, b, t, ignore_index, vocabulary, [] {});
   return count;
 }
 

@@ -17,43 +17,89 @@ void call_driver(const char* name, Arguments... arguments) {
   REQUIRE(status == 0);
 }
 
-DEVICE_TEST("a captured ce_hvp replays with new logits and a new count", "[runtime]") {
+/// The launches that a function makes on a stream, captured and not run.
+class Graph {
+ public:
+  Graph(const Stream& stream, const std::function<void()>& launch) : stream_(stream) {
+    call_driver("cuStreamGetCtx", stream.native_handle(), &context_);
+    call_driver("cuCtxPushCurrent_v2", context_);
+    // In this mode anything that waits for the device breaks the capture.
+    constexpr int kGlobalCapture = 0;
+    call_driver("cuStreamBeginCapture_v2", stream.native_handle(), kGlobalCapture);
+    CHECK_NOTHROW(launch());
+    call_driver("cuStreamEndCapture", stream.native_handle(), &graph_);
+    call_driver("cuGraphInstantiateWithFlags", &executable_, graph_, 0ULL);
+  }
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() {
+    call_driver("cuGraphExecDestroy", executable_);
+    call_driver("cuGraphDestroy", graph_);
+    call_driver("cuCtxPopCurrent_v2", &context_);
+  }
+
+  void replay() const {
+    call_driver("cuGraphLaunch", executable_, stream_.native_handle());
+    stream_.synchronize();
+  }
+
+ private:
+  Stream stream_;
+  void* context_ = nullptr;
+  void* graph_ = nullptr;
+  void* executable_ = nullptr;
+};
+
+DEVICE_TEST("a captured loss and HVP replay with new logits and a new count", "[runtime]") {
   if (!device.name().starts_with("cuda:")) skip("only a GPU has graphs");
   const Stream stream{device};
   const Values u = normal(32, 1);
   const auto tangent = tensor_of<FP32>(device, {4, 8}, u);
   const Tensor<FP32> logits{device, {4, 8}};
   const Tensor<FP32> out{device, {4, 8}};
+  const Tensor<FP32> loss{device, {1}};
   const Tensor<INT64> labels{device, {4}};
-  kernels::ce_hvp(stream, logits, tangent, labels, out);
+  const auto launch = [&] {
+    kernels::cross_entropy(stream, logits, labels, loss, std::nullopt);
+    kernels::ce_hvp(stream, logits, tangent, labels, out);
+  };
+  launch();
   out.fill(7);
-
-  void* context = nullptr;
-  call_driver("cuStreamGetCtx", stream.native_handle(), &context);
-  call_driver("cuCtxPushCurrent_v2", context);
-  // In this mode anything that waits for the device breaks the capture.
-  constexpr int kGlobalCapture = 0;
-  void* graph = nullptr;
-  void* executable = nullptr;
-  call_driver("cuStreamBeginCapture_v2", stream.native_handle(), kGlobalCapture);
-  CHECK_NOTHROW(kernels::ce_hvp(stream, logits, tangent, labels, out));
-  call_driver("cuStreamEndCapture", stream.native_handle(), &graph);
-  call_driver("cuGraphInstantiateWithFlags", &executable, graph, 0ULL);
+  const Graph graph{stream, launch};
   CHECK(is_equal(out, 7));
 
-  for (const int counted : {3, 1}) {
+  for (const Int counted : {3, 1}) {
     const Values x = normal(32, 10 + counted);
     logits.assign(x);
     labels.slice(0, counted, 4).fill(-100);
-    call_driver("cuGraphLaunch", executable, stream.native_handle());
-    stream.synchronize();
-    Values want = host_hvp(x, u, 8, 1.0 / counted);
+    graph.replay();
+    const double share = 1 / static_cast<double>(counted);
+    Values want = host_hvp(x, u, 8, share);
     std::fill(want.begin() + (8 * counted), want.end(), 0);
     CHECK(is_close(out, want, 1e-6));
+    double mean = 0;
+    for (Int row = 0; row < counted; ++row) mean -= std::log(host_softmax(x, 8)[8 * row]) * share;
+    CHECK(is_close(loss, mean, 1e-5));
   }
-  call_driver("cuGraphExecDestroy", executable);
-  call_driver("cuGraphDestroy", graph);
-  call_driver("cuCtxPopCurrent_v2", &context);
+}
+
+DEVICE_TEST("a captured backward pass has workspace of its own on each replay", "[runtime]") {
+  if (!device.name().starts_with("cuda:")) skip("only a GPU has graphs");
+  const Stream stream{device};
+  const auto x = filled<FP32>(device, {100, 8}, 1);
+  const Tensor<FP32> grad_out{device, x.shape()}, grad_x{device, x.shape()};
+  const Tensor<FP32> grad_weight{device, {8}};
+  const auto launch = [&] {
+    kernels::rms_norm_backward(stream, x, std::nullopt, grad_out, grad_x, grad_weight,
+                               {.epsilon = 0});
+  };
+  launch();
+  const Graph graph{stream, launch};
+  for (const double upstream : {2, 3}) {
+    grad_out.fill(upstream);
+    graph.replay();
+    CHECK(is_close(grad_weight, 100 * upstream, 1e-3));
+  }
 }
 
 }  // namespace
