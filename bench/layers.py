@@ -207,7 +207,9 @@ def cross_entropy(case: Case) -> None:
     saved = torch.empty(case.rows, 4, device=case.device)
     loss, one = torch.empty(1, device=case.device), torch.ones(1, device=case.device)
     pieces = zip(x.split(64), labels.split(64), strict=True)
-    losses = torch.cat([functional.cross_entropy(a.double(), b, reduction="none") for a, b in pieces])
+    losses = torch.cat(
+        [functional.cross_entropy(a.double(), b, reduction="none") for a, b in pieces]
+    )
     targets = functional.one_hot(labels[:CHECKED_ROWS], case.width)
     case.compare(
         lambda x: (functional.cross_entropy(x, labels).view(1),),
@@ -215,7 +217,9 @@ def cross_entropy(case: Case) -> None:
         [one.to(case.dtype)],
         {
             "pto": case.pto("cross_entropy_forward", x, labels, saved, loss),
-            "floor": partial(torch.sum, x.flatten()[: x.numel() // 2 * 2].view(1, -1).view(FP32), 1),
+            "floor": partial(
+                torch.sum, x.flatten()[: x.numel() // 2 * 2].view(1, -1).view(FP32), 1
+            ),
         },
         {
             "pto": case.pto("cross_entropy_backward", x, labels, saved, one, dx),
