@@ -50,7 +50,7 @@ Matrix operator+(const Matrix& a, const Matrix& b) {
 }
 
 Matrix exact_matrix(Int rows, Int cols, unsigned seed, DType dtype) {
-  const Matrix small{rows, cols, small_integers(rows * cols, seed)};
+  Matrix small{rows, cols, small_integers(rows * cols, seed)};
   if (dtype != DType::UINT8) return small;
   return small.map([](double element) { return element < 0 ? element + 256 : element; });
 }
