@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -13,13 +14,13 @@ namespace {
 constexpr Dim<"B"> B;
 constexpr Dim<"T"> S;
 constexpr Dim<"H"> H;
-constexpr Dim<"D"> D;
 constexpr Dim<"pairs"> P;
 constexpr Dim<"positions"> L;
+/// The axis of [B, T, H, D] that holds the pairs.
+constexpr int kLast = 3;
 
 struct Features {
   bool is_backward;
-  bool interleaved;
 
   [[nodiscard]] const char* name() const { return is_backward ? "rope_backward" : "rope"; }
 
@@ -56,23 +57,32 @@ struct Rotation {
   }
 };
 
+/// As separate tensors the halves are known not to overlap, so one pass stores both.
 template <class T>
 auto rotation_kernel(const Features& features) {
   using Real = accum_t<T>;
-  const auto body = [features](In<T, B, S, H, D> x, Table<Real> cosines, Table<Real> sines,
-                               Out<T, B, S, H, D> out, Positions positions) {
+  const auto body = [features](In<T, B, S, H, P> first, In<T, B, S, H, P> second,
+                               Table<Real> cosines, Table<Real> sines, Out<T, B, S, H, P> out_first,
+                               Out<T, B, S, H, P> out_second, Positions positions) {
     for (auto [b, t] : grid(size(B), size(S))) {
       const Rotation<Real> rotate{cosines, sines, positions, b, t, features.is_backward};
-      const int step = features.interleaved ? 2 : 1;
-      const Index partner = features.interleaved ? Index{1} : size(P);
-      auto first = cast<Real>(load<H, P>(x, {b, t, 0, 0}, {.fill = 0, .col_step = step}));
-      auto second = cast<Real>(load<H, P>(x, {b, t, 0, partner}, {.fill = 0, .col_step = step}));
-      const auto turned = rotate(first, second);
-      store(cast<T>(turned[0]), {b, t, 0, 0}, out, {.col_step = step});
-      store(cast<T>(turned[1]), {b, t, 0, partner}, out, {.col_step = step});
+      const auto turned = rotate(cast<Real>(load<H, P>(first, {b, t, 0, 0})),
+                                 cast<Real>(load<H, P>(second, {b, t, 0, 0})));
+      store(cast<T>(turned[0]), {b, t, 0, 0}, out_first);
+      store(cast<T>(turned[1]), {b, t, 0, 0}, out_second);
     }
   };
   return kernel(features.name(), body);
+}
+
+/// Element `which` of every pair.
+template <class T>
+TensorView<T> half_of(const TensorView<T>& heads, int which, bool interleaved) {
+  const std::int64_t pairs = heads.shape()[kLast] / 2;
+  const std::int64_t start = which * (interleaved ? std::min<std::int64_t>(pairs, 1) : pairs);
+  detail::Layout half = layout_of(heads.slice(kLast, start, start + pairs));
+  if (interleaved) half.strides[kLast] *= 2;
+  return TensorView<T>{half};
 }
 
 /// The integer that holds an interleaved pair.
@@ -108,7 +118,6 @@ auto word_kernel(const Features& features) {
 template <class T>
 std::optional<TensorView<Word<T>>> as_words(const TensorView<T>& heads) {
   detail::Layout words = layout_of(heads);
-  constexpr int kLast = 3;
   if (words.strides[kLast] != 1 ||
       reinterpret_cast<std::uintptr_t>(words.data) % detail::bytes_of(Word<T>::dtype) != 0)
     return std::nullopt;
@@ -146,7 +155,7 @@ template <class T>
 void rotate(bool is_backward, const Queue& queue, const TensorView<T>& x,
             const TensorView<accum_t<T>>& cos, const TensorView<accum_t<T>>& sin,
             const TensorView<T>& out, const RopeOptions& options) {
-  const Features features{is_backward, options.interleaved};
+  const Features features{is_backward};
   check_shapes(features.name(), queue, x.shape(), cos.shape(), sin.shape(), options);
   detail::require_shape(features.name(), queue, is_backward ? "grad_x" : "out", out.shape(),
                         x.shape());
@@ -165,7 +174,11 @@ void rotate(bool is_backward, const Queue& queue, const TensorView<T>& x,
     if (options.interleaved && from && to)
       return detail::kernel_with(features, &word_kernel<T>)(queue, *from, cos, sin, *to, positions);
   }
-  detail::kernel_with(features, &rotation_kernel<T>)(queue, heads, cos, sin, turned, positions);
+  const auto half = [&](const TensorView<T>& both, int which) {
+    return half_of(both, which, options.interleaved);
+  };
+  detail::kernel_with(features, &rotation_kernel<T>)(
+      queue, half(heads, 0), half(heads, 1), cos, sin, half(turned, 0), half(turned, 1), positions);
 }
 
 }  // namespace

@@ -88,6 +88,15 @@ DEVICE_TEST("one list of positions serves a whole batch, or a lone sequence", "[
   }
 }
 
+DEVICE_TEST("rope works in place on many tokens, with either pairing", "[kernels]") {
+  const Int tokens = device.name() == "cpu" ? 70000 : 3;
+  const auto x = filled<FP16>(device, {tokens, 2, 4}, 1);
+  const auto cos = filled<FP32>(device, {tokens, 2}, 0), sin = filled<FP32>(device, {tokens, 2}, 1);
+  kernels::rope(device, x, cos, sin, x);
+  kernels::rope(device, x, cos, sin, x, {.interleaved = true});
+  CHECK(is_equal(x, tabulate(2 * tokens, 4, [](Int, Int k) { return k == 0 || k == 3 ? 1 : -1; })));
+}
+
 DEVICE_TEST("rope refuses arguments that do not fit and writes nothing", "[kernels]") {
   const auto x = filled<FP32>(device, {3, 2, 8}, 5);
   const Tensor<FP32> table{device, {3, 4}};
