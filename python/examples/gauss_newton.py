@@ -5,6 +5,7 @@ respect to the logits. It runs twice: with pto's product by H, and with eager Py
 """
 
 import argparse
+import ctypes
 import re
 import time
 from collections.abc import Callable
@@ -86,6 +87,7 @@ def measure(work: Callable[[], object], device: torch.device) -> str:
         torch.cuda.synchronize(device)
         seconds, peak = time.perf_counter() - start, torch.cuda.max_memory_allocated(device)
     else:
+        ctypes.CDLL(None).malloc_trim(0)  # Or reusing freed memory would seem to cost none.
         Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
         before, start = resident_bytes("VmRSS"), time.perf_counter()
         work()

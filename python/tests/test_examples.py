@@ -88,4 +88,5 @@ def test_gauss_newton_agrees_with_eager():
     values = [float(each) for each in re.findall(r"eigenvalue +(\S+)", output)]
     assert values[0] > values[1] > 0
     assert values[:2] == pytest.approx(values[2:], rel=1e-3)
-    assert len(re.findall(r"ms, peak +\d+ MB", output)) == 4
+    fused_peak, eager_peak = map(int, re.findall(r"by H .* ms, peak +(\d+) MB", output))
+    assert 0 < 2 * fused_peak < eager_peak
