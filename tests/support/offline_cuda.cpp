@@ -1,5 +1,7 @@
 #include "tests/support/offline_cuda.hpp"
 
+#include <deque>
+
 #if PTO_WITH_CUDA
 #include "backends/cuda/cuda.hpp"
 #include "backends/ref/ref.hpp"
@@ -30,7 +32,42 @@ class OfflineCuda final : public jit::Backend {
   }
 };
 
+class Assembler final : public jit::Backend {
+ public:
+  [[nodiscard]] std::string name() const override { return "cuda-assembler"; }
+  [[nodiscard]] std::string description() const override { return name(); }
+  [[nodiscard]] jit::Sensitivity sensitivity() const override { return jit::cuda::sensitivity(); }
+  [[nodiscard]] bool uses_host_memory() const override { return false; }
+
+  std::unique_ptr<jit::Executable> compile(const jit::Program& program,
+                                           const KernelOptions& options) override {
+    struct Idle final : jit::Executable {
+      void launch(const std::int64_t* /*words*/, const Queue& /*queue*/) override {}
+    };
+    report = jit::cuda::report_resources(program, options, capability);
+    return std::make_unique<Idle>();
+  }
+
+  jit::GeneratedSource generate(const jit::Program& /*program*/, const KernelOptions& /*options*/,
+                                const jit::Observer& /*observer*/) override {
+    return {};
+  }
+
+  int capability = 0;
+  std::string report;
+};
+
 }  // namespace
+
+std::string assembler_report(int compute_capability,
+                             const std::function<void(const Device&)>& launch) {
+  // Kernels remember their back ends by address, so none is ever reused.
+  static std::deque<Assembler> assemblers;
+  Assembler& assembler = assemblers.emplace_back();
+  assembler.capability = compute_capability;
+  launch(Device{assembler});
+  return assembler.report;
+}
 
 jit::Backend* offline_cuda() {
   static OfflineCuda backend;
@@ -41,6 +78,10 @@ bool has_nvrtc() { return jit::cuda::has_nvrtc(); }
 #else
 jit::Backend* offline_cuda() { return nullptr; }
 bool has_nvrtc() { return false; }
+std::string assembler_report(int /*compute_capability*/,
+                             const std::function<void(const Device&)>& /*launch*/) {
+  return {};
+}
 #endif
 
 }  // namespace pto::test

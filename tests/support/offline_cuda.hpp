@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <string>
+
 #include <pto/host/device.hpp>
 
 namespace pto::test {
@@ -9,5 +12,10 @@ namespace pto::test {
 jit::Backend* offline_cuda();
 
 bool has_nvrtc();
+
+/// What the assembler says of the kernel that `launch` launches. Its device runs nothing and
+/// touches no memory, but counts as a GPU, so the library chooses a GPU's tiles.
+std::string assembler_report(int compute_capability,
+                             const std::function<void(const Device&)>& launch);
 
 }  // namespace pto::test

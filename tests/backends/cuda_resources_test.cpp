@@ -1,0 +1,62 @@
+// What the assembler makes of the tuned matrix kernels. It needs NVRTC, but no GPU.
+#include "tests/support/gemm.hpp"
+#include "tests/support/offline_cuda.hpp"
+
+namespace pto::test {
+namespace {
+
+/// Dense views at addresses that nothing reads, far enough apart not to overlap.
+class Addresses {
+ public:
+  explicit Addresses(const Device& device) : device_(device) {}
+
+  template <class T = BF16>
+  TensorView<T> take(const Dimensions& shape) {
+    next_ += std::uintptr_t{1} << 32;
+    return {device_, reinterpret_cast<void*>(next_), shape};  // NOLINT(performance-no-int-to-ptr)
+  }
+
+ private:
+  Device device_;
+  std::uintptr_t next_ = 0;
+};
+
+void check_resources(int capability, const std::function<void(const Device&, Addresses&)>& launch) {
+  const std::string report = assembler_report(capability, [&](const Device& device) {
+    Addresses addresses{device};
+    launch(device, addresses);
+  });
+  CAPTURE(capability, report);
+  CHECK(report.find(" 0 bytes spill stores, 0 bytes spill loads") != std::string::npos);
+  CHECK(report.find("Performance Loss") == std::string::npos);
+}
+
+DEVICE_TEST("the tuned products neither spill nor serialise", "[runtime]") {
+  // Beside a driver, NVRTC may answer from a cache of its own, with no report.
+  if (!is_stand_in(device)) skip("this is checked on a machine with NVRTC and no GPU");
+  const Dimensions square{4096, 4096};
+  for (const int capability : {80, 90}) {
+    check_resources(capability, [&](const Device& gpu, Addresses& at) {
+      tiled<BF16, 128, 128, 64>()(gpu, at.take(square), at.take(square), at.take<FP32>(square));
+    });
+    check_resources(capability, [&](const Device& gpu, Addresses& at) {
+      kernels::matmul(gpu, at.take(square), at.take(square), at.take(square));
+    });
+  }
+  check_resources(90, [&](const Device& gpu, Addresses& at) {
+    kernels::matmul(gpu, at.take(square), at.take(square).permute({1, 0}), at.take(square),
+                    {.bias = at.take({4096}), .activation = kernels::Activation::gelu});
+  });
+  for (const Int head : {64, 128, 256}) {
+    for (const auto causal : {kernels::Causal::none, kernels::Causal::top_left}) {
+      const Dimensions heads{4, 16, 4096, head};
+      check_resources(90, [&](const Device& gpu, Addresses& at) {
+        kernels::attention(gpu, at.take(heads), at.take(heads), at.take(heads), at.take(heads),
+                           {.causal = causal});
+      });
+    }
+  }
+}
+
+}  // namespace
+}  // namespace pto::test
