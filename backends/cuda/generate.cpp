@@ -52,8 +52,8 @@ Program plan_for_chip(const Program& lowered, const Target& target, const Kernel
   std::int64_t largest_held = kLongestClass;
   Program planned = plan(lowered, capacities(longest_in_warp, largest_held), {});
   const Layout layout = choose_layout(planned, target, options);
-  for (const Type& variable : planned.variables)
-    if (layout.is_streamed(variable.shape) && !variable.shape.cols.is_one())
+  for (int index = 0; const Type& variable : planned.variables)
+    if (layout.variables[index++].in_workspace && !variable.shape.cols.is_one())
       largest_held = std::min(largest_held, element_capacity(planned, variable.shape) - 1);
   if (largest_held < kLongestClass || observer)
     planned = plan(lowered, capacities(longest_in_warp, largest_held), observer);
@@ -69,6 +69,11 @@ std::optional<GeneratedKernel> generate_with(const MatrixUnit& unit, const Progr
   Layout layout = choose_layout(planned, target, options);
   planned = checked("insert_barriers", insert_barriers(planned, layout), observer);
   std::optional<Pipeline> pipeline = plan_pipeline(planned, layout, target, options);
+  if (!pipeline) {
+    // Scratch can move to the workspace, and panels cannot.
+    layout = choose_layout(planned, {target.compute_capability, 0, target.largest_cluster}, options);
+    pipeline = plan_pipeline(planned, layout, target, options);
+  }
   if (!pipeline) return std::nullopt;
   GeneratedKernel kernel{std::move(planned), std::move(layout), std::move(*pipeline), {}};
   kernel.source = emit_source(kernel, target, options);

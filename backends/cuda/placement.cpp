@@ -119,7 +119,7 @@ std::vector<std::vector<int>> find_neighbours(const Program& planned) {
 }
 
 void place_tiles(Layout& layout, const Program& planned, const Target& target) {
-  const std::int64_t shared_limit = target.shared_bytes - kReservedSharedBytes;
+  const std::int64_t shared_limit = std::max<std::int64_t>(target.shared_bytes - kReservedSharedBytes, 0);
   size_exchanges(layout, planned);
   place_variables(layout, planned, shared_limit);
   place_scratch_tensors(layout, planned, shared_limit);

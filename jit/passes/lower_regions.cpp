@@ -77,7 +77,7 @@ class RegionLowering final : public Rewriter {
     return out.apply(Op::Ne, {extent, out.integer(0)});
   }
 
-  /// Whether an extent is unbounded until a loop's first trip gives it its last operand.
+  /// Whether an extent is either unbounded or its last operand, as in a loop's first and later trips.
   [[nodiscard]] bool is_adopting(Value extent) const {
     return extent->op == Op::Select && extent->operands[1] == unbounded_;
   }
@@ -279,7 +279,9 @@ class RegionLowering final : public Rewriter {
         if (assumed[k] != nullptr) values[k] = out.select(is_untouched, initial[k], assumed[k]);
       return values;
     };
+    const std::size_t tensors = out.declarations().tensors.size();
     for (bool settled = false; !settled;) {
+      out.declarations().tensors.resize(tensors);  // Drops the scratch of an earlier attempt.
       open_loop(node);
       std::vector<Value> carried;
       for (const Value value : initial)

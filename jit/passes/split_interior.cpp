@@ -87,7 +87,7 @@ class InteriorSplitter final : public Rewriter {
     if (mask->is_scalar()) return;
     // This is how a tile is compared with a scalar that may not fit its type.
     if (mask->op == Op::Select && mask->operands[0]->is_scalar()) {
-      require(Op::Eq, mapped(mask->operands[0]), out.integer(1, DType::Bool));
+      require(mapped(mask->operands[0]));
       assume(mask->operands[1], truth);
     }
     if (mask->op == Op::Not) assume(mask->operands[0], !truth);
@@ -95,6 +95,8 @@ class InteriorSplitter final : public Rewriter {
       for (const Value part : mask->operands) assume(part, truth);
     if (mask->op != Op::Lt && mask->op != Op::Le) return;
     if (!is_affine(mask->operands[0]) || !is_affine(mask->operands[1])) return;
+    // A mask of indices and constants alone cuts every tile alike.
+    if (!has_run_time_part(mask)) return;
     const Range smaller = range_of(mask->operands[truth ? 0 : 1]);
     const Range larger = range_of(mask->operands[truth ? 1 : 0]);
     require((mask->op == Op::Lt) == truth ? Op::Lt : Op::Le, smaller.high, larger.low);
@@ -109,6 +111,10 @@ class InteriorSplitter final : public Rewriter {
     return (widens || value->op == Op::Add || value->op == Op::Sub || value->op == Op::Broadcast) &&
            std::ranges::all_of(value->operands,
                                [&](Value operand) { return is_affine(operand, depth - 1); });
+  }
+
+  static bool has_run_time_part(Value affine) {
+    return affine->is_scalar() ? affine->op != Op::Constant : std::ranges::any_of(affine->operands, has_run_time_part);
   }
 
   Range range_of(Value value) {
@@ -130,8 +136,10 @@ class InteriorSplitter final : public Rewriter {
   }
 
   void require(Op comparison, Value a, Value b) {
-    if (a == b && comparison != Op::Lt) return;
-    const Value holds = a->dtype() == DType::Bool ? a : out.apply(comparison, {a, b});
+    if (a != b || comparison == Op::Lt) require(out.apply(comparison, {a, b}));
+  }
+
+  void require(Value holds) {
     condition_ = condition_ == nullptr ? holds : out.apply(Op::And, {condition_, holds});
   }
 

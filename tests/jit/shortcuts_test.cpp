@@ -46,6 +46,23 @@ DEVICE_TEST("a grid walked in bands visits every tile once", "[matrix]") {
   }
 }
 
+DEVICE_TEST("the largest tiles get the most warps, and fewer registers", "[matrix]") {
+  CHECK(multiplies<BF16>(device, tiled<BF16, 192, 256, 32>(), {200, 260, 70}));
+  CHECK(multiplies<BF16>(device, tiled<BF16, 256, 192, 32>(), {260, 200, 96}));
+  CHECK(multiplies<BF16>(device, tiled<BF16, 512, 64, 32>(), {520, 64, 96}));
+}
+
+DEVICE_TEST("gathered rows may be transposed into a product", "[matrix]") {
+  const auto score = kernel("score", [](In<FP16, 16, 16> x, In<INT32, 16> rows, Out<FP32, 16, 16> out) {
+    store(matmul(load<16, 16>(x, {0, 0}), transpose(gather_rows<16>(x, load<16, 1>(rows, {0})))), {0, 0}, out);
+  });
+  const Matrix x = exact_matrix(16, 16, 1);
+  const Values rows = tabulate(1, 16, [](Int, Int k) { return k * 5 % 16; });
+  const Tensor<FP32> out{device, {16, 16}};
+  score(device, tensor_of<FP16>(device, x), tensor_of<INT32>(device, {16}, rows), out);
+  CHECK(is_equal(out, x * Matrix{16, 16, [&](Int k, Int j) { return x(j * 5 % 16, k); }}));
+}
+
 DEVICE_TEST("a sum from zeros is whole until a trip gives it a valid region", "[passes]") {
   const auto sums =
       kernel("sums", [](In<FP32, 8> x, Index start, Index stop, Index step, Out<FP32, 2, 8> out) {

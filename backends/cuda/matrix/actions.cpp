@@ -18,7 +18,7 @@ std::multimap<Value, Value> find_last_uses(const Region& region) {
     });
   std::multimap<Value, Value> loads;
   for (const Value node : region.nodes)
-    if (node->op == Op::LoadPanel) loads.emplace(last_user.at(node), node);
+    if (node->op == Op::LoadPanel && last_user.contains(node)) loads.emplace(last_user[node], node);
   return loads;
 }
 
@@ -171,9 +171,12 @@ class RegionPlanner {
   std::vector<Action> actions_;
 };
 
-/// wgmma transposes nothing but 16-bit elements, and would truncate to TF32 rather than round.
+/// wgmma transposes nothing but 16-bit elements, and would truncate to TF32 rather than round. The
+/// assembler also wants its sum to fit the registers that a thread starts with.
 bool suits_wgmma(Value product, const Pipeline& pipeline) {
-  return std::ranges::all_of(product->operands, [&](Value factor) {
+  constexpr int kOtherRegisters = 32;
+  const std::int64_t registers = (round_up(product->shape().cols.number, kFragment) / 2) + kOtherRegisters;
+  return registers <= pipeline.launch_registers && std::ranges::all_of(product->operands, [&](Value factor) {
     return is_half(factor->dtype()) ||
            (bytes_of(factor->dtype()) == 1 && pipeline.buffer_of(factor)->panel.is_along_depth);
   });

@@ -46,6 +46,9 @@ struct Actions {
 
 /// A product runs on until something needs its registers, even into the next trip of its loop.
 /// Whatever can wait is put off until just before its first use, where a product may hide it.
+///
+/// The producers never wait for ever: a ring has at most one retired slot, and a ring of one slot
+/// has none, so the slot that the group's next panel needs has always been released.
 Actions plan_actions(const Program& planned, const Layout& layout, const Pipeline& pipeline,
                      const Target& target);
 

@@ -29,8 +29,9 @@ Fragments with_warps(const std::vector<Value>& products, int warps) {
   };
   for (const Value product : products) {
     hold(product);
-    for (int side = 0; const Value factor : product->operands) {
-      const bool stays = side++ == 0 && is_half(factor->dtype()) && fits_registers(factor->shape());
+    const Value left = product->operands[0];
+    for (const Value factor : product->operands) {
+      const bool stays = factor == left && is_half(factor->dtype()) && fits_registers(factor->shape());
       if (factor->op != Op::Get) continue;
       if (stays)
         hold(factor);

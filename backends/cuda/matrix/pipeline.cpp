@@ -19,7 +19,14 @@ constexpr int kRegistersPerLane = 512;
 /// Tiles of up to this many registers leave room without taking any from the producers.
 constexpr int kModestRegisters = 64;
 
-/// How often one run through `region` can touch a tensor; 2 stands for more.
+constexpr int kProducerRegisters = 56;
+constexpr int kFewestProducerRegisters = 32;
+
+/// Registers are given out eight at a time.
+int share_of(int registers, int warpgroups) { return registers / warpgroups / 8 * 8; }
+
+/// How often one run through `region` can touch a tensor; 2 stands for more. Only one arm of a
+/// branch runs.
 int count_accesses(const Region& region, int tensor) {
   int count = 0;
   for (const Value node : region.nodes) {
@@ -45,6 +52,8 @@ class PipelinePlanner {
     find_buffers();
     if (!plan_.loaded.empty()) plan_.foreseeable = find_foreseeable(program_);
     if (plan_.foreseeable) assign_producers();
+    plan_.launch_registers = share_of(
+        kRegistersPerLane, static_cast<int>(ceil_div(fragments_.warps + plan_.producer_warps, kWarpgroupWarps)));
     if (target_.has_hopper_units()) find_outlets();
     // Uneven iterations are better left to the hardware, which hands them out as blocks finish.
     plan_.is_persistent = std::ranges::none_of(
@@ -94,14 +103,15 @@ class PipelinePlanner {
                                ? std::min(static_cast<int>(plan_.maps.size()), kWarpgroupWarps)
                                : kWarpgroupWarps;
     if (!shifts_registers) return;
-    const int at_launch = kRegistersPerLane / (warpgroups + 1) / 8 * 8;
-    const int all = at_launch * (warpgroups + 1);
-    plan_.group_registers = (all - (warpgroups == 2 ? 56 : 32)) / warpgroups / 8 * 8;
+    const int all = share_of(kRegistersPerLane, warpgroups + 1) * (warpgroups + 1);
+    const int spared = warpgroups == 2 ? kProducerRegisters : kFewestProducerRegisters;
+    plan_.group_registers = share_of(all - spared, warpgroups);
     plan_.producer_registers = all - (warpgroups * plan_.group_registers);
   }
 
   /// Nothing orders the copy engine's writes, so the store must be its tensor's only access.
   void find_outlets() {
+ std::vector<Value> candidates;
     for (const Value store : find_all(program_.body, Op::Store)) {
       const Shape& shape = store->shape();
       const int lanes = kVectorBytes / bytes_of(store->dtype());
@@ -111,12 +121,12 @@ class PipelinePlanner {
           (lanes == 4 || lanes == 8) && !program_.is_scratch(store->index()) &&
           has_aligned_packs(program_, store, Axis::Cols, lanes) &&
           count_accesses(program_.body, store->index()) == 1)
-        candidates_.push_back(store);
+        candidates.push_back(store);
     }
     // A tensor stored in either arm of a branch must suit the outlet in both.
-    for (const Value store : candidates_) plan_.outlets[store->index()] = {store->type};
+    for (const Value store : candidates) plan_.outlets[store->index()] = {store->type};
     for (const Value store : find_all(program_.body, Op::Store))
-      if (std::ranges::find(candidates_, store) == candidates_.end())
+      if (std::ranges::find(candidates, store) == candidates.end())
         plan_.outlets.erase(store->index());
   }
 
@@ -154,7 +164,7 @@ class PipelinePlanner {
   const Fragments& fragments_;
   const Target& target_;
   std::set<Value> in_loops_;
-  std::vector<Value> candidates_;
+  
   Pipeline plan_;
 };
 

@@ -34,6 +34,8 @@ struct Pipeline {
   /// What the producer warps run. Without them the group loads its own panels.
   std::optional<NodeMap<bool>> foreseeable;
   int producer_warps = 0;
+  /// The most that each thread can start with.
+  int launch_registers = 0;
   /// Registers for each thread of the group and of the producers, if the two are to differ.
   int group_registers = 0;
   int producer_registers = 0;

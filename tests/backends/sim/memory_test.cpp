@@ -1,5 +1,6 @@
 // What fits the simulated core's buffers, and how data moves between them.
 #include "tests/backends/sim/kernels.hpp"
+#include "tests/support/headline.hpp"
 
 namespace pto::test {
 namespace {
