@@ -126,13 +126,13 @@ class LayoutChooser {
     const std::int64_t packs = packs_in(cols);
     const bool is_short = packs <= std::int64_t{kWarp} * kShortRowSlots;
     int slots = kRowSlots;
-    while (slots > 2 &&
+    while (slots > 1 &&
            slots * layout_.lines.cols[cols].width * held_bytes(cols) > knob("K_HELD", 320))
       slots /= 2;
     const std::int64_t wanted = is_short ? ceil_div(packs, kShortRowSlots)
                                          : std::max<std::int64_t>(ceil_div(packs, slots), kWarp);
-    layout_.cluster = power_of_two_for(ceil_div(wanted, kBlockThreads), target_.largest_cluster);
-    layout_.threads.cols = power_of_two_for(ceil_div(wanted, layout_.cluster), kLargeBlockThreads);
+    layout_.cluster = power_of_two_for(ceil_div(wanted, knob("K_BT", kBlockThreads)), target_.largest_cluster);
+    layout_.threads.cols = power_of_two_for(ceil_div(wanted, layout_.cluster), std::max(knob("K_BT", 0), kLargeBlockThreads));
 
     const std::int64_t block_capacity = kMostRegisterBytes + target_.shared_bytes / 2;
     const bool fits =

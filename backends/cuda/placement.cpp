@@ -42,7 +42,8 @@ void size_exchanges(Layout& layout, const Program& program) {
 /// Shared memory fills first, since registers also limit how many are. It does for a peeled row
 /// too, whose packs arrive in one of two ways: merging those in a register waits for the load.
 int row_registers(const Layout& layout, const Program& program, bool is_peeled) {
-  if (layout.cluster == 1 && !is_peeled) return kRowRegisters;
+  if (const char* k = std::getenv("K_RR")) return std::atoi(k);
+ if (layout.cluster == 1 && !is_peeled) return kRowRegisters;
   int wanted = 0;
   for (const Type& type : program.variables) {
     const Line cols = layout.line(type.shape, Axis::Cols);

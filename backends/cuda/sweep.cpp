@@ -4,6 +4,7 @@
 #include <map>
 
 #include "backends/cuda/reductions.hpp"
+#include "jit/passes/schedule.hpp"
 
 namespace pto::jit::cuda {
 namespace {
@@ -138,16 +139,23 @@ class SweepEmitter {
         is_asynchronous |= layout_.variables[set->second->index()].shared_slots > 0;
       else
         out_.line("{} {};", out_.held(node->type), tiles_[node]);
-      call_on_packs(node, "fetch");
-    }
+      if (!is_fetched_late(node)) call_on_packs(node, "fetch");
+ }
     for (const Value node : body_)
-      if (is_fetched(node) && !out_.is_all_one_piece(node)) call_on_packs(node, "fetch_rest");
+      if (is_fetched(node) && !is_fetched_late(node) && !out_.is_all_one_piece(node)) call_on_packs(node, "fetch_rest");
     for (const Value node : body_)
       if (node->op == Op::Prefetch)
         out_.line("for_packs(rows, cols, [&](auto at) {{ prefetch(tensor{} + {} + at.col); }});",
                   node->index(), Writer::name(node->operands[0]));
     if (is_asynchronous) out_.line("await_fetches();");
     if (body_[0]->op == Op::Barrier) out_.line("group.sync();");
+  }
+
+  /// A cached row, such as a weight, has little latency to hide, and would only take up registers.
+  [[nodiscard]] bool is_fetched_late(Value node) const {
+    return std::getenv("K_JIT") && is_fetched(node) && is_repeated(node) && out_.is_all_one_piece(node) &&
+           !out_.program.tensors[node->index()].written && !fetched_into_.contains(node) &&
+           reductions_.running_maxima().empty();
   }
 
   void call_on_packs(Value load, std::string_view method) {
@@ -224,6 +232,8 @@ class SweepEmitter {
   void open_lanes(const std::vector<Value>& nodes) {
     out_.line("for_packs(rows, cols, [&](auto at) {{");
     for (const Value node : nodes) {
+      if (is_fetched_late(node))
+        out_.line("access{}.fetch({}, at, {});", node->id, tiles_[node], Writer::name(payload_of(node)));
       if (tiles_.contains(node))
         out_.line("const auto pack{} = {}.get(at);", node->id, tiles_[node]);
       if (is_sink(node))

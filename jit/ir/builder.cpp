@@ -48,7 +48,9 @@ Value Builder::add_within(int outermost, Node node) {
       operand_ids.push_back(operand->id);
       deepest_operand = std::max(deepest_operand, operand->depth);
     }
-    key = {node.op, node.type, std::move(operand_ids), node.attributes};
+    // A condition that has been checked holds, whatever a second check would say of it.
+    key = node.op == Op::Check ? Key{node.op, node.type, {operand_ids[0]}, {}}
+                               : Key{node.op, node.type, std::move(operand_ids), node.attributes};
     for (const Scope& scope : open_)
       if (const auto found = scope.known.find(key); found != scope.known.end())
         return found->second;

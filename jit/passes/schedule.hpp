@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "jit/ir/access.hpp"
 #include "jit/passes/passes.hpp"
 
 namespace pto::jit {
@@ -30,6 +31,9 @@ Schedule schedule(const Program& program, const Capacities& capacities);
 inline const Shape& domain_of(Value node) {
   return is_reduction(node->op) ? node->operands[0]->shape() : node->shape();
 }
+
+/// Whether a load reads the same elements in every iteration, which caches will then have.
+inline bool is_repeated(Value load) { return load->depth > 0 && offset_of(load)->depth == 0 && offset_of(load)->is_scalar(); }
 
 /// Whether the node is computed element by element, in whichever sweeps need it.
 inline bool is_lazy(Value node) {
