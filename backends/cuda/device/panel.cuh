@@ -63,11 +63,9 @@ struct Source {
   Span lines, elements;
 
   template <int Bytes>
-  static INLINE void start_copy(unsigned to, const void* from, int valid_bytes = Bytes) {
+  static INLINE void start_copy(unsigned to, const void* from) {
     if constexpr (Bytes == 16)
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
-                   "r"(valid_bytes)
-                   : "memory");
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
     else
       asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
   }
@@ -107,10 +105,10 @@ struct Source {
     constexpr int kLanes = 16 / sizeof(T);
     const T* from = origin + line * line_stride + position * stride;
     const unsigned to = panel.address(line, position * sizeof(T));
-    const bool is_prefix = stride == 1 && mask != 0 && (mask & (mask + 1)) == 0;
-    if (is_prefix && (Aligned || u64(from) % 16 == 0)) {
-      start_copy<16>(to, from, __popc(mask) * sizeof(T));
-    } else if (!Aligned && is_prefix && __popc(mask) == kLanes && u64(from) % 4 == 0) {
+    const bool is_whole = stride == 1 && __popc(mask) == kLanes;
+ if (is_whole && (Aligned || u64(from) % 16 == 0)) {
+      start_copy<16>(to, from);
+    } else if (!Aligned && is_whole && u64(from) % 4 == 0) {
 #pragma unroll
       for (int byte = 0; byte < 16; byte += 4) start_copy<4>(to + byte, from + byte / sizeof(T));
     } else {

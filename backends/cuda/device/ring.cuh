@@ -9,9 +9,13 @@ struct SharedBarrier {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address), "r"(count) : "memory");
   }
 
+  INLINE void arrive() const {
+    asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(address) : "memory");
+  }
+
   // One arrival for the whole warp. A branch here would make the compiler take the warp as
   // diverged.
-  INLINE void arrive(bool wanted = true) const {
+  INLINE void arrive_once(bool wanted) const {
     __syncwarp();
     asm volatile(
         "{ .reg .pred p; .reg .b64 state; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared.b64 "
@@ -86,7 +90,8 @@ struct Box {
 };
 
 // The producer warp `Driver` drives the copy engine. With -1, all the producers copy by cp.async.
-template <class P, int Stages, int Start, int SlotBytes, int Barriers, int Driver>
+// Whoever touches a slot arrives in person, but a warp does so as one for what wgmma has read.
+template <class P, int Stages, int Start, int SlotBytes, int Barriers, int Driver, bool IsReadByThreads>
 struct Ring {
   static constexpr bool kIsMapped = Driver >= 0;
   static constexpr int kFillers = kIsMapped ? 32 : kProducerThreads;
@@ -101,8 +106,8 @@ struct Ring {
 
   static INLINE void initialise() {
     for (int slot = 0; slot < Stages; ++slot) {
-      full(slot).expect_arrivals(kFillers / 32);
-      empty(slot).expect_arrivals(kGroupThreads / 32);
+      full(slot).expect_arrivals(kFillers);
+      empty(slot).expect_arrivals(IsReadByThreads ? kGroupThreads : kGroupThreads / 32);
     }
   }
 
@@ -124,10 +129,16 @@ struct Ring {
   }
   INLINE void retire() { retired = in_use; }
   INLINE void release_retired() {
-    empty(retired).arrive(retired >= 0);
+    if constexpr (!IsReadByThreads)
+      empty(retired).arrive_once(retired >= 0);
+    else if (retired >= 0)
+      empty(retired).arrive();
     retired = -1;
   }
-  INLINE void release() { empty(in_use).arrive(); }
+  INLINE void release() {
+ retire();
+ release_retired();
+ }
 
   // The producers' side.
 
@@ -163,7 +174,8 @@ struct Ring {
       publish_shared();
       full(slot).arrive();
     } else if (is_elected()) {
-      asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(full(slot).address),
+ // This lane arrives for all 32.
+      asm volatile("mbarrier.arrive.shared.b64 _, [%0], 31; mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(full(slot).address),
                    "n"(P::kBytes)
                    : "memory");
 #pragma unroll
