@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <iosfwd>
 #include <map>
 #include <string>
 #include <string_view>
@@ -88,5 +89,6 @@ struct Machine {
 
 /// "a2a3", "a5", or the path of a JSON file. Throws an Error that names the faulty field.
 Machine load_machine(std::string_view name);
+Machine read_machine(std::istream& text);
 
 }  // namespace pto::jit::sim

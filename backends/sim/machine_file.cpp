@@ -2,6 +2,7 @@
 #include <bit>
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 
 #include "backends/sim/embedded.hpp"
 #include "backends/sim/json_field.hpp"
@@ -169,25 +170,37 @@ class MachineReader {
   Machine machine_;
 };
 
-Json parse(std::string_view name) {
-  if (const auto* found = std::ranges::find(kBuiltInNames, name); found != std::end(kBuiltInNames))
-    return Json::parse(kBuiltInTexts[found - kBuiltInNames]);
-  std::error_code ignored;
-  std::ifstream file{std::string{name}};
-  if (!file || std::filesystem::is_directory(name, ignored))
-    throw Error{fmt::format("'{}' is neither a2a3, a5 nor a file that can be read", name)};
-  try {
-    return Json::parse(file);
-  } catch (const Json::exception& error) {
-    throw Error{fmt::format("the file is not JSON: {}", error.what())};
-  }
+/// Copying and merging documents recurses, so a deep one would overflow the stack.
+bool limit_depth(int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
+  constexpr int kDeepest = 16;
+  if (depth > kDeepest) throw Error{fmt::format("the file nests more than {} deep", kDeepest)};
+  return true;
 }
 
 }  // namespace
 
-Machine load_machine(std::string_view name) {
-  const Json document = completed(parse(name));
+Machine read_machine(std::istream& text) {
+  Json given;
+  try {
+    given = Json::parse(text, limit_depth);
+  } catch (const Json::exception& error) {
+    throw Error{fmt::format("the file is not JSON: {}", error.what())};
+  }
+  const Json document = completed(given);
   return MachineReader{}.read(JsonField{document});
+}
+
+Machine load_machine(std::string_view name) {
+  if (const auto* found = std::ranges::find(kBuiltInNames, name);
+      found != std::end(kBuiltInNames)) {
+    std::istringstream text{std::string{kBuiltInTexts[found - kBuiltInNames]}};
+    return read_machine(text);
+  }
+  std::error_code ignored;
+  std::ifstream file{std::string{name}};
+  if (!file || std::filesystem::is_directory(name, ignored))
+    throw Error{fmt::format("'{}' is neither a2a3, a5 nor a file that can be read", name)};
+  return read_machine(file);
 }
 
 }  // namespace pto::jit::sim

@@ -2,6 +2,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <vector>
 
@@ -21,6 +22,8 @@ using namespace jit;
 NpyHeader open_npy(std::ifstream& file, const std::string& path, const Site& site) {
   file.open(path, std::ios::binary);
   if (!file) fail({}, site, "cannot open {}: {}", path, std::strerror(errno));
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored))
+    fail({}, site, "cannot read {}: it is not a plain file", path);
   try {
     return read_npy_header(file);
   } catch (const BadNpy& bad) {
@@ -36,6 +39,17 @@ std::int64_t fortran_position(const Dimensions& shape, std::int64_t position) {
   return stored;
 }
 
+/// Nothing for an unsigned number past INT64.
+std::optional<Number> decode(const NpyHeader& header, const char* element) {
+  if (is_float(header.dtype)) return load_element(header.dtype, element);
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, element, header.element_bytes);
+  const int unused = header.is_unsigned ? 0 : 64 - (8 * header.element_bytes);
+  const std::int64_t value = static_cast<std::int64_t>(bits << unused) >> unused;
+  if (header.is_unsigned && value < 0) return std::nullopt;
+  return convert(Number::from_integer(value), DType::INT64, header.dtype);
+}
+
 }  // namespace
 
 testing::NpyInfo testing::npy_info(const std::string& path, std::source_location here) {
@@ -44,14 +58,14 @@ testing::NpyInfo testing::npy_info(const std::string& path, std::source_location
   return {header.dtype, header.shape};
 }
 
-void detail::read_npy(const std::string& path, const Layout& into, const Site& site) {
+void detail::read_npy(const std::string& path, const Layout& into, const Site& site) try {
   std::ifstream file;
   const NpyHeader header = open_npy(file, path, site);
   if (is_float(header.dtype) != is_float(into.dtype))
     fail({}, site, "{} holds {} elements, which are not read as {}", path, name_of(header.dtype),
          name_of(into.dtype));
   const std::int64_t count = element_count(into.shape);
-  const int size = bytes_of(header.dtype);
+  const int size = header.element_bytes;
   std::vector<char> stored(count * size);
   if (header.shape != into.shape || !file.read(stored.data(), std::ssize(stored)))
     fail({}, site, "{} changed while it was read", path);
@@ -60,13 +74,15 @@ void detail::read_npy(const std::string& path, const Layout& into, const Site& s
   if (header.big_endian)
     for (auto element = stored.begin(); element != stored.end(); element += size)
       std::reverse(element, element + size);
-  if (header.fortran_order || header.dtype != into.dtype) {
+  // Narrow and unsigned integers are checked, and any byte but zero is true.
+  if (header.fortran_order || header.dtype != into.dtype || !is_float(into.dtype)) {
     std::vector<char> converted(count * bytes_of(into.dtype));
     for (std::int64_t position = 0; position < count; ++position) {
-      const Number given = load_element(
-          header.dtype,
-          &stored[(header.fortran_order ? fortran_position(header.shape, position) : position) *
-                  size]);
+      const std::int64_t at =
+          header.fortran_order ? fortran_position(header.shape, position) : position;
+      const std::optional<Number> decoded = decode(header, &stored[at * size]);
+      if (!decoded) fail({}, site, "element {} of {} is too large for INT64", position, path);
+      const Number given = *decoded;
       const Number value = convert(given, header.dtype, into.dtype);
       if (!is_float(into.dtype) && value != given)
         fail({}, site, "element {} of {} is {}, which does not fit {}", position, path,
@@ -76,9 +92,11 @@ void detail::read_npy(const std::string& path, const Layout& into, const Site& s
     stored = std::move(converted);
   }
   into.device.backend().upload(into.data, stored.data(), stored.size());
+} catch (const std::bad_alloc&) {
+  no_room_on_host(into, site);
 }
 
-void detail::write_npy(const std::string& path, const Layout& from, const Site& site) {
+void detail::write_npy(const std::string& path, const Layout& from, const Site& site) try {
   const DType host = is_half(from.dtype) ? DType::FP32 : from.dtype;
   const DType stored = from.dtype == DType::BF16 ? DType::FP32 : from.dtype;
   const std::int64_t count = element_count(from.shape);
@@ -97,6 +115,8 @@ void detail::write_npy(const std::string& path, const Layout& from, const Site& 
     std::remove(draft.c_str());
     fail({}, site, "cannot write {}: {}", path, reason);
   }
+} catch (const std::bad_alloc&) {
+  no_room_on_host(from, site);
 }
 
 }  // namespace pto

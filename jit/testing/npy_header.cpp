@@ -19,7 +19,8 @@ struct Code {
 };
 constexpr Code kCodes[] = {{"f8", DType::FP64},  {"f4", DType::FP32},  {"f2", DType::FP16},
                            {"i1", DType::INT8},  {"u1", DType::UINT8}, {"i4", DType::INT32},
-                           {"i8", DType::INT64}, {"b1", DType::Bool}};
+                           {"i8", DType::INT64}, {"b1", DType::Bool},  {"i2", DType::INT32},
+                           {"u2", DType::INT32}, {"u4", DType::INT64}, {"u8", DType::INT64}};
 
 std::string take(std::istream& file, std::size_t count) {
   std::string bytes(count, '\0');
@@ -48,10 +49,11 @@ void parse_type(std::string_view text, NpyHeader& header) {
   const auto* found = std::ranges::find(kCodes, skip(code, "<>|="), &Code::text);
   if (found == std::end(kCodes))
     throw BadNpy{
-        fmt::format("its element type {:?} is none of float16, float32, float64, int8, uint8, "
-                    "int32, int64 and bool",
+        fmt::format("its element type {:?} is not float16, float32, float64, an integer or bool",
                     code.substr(0, 16))};
   header.dtype = found->dtype;
+  header.element_bytes = found->text[1] - '0';
+  header.is_unsigned = found->text[0] == 'u';
   header.big_endian = code.starts_with('>');
 }
 
@@ -61,6 +63,7 @@ Dimensions parse_shape(std::string_view text) {
   for (text = skip(text.substr(1), " "); !text.starts_with(')'); text = skip(text, "L, ")) {
     std::int64_t extent = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), extent);
+    if (error == std::errc::result_out_of_range) throw BadNpy{"its shape has an absurd size"};
     if (error != std::errc{} || extent < 0) throw BadNpy{"its shape is not a tuple of sizes"};
     if (shape.size() == detail::kMaxRank)
       throw BadNpy{fmt::format("its shape has more than {} dimensions", detail::kMaxRank)};
@@ -74,7 +77,7 @@ void require_all_elements(std::istream& file, const NpyHeader& header) {
   const std::streampos start = file.tellg();
   const std::int64_t present = file.seekg(0, std::ios::end).tellg() - start;
   file.seekg(start);
-  long double needed = bytes_of(header.dtype);
+  long double needed = header.element_bytes;
   for (const std::int64_t extent : header.shape) needed *= static_cast<long double>(extent);
   if (needed > static_cast<long double>(present))
     throw BadNpy{fmt::format("it is truncated: the shape {} needs {:.0f} bytes, and {} are there",
@@ -103,7 +106,10 @@ NpyHeader read_npy_header(std::istream& file) {
 
   NpyHeader header;
   parse_type(entry(dictionary, "descr"), header);
-  header.fortran_order = entry(dictionary, "fortran_order").starts_with("True");
+  const std::string_view order = entry(dictionary, "fortran_order");
+  header.fortran_order = order.starts_with("True");
+  if (!header.fortran_order && !order.starts_with("False"))
+    throw BadNpy{"its fortran_order is neither True nor False"};
   header.shape = parse_shape(entry(dictionary, "shape"));
   require_all_elements(file, header);
   return header;

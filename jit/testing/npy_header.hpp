@@ -9,7 +9,9 @@
 namespace pto::jit {
 
 struct NpyHeader {
-  DType dtype = DType::FP32;
+  DType dtype = DType::FP32;  ///< For an integer type that pto lacks, the nearest.
+  int element_bytes = 4;
+  bool is_unsigned = false;
   Dimensions shape;
   bool big_endian = false;
   bool fortran_order = false;

@@ -73,5 +73,13 @@ TEST_CASE("a bad machine file gets an error that names the field") {
   CHECK(throws([] { Device{"sim:a9"}.synchronize(); }, {"'a9' is neither a2a3, a5 nor a file"}));
 }
 
+TEST_CASE("a machine file that nests without end is refused") {
+  const TemporaryFolder folder;
+  write_file(folder / "deep.json", R"({"format": 1, "extends": "a2a3", "name": )" +
+                                       std::string(200000, '[') + std::string(200000, ']') + "}");
+  CHECK(throws([&] { Device{"sim:" + folder / "deep.json"}.synchronize(); },
+               {"nests more than 16 deep"}));
+}
+
 }  // namespace
 }  // namespace pto::test
