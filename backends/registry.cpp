@@ -5,6 +5,7 @@
 #include "backends/cuda/cuda.hpp"
 #include "backends/ref/ref.hpp"
 #include "backends/sim/sim.hpp"
+#include "jit/export/target.hpp"
 
 namespace pto::jit {
 
@@ -33,6 +34,16 @@ Backend& find_backend(std::string_view name) {
 #endif
   }
   throw Error{"the devices are auto, cpu, cuda, cuda:N, sim, sim:MACHINE and ref"};
+}
+
+ExportTarget find_export_target([[maybe_unused]] std::string_view name) {
+#if PTO_WITH_CPU
+  if (name == "cpu") return cpu::export_target();
+#endif
+#if PTO_WITH_CUDA
+  if (name.starts_with("sm_")) return cuda::export_target(name);
+#endif
+  throw Error{"the targets are cpu, and GPUs such as sm_90, in a build that has those devices"};
 }
 
 }  // namespace pto::jit

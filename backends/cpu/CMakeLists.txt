@@ -9,12 +9,14 @@ if(NOT LLVM_FOUND OR LLVM_VERSION_MAJOR LESS 19)
 endif()
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
+pto_embed(exported_launcher.h embedded.hpp pto::jit::cpu kExportedLauncher)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(pto_cpu OBJECT ${sources})
 pto_own_target(pto_cpu)
 set_target_properties(pto_cpu PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_compile_features(pto_cpu PRIVATE cxx_std_20)
-target_include_directories(pto_cpu PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(pto_cpu PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 target_include_directories(pto_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(pto_cpu PRIVATE fmt::fmt OpenMP::OpenMP_CXX)
 

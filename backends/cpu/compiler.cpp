@@ -15,6 +15,7 @@
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
 
 #include "backends/cpu/emit.hpp"
+#include "jit/runtime/fork_guard.hpp"
 
 namespace pto::jit::cpu {
 namespace {
@@ -92,8 +93,10 @@ std::string optimised_llvm_ir(const Program& program, const Machine& machine) {
   return text;
 }
 
-std::string compile_object(const Program& program, const Machine& machine) {
+std::string compile_object(const Program& program, const Machine& machine,
+                           const std::string& symbol) {
   const Compilation compilation{program, machine};
+  compilation.module->getFunction(kEntryName)->setName(symbol);
   return unwrap(llvm::orc::SimpleCompiler{*compilation.target}(*compilation.module))
       ->getBuffer()
       .str();
@@ -105,6 +108,7 @@ LoadedCode load_object(const std::string& object) {
   auto library = jit.createJITDylib(std::to_string(++libraries));
   if (!library) internal_error("LLVM: " + llvm::toString(library.takeError()));
   LoadedCode code{nullptr, {&*library, [&jit](llvm::orc::JITDylib* loaded) {
+                              const ForkGuard no_fork;
                               llvm::consumeError(jit.getExecutionSession().removeJITDylib(*loaded));
                             }}};
   if (llvm::Error error = jit.addObjectFile(*library, llvm::MemoryBuffer::getMemBufferCopy(object)))

@@ -10,7 +10,8 @@
 namespace pto::jit::cpu {
 
 std::string optimised_llvm_ir(const Program& program, const Machine& machine);
-std::string compile_object(const Program& program, const Machine& machine);
+std::string compile_object(const Program& program, const Machine& machine,
+                           const std::string& symbol);
 
 struct LoadedCode {
   Entry entry = nullptr;

@@ -1,5 +1,6 @@
 #include "backends/cpu/cpu.hpp"
 
+#include "backends/cpu/export.hpp"
 #include "backends/cpu/launcher.hpp"
 #include "backends/cpu/prefetch.hpp"
 #include "jit/ir/printer.hpp"
@@ -21,6 +22,20 @@ bool suits_micro_kernel(Value product) {
   return !right.rows.is_one() && !right.cols.is_one();
 }
 
+Program plan_for(const Machine& machine, const Program& program, const Observer& observer) {
+  const Capacities capacities = [&](std::int64_t elements) {
+    // Holding exponentials saves computing them twice, until they crowd the row out of the cache.
+    const bool fits = elements <= machine.cached_row();
+    return Retention{.hold_cost = fits ? kCostlyOperation : 8 * kCostlyOperation,
+                     .merge_exp_sums = !fits};
+  };
+  Program planned = plan(lower(program, observer, &suits_micro_kernel), capacities, observer);
+  // Sweeps between products are bound by arithmetic, so their masks are worth a second form.
+  if (!find_all(planned.body, Op::Accumulate).empty())
+    planned = checked("split_interior", split_interior(planned), observer);
+  return checked("add_prefetches", add_prefetches(planned, machine), observer);
+}
+
 class CpuBackend final : public Backend {
  public:
   [[nodiscard]] std::string name() const override { return "cpu"; }
@@ -32,16 +47,16 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Executable> compile(const Program& program,
                                       const KernelOptions& options) override {
-    const Program planned = plan_for_machine(program, {});
+    const Program planned = plan_for(machine_, program, {});
     const std::string object = cached_binary(
         {"cpu", to_string(planned, Sites::Hidden), machine_.key(), cache_key(options)},
-        [&] { return compile_object(planned, machine_); });
+        [&] { return compile_object(planned, machine_, kEntryName); });
     return std::make_unique<Launcher>(planned, load_object(object));
   }
 
   GeneratedSource generate(const Program& program, const KernelOptions& /*options*/,
                            const Observer& observer) override {
-    return {optimised_llvm_ir(plan_for_machine(program, observer), machine_), ".ll"};
+    return {optimised_llvm_ir(plan_for(machine_, program, observer), machine_), ".ll"};
   }
 
   [[nodiscard]] std::size_t cache_bytes() const override {
@@ -53,20 +68,6 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  [[nodiscard]] Program plan_for_machine(const Program& program, const Observer& observer) const {
-    const Capacities capacities = [&](std::int64_t elements) {
-      // Holding exponentials saves computing them twice, until they crowd the row out of the cache.
-      const bool fits = elements <= machine_.cached_row();
-      return Retention{.hold_cost = fits ? kCostlyOperation : 8 * kCostlyOperation,
-                       .merge_exp_sums = !fits};
-    };
-    Program planned = plan(lower(program, observer, &suits_micro_kernel), capacities, observer);
-    // Sweeps between products are bound by arithmetic, so their masks are worth a second form.
-    if (!find_all(planned.body, Op::Accumulate).empty())
-      planned = checked("split_interior", split_interior(planned), observer);
-    return checked("add_prefetches", add_prefetches(planned, machine_), observer);
-  }
-
   Machine machine_ = Machine::detect();
 };
 
@@ -75,6 +76,14 @@ class CpuBackend final : public Backend {
 Backend& backend() {
   static auto* const instance = new CpuBackend;
   return *instance;
+}
+
+ExportTarget export_target() {
+  return {{&size_class},
+          [](const Program& program, const KernelOptions& /*options*/, const std::string& symbol) {
+            const Machine machine = Machine::detect().generic();
+            return export_object(plan_for(machine, program, {}), machine, symbol);
+          }};
 }
 
 }  // namespace pto::jit::cpu

@@ -59,7 +59,8 @@ void prefetch_share(Code& code, const Panel& panel, Lanes share, std::int64_t sh
 
   // A share is a rectangle, a piece of one row or several whole ones, so one address serves it all.
   const std::int64_t rows = ceil_div(panel.extents[across], shares);
-  const std::int64_t length = ceil_div(lines, std::max<std::int64_t>(shares / panel.extents[across], 1));
+  const std::int64_t length =
+      ceil_div(lines, std::max<std::int64_t>(shares / panel.extents[across], 1));
   const std::int64_t pieces = ceil_div(lines, length);
   share = code.minimum(share, code.index((ceil_div(panel.extents[across], rows) * pieces) - 1));
   PerAxis<Lanes> corner;
@@ -68,8 +69,10 @@ void prefetch_share(Code& code, const Panel& panel, Lanes share, std::int64_t sh
                                   code.index(length * elements_per_line));
   Lanes start = panel.address(code, corner.rows, corner.cols);
   for (std::int64_t line = 0; line < std::min(rows * length, kMostLines); ++line) {
-    if (line > 0 && line % length == 0) start = code.address(panel.dtype, start, panel.strides[across]);
-    code.prefetch(code.address(DType::INT8, start, code.index(line % length * kCacheLine)), Cache::Second);
+    if (line > 0 && line % length == 0)
+      start = code.address(panel.dtype, start, panel.strides[across]);
+    code.prefetch(code.address(DType::INT8, start, code.index(line % length * kCacheLine)),
+                  Cache::Second);
   }
 }
 

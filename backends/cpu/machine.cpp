@@ -8,6 +8,7 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/Triple.h>
 #include <unistd.h>
 
 #include "jit/support.hpp"
@@ -16,6 +17,21 @@ namespace pto::jit::cpu {
 namespace {
 
 constexpr int kCurrentRounding = 4;
+
+struct Level {
+  const char* name;
+  /// Those that every C compiler can ask about.
+  std::vector<const char*> features;
+};
+
+bool is_x86() { return llvm::Triple{llvm::sys::getProcessTriple()}.isX86(); }
+
+Level level_of(const Machine& machine) {
+  if (machine.vector_bytes == 64)
+    return {"x86-64-v4", {"avx512vl", "avx512bw", "avx512dq", "avx512cd"}};
+  if (machine.vector_bytes == 32) return {"x86-64-v3", {"avx2", "fma", "bmi2"}};
+  return {"x86-64-v2", {"sse4.2", "popcnt"}};
+}
 
 /// Applies an AVX-512 instruction to each register of `model`. A short vector is padded, so that a
 /// value has the same bits in sweeps of any width.
@@ -60,12 +76,21 @@ Machine Machine::detect() {
   const std::string_view cap = setting != nullptr && *setting != '\0' ? setting : "avx512";
   if (cap != "avx512" && cap != "avx2" && cap != "sse")
     fail({}, {}, "PTO_CPU_ISA is '{}', but must be avx512, avx2 or sse", cap);
-  const auto capped = [&](const char* level, int vector_bytes) {
-    return Machine{level, "", vector_bytes, machine.cache_bytes, machine.shared_cache_bytes};
-  };
-  if (cap == "avx2" && has_avx512) return capped("x86-64-v3", 32);
-  if (cap == "sse" && has_avx2) return capped("x86-64-v2", 16);
-  return machine;
+  const int widest = cap == "sse" ? 16 : cap == "avx2" ? 32 : 64;
+  if (machine.vector_bytes <= widest) return machine;
+  machine.vector_bytes = widest;
+  return machine.generic();
+}
+
+Machine Machine::generic() const {
+  const char* level = is_x86() ? level_of(*this).name : "generic";
+  return {level, "", vector_bytes, cache_bytes, shared_cache_bytes};
+}
+
+std::string Machine::test_in_c() const {
+  if (!is_x86()) return "1";
+  return fmt::format("__builtin_cpu_supports(\"{}\")",
+                     fmt::join(level_of(*this).features, "\") && __builtin_cpu_supports(\""));
 }
 
 std::string Machine::key() const {

@@ -21,6 +21,11 @@ struct Machine {
   /// This processor, capped by PTO_CPU_ISA.
   static Machine detect();
 
+  /// Without what sets this model apart from others with vectors as wide.
+  [[nodiscard]] Machine generic() const;
+  /// A C expression for whether the running processor has all of a `generic` one's instructions.
+  [[nodiscard]] std::string test_in_c() const;
+
   [[nodiscard]] std::string key() const;
   [[nodiscard]] int vector_registers() const { return vector_bytes == 64 ? 32 : 16; }
   /// The longest row whose inputs, outputs and held values stay in the cache, with the next row.

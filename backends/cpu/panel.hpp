@@ -34,7 +34,9 @@ struct Strips {
   Lanes origin = nullptr;
 
   /// A spare row after each strip spreads one row of the tile over the sets of the cache.
-  [[nodiscard]] std::int64_t elements(std::int64_t cols) const { return (rows + 1) * round_up(cols, width); }
+  [[nodiscard]] std::int64_t elements(std::int64_t cols) const {
+    return (rows + 1) * round_up(cols, width);
+  }
   [[nodiscard]] Lanes address(Code& code, Lanes row, Lanes col) const;
   /// The columns of the strips that `cols` touches.
   [[nodiscard]] Interval covering(Code& code, const Interval& cols) const;

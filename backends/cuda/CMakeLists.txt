@@ -10,6 +10,7 @@ endfunction()
 pto_read_device_code(device_code elements pack cluster group tiles access launch)
 pto_read_device_code(matrix_code panel ring mma wgmma outlet)
 configure_file(device_code.hpp.in device_code.hpp @ONLY)
+pto_embed(exported_launcher.h embedded.hpp pto::jit::cuda kExportedLauncher)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(pto_cuda OBJECT ${sources})

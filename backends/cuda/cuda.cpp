@@ -52,6 +52,10 @@ class CudaBackend final : public Backend {
     return {generate_kernel(program, target_, options, observer).source, ".cu"};
   }
 
+  [[nodiscard]] std::string export_target() const override {
+    return fmt::format("sm_{}", target_.compute_capability);
+  }
+
   [[nodiscard]] bool uses_host_memory() const override { return false; }
 
   // A stray pointer would be a fault that no context survives.
@@ -190,7 +194,10 @@ class CudaBackend final : public Backend {
     target_.compute_capability =
         (10 * major) + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     if (target_.compute_capability < kOldestComputeCapability)
-      fail({}, {}, "this GPU is {}, and pto needs sm_80 (Ampere) or later", target_.architecture());
+      fail({}, {},
+           "this GPU is {}, and pto needs sm_80 (Ampere) or later; install a newer one, or use the "
+           "cpu device",
+           target_.architecture());
     target_.shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
     // Only a whole data-centre chip is sure to schedule 16 blocks together.
     if (major >= 9) target_.largest_cluster = major <= 10 && multiprocessors_ >= 100 ? 16 : 8;

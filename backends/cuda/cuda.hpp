@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "jit/runtime/backend.hpp"
+#include "jit/export/target.hpp"
 
 namespace pto::jit::cuda {
 
@@ -12,6 +12,9 @@ Backend& backend(int ordinal);
 
 /// What launches on a GPU are sorted into classes by.
 Sensitivity sensitivity();
+
+/// `name` is such as "sm_90". Needs NVRTC, but no GPU.
+ExportTarget export_target(std::string_view name);
 
 struct OfflineBuild {
   std::string source;

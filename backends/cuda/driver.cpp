@@ -17,7 +17,10 @@ const Driver& driver() {
   static const Driver* const loaded = [] {
     constexpr int kOldest = 12000;
     const Driver api{{{"libcuda.so.1"}, "install an NVIDIA driver for CUDA 12 or later"}};
-    require_of(api, api.cuInit(0), "start");
+    const CUresult started = api.cuInit(0);
+    if (started == CUDA_ERROR_NO_DEVICE)
+      fail({}, {}, "the NVIDIA driver sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES");
+    require_of(api, started, "start");
     int version = 0;
     api.cuDriverGetVersion(&version);
     if (version < kOldest)

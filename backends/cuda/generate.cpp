@@ -38,11 +38,6 @@ Capacities capacities(std::int64_t longest_in_warp, std::int64_t largest_held) {
   };
 }
 
-Target offline_target(int compute_capability) {
-  const bool is_hopper = compute_capability >= 90;
-  return {compute_capability, (is_hopper ? 227 : 163) << 10, is_hopper ? 16 : 1};
-}
-
 /// What does not fit on chip is better read again than held in the workspace, and only a layout
 /// shows what fits.
 Program plan_for_chip(const Program& lowered, const Target& target, const KernelOptions& options,
@@ -71,7 +66,8 @@ std::optional<GeneratedKernel> generate_with(const MatrixUnit& unit, const Progr
   std::optional<Pipeline> pipeline = plan_pipeline(planned, layout, target, options);
   if (!pipeline) {
     // Scratch can move to the workspace, and panels cannot.
-    layout = choose_layout(planned, {target.compute_capability, 0, target.largest_cluster}, options);
+    layout =
+        choose_layout(planned, {target.compute_capability, 0, target.largest_cluster}, options);
     pipeline = plan_pipeline(planned, layout, target, options);
   }
   if (!pipeline) return std::nullopt;
@@ -95,7 +91,7 @@ GeneratedKernel generate_kernel(const Program& program, const Target& target,
 
 OfflineBuild compile_offline(const Program& program, const KernelOptions& options,
                              int compute_capability) {
-  const Target target = offline_target(compute_capability);
+  const Target target = Target::of_chip(compute_capability);
   std::string source = generate_kernel(program, target, options, {}).source;
   std::string cubin = compile_cubin(source, target);
   return {std::move(source), std::move(cubin)};
@@ -103,7 +99,7 @@ OfflineBuild compile_offline(const Program& program, const KernelOptions& option
 
 std::string report_resources(const Program& program, const KernelOptions& options,
                              int compute_capability) {
-  const Target target = offline_target(compute_capability);
+  const Target target = Target::of_chip(compute_capability);
   return assembler_report(generate_kernel(program, target, options, {}).source, target);
 }
 

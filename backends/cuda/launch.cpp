@@ -10,11 +10,6 @@ namespace {
 constexpr int kFree = 0;
 constexpr int kComplete = 2;
 
-/// Where the grid's size is unknown, or each group needs workspace, a launch starts only enough
-/// threads to fill the chip, and they loop over the grid.
-constexpr std::int64_t kResidentThreads = 1024;
-constexpr std::int64_t kWorkspaceBudget = std::int64_t{1} << 30;
-
 struct LaunchParameters {
   FaultRecord* fault;
   FaultOrigin origin;
@@ -66,7 +61,6 @@ Launcher::Launcher(const Gpu& gpu, const GeneratedKernel& kernel, const std::str
   for (const Value grid : find_all(kernel.program.body, Op::Grid))
     grid_size_.emplace(grid->operands[1]);
 
-  constexpr int kPortableCluster = 8;
   const ContextScope scope{gpu_.context};
   require(driver().cuModuleLoadData(&module_, cubin.data()), "load a kernel");
   require(driver().cuModuleGetFunction(&function_, module_, kEntryName), "find a kernel");

@@ -14,6 +14,11 @@
 
 namespace pto::jit::cuda {
 
+/// Where the grid's size is unknown, or each group needs workspace, a launch starts only enough
+/// threads to fill the chip, and they loop over the grid.
+inline constexpr std::int64_t kResidentThreads = 1024;
+inline constexpr std::int64_t kWorkspaceBudget = std::int64_t{1} << 30;
+
 /// Which kernel failed, and the line that launched it.
 struct FaultOrigin {
   const FaultTable* table;

@@ -7,10 +7,6 @@
 #include "jit/passes/passes.hpp"
 
 namespace pto::jit::cuda {
-int knob(const char* name, int fallback) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::atoi(text) : fallback;
-}
 namespace {
 
 constexpr int kWidestPack = 8;
@@ -23,6 +19,7 @@ constexpr int kLargeBlockThreads = 512;
 constexpr int kPackedBlockThreads = 128;
 constexpr int kRowSlots = 8;
 constexpr int kShortRowSlots = 4;
+constexpr int kHeldBytesPerThread = 320;
 
 constexpr int kMostSlots = 16;
 constexpr int kMostTileSlots = 32;
@@ -115,10 +112,29 @@ class LayoutChooser {
     return most;
   }
 
+  /// The most sweeps that end in a reduction in any one region.
+  [[nodiscard]] int count_exchanges() const {
+    const auto reduces = [](Value node) {
+      return node->op == Op::Sweep &&
+             std::ranges::any_of(node->regions[0].nodes, is_reduction, &Node::op);
+    };
+    auto most = std::ranges::count_if(program_.body.nodes, reduces);
+    walk(program_.body, [&](Value node) {
+      for (const Region& region : node->regions)
+        most = std::max(most, std::ranges::count_if(region.nodes, reduces));
+    });
+    return static_cast<int>(most);
+  }
+
+  [[nodiscard]] bool carries_rows() const {
+    return std::ranges::any_of(find_all(program_.body, Op::For), [](Value loop) {
+      return std::ranges::any_of(find_all(loop->regions[0], Op::Set),
+                                 [](Value set) { return !set->is_scalar(); });
+    });
+  }
+
   [[nodiscard]] bool reduces_rows_of_grid() const {
-    bool found = false;
-    walk(program_.body, [&](Value node) { found |= is_reduction(node->op); });
-    return found && !find_all(program_.body, Op::Grid).empty();
+    return count_exchanges() > 0 && !find_all(program_.body, Op::Grid).empty();
   }
 
   /// A short row takes part of a warp, a middling one a block, and a long one a cluster.
@@ -127,12 +143,16 @@ class LayoutChooser {
     const bool is_short = packs <= std::int64_t{kWarp} * kShortRowSlots;
     int slots = kRowSlots;
     while (slots > 1 &&
-           slots * layout_.lines.cols[cols].width * held_bytes(cols) > knob("K_HELD", 320))
+           slots * layout_.lines.cols[cols].width * held_bytes(cols) > kHeldBytesPerThread)
       slots /= 2;
     const std::int64_t wanted = is_short ? ceil_div(packs, kShortRowSlots)
                                          : std::max<std::int64_t>(ceil_div(packs, slots), kWarp);
-    layout_.cluster = power_of_two_for(ceil_div(wanted, knob("K_BT", kBlockThreads)), target_.largest_cluster);
-    layout_.threads.cols = power_of_two_for(ceil_div(wanted, layout_.cluster), std::max(knob("K_BT", 0), kLargeBlockThreads));
+    layout_.loops_over_rows = carries_rows();
+    // A cluster's exchanges cost more than a block's, which tells where one follows another.
+    const int block =
+        count_exchanges() > 1 || layout_.loops_over_rows ? kLargeBlockThreads : kBlockThreads;
+    layout_.cluster = power_of_two_for(ceil_div(wanted, block), target_.largest_cluster);
+    layout_.threads.cols = power_of_two_for(ceil_div(wanted, layout_.cluster), kLargeBlockThreads);
 
     const std::int64_t block_capacity = kMostRegisterBytes + target_.shared_bytes / 2;
     const bool fits =

@@ -28,6 +28,8 @@ struct Layout {
   PerAxis<int> threads = {1, 1};  ///< Of one group in one block.
   int cluster = 1;                ///< Blocks to a group.
   int groups = 1;                 ///< Groups to a block.
+  /// Whether a group takes row after row, holding some from one to the next.
+  bool loops_over_rows = false;
   PerAxis<std::map<Size, Line>> lines;
   Fragments fragments;
 

@@ -10,6 +10,8 @@ namespace {
 /// Rows in flight are what hides latency, and they are limited by on-chip memory. Keeping only this
 /// many registers of a thread's row, and the rest in shared memory, fills both.
 constexpr int kRowRegisters = 32;
+/// A loop over rows hides latency by prefetching instead, and shared memory would only slow it.
+constexpr int kLoopRegisters = 128;
 /// Per thread. At 256 threads to a block, four blocks of these fit a multiprocessor.
 constexpr int kClusterSharedWords = 52;
 /// Left for the mailboxes of a cluster and for what the driver reserves.
@@ -42,8 +44,9 @@ void size_exchanges(Layout& layout, const Program& program) {
 /// Shared memory fills first, since registers also limit how many are. It does for a peeled row
 /// too, whose packs arrive in one of two ways: merging those in a register waits for the load.
 int row_registers(const Layout& layout, const Program& program, bool is_peeled) {
-  if (const char* k = std::getenv("K_RR")) return std::atoi(k);
- if (layout.cluster == 1 && !is_peeled) return kRowRegisters;
+  if (layout.loops_over_rows && !is_peeled)
+    return layout.cluster == 1 ? kLoopRegisters : kRowRegisters;
+  if (layout.cluster == 1 && !is_peeled) return kRowRegisters;
   int wanted = 0;
   for (const Type& type : program.variables) {
     const Line cols = layout.line(type.shape, Axis::Cols);
@@ -120,7 +123,8 @@ std::vector<std::vector<int>> find_neighbours(const Program& planned) {
 }
 
 void place_tiles(Layout& layout, const Program& planned, const Target& target) {
-  const std::int64_t shared_limit = std::max<std::int64_t>(target.shared_bytes - kReservedSharedBytes, 0);
+  const std::int64_t shared_limit =
+      std::max<std::int64_t>(target.shared_bytes - kReservedSharedBytes, 0);
   size_exchanges(layout, planned);
   place_variables(layout, planned, shared_limit);
   place_scratch_tensors(layout, planned, shared_limit);

@@ -3,7 +3,7 @@
 #include "jit/passes/look_ahead.hpp"
 
 namespace pto::jit::cuda {
-int knob(const char* name, int fallback);
+
 namespace {
 
 /// The longer rows of a whole chip would push each other out of the cache.
@@ -25,8 +25,7 @@ class Prefetcher final : public LookAhead {
 
   Value rewrite_sweep(Value sweep) {
     const Shape& shape = sweep->shape();
-    if (loop_ == nullptr || !shape.rows.is_one() || source.capacity(shape.cols) > kLongestRow ||
-        !knob("K_PF", 1))
+    if (loop_ == nullptr || !shape.rows.is_one() || source.capacity(shape.cols) > kLongestRow)
       return copy(sweep);
     const Value counter = loop_->regions[0].parameters[0];
     std::vector<Node> prefetches;

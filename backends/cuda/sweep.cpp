@@ -140,9 +140,10 @@ class SweepEmitter {
       else
         out_.line("{} {};", out_.held(node->type), tiles_[node]);
       if (!is_fetched_late(node)) call_on_packs(node, "fetch");
- }
+    }
     for (const Value node : body_)
-      if (is_fetched(node) && !is_fetched_late(node) && !out_.is_all_one_piece(node)) call_on_packs(node, "fetch_rest");
+      if (is_fetched(node) && !is_fetched_late(node) && !out_.is_all_one_piece(node))
+        call_on_packs(node, "fetch_rest");
     for (const Value node : body_)
       if (node->op == Op::Prefetch)
         out_.line("for_packs(rows, cols, [&](auto at) {{ prefetch(tensor{} + {} + at.col); }});",
@@ -153,7 +154,7 @@ class SweepEmitter {
 
   /// A cached row, such as a weight, has little latency to hide, and would only take up registers.
   [[nodiscard]] bool is_fetched_late(Value node) const {
-    return std::getenv("K_JIT") && is_fetched(node) && is_repeated(node) && out_.is_all_one_piece(node) &&
+    return is_fetched(node) && is_repeated(node) && out_.is_all_one_piece(node) &&
            !out_.program.tensors[node->index()].written && !fetched_into_.contains(node) &&
            reductions_.running_maxima().empty();
   }
@@ -233,7 +234,8 @@ class SweepEmitter {
     out_.line("for_packs(rows, cols, [&](auto at) {{");
     for (const Value node : nodes) {
       if (is_fetched_late(node))
-        out_.line("access{}.fetch({}, at, {});", node->id, tiles_[node], Writer::name(payload_of(node)));
+        out_.line("access{}.fetch({}, at, {});", node->id, tiles_[node],
+                  Writer::name(payload_of(node)));
       if (tiles_.contains(node))
         out_.line("const auto pack{} = {}.get(at);", node->id, tiles_[node]);
       if (is_sink(node))

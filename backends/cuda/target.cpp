@@ -7,6 +7,14 @@
 
 namespace pto::jit::cuda {
 
+Target Target::of_chip(int compute_capability) {
+  if (compute_capability == 90 || compute_capability == 100)
+    return {compute_capability, 227 << 10, 16};
+  // Every chip since Ampere has at least the smaller amount.
+  return {compute_capability, (compute_capability == 80 ? 163 : 99) << 10,
+          compute_capability > 90 ? 8 : 1};
+}
+
 bool Target::has_hopper_units() const {
   const char* setting = std::getenv("PTO_CUDA_ISA");
   const std::string_view cap = setting != nullptr && *setting != '\0' ? setting : "sm_90";

@@ -31,6 +31,7 @@ class Builder {
 
   [[nodiscard]] Declarations& declarations() { return program_; }
   [[nodiscard]] Value node(std::uint32_t id) const { return &(*program_.nodes)[id]; }
+  [[nodiscard]] std::size_t node_count() const { return program_.nodes->size(); }
   [[nodiscard]] int depth() const { return static_cast<int>(open_.size()) - 1; }
   [[nodiscard]] bool folds() const { return folding_ == Folding::On; }
   int add_variable(const Type& type);

@@ -30,6 +30,13 @@ FaultTable::FaultTable(const Program& program) : kernel_(program.signature->kern
     entries_.push_back({check->site, check->attributes.text, check->operands.size() - 1});
 }
 
+std::vector<std::string> FaultTable::patterns() const {
+  std::vector<std::string> messages;
+  for (const Entry& entry : entries_)
+    messages.push_back(describe_error(kernel_, entry.site, entry.text));
+  return messages;
+}
+
 std::string FaultTable::describe(const Fault& fault) const {
   const Entry& entry = entries_.at(fault.check);
   return describe_error(kernel_, entry.site,

@@ -39,6 +39,8 @@ class FaultTable {
  public:
   explicit FaultTable(const Program& program);
   [[nodiscard]] std::string describe(const Fault& fault) const;
+  /// Each check's whole message, with a `{}` for each of its values.
+  [[nodiscard]] std::vector<std::string> patterns() const;
 
  private:
   struct Entry {

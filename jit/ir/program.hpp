@@ -19,8 +19,7 @@
 //   Traced: every tile has an implicit valid region
 //     LoadTile           (offsets..., row limit, column limit, [fill])
 //     StoreTile, AddTile (offsets..., row limit, column limit, x). In all three, an offset along
-//     one
-//                        of the `indexed_axes` is a tile that broadcasts to the access, and an
+//                        an axis in `indexed_axes` is a tile that broadcasts to the access, and an
 //                        element that it puts outside the tensor is skipped.
 //     Read, Write        (offsets..., [fallback]) and (offsets..., x)
 //     FillPad            (x, fill); Item, Transpose and PrintTile (x)

@@ -49,6 +49,11 @@ std::string Signature::to_string(const Shape& shape) const {
   return to_string(std::array{shape.rows, shape.cols});
 }
 
+std::string Signature::argument_name(int position) const {
+  return position < std::ssize(names) ? std::string{names[position]}
+                                      : fmt::format("argument {}", position + 1);
+}
+
 std::string Signature::word_name(int word) const {
   if (word < std::ssize(dims)) return dims[word];
   int position = 0;

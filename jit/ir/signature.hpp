@@ -36,6 +36,8 @@ struct Signature {
   std::vector<std::string> dims;
   std::vector<Parameter> parameters;
   int word_count = 0;
+  /// What the library's functions call the first few parameters. A user's kernel has none.
+  std::vector<std::string_view> names;
 
   Signature(std::string_view name, std::span<const detail::ParameterType> types, const Site& site);
 
@@ -45,6 +47,8 @@ struct Signature {
   [[nodiscard]] std::string to_string(std::span<const Size> sizes) const;
   [[nodiscard]] std::string to_string(const Shape& shape) const;
   [[nodiscard]] std::string word_name(int word) const;
+  /// As errors call it, such as "argument 2".
+  [[nodiscard]] std::string argument_name(int position) const;
 };
 
 inline std::int64_t value_of(Size size, const std::int64_t* words) {

@@ -18,7 +18,9 @@ class TransposeFolder final : public Rewriter {
   Value rewrite(Value node) override {
     if (node->op != Op::Transpose || other_uses_[node] > 0) return copy(node);
     const Value tile = node->operands[0];
-    if (tile->op != Op::LoadTile || tile->attributes.indexed_axes != 0 || source.tensors[tile->index()].written) return copy(node);
+    if (tile->op != Op::LoadTile || tile->attributes.indexed_axes != 0 ||
+        source.tensors[tile->index()].written)
+      return copy(node);
     Node load = remapped(tile);
     const int rank = source.signature->parameters[tile->index()].rank();
     load.type = node->type;

@@ -98,7 +98,7 @@ class Planner {
     const Computation& earlier = first_[value];
     if (earlier.sweep == nullptr || earlier.is_transient) return false;
     if (earlier.is_held || earlier.cost >= retention.hold_cost) return true;
-    if (value->op == Op::Load && is_repeated(value) && std::getenv("K_W")) return false;
+    if (value->op == Op::Load && is_repeated(value)) return false;
     // Loads are held as they are, still packed, unless one value replaces several.
     return retention.hold_loads &&
            (value->op == Op::Load || earlier.private_bytes > bytes_of(value->dtype()));

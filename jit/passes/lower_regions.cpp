@@ -77,7 +77,8 @@ class RegionLowering final : public Rewriter {
     return out.apply(Op::Ne, {extent, out.integer(0)});
   }
 
-  /// Whether an extent is either unbounded or its last operand, as in a loop's first and later trips.
+  /// Whether an extent is either unbounded or its last operand, as in a loop's first and later
+  /// trips.
   [[nodiscard]] bool is_adopting(Value extent) const {
     return extent->op == Op::Select && extent->operands[1] == unbounded_;
   }

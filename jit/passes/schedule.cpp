@@ -23,8 +23,11 @@ NodeMap<Stage> assign_stages(const Program& program, const Capacities& capacitie
   for (const Value product : find_all(program.body, Op::Accumulate)) sums.insert(product->index());
   NodeMap<Stage> stages{program};
   walk(program.body, [&](Value node) {
-    const bool feeds = node->op == Op::Panel || (node->op == Op::Set && sums.contains(node->index()));
-    stages[node] = feeds && capacities(element_capacity(program, node->shape())).feeds_last ? kFeed : usual_stage(node);
+    const bool feeds =
+        node->op == Op::Panel || (node->op == Op::Set && sums.contains(node->index()));
+    stages[node] = feeds && capacities(element_capacity(program, node->shape())).feeds_last
+                       ? kFeed
+                       : usual_stage(node);
   });
   return stages;
 }
@@ -56,7 +59,9 @@ Order order_between(Value earlier, Value later) {
 
 class RegionScheduler {
  public:
-  RegionScheduler(const NodeMap<Stage>& stage, NodeMap<int>& time, NodeMap<int>& last_use, NodeMap<bool>& kept) : stage_(stage), time_(time), last_use_(last_use), kept_(kept) {}
+  RegionScheduler(const NodeMap<Stage>& stage, NodeMap<int>& time, NodeMap<int>& last_use,
+                  NodeMap<bool>& kept)
+      : stage_(stage), time_(time), last_use_(last_use), kept_(kept) {}
 
   std::vector<Step> run(const Region& region) {
     for (const Value node : region.nodes) place(node);
@@ -98,8 +103,7 @@ class RegionScheduler {
 
   /// The earliest time at which `later` sees the work of `earlier`.
   [[nodiscard]] int time_after(Value earlier, Value later, bool fusable) const {
-    const bool needs_next_sweep =
-        is_swept(stage_[earlier]) && is_swept(stage_[later]) && !fusable;
+    const bool needs_next_sweep = is_swept(stage_[earlier]) && is_swept(stage_[later]) && !fusable;
     return time_[earlier] + (needs_next_sweep ? 1 : 0);
   }
 

@@ -33,7 +33,9 @@ inline const Shape& domain_of(Value node) {
 }
 
 /// Whether a load reads the same elements in every iteration, which caches will then have.
-inline bool is_repeated(Value load) { return load->depth > 0 && offset_of(load)->depth == 0 && offset_of(load)->is_scalar(); }
+inline bool is_repeated(Value load) {
+  return load->depth > 0 && offset_of(load)->depth == 0 && offset_of(load)->is_scalar();
+}
 
 /// Whether the node is computed element by element, in whichever sweeps need it.
 inline bool is_lazy(Value node) {

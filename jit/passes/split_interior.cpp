@@ -33,7 +33,8 @@ class InteriorSplitter final : public Rewriter {
       out.set_site((*first)->site);
       auto last = first + 1;
       if ((*first)->op == Op::Sweep) {
-        while (last != region.nodes.end() && (*last)->op == Op::Sweep && !feeds_product(*last)) ++last;
+        while (last != region.nodes.end() && (*last)->op == Op::Sweep && !feeds_product(*last))
+          ++last;
         split({first, last});
       } else {
         map(*first, rewrite(*first));
@@ -54,7 +55,7 @@ class InteriorSplitter final : public Rewriter {
       for (const Value node : sweep->regions[0].nodes) assume_interior(node);
     const Value is_interior = std::exchange(condition_, nullptr);
     in_interior_ = false;
- if (is_interior == nullptr) {
+    if (is_interior == nullptr) {
       for (const Value sweep : sweeps) copy(sweep);
       return;
     }
@@ -114,7 +115,8 @@ class InteriorSplitter final : public Rewriter {
   }
 
   static bool has_run_time_part(Value affine) {
-    return affine->is_scalar() ? affine->op != Op::Constant : std::ranges::any_of(affine->operands, has_run_time_part);
+    return affine->is_scalar() ? affine->op != Op::Constant
+                               : std::ranges::any_of(affine->operands, has_run_time_part);
   }
 
   Range range_of(Value value) {

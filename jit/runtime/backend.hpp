@@ -49,6 +49,9 @@ class Backend {
   virtual GeneratedSource generate(const Program& program, const KernelOptions& options,
                                    const Observer& observer) = 0;
 
+  /// What `find_export_target` calls this device.
+  [[nodiscard]] virtual std::string export_target() const { return name(); }
+
   [[nodiscard]] virtual bool uses_host_memory() const { return true; }
   [[nodiscard]] virtual bool can_access(const void* /*pointer*/) const { return true; }
   [[nodiscard]] virtual std::int64_t free_memory() const;

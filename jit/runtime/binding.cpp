@@ -38,7 +38,8 @@ class Binder {
   template <class... Values>
   [[noreturn]] void fail(int position, fmt::format_string<Values...> what,
                          Values&&... values) const {
-    jit::fail(signature_.kernel, {"launch", queue_.where}, "argument {} {}", position + 1,
+    jit::fail(signature_.kernel, {"launch", queue_.where}, "{} {}",
+              signature_.argument_name(position),
               fmt::format(what, std::forward<Values>(values)...));
   }
 
@@ -90,10 +91,10 @@ class Binder {
     if (shape[axis] == expected) return;
     fail(position, "has the shape {}, but the kernel takes {}{}", to_string(shape),
          signature_.to_string(parameter.extents),
-         wanted.is_named()
-             ? fmt::format(", and argument {} makes {} = {}", bound_by_[wanted.dim] + 1,
-                           signature_.to_string(wanted), expected)
-             : "");
+         wanted.is_named() ? fmt::format(", and {} makes {} = {}",
+                                         signature_.argument_name(bound_by_[wanted.dim]),
+                                         signature_.to_string(wanted), expected)
+                           : "");
   }
 
   void check_output(int position) const {
@@ -122,9 +123,9 @@ class Binder {
         binding_.storage[earlier] = binding_.storage[position];
       } else if (may_share_bytes(tensor, *other)) {
         fail(position,
-             "partly overlaps argument {}, and one of them is an output; working in place needs "
-             "the very same view",
-             earlier + 1);
+             "partly overlaps {}, and one of them is an output; a kernel that can work in place "
+             "needs the very same view",
+             signature_.argument_name(earlier));
       }
     }
   }

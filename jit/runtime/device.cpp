@@ -2,11 +2,13 @@
 #include <pto/host/launch.hpp>
 
 #include "jit/runtime/backend.hpp"
+#include "jit/runtime/fork_guard.hpp"
 
 namespace pto {
 namespace {
 
 jit::Backend& backend_named(std::string_view name, const std::source_location& where) {
+  const jit::ForkGuard no_fork;
   if (name == "auto") {
     for (const std::string_view fastest : {"cuda", "cpu"})
       if (Device::available(fastest)) return jit::find_backend(fastest);

@@ -3,9 +3,9 @@
 #include "jit/runtime/disk_cache.hpp"
 
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
-#include <fstream>
-#include <sstream>
+#include <memory>
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -16,6 +16,7 @@
 #include <pto/host/launch.hpp>
 
 #include "jit/runtime/build_id.hpp"
+#include "jit/runtime/cache_limit.hpp"
 #include "jit/support.hpp"
 
 namespace pto {
@@ -41,30 +42,46 @@ std::string header(const std::string& name, std::string_view binary) {
   return fmt::format("pto cache entry 1\n{}\n", digest(name + digest(binary)));
 }
 
+using File = std::unique_ptr<std::FILE, decltype([](std::FILE* file) { std::fclose(file); })>;
+
+// Entries are run as code, so nothing is used that another user could have written.
+bool is_private(const struct stat& status) {
+  return status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
 std::optional<std::string> read_entry(const fs::path& folder, const std::string& name) {
-  std::ostringstream buffer;
-  buffer << std::ifstream{folder / name, std::ios::binary}.rdbuf();
-  const std::string contents = std::move(buffer).str();
-  const std::size_t header_size = header(name, {}).size();
-  if (contents.size() < header_size) return std::nullopt;
-  std::string binary = contents.substr(header_size);
+  constexpr off_t kLargestEntry = 256 << 20;
+  // The open file is what gets checked, since the folder's path may lead elsewhere by now.
+  const int descriptor =
+      open((folder / name).c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+  const File file{descriptor >= 0 ? fdopen(descriptor, "rb") : nullptr};
+  struct stat status = {};
+  if (!file || fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || !is_private(status) ||
+      status.st_size > kLargestEntry)
+    return std::nullopt;
+
+  std::string contents(status.st_size, '\0');
+  contents.resize(std::fread(contents.data(), 1, contents.size(), file.get()));
+  std::string binary = contents.substr(std::min(header(name, {}).size(), contents.size()));
   if (!contents.starts_with(header(name, binary))) return std::nullopt;
+  futimens(descriptor, nullptr);  // Marks it as recently used.
   return binary;
 }
 
 void write_entry(const fs::path& folder, const std::string& name, const std::string& binary) {
   std::string draft = folder / (name + ".XXXXXX");
-  const int file = mkostemp(draft.data(), O_CLOEXEC);
-  if (file < 0) return;
+  const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
+  if (descriptor < 0) return;
   const std::string contents = header(name, binary) + binary;
-  const bool written = write(file, contents.data(), contents.size()) == std::ssize(contents);
-  if (close(file) != 0 || !written || rename(draft.c_str(), (folder / name).c_str()) != 0)
+  const File file{fdopen(descriptor, "wb")};
+  if (!file || std::fwrite(contents.data(), 1, contents.size(), file.get()) != contents.size() ||
+      std::fflush(file.get()) != 0 || rename(draft.c_str(), (folder / name).c_str()) != 0)
     unlink(draft.c_str());
+  keep_within_limit(folder, std::ssize(contents));
 }
 
 }  // namespace
 
-// Entries are run as code, so a folder that others can write to is not used.
 std::optional<fs::path> cache_folder() {
   std::optional<fs::path> folder = configured_folder();
   if (!folder) return std::nullopt;
@@ -73,9 +90,7 @@ std::optional<fs::path> cache_folder() {
   fs::create_directories(folder->parent_path(), ignored);
   mkdir(folder->c_str(), S_IRWXU);
   struct stat status = {};
-  const bool is_private = stat(folder->c_str(), &status) == 0 && status.st_uid == geteuid() &&
-                          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
-  return is_private ? folder : std::nullopt;
+  return stat(folder->c_str(), &status) == 0 && is_private(status) ? folder : std::nullopt;
 }
 
 std::string digest(std::string_view bytes) {

@@ -13,6 +13,7 @@
 #include "jit/ir/faults.hpp"
 #include "jit/ir/printer.hpp"
 #include "jit/runtime/dump.hpp"
+#include "jit/runtime/fork_guard.hpp"
 #include "jit/runtime/specialise.hpp"
 #include "jit/trace/tracer.hpp"
 
@@ -36,11 +37,12 @@ class Definition {
         body_(std::move(body)),
         site_(site) {}
 
-  [[nodiscard]] const Signature& signature() const { return *signature_; }
+  [[nodiscard]] Signature& signature() { return *signature_; }
 
   /// A failed trace is not remembered, so every use reports it.
   const Traced& traced() {
     if (!is_traced_.load(std::memory_order_acquire)) {
+      const ForkGuard no_fork;
       const std::scoped_lock lock{mutex_};
       if (!traced_) traced_ = std::make_unique<Traced>(trace(signature_, *body_, site_));
       is_traced_.store(true, std::memory_order_release);
@@ -49,7 +51,7 @@ class Definition {
   }
 
  private:
-  std::shared_ptr<const Signature> signature_;
+  std::shared_ptr<Signature> signature_;
   std::unique_ptr<detail::KernelBody> body_;
   Site site_;
 
@@ -83,17 +85,20 @@ class KernelState {
   [[nodiscard]] const std::shared_ptr<Definition>& definition() const { return definition_; }
   [[nodiscard]] const KernelOptions& options() const { return options_; }
 
-  void launch(const Queue& queue, std::span<const detail::Argument> arguments) {
+  void launch(const Queue& queue, std::span<const detail::Argument> arguments) try {
     if (Tracer::current() != nullptr)
       fail(signature_.kernel, {"launch", queue.where},
            "a kernel cannot be launched inside another; share code through a C++ function");
     const Binding binding{signature_, queue, arguments};
-    Executable& executable = executable_for(queue.device.backend(), binding);
+    // A mistake in the body is reported at its own line, which for the library's is not the user's.
+    if (signature_.names.empty()) traced();
     try {
-      executable.launch(binding.words.data(), queue);
+      executable_for(queue.device.backend(), binding).launch(binding.words.data(), queue);
     } catch (const Error& fault) {
       throw Error{with_launch_site(fault.what(), queue.where.file_name(), queue.where.line())};
     }
+  } catch (const std::bad_alloc&) {
+    fail(signature_.kernel, {"launch", queue.where}, "out of memory on the host");
   }
 
   Executable& executable_for(Backend& backend, const Binding& binding) {
@@ -104,15 +109,6 @@ class KernelState {
       dump_once(folder, backend, key);
     Variant* variant = find(backend, key);
     return *(variant != nullptr ? variant : compile(backend, key))->executable;
-  }
-
-  std::string source(const Queue& queue, std::span<const detail::Argument> arguments) {
-    Backend& backend = queue.device.backend();
-    ClassKeyStorage storage;
-    const Specialiser& specialiser = traced().specialiser;
-    const ClassKey key =
-        specialiser.classify({signature_, queue, arguments}, backend.sensitivity(), storage);
-    return backend.generate(specialiser.specialise(key), options_, {}).text;
   }
 
  private:
@@ -135,6 +131,7 @@ class KernelState {
   }
 
   Variant* compile(Backend& backend, ClassKey key) {
+    const ForkGuard no_fork;
     const std::scoped_lock lock{mutex_};
     if (Variant* raced = find(backend, key)) return raced;
     auto executable = backend.compile(traced().specialiser.specialise(key), options_);
@@ -145,6 +142,7 @@ class KernelState {
   }
 
   void dump_once(const char* folder, Backend& backend, ClassKey key) {
+    const ForkGuard no_fork;
     const std::scoped_lock lock{mutex_};
     const Dumped wanted{folder, &backend, {key.begin(), key.end()}};
     if (std::ranges::find(dumped_, wanted) != dumped_.end()) return;
@@ -165,6 +163,16 @@ class KernelState {
 };
 
 const Program& traced_program(KernelState& kernel) { return kernel.definition()->traced().program; }
+
+Program specialised_program(KernelState& kernel, const Queue& queue,
+                            std::span<const detail::Argument> arguments,
+                            const Sensitivity& sensitivity) {
+  Definition& definition = *kernel.definition();
+  const Specialiser& specialiser = definition.traced().specialiser;
+  ClassKeyStorage storage;
+  return specialiser.specialise(
+      specialiser.classify({definition.signature(), queue, arguments}, sensitivity, storage));
+}
 
 void prepare(KernelState& kernel, const Queue& queue, std::span<const detail::Argument> arguments) {
   kernel.executable_for(queue.device.backend(),
@@ -192,6 +200,10 @@ const std::string& kernel_name(const jit::KernelState& kernel) {
   return kernel.definition()->signature().kernel;
 }
 
+void name_parameters(jit::KernelState& kernel, std::initializer_list<std::string_view> names) {
+  kernel.definition()->signature().names = names;
+}
+
 const KernelOptions& kernel_options(const jit::KernelState& kernel) { return kernel.options(); }
 
 void launch(jit::KernelState& kernel, const Queue& queue, std::span<const Argument> arguments) {
@@ -204,7 +216,12 @@ std::string traced_ir(jit::KernelState& kernel) {
 
 std::string generated_source(jit::KernelState& kernel, const Queue& queue,
                              std::span<const Argument> arguments) {
-  return kernel.source(queue, arguments);
+  jit::Backend& backend = queue.device.backend();
+  const jit::ForkGuard no_fork;
+  return backend
+      .generate(jit::specialised_program(kernel, queue, arguments, backend.sensitivity()),
+                kernel.options(), {})
+      .text;
 }
 
 }  // namespace detail

@@ -1,15 +1,20 @@
-// The steps of a launch that the tuner takes one at a time.
+// What the tuner, the exporter and the library do with a kernel besides launching it.
 #pragma once
 
 #include <span>
 
 #include <pto/host/launch.hpp>
 
-#include "jit/ir/program.hpp"
+#include "jit/runtime/backend.hpp"
 
 namespace pto::jit {
 
 const Program& traced_program(KernelState& kernel);
+
+/// The program for the class that `arguments` are in, on a target with this sensitivity.
+Program specialised_program(KernelState& kernel, const Queue& queue,
+                            std::span<const detail::Argument> arguments,
+                            const Sensitivity& sensitivity);
 
 /// Compiles what this launch would run, and runs nothing.
 void prepare(KernelState& kernel, const Queue& queue, std::span<const detail::Argument> arguments);

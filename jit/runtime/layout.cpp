@@ -3,7 +3,7 @@
 
 #include <fmt/ranges.h>
 
-#include <pto/host/layout.hpp>
+#include <pto/host/workspace.hpp>
 
 #include "jit/runtime/backend.hpp"
 
@@ -97,6 +97,17 @@ std::shared_ptr<void> allocate(Layout& layout, const Site& site) {
   layout.data = memory.get();
   layout.strides = dense_strides(layout.shape);
   return memory;
+}
+
+std::shared_ptr<void> borrow(Layout& layout, const Queue& queue) {
+  jit::Backend& backend = queue.device.backend();
+  if (backend.uses_host_memory()) return allocate(layout, {"workspace", queue.where});
+  const std::int64_t elements = std::max<std::int64_t>(element_count(layout.shape), 1);
+  // Not by make_layout: a graph that is being captured has no memory behind its pointers yet.
+  layout.data = backend.borrow(elements * bytes_of(layout.dtype), queue.stream);
+  layout.strides = dense_strides(layout.shape);
+  return {layout.data,
+          [&backend, stream = queue.stream](void* memory) { backend.give_back(memory, stream); }};
 }
 
 Layout slice(const Layout& layout, int axis, std::int64_t start, std::int64_t stop,

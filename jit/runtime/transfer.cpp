@@ -100,7 +100,12 @@ void copy_to_host(const Layout& layout, void* values) {
   });
 }
 
-void fill(const Layout& layout, const Literal& value, const Site& site) {
+void no_room_on_host(const Layout& layout, const Site& site) {
+  jit::fail({}, site, "out of memory on the host: it has no room for a copy of {} {}",
+            name_of(layout.dtype), to_string(layout.shape));
+}
+
+void fill(const Layout& layout, const Literal& value, const Site& site) try {
   const std::optional<Number> number = jit::from_literal(value, layout.dtype);
   if (!number)
     jit::fail({}, site, "the number {} does not fit {}", jit::to_string(value),
@@ -120,6 +125,8 @@ void fill(const Layout& layout, const Literal& value, const Site& site) {
   for (std::size_t at = 0; at < total; at += pattern.size())
     layout.device.backend().upload(static_cast<std::byte*>(layout.data) + at, pattern.data(),
                                    std::min(pattern.size(), total - at));
+} catch (const std::bad_alloc&) {
+  no_room_on_host(layout, site);
 }
 
 }  // namespace pto::detail

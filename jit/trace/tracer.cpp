@@ -9,6 +9,8 @@ namespace {
 
 constexpr std::int64_t kMaxTileElements = std::int64_t{1} << 24;
 constexpr std::int64_t kMaxStep = std::int64_t{1} << 24;
+constexpr std::size_t kMaxOperations = 20'000;
+constexpr std::size_t kMaxNesting = 32;
 
 thread_local Tracer* active_tracer = nullptr;
 std::atomic<std::uint32_t> traces_started = 0;
@@ -60,7 +62,21 @@ Tracer& Tracer::at(const Site& site) {
   else
     tracer->site_.operation = site.operation;
   tracer->builder_.set_site(tracer->site_);
+  tracer->count_operations();
   return *tracer;
+}
+
+void Tracer::count_operations() {
+  for (; counted_nodes_ < builder_.node_count(); ++counted_nodes_)
+    if (const Op op = builder_.node(counted_nodes_)->op;
+        op != Op::Get && op != Op::Set && op != Op::Constant)
+      ++operations_;
+  // Copies between variables are free, but a runaway loop of them must end too.
+  if (operations_ > kMaxOperations || counted_nodes_ > 16 * kMaxOperations)
+    fail(
+        "a kernel has at most {} operations, and a C++ loop records its body once for each trip; "
+        "loop with range, which records it once",
+        kMaxOperations);
 }
 
 void Tracer::require_intact() const {
@@ -182,6 +198,9 @@ void Tracer::require_no_store_outside_grid() const {
 
 void Tracer::open(Node owner) {
   owner.site = site_;
+  if (owners_.size() == kMaxNesting)
+    fail("loops and branches nest at most {} deep, and the outermost of these is at {}",
+         kMaxNesting, where(owners_.front().site));
   if (owner.op == Op::Grid) {
     if (grid_)
       fail("a kernel has at most one grid, and there is one at {}; use range here", where(*grid_));

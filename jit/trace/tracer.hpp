@@ -80,6 +80,7 @@ class Tracer {
     Site site;
   };
 
+  void count_operations();
   void enter(const Node& owner);
   void leave();
   void require_ours(std::uint32_t trace) const;
@@ -92,6 +93,8 @@ class Tracer {
   std::uint32_t id_;
   Tracer* outer_;
   Site site_;
+  std::uint32_t counted_nodes_ = 0;
+  std::size_t operations_ = 0;
 
   std::vector<Scope> scopes_;
   std::vector<int> open_scopes_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <span>
 #include <string>
@@ -43,6 +44,8 @@ std::shared_ptr<jit::KernelState> make_kernel(std::string_view name,
 std::shared_ptr<jit::KernelState> with_options(const jit::KernelState& kernel,
                                                const KernelOptions& options, const Site& site);
 const std::string& kernel_name(const jit::KernelState& kernel);
+/// Gives the first few parameters names for errors, before the kernel's first use.
+void name_parameters(jit::KernelState& kernel, std::initializer_list<std::string_view> names);
 const KernelOptions& kernel_options(const jit::KernelState& kernel);
 
 void launch(jit::KernelState& kernel, const Queue& queue, std::span<const Argument> arguments);

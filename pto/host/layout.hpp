@@ -37,6 +37,7 @@ std::string to_string(const Dimensions& dimensions);
 void copy_from_host(const Layout& layout, const void* values, std::int64_t count, const Site& site);
 void copy_to_host(const Layout& layout, void* values);
 void fill(const Layout& layout, const Literal& value, const Site& site);
+[[noreturn]] void no_room_on_host(const Layout& layout, const Site& site);
 
 Layout slice(const Layout& layout, int axis, std::int64_t start, std::int64_t stop,
              const Site& site);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <new>
 #include <source_location>
 #include <type_traits>
 #include <utility>
@@ -82,7 +83,7 @@ class TensorView {
 
   /// Overwrites every element with `values`, given in row-major order.
   template <detail::NumberRange R = std::initializer_list<host>>
-  void assign(const R& values, Here here = Here::current()) const {
+  void assign(const R& values, Here here = Here::current()) const try {
     using Given = std::remove_cvref_t<decltype(*values.begin())>;
     static_assert(FloatElement<T> || std::is_integral_v<Given>,
                   "pto: an integer tensor takes integer values");
@@ -95,16 +96,20 @@ class TensorView {
       for (const Given value : values) converted.push_back(static_cast<host>(value));
       detail::copy_from_host(layout_, converted.data(), count, {"Tensor", here});
     }
+  } catch (const std::bad_alloc&) {
+    detail::no_room_on_host(layout_, {"Tensor", here});
   }
 
   /// Waits for the device, then copies the elements out in row-major order.
-  [[nodiscard]] std::vector<host> to_vector() const {
+  [[nodiscard]] std::vector<host> to_vector(Here here = Here::current()) const try {
     std::vector<detail::transfer_t<T>> values(static_cast<std::size_t>(size()));
     detail::copy_to_host(layout_, values.data());
     if constexpr (T::dtype == DType::Bool)
       return {values.begin(), values.end()};
     else
       return values;
+  } catch (const std::bad_alloc&) {
+    detail::no_room_on_host(layout_, {"to_vector", here});
   }
 
   friend const detail::Layout& layout_of(const TensorView& view) { return view.layout_; }
@@ -133,7 +138,7 @@ class Tensor : public TensorView<T> {
 
   /// A dense copy of `view` on `device`.
   Tensor(const Device& device, const TensorView<T>& view, Here here = Here::current())
-      : Tensor(device, view.shape(), view.to_vector(), here) {}
+      : Tensor(device, view.shape(), view.to_vector(here), here) {}
 
   Tensor(const Tensor& other) : Tensor(other.device(), other) {}
 

@@ -50,7 +50,8 @@ auto product_kernel(const Features& features) {
       });
     }
   };
-  return kernel("ce_hvp", body);
+  return detail::named(kernel("ce_hvp", body),
+                       {"logits", "tangent", "labels", "out", "totals", "count"});
 }
 
 /// Whether the work takes less time than a second launch would.

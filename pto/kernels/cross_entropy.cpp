@@ -114,7 +114,8 @@ auto loss_kernel(const Features& features) {
       });
     }
   };
-  return kernel("cross_entropy", body);
+  return detail::named(kernel("cross_entropy", body),
+                       {"logits", "labels", "loss", "saved", "class_weights"});
 }
 
 /// With no grid, the order of the sums is fixed.
@@ -175,7 +176,8 @@ auto gradient_kernel(const Features& features) {
       });
     }
   };
-  return kernel("cross_entropy_backward", body);
+  return detail::named(kernel("cross_entropy_backward", body),
+                       {"logits", "labels", "saved", "grad_loss", "grad_logits", "class_weights"});
 }
 
 /// The arguments that both directions take, checked.

@@ -3,16 +3,18 @@
 
 #include <pto/kernels/flash_attention.hpp>
 #include <pto/kernels/instantiate.hpp>
+#include <pto/kernels/variants.hpp>
 
 namespace pto::detail::flash {
 namespace {
 
 template <class Lengths>
-Index length_of(bool is_given, const Lengths& lengths, const Index& sequence, const Index& most) {
+Index length_of(const std::string& name, bool is_given, const Lengths& lengths,
+                const Index& sequence, const Index& most) {
   if (!is_given) return most;
   const Index length = read(lengths, {sequence});
-  check((length >= 0) & (length <= most), "the length {} of sequence {} is not in [0, {}]", length,
-        sequence, most);
+  check((length >= 0) & (length <= most), name + ": the length {} of sequence {} is not in [0, {}]",
+        length, sequence, most);
   return length;
 }
 
@@ -32,8 +34,10 @@ Attention<T> flash_attention(const Features& features) {
     for (auto [b, h, from_end] : grid(size(B), size(H), blocks)) {
       const Index i = maximum(blocks - 1 - from_end, 0) * Queries;
       const Index g = h / (size(H) / size(G));
-      const Index queries = length_of(features.has_query_lengths, query_lengths, b, size(Sq));
-      const Index keys = length_of(features.has_key_lengths, key_lengths, b, size(Sk));
+      const Index queries =
+          length_of("query_lengths", features.has_query_lengths, query_lengths, b, size(Sq));
+      const Index keys =
+          length_of("key_lengths", features.has_key_lengths, key_lengths, b, size(Sk));
       Index diagonal = i;
       if (features.causal == Causal::bottom_right) diagonal += keys - queries;
       Index stop = keys;
@@ -75,7 +79,8 @@ Attention<T> flash_attention(const Features& features) {
         store(where(is_blank, -HUGE_VAL, top * factor + log(total)), {b, h, i, 0}, log_sum_exp);
     }
   };
-  return kernel("attention", body, {.approximate_functions = is_half(T::dtype)});
+  return named(kernel("attention", body, {.approximate_functions = is_half(T::dtype)}),
+               {"q", "k", "v", "out", "query_lengths", "key_lengths", "bias", "log_sum_exp"});
 }
 
 template <class T, int Head, int... LargerHeads>

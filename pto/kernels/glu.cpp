@@ -44,13 +44,14 @@ struct Distribution {
 
 template <class T>
 auto forward_kernel(const Features& features) {
-  return kernel(features.name, [features](RowsIn<T> gate, RowsIn<T> up, RowsOut<T> out) {
+  const auto body = [features](RowsIn<T> gate, RowsIn<T> up, RowsOut<T> out) {
     for (Index number : grid(Row::count(features.is_flat))) {
       const Row row{number, features.is_flat};
       const Wide<T> x = row.load(gate);
       row.store(x * Distribution<accum_t<T>>{x, features.gate}.value * row.load(up), out);
     }
-  });
+  };
+  return detail::named(kernel(features.name, body), {"gate", "up", "out"});
 }
 
 template <class T>
@@ -67,7 +68,8 @@ auto backward_kernel(const Features& features) {
       row.store(dy * (x * distribution.value), grad_up);
     }
   };
-  return kernel(features.name, body);
+  return detail::named(kernel(features.name, body),
+                       {"gate", "up", "grad_out", "grad_gate", "grad_up"});
 }
 
 template <class T>

@@ -26,7 +26,8 @@ auto norm_kernel(const NormFeatures& features) {
       row.store(y, out);
     }
   };
-  return kernel(features.name, body);
+  return detail::named(kernel(features.name, body),
+                       {"x", "residual", "weight", "bias", "sum", "out"});
 }
 
 template <class T>

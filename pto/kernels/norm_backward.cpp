@@ -54,7 +54,8 @@ auto stripe_kernel(const NormFeatures& features) {
       when(present(bias_sums), [&] { store(grad_bias, {stripe, 0}, bias_sums); });
     }
   };
-  return kernel(features.name, body);
+  return detail::named(kernel(features.name, body),
+                       {"x", "weight", "grad_sum", "grad_out", "grad_x"});
 }
 
 template <class T>
@@ -75,8 +76,7 @@ void add_stripes(Optional<In<accum_t<T>, S, V>> weight_sums,
 /// The count depends on nothing but the shape and the kind of device, and so does the rounding.
 std::int64_t rows_in_stripe(const Device& device, std::int64_t rows, std::int64_t width) {
   // About twice the columns that a large GPU has room to hold at once.
-  const std::int64_t kGpuColumns =
-      1 << (std::getenv("K_COLS") ? std::atoi(std::getenv("K_COLS")) : 22);
+  constexpr std::int64_t kGpuColumns = 1 << 22;
   const bool is_gpu = !device.uses_host_memory();
   const std::int64_t stripes =
       is_gpu ? kGpuColumns / std::clamp<std::int64_t>(width, 256, 1 << 16) : 128;

@@ -108,7 +108,8 @@ auto sweeping_kernel(int heads) {
       }
     }
   };
-  return kernel("paged_attention", body);
+  return detail::named(kernel("paged_attention", body),
+                       {"query", "keys", "values", "page_table", "lengths"});
 }
 
 /// For 16-bit types. A matrix unit is so much faster that it hardly matters how few rows are used.
@@ -138,7 +139,8 @@ auto multiplying_kernel(int heads) {
       store(sums.values, {b, s, first_head, 0}, permute<0, 2, 1, 3>(partial), own);
     }
   };
-  return kernel("paged_attention", body);
+  return detail::named(kernel("paged_attention", body),
+                       {"query", "keys", "values", "page_table", "lengths"});
 }
 
 template <class T>

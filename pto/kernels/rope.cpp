@@ -72,7 +72,8 @@ auto rotation_kernel(const Features& features) {
       store(cast<T>(turned[1]), {b, t, 0, 0}, out_second);
     }
   };
-  return kernel(features.name(), body);
+  return detail::named(kernel(features.name(), body),
+                       {"x", "x", "cos", "sin", "out", "out", "positions"});
 }
 
 /// Element `which` of every pair.
@@ -111,7 +112,7 @@ auto word_kernel(const Features& features) {
       store((encode(turned[0]) & kLowBits) | (encode(turned[1]) << kBits), {b, t, 0, 0}, out);
     }
   };
-  return kernel(features.name(), body);
+  return detail::named(kernel(features.name(), body), {"x", "cos", "sin", "out", "positions"});
 }
 
 /// Nothing unless each pair is one aligned word.

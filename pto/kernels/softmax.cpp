@@ -36,12 +36,13 @@ const char* backward_name(bool is_log) {
 
 template <class T>
 auto forward_kernel(const Features& features) {
-  return kernel(forward_name(features.is_log), [features](RowsIn<T> x, RowsOut<T> out) {
+  const auto body = [features](RowsIn<T> x, RowsOut<T> out) {
     for (Index number : grid(Row::count(features.is_flat))) {
       const Row row{number, features.is_flat};
       row.store(softmax_of<accum_t<T>>(row.load(x), features.is_log), out);
     }
-  });
+  };
+  return detail::named(kernel(forward_name(features.is_log), body), {"x", "out"});
 }
 
 template <class T>
@@ -53,7 +54,7 @@ auto backward_kernel(const Features& features) {
       row.store(gradient_of<accum_t<T>>(y, row.load(grad_out), features.is_log), grad_x);
     }
   };
-  return kernel(backward_name(features.is_log), body);
+  return detail::named(kernel(backward_name(features.is_log), body), {"out", "grad_out", "grad_x"});
 }
 
 template <class T>

@@ -1,6 +1,7 @@
 #include <numbers>
 
 #include <pto/kernels/tiled_product.hpp>
+#include <pto/kernels/variants.hpp>
 
 namespace pto::detail::tiled {
 namespace {
@@ -47,8 +48,9 @@ Product<T, Result> tiled_product(const Features& features) {
       store(cast<Result>(activated<Result>(sum, features.activation)), {n, i, j}, out);
     }
   };
-  return kernel("matmul", body,
-                {.approximate_functions = is_half(Result::dtype), .tf32 = features.tf32});
+  return named(kernel("matmul", body,
+                      {.approximate_functions = is_half(Result::dtype), .tf32 = features.tf32}),
+               {"a", "b", "bias", "out"});
 }
 
 }  // namespace

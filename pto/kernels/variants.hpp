@@ -1,21 +1,36 @@
 // One source, traced once for each choice of features that a program uses.
 #pragma once
 
-#include <map>
-#include <mutex>
+#include <atomic>
+#include <memory>
 
-#include <pto/host/tensor.hpp>
+#include <pto/host/launch.hpp>
 
 namespace pto::detail {
 
-/// The kernel that `make` gives for a choice of features, made once.
+/// The kernel that `make` gives for a choice of features. It takes no lock, which a fork could
+/// leave held; threads that race may each make one, but all of them use the same.
 template <class Features, class Make>
 const auto& kernel_with(const Features& features, const Make& make) {
-  static std::mutex mutex;
-  static std::map<Features, decltype(make(features))> kernels;
-  const std::scoped_lock lock{mutex};
-  const auto found = kernels.find(features);
-  return (found != kernels.end() ? found : kernels.emplace(features, make(features)).first)->second;
+  struct Variant {
+    Features features;
+    decltype(make(features)) kernel;
+    const Variant* next;
+  };
+  static std::atomic<const Variant*> newest = nullptr;
+  for (const Variant* first = newest;;) {
+    for (const Variant* variant = first; variant != nullptr; variant = variant->next)
+      if (variant->features == features) return variant->kernel;
+    auto made = std::make_unique<Variant>(Variant{features, make(features), first});
+    if (newest.compare_exchange_strong(first, made.get())) return made.release()->kernel;
+  }
+}
+
+/// `kernel`, whose errors now call its first parameters what the library's function does.
+template <class Kernel>
+Kernel named(const Kernel& kernel, std::initializer_list<std::string_view> parameters) {
+  name_parameters(state_of(kernel), parameters);
+  return kernel;
 }
 
 /// Stands in for an argument that the kernel has been traced not to touch.

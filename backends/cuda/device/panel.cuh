@@ -106,7 +106,7 @@ struct Source {
     const T* from = origin + line * line_stride + position * stride;
     const unsigned to = panel.address(line, position * sizeof(T));
     const bool is_whole = stride == 1 && __popc(mask) == kLanes;
- if (is_whole && (Aligned || u64(from) % 16 == 0)) {
+    if (is_whole && (Aligned || u64(from) % 16 == 0)) {
       start_copy<16>(to, from);
     } else if (!Aligned && is_whole && u64(from) % 4 == 0) {
 #pragma unroll

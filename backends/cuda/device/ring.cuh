@@ -10,7 +10,8 @@ struct SharedBarrier {
   }
 
   INLINE void arrive() const {
-    asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(address) : "memory");
+    asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(address)
+                 : "memory");
   }
 
   // One arrival for the whole warp. A branch here would make the compiler take the warp as
@@ -91,7 +92,8 @@ struct Box {
 
 // The producer warp `Driver` drives the copy engine. With -1, all the producers copy by cp.async.
 // Whoever touches a slot arrives in person, but a warp does so as one for what wgmma has read.
-template <class P, int Stages, int Start, int SlotBytes, int Barriers, int Driver, bool IsReadByThreads>
+template <class P, int Stages, int Start, int SlotBytes, int Barriers, int Driver,
+          bool IsReadByThreads>
 struct Ring {
   static constexpr bool kIsMapped = Driver >= 0;
   static constexpr int kFillers = kIsMapped ? 32 : kProducerThreads;
@@ -136,9 +138,9 @@ struct Ring {
     retired = -1;
   }
   INLINE void release() {
- retire();
- release_retired();
- }
+    retire();
+    release_retired();
+  }
 
   // The producers' side.
 
@@ -174,10 +176,12 @@ struct Ring {
       publish_shared();
       full(slot).arrive();
     } else if (is_elected()) {
- // This lane arrives for all 32.
-      asm volatile("mbarrier.arrive.shared.b64 _, [%0], 31; mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(full(slot).address),
-                   "n"(P::kBytes)
-                   : "memory");
+      // This lane arrives for all 32.
+      asm volatile(
+          "mbarrier.arrive.shared.b64 _, [%0], 31; mbarrier.arrive.expect_tx.shared.b64 _, [%0], "
+          "%1;" ::"r"(full(slot).address),
+          "n"(P::kBytes)
+          : "memory");
 #pragma unroll
       for (int strip = 0; strip < P::kStrips; ++strip)
         asm volatile(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/matrix/dependences.hpp"
 #include "backends/cuda/matrix/rotation.hpp"
 
 namespace pto::jit::cuda {
@@ -175,11 +176,13 @@ class RegionPlanner {
 /// assembler also wants its sum to fit the registers that a thread starts with.
 bool suits_wgmma(Value product, const Pipeline& pipeline) {
   constexpr int kOtherRegisters = 32;
-  const std::int64_t registers = (round_up(product->shape().cols.number, kFragment) / 2) + kOtherRegisters;
-  return registers <= pipeline.launch_registers && std::ranges::all_of(product->operands, [&](Value factor) {
-    return is_half(factor->dtype()) ||
-           (bytes_of(factor->dtype()) == 1 && pipeline.buffer_of(factor)->panel.is_along_depth);
-  });
+  const std::int64_t registers =
+      (round_up(product->shape().cols.number, kFragment) / 2) + kOtherRegisters;
+  return registers <= pipeline.launch_registers &&
+         std::ranges::all_of(product->operands, [&](Value factor) {
+           return is_half(factor->dtype()) || (bytes_of(factor->dtype()) == 1 &&
+                                               pipeline.buffer_of(factor)->panel.is_along_depth);
+         });
 }
 
 }  // namespace

@@ -31,7 +31,8 @@ Fragments with_warps(const std::vector<Value>& products, int warps) {
     hold(product);
     const Value left = product->operands[0];
     for (const Value factor : product->operands) {
-      const bool stays = factor == left && is_half(factor->dtype()) && fits_registers(factor->shape());
+      const bool stays =
+          factor == left && is_half(factor->dtype()) && fits_registers(factor->shape());
       if (factor->op != Op::Get) continue;
       if (stays)
         hold(factor);

@@ -53,7 +53,8 @@ class PipelinePlanner {
     if (!plan_.loaded.empty()) plan_.foreseeable = find_foreseeable(program_);
     if (plan_.foreseeable) assign_producers();
     plan_.launch_registers = share_of(
-        kRegistersPerLane, static_cast<int>(ceil_div(fragments_.warps + plan_.producer_warps, kWarpgroupWarps)));
+        kRegistersPerLane,
+        static_cast<int>(ceil_div(fragments_.warps + plan_.producer_warps, kWarpgroupWarps)));
     if (target_.has_hopper_units()) find_outlets();
     // Uneven iterations are better left to the hardware, which hands them out as blocks finish.
     plan_.is_persistent = std::ranges::none_of(
@@ -111,7 +112,7 @@ class PipelinePlanner {
 
   /// Nothing orders the copy engine's writes, so the store must be its tensor's only access.
   void find_outlets() {
- std::vector<Value> candidates;
+    std::vector<Value> candidates;
     for (const Value store : find_all(program_.body, Op::Store)) {
       const Shape& shape = store->shape();
       const int lanes = kVectorBytes / bytes_of(store->dtype());
@@ -164,7 +165,7 @@ class PipelinePlanner {
   const Fragments& fragments_;
   const Target& target_;
   std::set<Value> in_loops_;
-  
+
   Pipeline plan_;
 };
 

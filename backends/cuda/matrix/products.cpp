@@ -28,11 +28,13 @@ void Products::define_instructions() {
 void Products::declare_rings() {
   out_.line("const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), warpgroup = warp / 4;");
   if (!pipeline_.foreseeable) return;
- const bool is_read_by_threads = actions_.asynchronous.size() < find_all(out_.program.body, Op::Accumulate).size();
+  const bool is_read_by_threads =
+      actions_.asynchronous.size() < find_all(out_.program.body, Op::Accumulate).size();
   for (const auto& [load, buffer] : pipeline_.loaded) {
     out_.line("Ring<{}, {}, {}, {}, {}, {}, {}> ring{};", buffer.panel.type(), buffer.stages,
               buffer.start, buffer.panel.bytes(), buffer.barriers,
-              buffer.map >= 0 ? buffer.map % pipeline_.producer_warps : -1, is_read_by_threads, load->id);
+              buffer.map >= 0 ? buffer.map % pipeline_.producer_warps : -1, is_read_by_threads,
+              load->id);
     out_.line("if (threadIdx.x == 0) ring{}.initialise();", load->id);
   }
   out_.line("publish_shared();");

@@ -26,7 +26,7 @@ class Products {
   /// Ahead of a return from the middle of the kernel.
   void abandon(bool is_producer);
 
-  private:
+ private:
   void run(Value node, const std::function<void(Value)>& emit_node);
   void consume(Value load);
   void accumulate(Value product);

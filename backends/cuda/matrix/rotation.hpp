@@ -1,16 +1,10 @@
 #pragma once
 
 #include <optional>
-#include <set>
 
 #include "jit/ir/program.hpp"
 
 namespace pto::jit::cuda {
-
-/// The variables that a product reads or writes.
-std::set<int> variables_of(Value product);
-/// Whether anything in `node` reads or writes one of `variables`.
-bool touches(Value node, const std::set<int>& variables);
 
 /// A loop whose sweeps lie between two products. Issuing `last` a trip late, behind the next
 /// `first`, leaves the tensor cores something to do during the sweeps:

@@ -76,7 +76,8 @@ bool TensorMap::encode(const std::int64_t* words, EncodedMap& encoded) const {
     sizes[k] = value_of(tensor.extents[axes[k]], words);
     strides[k] = words[tensor.stride_word(axes[k])] * bytes;
     // Coordinates are 32-bit, and a box may reach past the tensor.
-    if (sizes[k] == 0 || sizes[k] > cuuint64_t{1} << 30 || strides[k] >= cuuint64_t{1} << 40) return false;
+    if (sizes[k] == 0 || sizes[k] > cuuint64_t{1} << 30 || strides[k] >= cuuint64_t{1} << 40)
+      return false;
   }
   const cuuint32_t box[kMapRank] = {static_cast<cuuint32_t>(panel.swizzle / bytes),
                                     static_cast<cuuint32_t>(panel.lines), 1, 1, 1};

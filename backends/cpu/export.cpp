@@ -1,0 +1,21 @@
+#include "backends/cpu/export.hpp"
+
+#include "backends/cpu/compiler.hpp"
+#include "backends/cpu/embedded.hpp"
+
+namespace pto::jit::cpu {
+
+ExportedCode export_object(const Program& planned, const Machine& machine,
+                           const std::string& symbol) {
+  const bool is_parallel =
+      !find_all(planned.body, Op::Grid).empty() && find_all(planned.body, Op::Print).empty();
+  const std::string launcher = fmt::format(
+      "#define NAME_entry {}\n"
+      "#define NAME_processor \"{}\"\n"
+      "#define NAME_suits_processor ({})\n"
+      "enum {{ NAME_is_parallel = {:d} }};\n\n{}",
+      symbol, machine.cpu, machine.test_in_c(), is_parallel, kExportedLauncher);
+  return {compile_object(planned, machine, symbol), ".o", launcher, FaultTable{planned}};
+}
+
+}  // namespace pto::jit::cpu

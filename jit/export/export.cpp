@@ -1,0 +1,78 @@
+#include <algorithm>
+#include <cctype>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include <pto/export.hpp>
+
+#include "jit/export/header.hpp"
+#include "jit/ir/printer.hpp"
+#include "jit/runtime/build_id.hpp"
+#include "jit/runtime/disk_cache.hpp"
+#include "jit/runtime/fork_guard.hpp"
+#include "jit/runtime/kernel.hpp"
+
+namespace pto::detail {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace jit;
+
+bool is_identifier(const std::string& name) {
+  return !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) == 0 &&
+         std::ranges::all_of(name,
+                             [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
+}
+
+ExportTarget target_named(const std::string& name, const std::string& kernel, const Site& site) {
+  try {
+    return find_export_target(name);
+  } catch (const Error& reason) {
+    fail(kernel, site, "cannot export for '{}': {}", name, reason.what());
+  }
+}
+
+/// An older file is replaced only once the new one is complete.
+void write_file(const std::string& path, const std::string& contents, const std::string& kernel,
+                const Site& site) {
+  std::error_code ignored;
+  fs::create_directories(fs::path{path}.parent_path(), ignored);
+  const std::string draft = path + ".partial";
+  if ((std::ofstream{draft, std::ios::binary} << contents << std::flush) &&
+      std::rename(draft.c_str(), path.c_str()) == 0)
+    return;
+  const std::string reason = std::strerror(errno);
+  fs::remove(draft, ignored);
+  fail(kernel, site, "cannot write {}: {}", path, reason);
+}
+
+}  // namespace
+
+void export_kernel(KernelState& kernel, const ExportOptions& options, const Queue& queue,
+                   std::span<const Argument> arguments) {
+  const Site site{"export_kernel", queue.where};
+  const std::string& label = kernel_name(kernel);
+  const std::string name = fs::path{options.path}.filename();
+  if (!is_identifier(name))
+    fail(label, site, "the path '{}' must end in the name of a C function, with no extension",
+         options.path);
+  const std::string target_name =
+      options.target.empty() ? queue.device.backend().export_target() : options.target;
+  const ExportTarget target = target_named(target_name, label, site);
+
+  const ForkGuard no_fork;
+  const Program program = specialised_program(kernel, queue, arguments, target.sensitivity);
+  // With a header from another export, the binary then fails to link or to load.
+  const std::string symbol =
+      fmt::format("pto_{:.16}", digest(name + to_string(program) + target_name + build_id() +
+                                       cache_key(kernel_options(kernel))));
+  const ExportedCode code = target.compile(program, kernel_options(kernel), symbol);
+  write_file(options.path + std::string{code.extension}, code.binary, label, site);
+  write_file(options.path + ".h",
+             write_header(name, program, {*program.signature, queue, arguments}, code), label,
+             site);
+}
+
+}  // namespace pto::detail
