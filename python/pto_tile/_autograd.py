@@ -154,7 +154,8 @@ ACTIVATION_SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "relu": lambda grad, x: torch.ops.aten.threshold_backward(grad, x, 0),
     "gelu": torch.ops.aten.gelu_backward,
     "gelu_tanh": lambda grad, x: torch.ops.aten.gelu_backward(grad, x, approximate="tanh"),
-    "silu": torch.ops.aten.silu_backward,
+    # PyTorch's own silu_backward has no derivative.
+    "silu": lambda grad, x: grad * x.sigmoid() * (1 + x * (-x).sigmoid()),
 }
 
 

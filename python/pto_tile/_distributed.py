@@ -31,6 +31,14 @@ def require_groups(function: str, **groups: Any) -> None:
             )
 
 
+def require_whole_sequences(function: str, logits: Tensor, shift: bool, batch_group: Any) -> None:
+    if shift and batch_group is not None and logits.ndim == 2:
+        raise ValueError(
+            f"pto: {function}: shift would need a label from the next rank of batch_group, since "
+            "[N, V] logits are one sequence; give [B, T, V], or shift the labels before splitting"
+        )
+
+
 def total_over(group: Any, part: Tensor) -> Tensor:
     total = part.detach().clone()
     if group is not None:
@@ -51,6 +59,7 @@ def ce_hvp(
 ) -> Any:
     require_operands("ce_hvp", logits, labels, u=u, out=u if out is None else out)
     require_groups("ce_hvp", vocab_group=vocab_group, batch_group=batch_group)
+    require_whole_sequences("ce_hvp", logits, shift, batch_group)
     aligned = aligned_labels(labels, ignore_index, shift)
     count = total_over(batch_group, (aligned != ignore_index).sum())
     if vocab_group is None:
@@ -148,6 +157,7 @@ def cross_entropy(
 ) -> Any:
     require_operands("cross_entropy", logits, labels)
     require_groups("cross_entropy", vocab_group=vocab_group, batch_group=batch_group)
+    require_whole_sequences("cross_entropy", logits, settings.shift, batch_group)
     if settings.reduction not in ("none", "mean", "sum"):
         raise ValueError(
             "pto: cross_entropy: reduction must be one of 'none', 'mean', 'sum', "

@@ -8,6 +8,11 @@ from pto_tile import _native
 from pto_tile._arrays import library_of, mark_written, require_mutable
 
 
+def _has_derivative(torch: Any, tensor: Any) -> bool:
+    in_backward_mode = tensor.requires_grad and torch.is_grad_enabled()
+    return in_backward_mode or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+
+
 class Kernel:
     def __init__(self, name: str, names: list[str], written: list[int], capsule: object) -> None:
         self.__name__ = name
@@ -30,7 +35,7 @@ class Kernel:
             arguments = self.__signature__.bind(*arguments, **named).args
         for name, argument in zip(self._names, arguments, strict=True):
             torch = library_of(argument, "torch", "Tensor")
-            if torch and argument.requires_grad and torch.is_grad_enabled():
+            if torch and _has_derivative(torch, argument):
                 raise ValueError(
                     f"pto: {self.__name__}: {name} requires a gradient, which this kernel would "
                     "lose; detach it, or call the kernel from an operator that has a backward"
@@ -43,8 +48,9 @@ class Kernel:
         except _native.Error as error:
             error.args = (re.sub(r"argument (\d+)", self._name_for, str(error)),)
             raise
-        for position in self._written:
-            mark_written(arguments[position])
+        finally:  # A launch that fails may have written part of its output.
+            for position in self._written:
+                mark_written(arguments[position])
 
     def _name_for(self, match: re.Match[str]) -> str:
         position = int(match[1]) - 1

@@ -64,10 +64,11 @@ class Operator:
 
         for out in given:
             require_mutable(self.name, "out", out)
-        results = self.run(arguments, backend, given)
-        for out in given:
-            mark_written(out)
-        return results
+        try:
+            return self.run(arguments, backend, given)
+        finally:  # A launch that fails may have written part of its output.
+            for out in given:
+                mark_written(out)
 
     def run(self, arguments: tuple[Any, ...], backend: str, given: Sequence[Any] = ()) -> list[Any]:
         results = [*given]

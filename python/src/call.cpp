@@ -80,11 +80,11 @@ Description Call::describe_array(std::size_t position, nb::object& capsule) {
 
   if (!nb::hasattr(array, "__dlpack__")) refuse_type(position, "an array that supports DLPack");
   const nb::module_ arrays = nb::module_::import_("pto_tile._arrays");
-  if (is_first) {
-    const nb::object stream = arrays.attr("current_stream")(array);
-    must_wait_ = stream.is_none();
-    if (!must_wait_) stream_ = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(stream));
-  }
+  const nb::object stream = arrays.attr("current_stream")(array);
+  if (is_first && !stream.is_none())
+    stream_ = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(stream));
+  must_wait_ |= stream.is_none() ||
+                nb::cast<std::uintptr_t>(stream) != reinterpret_cast<std::uintptr_t>(stream_);
   capsule = arrays.attr("export")(array, reinterpret_cast<std::uintptr_t>(stream_));
   return describe(nb::cast<nb::capsule>(capsule));
 }
@@ -189,8 +189,9 @@ void Call::explain_overlaps() const {
       if (pto::jit::byte_range(output.layout).intersects(pto::jit::byte_range(other.layout)) &&
           !pto::jit::is_same_view(output.layout, other.layout) &&
           pto::jit::may_share_bytes(output.layout, other.layout))
-        refuse_value(output.position, std::string{"partly overlaps "} + name(other.position) +
-                                          "; working in place needs the very same view");
+        refuse_value(output.position,
+                     std::string{"partly overlaps "} + name(other.position) +
+                         "; a function that can work in place needs the very same view");
   }
 }
 

@@ -85,7 +85,9 @@ class Call {
   int place_ = 0;
   const ExchangeApi* api_ = nullptr;
   void* stream_ = nullptr;
-  /// Its library has no current stream, so only waiting can order its later work after ours.
+
+  /// Some array's library has another stream, or does not say, so only waiting can order its later
+  /// work after ours.
   bool must_wait_ = false;
 };
 

@@ -12,6 +12,7 @@ namespace {
 using namespace pto::detail;
 
 Argument argument_at(Call& call, std::size_t position, const ParameterType& type) {
+  if (type.is_optional && call.is_none(position)) return {};
   if (type.role != Role::Scalar) {
     const Access access = type.role == Role::In ? Access::read : Access::write;
     return {&call.array(position, access, std::array{type.dtype}), {}};

@@ -110,6 +110,11 @@ def mesh(rank, device):
     row, column = divmod(rank, 2)
     groups = {"vocab_group": vocab_groups[row], "batch_group": batch_groups[column]}
     check_split(device, part(row, 1), part(column, 16), **groups)
+    logits, u, labels = loss_inputs((4, 5))
+    with pytest.raises(ValueError, match="a label from the next rank"):
+        pto_tile.ce_hvp(logits, u, labels, shift=True, **groups)
+    with pytest.raises(ValueError, match="a label from the next rank"):
+        pto_tile.cross_entropy(logits, labels, shift=True, **groups)
 
 
 def one_rank(_rank, device):

@@ -61,6 +61,21 @@ def test_own_kernel_names_wrong_arguments(entropy):
             entropy(*arguments)
 
 
+def test_own_kernel_refuses_to_lose_a_tangent(entropy):
+    forward_ad = torch.autograd.forward_ad
+    with forward_ad.dual_level(), pytest.raises(ValueError, match="logits requires a gradient"):
+        entropy(forward_ad.make_dual(torch.zeros(5, 3), torch.ones(5, 3)), 1, torch.zeros(5))
+
+
+@pytest.mark.usefixtures("entropy")
+def test_own_kernel_takes_none_for_an_optional_tensor():
+    scale = importlib.import_module("own_kernel").scale
+    x = torch.ones(2, 3)
+    scale(x, None, 2)
+    scale(x, torch.arange(3.0), 1)
+    assert x.tolist() == [[0, 2, 4]] * 2
+
+
 def test_own_kernel_compiles_as_an_operator(entropy):
     schema = "(Tensor logits, float temperature, Tensor(a!) out) -> ()"
     operator = torch.library.custom_op("own::entropy", entropy, mutates_args=["out"], schema=schema)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import pto_tile
-from support import assert_near
+from support import assert_near, run_code
 
 
 @pytest.fixture(autouse=True)
@@ -119,3 +119,49 @@ def test_a_weight_gradient_is_summed_in_float32():
 def test_tf32_is_opt_in():
     a = torch.full((16, 16), 1 + 2**-12)
     assert torch.equal(pto_tile.matmul(a, torch.eye(16)), a)
+
+
+def test_the_caller_chooses_the_causal_mask():
+    q, k = torch.zeros(1, 1, 2, 16), torch.zeros(1, 1, 5, 16)
+    v = k + torch.arange(1, 6)[:, None]
+    for causal, want in (("top_left", [[1], [1.5]]), ("bottom_right", [[2.5], [3]])):
+        assert_near(pto_tile.attention(q, k, v, causal=causal), q + torch.tensor(want))
+    with pytest.raises(TypeError, match="causal must be a string, not bool"):
+        pto_tile.attention(q, k, v, causal=True)
+
+
+def test_the_hvp_holds_no_temporary_as_large_as_the_logits(device):
+    if device != "cpu":
+        pytest.skip("it measures host memory")
+    # PyTorch's profiler cannot see what pto allocates for itself, but the process's peak can.
+    run_code(
+        """
+        import numpy, pto_tile
+        def peak():
+            return 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+        def growth(rows):
+            logits, u, out = (numpy.full((rows, 50304), each, "float32") for each in (0, 1, 7))
+            before = peak()
+            pto_tile.ce_hvp(logits, u, numpy.zeros(rows, "int64"), out=out)
+            return peak() - before, out
+        growth(8)  # Compiles, and starts the threads.
+        extra, out = growth(64)
+        assert extra < out.nbytes / 2, extra
+        assert abs(out).max() < 1e-6 / out.size
+        """,
+        OMP_NUM_THREADS="2",
+    )
+
+
+def test_a_product_with_silu_has_a_second_derivative():
+    a, b = (torch.randn(3, 3, dtype=torch.float64, requires_grad=True) for _ in range(2))
+    assert torch.autograd.gradgradcheck(lambda *ab: pto_tile.matmul(*ab, activation="silu"), (a, b))
+
+
+def test_a_call_that_fails_after_writing_still_tells_autograd(device):
+    if device != "cpu":
+        pytest.skip("a GPU reports the failure later")
+    q, out = torch.zeros(2, 1, 4, 16), torch.zeros(2, 1, 4, 16)
+    with pytest.raises(ValueError, match="key_lengths: the length 9"):
+        pto_tile.attention(q, q, q, key_lengths=torch.tensor([4, 9], dtype=torch.int32), out=out)
+    assert out._version == 1

@@ -1,4 +1,4 @@
-// A kernel of your own, and the one line that makes it a Python function.
+// Kernels of your own, and the one line that makes each a Python function.
 #include <pto/pto.hpp>
 #include <pto/python.hpp>
 
@@ -18,6 +18,16 @@ void row_entropy(In<FP32, N, V> logits, Scalar<FP32> temperature, Out<FP32, N> o
   }
 }
 
+/// Python passes None for an Optional tensor that is absent.
+void scale_rows(InOut<FP32, N, V> x, Optional<In<FP32, V>> weight, Scalar<FP32> factor) {
+  for (Index i : grid(size(N))) {
+    Tile<1, V, FP32> row = load<1, V>(x, {i, 0}) * factor;
+    when(present(weight), [&] { row *= load<1, V>(weight, {0}); });
+    store(row, {i, 0}, x);
+  }
+}
+
 NB_MODULE(own_kernel, module) {
   python::def(module, "entropy", kernel("entropy", row_entropy), "logits", "temperature", "out");
+  python::def(module, "scale", kernel("scale", scale_rows), "x", "weight", "factor");
 }

@@ -4,6 +4,7 @@
 #include <concepts>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -29,7 +30,10 @@ struct BoundKernel {
 
 template <class P>
 auto typed_argument(const Argument& argument) {
-  if constexpr (TensorOperand<P>)
+  if constexpr (requires { P::is_optional; })
+    return argument.tensor != nullptr ? std::optional{TensorView<element_t<P>>{*argument.tensor}}
+                                      : std::nullopt;
+  else if constexpr (TensorOperand<P>)
     return TensorView<element_t<P>>{*argument.tensor};
   else if constexpr (is_float(parameter_type<P>().dtype))
     return argument.scalar.real;
