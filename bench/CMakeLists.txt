@@ -1,4 +1,4 @@
-add_executable(pto_bench contest.cpp latency.cpp main.cpp rows.cpp sim.cpp)
+add_executable(pto_bench compile_time.cpp contest.cpp latency.cpp main.cpp rows.cpp sim.cpp)
 pto_own_target(pto_bench)
 target_link_libraries(pto_bench PRIVATE pto::pto benchmark::benchmark)
 

@@ -16,7 +16,9 @@ int main(int argc, char** argv) try {
     benchmark::AddCustomContext(device.name(), device.description());
     bench::add_row_benchmarks(device);
     bench::add_latency_benchmarks(device, argv[0]);
+    bench::add_compile_benchmarks(device);
   }
+  bench::add_compile_benchmarks(pto::Device{"sim"});
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
 } catch (const std::exception& error) {

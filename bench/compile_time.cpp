@@ -1,0 +1,80 @@
+// How the time to compile grows with a kernel's operations, and with its tiles.
+#include <cstdlib>
+
+#include <pto/pto.hpp>
+
+#include "bench/contest.hpp"
+
+namespace bench {
+namespace {
+
+using namespace pto;
+
+constexpr Dim<"N"> N;
+constexpr Dim<"V"> V;
+
+using Matrix = InOut<FP32, N, V>;
+using Row = Tile<1, V, FP32>;
+
+/// Each step records about five operations.
+using Step = void (*)(Row& x, const Matrix& memory, const Index& i, int number);
+
+void arithmetic(Row& x, const Matrix& /*memory*/, const Index& /*i*/, int number) {
+  x = maximum(abs(x * 0.5 + number) - 3, x);
+}
+
+void reductions(Row& x, const Matrix& /*memory*/, const Index& /*i*/, int number) {
+  x = row_expand_sub(x, row_max(x)) * 0.5 + number;
+}
+
+void accesses(Row& x, const Matrix& memory, const Index& i, int number) {
+  x += load<1, V>(memory, {i, number}, {.fill = 0});
+  store(x * 0.5, {i, 0}, memory);
+}
+
+void time_first_launch(benchmark::State& state, const std::function<void()>& make_and_launch) {
+  setenv("PTO_CACHE_DIR", "", 1);
+  setenv("CUDA_CACHE_DISABLE", "1", 1);
+  for ([[maybe_unused]] auto round : state) make_and_launch();
+}
+
+void operations(benchmark::State& state, const Device& device, Step step) {
+  const Tensor<FP32> x{device, {1, 64}};
+  const auto body = [&](Matrix memory) {
+    for (const Index i : grid(size(N))) {
+      Row row = load<1, V>(memory, {i, 0}, {.fill = 0});
+      for (int number = 1; number <= state.range() / 5; ++number) step(row, memory, i, number);
+      store(row, {i, 0}, memory);
+    }
+  };
+  time_first_launch(state, [&] { kernel("long", body)(device, x); });
+}
+
+template <int Width>
+void width(benchmark::State& state, const Device& device) {
+  const Tensor<FP32> in{device, {Width, 2}}, out{device, {1}};
+  const auto body = [](In<FP32, Width, 2> pairs, Out<FP32, 1> sum) {
+    store(row_sum(exp(load<1, Width>(permute<1, 0>(pairs), {1, 0}))), {0}, sum);
+  };
+  time_first_launch(state, [&] { kernel("wide", body)(device, in, out); });
+}
+
+}  // namespace
+
+void add_compile_benchmarks(const Device& device) {
+  const auto add = [&](const std::string& name, const auto& function, const auto&... arguments) {
+    return benchmark::RegisterBenchmark(("compile/" + device.name() + "/" + name).c_str(), function,
+                                        device, arguments...)
+        ->Iterations(1)
+        ->UseRealTime()
+        ->Unit(benchmark::kMillisecond);
+  };
+  add("width/256", width<256>);
+  add("width/4096", width<4096>);
+  add("width/65536", width<65536>);
+  for (const auto& [name, step] :
+       {std::pair{"arithmetic", &arithmetic}, {"reductions", &reductions}, {"accesses", &accesses}})
+    add(name, operations, step)->Arg(200)->Arg(2000);
+}
+
+}  // namespace bench
