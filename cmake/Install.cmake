@@ -14,3 +14,11 @@ install(FILES cmake/ptoConfig.cmake ${PROJECT_BINARY_DIR}/ptoConfigVersion.cmake
 # The portable component is a folder of programs to carry to a machine with no development packages.
 set_property(TARGET pto APPEND PROPERTY INSTALL_RPATH $ORIGIN)
 install(TARGETS pto LIBRARY DESTINATION lib COMPONENT portable EXCLUDE_FROM_ALL NAMELINK_SKIP)
+
+# `cpack` makes an archive of what the first rules install.
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_PACKAGE_FILE_NAME pto-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
+  include(CPack)
+endif()

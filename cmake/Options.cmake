@@ -5,6 +5,12 @@ option(PTO_BUILD_BENCHMARKS "Build the benchmarks, if Google Benchmark is found"
 option(PTO_BUILD_PYTHON "Add the Python extension, which needs nanobind; pip sets this" OFF)
 option(PTO_WARNINGS_AS_ERRORS "Fail on compiler warnings in pto's own code" OFF)
 
+set(PTO_SANITIZERS "" CACHE STRING "What to give -fsanitize=, such as address,undefined")
+if(PTO_SANITIZERS)
+  add_compile_options(-fsanitize=${PTO_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${PTO_SANITIZERS})
+endif()
+
 # A parent project's BUILD_TESTING is about its own tests, so it does not switch ours on.
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests, which need Catch2" ON)
@@ -18,4 +24,11 @@ endif()
 function(pto_own_target target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${PTO_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+# Makes `header`, in the current binary folder, hold the text of the file `source` as `constant`.
+function(pto_embed source header namespace constant)
+  file(READ ${source} text)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/embedded.hpp.in ${header} @ONLY)
 endfunction()

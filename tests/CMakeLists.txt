@@ -7,21 +7,31 @@ add_library(pto_test_numbers OBJECT support/attention_oracle.cpp
 pto_own_target(pto_test_numbers)
 target_link_libraries(pto_test_numbers PUBLIC pto::pto)
 
+add_library(pto_test_offline_cuda OBJECT support/offline_cuda.cpp)
+pto_own_target(pto_test_offline_cuda)
+target_compile_definitions(pto_test_offline_cuda PRIVATE PTO_WITH_CUDA=$<BOOL:${PTO_WITH_CUDA}>)
+target_link_libraries(pto_test_offline_cuda PUBLIC pto::pto fmt::fmt)
+
 set(PTO_TEST_FILES "*_test.cpp" CACHE STRING "Patterns of the test files to build, such as lang/mat*_test.cpp")
 file(GLOB_RECURSE test_files CONFIGURE_DEPENDS ${PTO_TEST_FILES})
 add_executable(pto_tests ${test_files} support/allocations.cpp support/devices.cpp support/errors.cpp
-                         support/main.cpp support/offline_cuda.cpp support/system.cpp)
+                         support/main.cpp support/system.cpp)
 pto_own_target(pto_tests)
-target_link_libraries(pto_tests PRIVATE pto_test_numbers Catch2::Catch2 fmt::fmt nlohmann_json::nlohmann_json
-                                        Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(pto_tests PRIVATE pto_test_numbers pto_test_offline_cuda Catch2::Catch2
+                                        nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 # A kernel's C++ runs once, to be traced, so optimising it would only slow the build.
 target_compile_options(pto_tests PRIVATE -O0)
 target_precompile_headers(pto_tests PRIVATE support/test.hpp)
 
+target_compile_definitions(pto_tests PRIVATE PTO_SANITIZED=$<BOOL:${PTO_SANITIZERS}>
+                           PTO_TEST_DRIVER_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/support/fake_driver")
+if(PTO_WITH_CUDA)
+  add_subdirectory(support/fake_driver)
+endif()
+
 list(JOIN PTO_DEVICES " " device_names)
 set_property(SOURCE support/devices.cpp PROPERTY COMPILE_DEFINITIONS PTO_TEST_DEVICES="${device_names}")
-set_property(SOURCE support/offline_cuda.cpp PROPERTY COMPILE_DEFINITIONS PTO_WITH_CUDA=$<BOOL:${PTO_WITH_CUDA}>)
-set_source_files_properties(support/allocations.cpp support/devices.cpp support/main.cpp support/offline_cuda.cpp
+set_source_files_properties(support/allocations.cpp support/devices.cpp support/main.cpp
                             PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 set_target_properties(pto_tests PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
@@ -58,3 +68,5 @@ add_test(NAME exports COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARG
 
 add_subdirectory(compile_fail)
 add_subdirectory(docs)
+add_subdirectory(export)
+add_subdirectory(fuzz)

@@ -7,14 +7,18 @@ namespace pto::test {
 namespace {
 
 template <class... Arguments>
-void call_driver(const char* name, Arguments... arguments) {
-  INFO(name);
+int driver_status(const char* name, Arguments... arguments) {
   static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
   REQUIRE(driver != nullptr);
   void* function = dlsym(driver, name);
   REQUIRE(function != nullptr);
-  const int status = reinterpret_cast<int (*)(Arguments...)>(function)(arguments...);
-  REQUIRE(status == 0);
+  return reinterpret_cast<int (*)(Arguments...)>(function)(arguments...);
+}
+
+template <class... Arguments>
+void call_driver(const char* name, Arguments... arguments) {
+  INFO(name);
+  REQUIRE(driver_status(name, arguments...) == 0);
 }
 
 /// The launches that a function makes on a stream, captured and not run.
@@ -100,6 +104,29 @@ DEVICE_TEST("a captured backward pass has workspace of its own on each replay", 
     graph.replay();
     CHECK(is_close(grad_weight, 100 * upstream, 1e-3));
   }
+}
+
+DEVICE_TEST("a launch that the driver refuses throws, and the next one runs", "[runtime]") {
+  if (!device.name().starts_with("cuda:")) skip("only a GPU has a driver");
+  const auto increment =
+      kernel("increment", [](InOut<FP32, 8> x) { store(load<1, 8>(x, {0}) + 1, {0}, x); });
+  const Tensor<FP32> x{device, {8}};
+  increment(device, x);
+  const Stream stream{device};
+  void* context = nullptr;
+  REQUIRE(driver_status("cuStreamGetCtx", stream.native_handle(), &context) == 0);
+  REQUIRE(driver_status("cuCtxPushCurrent_v2", context) == 0);
+
+  // The default stream takes no work while a stream that it would wait for is being captured.
+  constexpr int kGlobalCapture = 0;
+  CHECK(driver_status("cuStreamBeginCapture_v2", stream.native_handle(), kGlobalCapture) == 0);
+  CHECK(throws([&] { increment(device, x); }, {"launch a kernel"}));
+  void* graph = nullptr;
+  CHECK(driver_status("cuStreamEndCapture", stream.native_handle(), &graph) != 0);
+  CHECK(driver_status("cuCtxPopCurrent_v2", &context) == 0);
+
+  increment(device, x);
+  CHECK(is_equal(x, 2));
 }
 
 }  // namespace

@@ -51,6 +51,8 @@ const auto mistaken = kernel("mistaken", [](In<FP32, 64, 64> a, Out<FP32, 64, 64
   x = x << 1;
 #elif defined(TOO_MANY_RANKS)
   store(row_topk<65>(x).values, {0, 0}, out);
+#elif defined(INFINITE_INTEGER_PAD)
+  x = cast<FP32>(fillpad(cast<INT32>(x), -__builtin_inff()));
 #elif defined(NATIVE_IF)
   if (read(a, {0, 0}) > 0) x = -x;
 #endif

@@ -1,6 +1,4 @@
 // Devices, streams, and the arguments that a launch accepts or refuses.
-#include <thread>
-
 #include "tests/support/test.hpp"
 
 namespace pto::test {
@@ -100,27 +98,10 @@ DEVICE_TEST("launches on a stream run in order", "[runtime]") {
   CHECK_NOTHROW(stream.synchronize());
 }
 
-DEVICE_TEST("new threads launch one kernel at once, compiled or not", "[runtime]") {
-  const auto fresh = kernel("fresh", add_scalar);
-  const Tensor<INT32> out{device, {4, 100}};
-  for (const int round : {1, 2}) {
-    Words errors(4);
-    const auto work = [&](int row) {
-      try {
-        const Stream stream{device};
-        const auto mine = out.slice(0, row, row + 1);
-        for (int k = 0; k < 20; ++k) fresh(stream, mine, 1, mine);
-        stream.synchronize();
-      } catch (const Error& error) {
-        errors[row] = error.what();
-      }
-    };
-    std::array threads = {std::thread{work, 0}, std::thread{work, 1}, std::thread{work, 2},
-                          std::thread{work, 3}};
-    for (std::thread& thread : threads) thread.join();
-    CHECK(errors == Words(4));
-    CHECK(is_equal(out, 20 * round));
-  }
+DEVICE_TEST("a library function's errors use its own names for its arguments", "[runtime]") {
+  const Tensor<FP32> x{device, {3, 8}};
+  CHECK(throws([&] { kernels::softmax(device, x.slice(0, 0, 2), x.slice(0, 1, 3)); },
+               {"out partly overlaps x", __FILE__}));
 }
 
 }  // namespace

@@ -1,105 +1,8 @@
-// What is compiled, how often, and what is kept on disk.
-#include <filesystem>
-#include <iostream>
-#include <list>
-
-#include "tests/support/test.hpp"
+// What is compiled, and how often.
+#include "tests/support/compilations.hpp"
 
 namespace pto::test {
 namespace {
-
-/// A new kernel each time, so that only the disk cache can spare its compilation.
-auto adder(float addend, const KernelOptions& options = {}) {
-  const auto body = [addend](InOut<FP32, 8> x) { store(exp(load<1, 8>(x, {0})) + addend, {0}, x); };
-  return kernel("adder", body, options);
-}
-
-void check_adder(const Device& device, float addend, const KernelOptions& options = {}) {
-  const Tensor<FP32> x{device, {8}};
-  adder(addend, options)(device, x);
-  CHECK(is_close(x, 1 + addend, 1e-5));
-}
-
-std::string work_done_by(const std::function<void()>& action) {
-  const JitStatistics before = jit_statistics();
-  action();
-  const JitStatistics after = jit_statistics();
-  return std::to_string(after.compilations - before.compilations) + " compiled, " +
-         std::to_string(after.disk_hits - before.disk_hits) + " from disk";
-}
-
-TEST_CASE("child: add two then one", "[.]") {
-  std::cout << work_done_by([] {
-    for (const float addend : {2.0F, 1.0F}) check_adder(selected_devices().at(0), addend);
-  });
-}
-
-DEVICE_TEST("the cache key is the program and options, not the name or order", "[runtime]") {
-  require_compiler(device);
-  const TemporaryFolder cache;
-  const ScopedVariable folder{"PTO_CACHE_DIR", cache.path()};
-  CHECK(work_done_by([&] { check_adder(device, 1); }) == "1 compiled, 0 from disk");
-  CHECK(work_done_by([&] { check_adder(device, 2); }) == "1 compiled, 0 from disk");
-  CHECK(work_done_by([&] { check_adder(device, 1); }) == "0 compiled, 1 from disk");
-  CHECK(contains(ChildTest{"child: add two then one", device, cache.path()}.finish(),
-                 {"0 compiled, 2 from disk"}));
-
-  const KernelOptions approximate{.approximate_functions = true};
-  const Tensor<FP32> x{device, {8}};
-  if (adder(1, approximate).source(device, x) != adder(1).source(device, x))
-    CHECK(work_done_by([&] { check_adder(device, 1, approximate); }) == "1 compiled, 0 from disk");
-}
-
-#ifdef __x86_64__
-DEVICE_TEST("each instruction set has its own cache entries", "[runtime]") {
-  if (device.name() != "cpu" || !__builtin_cpu_supports("avx2")) skip("it needs a CPU with AVX2");
-  const TemporaryFolder cache;
-  const auto child_with = [&](const char* instructions) {
-    const ScopedVariable cap{"PTO_CPU_ISA", instructions};
-    return ChildTest{"child: add two then one", device, cache.path()}.finish();
-  };
-  CHECK(contains(child_with("avx2"), {"2 compiled, 0 from disk"}));
-  CHECK(contains(child_with("sse"), {"2 compiled, 0 from disk"}));
-  CHECK(contains(child_with("avx2"), {"0 compiled, 2 from disk"}));
-}
-#endif
-
-DEVICE_TEST("processes race on an empty cache, and damaged entries are rebuilt", "[runtime]") {
-  require_compiler(device);
-  const TemporaryFolder cache;
-  const auto child = [&] {
-    return ChildTest{"child: add two then one", device, cache.path()}.finish();
-  };
-  std::list<ChildTest> racers;
-  for (int k = 0; k < 8; ++k) racers.emplace_back("child: add two then one", device, cache.path());
-  for (ChildTest& racer : racers) CHECK(contains(racer.finish(), {"compiled"}));
-  const std::vector<std::string> entries = cache.files();
-  REQUIRE(entries.size() == 2);
-
-  const std::string first = read_file(entries[0]);
-  std::string second = read_file(entries[1]);
-  second[second.size() / 2] ^= 1;
-  for (const auto& damaged :
-       std::vector<Words>{{first.substr(0, first.size() / 2), second}, {"", first}}) {
-    write_file(entries[0], damaged[0]);
-    write_file(entries[1], damaged[1]);
-    CHECK(contains(child(), {"2 compiled, 0 from disk"}));
-  }
-  CHECK(contains(child(), {"0 compiled, 2 from disk"}));
-}
-
-DEVICE_TEST("a cache folder that is unusable or open to others only costs time", "[runtime]") {
-  require_compiler(device);
-  const TemporaryFolder shared;
-  write_file(shared / "file", "");
-  std::filesystem::permissions(shared.path(), std::filesystem::perms::all);
-  for (const std::string& path : {shared.path(), shared / "file/cache"}) {
-    const ScopedVariable folder{"PTO_CACHE_DIR", path};
-    check_adder(device, 1);
-    CHECK(work_done_by([&] { check_adder(device, 1); }) == "1 compiled, 0 from disk");
-  }
-  CHECK(shared.files().size() == 1);
-}
 
 DEVICE_TEST("a fault in a cached binary names the kernel that was launched", "[runtime]") {
   const auto first = kernel("first", [](Index k) { check(k > 0, "too small"); });
@@ -195,6 +98,18 @@ DEVICE_TEST("PTO_DUMP writes the traced program and the source on a cache hit to
   CHECK(contains(dumps.files()[0], {"adder", "traced"}));
   CHECK(contains(contents[0], {"load", "exp", "store"}));
   CHECK(std::ranges::count(contents, add_one.source(device, x)) >= 1);
+}
+
+DEVICE_TEST("the source for 16-bit floats needs no header", "[runtime]") {
+  const auto mix = kernel("mix", [](InOut<FP16, 8> x, InOut<BF16, 8> y) {
+    store(load<1, 8>(x, {0}) + 1, {0}, x);
+    store(load<1, 8>(y, {0}) + 1, {0}, y);
+  });
+  const Tensor<FP16> x{device, {8}};
+  const Tensor<BF16> y{device, {8}};
+  CHECK(mix.source(device, x, y).find("#include") == std::string::npos);
+  mix(device, x, y);
+  CHECK((is_equal(x, 1) && is_equal(y, 1)));
 }
 
 }  // namespace

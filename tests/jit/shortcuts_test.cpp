@@ -47,14 +47,17 @@ DEVICE_TEST("a grid walked in bands visits every tile once", "[matrix]") {
 }
 
 DEVICE_TEST("the largest tiles get the most warps, and fewer registers", "[matrix]") {
+  if (is_simulated(device)) skip("these sums are larger than the cube's buffer");
   CHECK(multiplies<BF16>(device, tiled<BF16, 192, 256, 32>(), {200, 260, 70}));
   CHECK(multiplies<BF16>(device, tiled<BF16, 256, 192, 32>(), {260, 200, 96}));
   CHECK(multiplies<BF16>(device, tiled<BF16, 512, 64, 32>(), {520, 64, 96}));
 }
 
 DEVICE_TEST("gathered rows may be transposed into a product", "[matrix]") {
-  const auto score = kernel("score", [](In<FP16, 16, 16> x, In<INT32, 16> rows, Out<FP32, 16, 16> out) {
-    store(matmul(load<16, 16>(x, {0, 0}), transpose(gather_rows<16>(x, load<16, 1>(rows, {0})))), {0, 0}, out);
+  const auto score = kernel("score", [](In<FP16, 16, 16> x, In<INT32, 16> rows,
+                                        Out<FP32, 16, 16> out) {
+    store(matmul(load<16, 16>(x, {0, 0}), transpose(gather_rows<16>(x, load<16, 1>(rows, {0})))),
+          {0, 0}, out);
   });
   const Matrix x = exact_matrix(16, 16, 1);
   const Values rows = tabulate(1, 16, [](Int, Int k) { return k * 5 % 16; });

@@ -1,23 +1,11 @@
 # Adds the tests that build this folder's project against pto.
-set(scratch ${PROJECT_BINARY_DIR}/package)
-set(build_consumer --build-generator ${CMAKE_GENERATOR} --build-noclean
-                   --build-options -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS})
+set(run ${CMAKE_CURRENT_LIST_DIR}/run.sh)
+set(toolchain -G${CMAKE_GENERATOR} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER})
 
-add_test(NAME package/clean COMMAND ${CMAKE_COMMAND} -E rm -rf ${scratch})
-add_test(NAME package/install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${scratch}/prefix)
-add_test(NAME package/find_package
-  COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${CMAKE_CURRENT_LIST_DIR} ${scratch}/find_package
-          ${build_consumer} -DCMAKE_PREFIX_PATH=${scratch}/prefix --test-command consumer)
-add_test(NAME package/subproject
-  COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${CMAKE_CURRENT_LIST_DIR} ${scratch}/subproject
-          --build-target consumer_code ${build_consumer} -DPTO_SOURCES=${PROJECT_SOURCE_DIR}
-          -DPTO_WITH_CPU=${PTO_WITH_CPU} -DPTO_WITH_CUDA=${PTO_WITH_CUDA} -DLLVM_DIR=${LLVM_DIR})
-
-set_tests_properties(package/clean PROPERTIES FIXTURES_SETUP package_scratch)
-set_tests_properties(package/install package/subproject PROPERTIES FIXTURES_REQUIRED package_scratch)
-set_tests_properties(package/install PROPERTIES FIXTURES_SETUP package_prefix)
-set_tests_properties(package/find_package PROPERTIES
-  FIXTURES_REQUIRED package_prefix ENVIRONMENT PTO_CACHE_DIR=${scratch}/cache)
+add_test(NAME package/archive COMMAND ${run} archive ${PROJECT_BINARY_DIR} ${toolchain})
+# This compiles the library again, so it does without optimisation, LLVM and CUDA.
+add_test(NAME package/git COMMAND ${run} git ${PROJECT_SOURCE_DIR} ${toolchain} -DPTO_WITH_CPU=OFF -DPTO_WITH_CUDA=OFF)
+set_tests_properties(package/archive package/git PROPERTIES LABELS package TIMEOUT 1800)
 
 # Puts the file in compile_commands.json, where clang-tidy looks.
 add_library(pto_package_consumer OBJECT EXCLUDE_FROM_ALL ${CMAKE_CURRENT_LIST_DIR}/consumer.cpp)

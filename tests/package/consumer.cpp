@@ -2,6 +2,7 @@
 #include <exception>
 #include <iostream>
 
+#include <pto/export.hpp>
 #include <pto/kernels.hpp>
 #include <pto/pto.hpp>
 #include <pto/testing.hpp>
@@ -13,10 +14,11 @@ int main() {
     const auto twice =
         kernel("twice", [](InOut<FP32, 1, 4> x) { store(load<1, 4>(x, {0, 0}) * 2, {0, 0}, x); });
     const Device device{"auto"};
-    const Tensor<FP32> x{device, {1, 4}};
-    kernels::softmax(device, x, x);
-    twice(device, x);
-    testing::assert_close(x, {0.5, 0.5, 0.5, 0.5});
+    const Tensor<FP32> logits{device, {1, 4}};
+    const Tensor<FP32> u{device, {1, 4}, {1, 2, 3, 6}};
+    kernels::ce_hvp(device, logits, u, Tensor<INT64>{device, {1}}, u);
+    twice(device, u);
+    testing::assert_close(u, {-1.0, -0.5, 0.0, 1.5});
     return 0;
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

@@ -1,4 +1,4 @@
-// Replaces operator new, in pto's library too, in order to count its calls.
+// Watches the heap, in pto's library too. A sanitizer has its own operator new, and its own hooks.
 #include <algorithm>
 #include <cstdlib>
 #include <new>
@@ -11,7 +11,28 @@ thread_local std::int64_t allocations = 0;
 
 }  // namespace
 
+#if PTO_SANITIZED
+#include <sanitizer/allocator_interface.h>
+
+std::int64_t pto::test::allocation_count() {
+  [[maybe_unused]] static const int hooks = __sanitizer_install_malloc_and_free_hooks(
+      [](const volatile void* /*memory*/, std::size_t /*bytes*/) { ++allocations; },
+      [](const volatile void* /*memory*/) {});
+  return allocations;
+}
+
+std::int64_t pto::test::heap_bytes() {
+  return static_cast<std::int64_t>(__sanitizer_get_current_allocated_bytes());
+}
+#else
+#include <malloc.h>
+
 std::int64_t pto::test::allocation_count() { return allocations; }
+
+std::int64_t pto::test::heap_bytes() {
+  const struct mallinfo2 heap = mallinfo2();
+  return static_cast<std::int64_t>(heap.uordblks + heap.hblkhd);
+}
 
 void* operator new(std::size_t bytes) {
   ++allocations;
@@ -21,3 +42,4 @@ void* operator new(std::size_t bytes) {
 
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+#endif

@@ -28,8 +28,6 @@ Run& run() {
   return state;
 }
 
-bool is_simulated(const Device& device) { return device.name().starts_with("sim:"); }
-
 void select_if_available(const std::string& name) {
   try {
     run().devices.emplace_back(name);
@@ -40,6 +38,7 @@ void select_if_available(const std::string& name) {
 
 }  // namespace
 
+bool is_simulated(const Device& device) { return device.name().starts_with("sim:"); }
 bool is_stand_in(const Device& device) { return &device.backend() == offline_cuda(); }
 
 void select_devices(const std::string& name) {

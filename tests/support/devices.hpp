@@ -24,6 +24,7 @@ bool is_stand_in(const Device& device);
 /// Skips unless `device` runs code that the JIT compiled for it.
 void require_compiler(const Device& device);
 void require_host_memory(const Device& device);
+bool is_simulated(const Device& device);
 
 /// Prints what was skipped. True if there were device tests and none of them really ran.
 bool report_skips();

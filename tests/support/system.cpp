@@ -11,7 +11,6 @@
 
 #include <fcntl.h>
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -76,17 +75,6 @@ ScopedVariable::~ScopedVariable() {
     unsetenv(name_);
 }
 
-GuardedPages::GuardedPages(std::size_t bytes)
-    : page_(sysconf(_SC_PAGESIZE)),
-      bytes_((bytes + page_ - 1) / page_ * page_),
-      mapping_(static_cast<std::byte*>(mmap(nullptr, bytes_ + (2 * page_), PROT_NONE,
-                                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
-  require_success(mapping_ != MAP_FAILED, "mmap");
-  require_success(mprotect(begin(), bytes_, PROT_READ | PROT_WRITE) == 0, "mprotect");
-}
-
-GuardedPages::~GuardedPages() { munmap(mapping_, bytes_ + (2 * page_)); }
-
 ChildTest::ChildTest(const std::string& test, const Device& device, const std::string& cache) {
   std::vector<std::string> words = {
       fs::read_symlink("/proc/self/exe"), "--device", device.name(), "--cache", cache, test};
@@ -101,9 +89,14 @@ ChildTest::~ChildTest() {
   if (process_ != 0) waitpid(process_, nullptr, 0);
 }
 
-std::string ChildTest::finish() {
+int ChildTest::wait() {
   int status = -1;
   waitpid(std::exchange(process_, 0), &status, 0);
+  return status;
+}
+
+std::string ChildTest::finish() {
+  const int status = wait();
   std::string output = read_file(folder_ / "output");
   INFO(output);
   REQUIRE(status == 0);

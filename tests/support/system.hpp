@@ -46,21 +46,6 @@ class ScopedVariable : Pinned {
   std::optional<std::string> previous_;
 };
 
-/// Lazily mapped pages between two that fault when touched.
-class GuardedPages : Pinned {
- public:
-  explicit GuardedPages(std::size_t bytes);
-  ~GuardedPages();
-
-  [[nodiscard]] void* begin() const { return mapping_ + page_; }
-  [[nodiscard]] void* end() const { return mapping_ + page_ + bytes_; }
-
- private:
-  std::size_t page_;
-  std::size_t bytes_;
-  std::byte* mapping_;
-};
-
 /// This executable, running one hidden test on `device` with the present environment.
 class ChildTest : Pinned {
  public:
@@ -69,6 +54,8 @@ class ChildTest : Pinned {
 
   /// Waits, requires that the test passed, and returns what it printed.
   std::string finish();
+  /// Waits, and returns its status as `waitpid` gives it.
+  int wait();
 
  private:
   TemporaryFolder folder_;
@@ -83,5 +70,7 @@ std::string printed_by(const std::function<void()>& action);
 
 /// How often this thread has called operator new.
 std::int64_t allocation_count();
+/// In use by the whole process.
+std::int64_t heap_bytes();
 
 }  // namespace pto::test

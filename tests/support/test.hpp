@@ -15,6 +15,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/errors.hpp"
+#include "tests/support/guarded_pages.hpp"
 #include "tests/support/numbers.hpp"
 #include "tests/support/softmax_oracle.hpp"
 #include "tests/support/system.hpp"

@@ -1,0 +1,29 @@
+// What export_kernel refuses. run.sh tests what it writes.
+#include <pto/export.hpp>
+
+#include "tests/support/test.hpp"
+
+namespace pto::test {
+namespace {
+
+TEST_CASE("an export with a bad name, target, argument or folder is refused, and writes nothing") {
+  const auto negate =
+      kernel("negate", [](InOut<FP32, 8> x) { store(-load<1, 8>(x, {0}), {0}, x); });
+  const Device host{"ref"};
+  const TemporaryFolder folder;
+  const auto refuses = [&](const ExportOptions& options, Int size, const char* words) {
+    return throws([&] { export_kernel(negate, options, host, Tensor<FP32>{host, {size}}); },
+                  {"'negate'", words, __FILE__});
+  };
+  CHECK(refuses({folder / "negate.o", "cpu"}, 8, "the name of a C function"));
+  CHECK(refuses({folder / "negate"}, 8, "cannot export for 'ref'"));
+  CHECK(refuses({folder / "negate", "sm_75"}, 8, "cannot export for 'sm_75'"));
+  if (Device::available("cpu")) {
+    CHECK(refuses({folder / "negate", "cpu"}, 9, "argument 1 has the shape [9]"));
+    CHECK(refuses({"/dev/null/negate", "cpu"}, 8, "cannot write /dev/null/negate.o"));
+  }
+  CHECK(folder.files().empty());
+}
+
+}  // namespace
+}  // namespace pto::test

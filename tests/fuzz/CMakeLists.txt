@@ -1,0 +1,51 @@
+# The differential tester, on seeds that are the same in every run.
+find_package(CLI11 2 REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS kernels/*.cpp)
+add_executable(pto_fuzz ${sources})
+pto_own_target(pto_fuzz)
+target_link_libraries(pto_fuzz PRIVATE pto_test_offline_cuda CLI11::CLI11 fmt::fmt Threads::Threads)
+# Only these loop over elements.
+set(unoptimised ${sources})
+list(FILTER unoptimised EXCLUDE REGEX "(tensors|trial)\\.cpp")
+set_source_files_properties(${unoptimised} PROPERTIES COMPILE_OPTIONS -O0)
+install(TARGETS pto_fuzz RUNTIME DESTINATION bin COMPONENT portable EXCLUDE_FROM_ALL)
+
+function(pto_add_fuzz_test name device)
+  add_test(NAME fuzz.${name} COMMAND pto_fuzz --device ${device} ${ARGN})
+  set_tests_properties(fuzz.${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS fuzz)
+endfunction()
+
+pto_add_fuzz_test(sim sim --count 1000)
+if(PTO_WITH_CPU)
+  pto_add_fuzz_test(cpu cpu --count 400)
+endif()
+if(PTO_WITH_CUDA)
+  pto_add_fuzz_test(cuda cuda --count 100)
+  pto_add_fuzz_test(cuda_offline cuda-offline --count 10)
+endif()
+
+# Each must be found, and shrunk to fewer than ten statements.
+foreach(fault maximum_drops_nan padding_is_summed round_trip_is_dropped)
+  pto_add_fuzz_test(planted.${fault} ref --plant ${fault} --most-failures 1)
+  set_tests_properties(fuzz.planted.${fault} PROPERTIES PASS_REGULAR_EXPRESSION "FAILED, with [1-9] statements")
+endforeach()
+
+# libFuzzer comes with Clang. Only the readers' own sources are compiled again, to report coverage.
+function(pto_add_reader_fuzzer name)
+  set(target pto_fuzz_${name})
+  if(PTO_SANITIZERS MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
+    add_executable(${target} readers/${name}.cpp ${ARGN})
+    target_compile_options(${target} PRIVATE -fsanitize=fuzzer)
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    # Puts the file in compile_commands.json, where clang-tidy looks.
+    add_library(${target} OBJECT EXCLUDE_FROM_ALL readers/${name}.cpp)
+  endif()
+  pto_own_target(${target})
+  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR})
+  target_link_libraries(${target} PRIVATE pto::pto fmt::fmt nlohmann_json::nlohmann_json)
+endfunction()
+
+pto_add_reader_fuzzer(npy jit/testing/npy.cpp jit/testing/npy_header.cpp)
+pto_add_reader_fuzzer(machine backends/sim/machine_file.cpp)

@@ -1,0 +1,379 @@
+// Loads and stores. No two grid iterations touch an element that one of them stores.
+#include <algorithm>
+
+#include "tests/fuzz/kernels/statements.hpp"
+
+namespace pto::fuzz {
+namespace {
+
+constexpr const char* kPolicies[] = {"fail", "clamp", "wrap", "zero"};
+
+/// Where in a tensor a tile goes, and with which options.
+struct Access {
+  int parameter = 0;
+  bool is_permuted = false;  ///< The tensor has the last two axes the other way round.
+  std::vector<Value> offsets = {};
+  std::optional<Value> valid_rows = {}, valid_cols = {}, fill = {};
+  Int row_step = 1, col_step = 1;
+
+  [[nodiscard]] detail::TensorId tensor() const {
+    detail::TensorId id = record::tensor_parameter(parameter);
+    if (is_permuted) std::swap(id.axes[offsets.size() - 1], id.axes[offsets.size() - 2]);
+    return id;
+  }
+
+  [[nodiscard]] std::vector<ValueId> ids(const Trace& t) const {
+    std::vector<ValueId> all;
+    for (const Value& offset : offsets) all.push_back(t[offset]);
+    return all;
+  }
+
+  static std::optional<ValueId> id(const Trace& t, const std::optional<Value>& value) {
+    return value ? std::optional{t[*value]} : std::nullopt;
+  }
+
+  [[nodiscard]] detail::TileLimits limits(const Trace& t) const {
+    return {id(t, valid_rows), id(t, valid_cols), row_step, col_step};
+  }
+
+  [[nodiscard]] std::string name() const {
+    const std::string plain = fmt::format("p{}", parameter + 1);
+    return is_permuted
+               ? fmt::format("permute<{}>({})", offsets.size() == 2 ? "1, 0" : "0, 2, 1", plain)
+               : plain;
+  }
+
+  [[nodiscard]] std::string place() const {
+    std::string text;
+    for (const Value& offset : offsets) text += (text.empty() ? "{" : ", ") + offset.name;
+    return text + "}";
+  }
+
+  [[nodiscard]] std::string options() const {
+    std::string text;
+    const auto add = [&](const char* option, const std::string& value) {
+      text += fmt::format("{}.{} = {}", text.empty() ? ", {" : ", ", option, value);
+    };
+    if (valid_rows) add("valid_rows", valid_rows->name);
+    if (valid_cols) add("valid_cols", valid_cols->name);
+    if (fill) add("fill", fill->name);
+    if (row_step != 1) add("row_step", std::to_string(row_step));
+    if (col_step != 1) add("col_step", std::to_string(col_step));
+    return text.empty() ? text : text + "}";
+  }
+};
+
+/// One that a loop is walking, if there is one.
+Track* track_for(Author& a, const Side& side, bool may_be_in_grid) {
+  Track* found = nullptr;
+  for (Track& track : a.tracks) {
+    if (track.tile != side || (track.is_in_grid && !may_be_in_grid)) continue;
+    if (found == nullptr || (a.dice.percent(track.offset ? 70 : 15))) found = &track;
+  }
+  if (found != nullptr) return found;
+  const Int length = std::max<Int>(side.length + a.dice.among({0, 0, 0, -1, -3, 2}), 1);
+  return &a.tracks.emplace_back(side, Side::fixed(length), a.new_label());
+}
+
+Value offset_along(Author& a, const Track& track) {
+  return track.offset ? *track.offset : constant(a, DType::INT64, 0);
+}
+
+/// Sometimes shifts, limits or strides one axis of an access. False if it leaves it alone.
+bool vary(Author& a, Access& access, Axis axis, const Track& track, bool may_move) {
+  const Int way = a.dice.between(0, 19);
+  Value& offset =
+      access.offsets[axis == Axis::Rows && access.offsets.size() > 1 ? access.offsets.size() - 2
+                                                                     : access.offsets.size() - 1];
+  if (way < 2)
+    (axis == Axis::Rows ? access.valid_rows : access.valid_cols) =
+        index_between(a, -1, track.tile.length + 1);
+  else if (way < 4 && may_move && !track.tile.is_one())
+    offset = apply(a, Op::Add, {offset, index_between(a, access.fill ? -9 : 0, 9)});
+  else if (way < 5 && may_move && !track.tile.is_one())
+    (axis == Axis::Rows ? access.row_step : access.col_step) = a.dice.between(2, 3);
+  else
+    return false;
+  return true;
+}
+
+Bounds bounds_of(const Parameter& tensor) {
+  if (!is_float(tensor.dtype)) return bounds_of_integers(tensor.dtype);
+  if (tensor.is_written() || tensor.same_view_as >= 0) return {};
+  if (tensor.contents == Contents::Any) return {.has_signed_zeros = true};
+  return {8, 0.25, tensor.contents == Contents::Small, true};
+}
+
+Contents any_contents(Author& a) {
+  if (a.dice.percent(65)) return Contents::Small;
+  return a.dice.among({Contents::Extremes, Contents::Extremes, Contents::Masked, Contents::Any});
+}
+
+/// `may_move` says whether a shift along a track of the grid is allowed.
+Value load(Author& a, Access access, const Track& rows, const Track& cols, bool plain,
+           bool may_move) {
+  const Parameter tensor = a.sketch.parameters[access.parameter];
+  Value model{tensor.dtype, rows.tile, cols.tile, rows.label, cols.label, bounds_of(tensor)};
+  if (a.dice.percent(plain ? 60 : 25))
+    access.fill = plain ? constant(a, model.dtype, 0) : any_constant(a, model.dtype);
+  for (const auto& [axis, track] : {std::pair{Axis::Rows, &rows}, {Axis::Cols, &cols}})
+    if (!plain && vary(a, access, axis, *track, may_move || !track->is_in_grid))
+      model.valid(axis) = a.new_label();
+  if (access.fill)
+    model = {model.dtype, model.rows, model.cols,
+             kUnbounded,  kUnbounded, either(model.bounds, access.fill->bounds)};
+  return a.define(model,
+                  fmt::format("load<{}>({}, {}{})", model.shape(), access.name(), access.place(),
+                              access.options()),
+                  [=](Trace& t) {
+                    return record::load(access.tensor(), access.ids(t), model.rows.extent,
+                                        model.cols.extent, access.limits(t),
+                                        Access::id(t, access.fill), t.site);
+                  });
+}
+
+void store(Author& a, Op op, const Value& x, const Access& access) {
+  a.add_line(fmt::format("{}({}, {}, {}{});", op == Op::AddTile ? "atomic_add" : "store", x.name,
+                         access.place(), access.name(), access.options()),
+             [=](Trace& t) {
+               record::store(op, t[x], access.tensor(), access.ids(t), access.limits(t), t.site);
+             });
+}
+
+/// Gives `tensor` the dimensions of the tracks, and returns the access to their current tile.
+Access add_tensor(Author& a, Parameter tensor, const Track& rows, const Track& cols) {
+  Access access;
+  if (tensor.role == Role::In && a.dice.percent(15)) {
+    tensor.shape.push_back(Side::fixed(3));
+    access.offsets.push_back(index_between(a, 0, a.dice.percent(97) ? 2 : 3));
+  }
+  const bool is_vector = access.offsets.empty() && rows.tensor.is_one() && a.dice.percent(50);
+  for (const Track* track : {&rows, &cols}) {
+    if (is_vector && track == &rows && &rows != &cols) continue;
+    tensor.shape.push_back(track->tensor);
+    access.offsets.push_back(offset_along(a, *track));
+  }
+  access.is_permuted = access.offsets.size() > 1 && a.dice.percent(12);
+  if (access.is_permuted) std::swap(tensor.shape.end()[-1], tensor.shape.end()[-2]);
+  access.parameter = a.add_parameter(std::move(tensor));
+  return access;
+}
+
+Store add_store(Author& a, Parameter tensor, const Value& x, bool may_follow_grid = true) {
+  Store store{0, -1, track_for(a, x.rows, true), track_for(a, x.cols, true), false};
+  for (const Track& track : a.tracks)
+    store.has_block_axis |=
+        track.is_in_grid && (!may_follow_grid || (&track != store.rows && &track != store.cols));
+  if (store.has_block_axis) {
+    store.rows = track_for(a, x.rows, false);
+    store.cols = track_for(a, x.cols, false);
+    tensor.shape.push_back(Side::fixed(std::max<Int>(a.grid_size, 1)));
+  }
+  tensor.shape.insert(tensor.shape.end(), {store.rows->tensor, store.cols->tensor});
+  tensor.dtype = x.dtype;
+  store.parameter = a.add_parameter(std::move(tensor));
+  return store;
+}
+
+Access access_to(Author& a, const Store& store) {
+  Access access{store.parameter};
+  if (store.has_block_axis)
+    access.offsets.push_back(a.inline_value({.is_scalar = true}, "get_block_idx()",
+                                            [](Trace& t) { return compose::block_index(t.site); }));
+  for (const Track* track : {store.rows, store.cols})
+    access.offsets.push_back(offset_along(a, *track));
+  return access;
+}
+
+Access varied_access_to(Author& a, const Store& store) {
+  Access access = access_to(a, store);
+  vary(a, access, Axis::Rows, *store.rows, !store.rows->is_in_grid);
+  vary(a, access, Axis::Cols, *store.cols, !store.cols->is_in_grid);
+  return access;
+}
+
+/// A tensor that statements both load and store.
+Store any_store(Author& a) {
+  if (!a.stores.empty() && a.dice.percent(80)) return a.dice.among(a.stores);
+  Store store = add_store(a, {.role = Role::InOut, .contents = any_contents(a)}, any_tile(a));
+  if (a.dice.percent(40)) {
+    Parameter alias = a.sketch.parameters[store.parameter];
+    alias.role = Role::In;
+    alias.same_view_as = store.parameter;
+    store.alias = a.add_parameter(alias);
+  }
+  return a.stores.emplace_back(store);
+}
+
+/// `x` such that `count` additions of it, to a small number, are exact in any order.
+std::optional<Value> addend(Author& a, const Value& x, Int count) {
+  if (x.dtype == DType::Bool) return std::nullopt;
+  if (!is_float(x.dtype)) return x;
+  const Int quarters = detail::is_half(x.dtype) ? 224 : 1 << 23;
+  if (4 * count > quarters) return std::nullopt;
+  return tame(a, x, 32 * count > quarters ? 1 : 8);
+}
+
+struct Indexing {
+  Value index;
+  OutOfRange policy;
+
+  [[nodiscard]] std::string text() const {
+    return fmt::format("OutOfRange::{}", kPolicies[static_cast<int>(policy)]);
+  }
+};
+
+Indexing indexing(Author& a, const Side& rows, const Side& cols, Int count) {
+  const auto policy = static_cast<OutOfRange>(a.dice.between(0, 3));
+  if (policy == OutOfRange::fail && a.dice.percent(95))
+    return {indices(a, rows, cols, count), policy};
+  return {apply(a, Op::Sub, cast(a, indices(a, rows, cols, count + 4), DType::INT32), 2), policy};
+}
+
+}  // namespace
+
+Value scalar_parameter(Author& a, DType dtype, Int number) {
+  const int position = a.add_parameter({.dtype = dtype, .number = number});
+  const Bounds bounds = is_float(dtype) ? Bounds{8, 1, true, true} : bounds_of_integers(dtype);
+  return a.inline_value({.dtype = dtype, .bounds = bounds, .is_scalar = true},
+                        fmt::format("p{}", position + 1),
+                        [=](Trace& /*t*/) { return record::scalar_parameter(position); });
+}
+
+Value load_input(Author& a, DType dtype, const Side& rows, const Side& cols, bool plain) {
+  if (a.free_parameters() < 4) return full(a, constant(a, dtype, 1), rows, cols);
+  const Track& down = *track_for(a, rows, true);
+  const Track& across = *track_for(a, cols, true);
+  const Contents contents = plain ? Contents::Small : any_contents(a);
+  return load(a,
+              add_tensor(a, {.role = Role::In, .dtype = dtype, .contents = contents}, down, across),
+              down, across, plain, true);
+}
+
+void observe(Author& a, const Value& x, const std::optional<Tolerance>& tolerance) {
+  if (a.free_parameters() < 1) return;
+  const Tolerance wanted =
+      tolerance.value_or(Tolerance{.checks_signs_of_zeros = x.bounds.has_signed_zeros});
+  const Access access =
+      access_to(a, add_store(a, {.role = Role::Out, .tolerance = wanted}, x, !x.is_scalar));
+  if (!x.is_scalar) return store(a, Op::StoreTile, x, access);
+  a.add_line(fmt::format("write({}, {}, {});", x.name, access.place(), access.name()),
+             [=](Trace& t) { record::write(t[x], access.tensor(), access.ids(t), t.site); });
+}
+
+void write_load(Author& a) {
+  a.offer(any_tile(a, [](const Value& /*earlier*/) { return false; }));
+}
+
+void write_optional_load(Author& a) {
+  const Value x = padded(a, any_tile(a));
+  const Track& rows = *track_for(a, x.rows, true);
+  const Track& cols = *track_for(a, x.cols, true);
+  const Access access = add_tensor(
+      a, {.role = Role::In, .dtype = x.dtype, .is_optional = true, .is_absent = a.dice.percent(50)},
+      rows, cols);
+  const Value present =
+      a.inline_value({.dtype = DType::Bool, .is_scalar = true}, "present(" + access.name() + ")",
+                     [=](Trace& t) { return record::present(access.tensor(), t.site); });
+  const Variable result = declare(a, x, true);
+  when(a, present, [&] { assign(a, result, load(a, access, rows, cols, false, true)); });
+  a.offer(value_of(a, result));
+}
+
+void write_update(Author& a) {
+  const Store target = any_store(a);
+  const DType dtype = a.sketch.parameters[target.parameter].dtype;
+  const Value x = tile_of(a, dtype, target.rows->tile, target.cols->tile);
+  const bool adds = detail::is_integer(dtype) && a.dice.percent(25);
+  store(a, adds ? Op::AddTile : Op::StoreTile, x, varied_access_to(a, target));
+}
+
+void write_reload(Author& a) {
+  const Store source = any_store(a);
+  Access access = access_to(a, source);
+  if (source.alias >= 0 && a.dice.percent(50)) access.parameter = source.alias;
+  if (a.dice.percent(75)) return a.offer(load(a, access, *source.rows, *source.cols, false, false));
+
+  // One element, which other threads of a GPU's group have stored or will load.
+  if (!source.cols->is_in_grid)
+    access.offsets.back() = index_between(a, 0, std::max<Int>(source.cols->tensor.length - 1, 0));
+  const DType dtype = a.sketch.parameters[source.parameter].dtype;
+  const Value scalar = any_scalar(a, dtype);
+  if (access.parameter == source.parameter && a.dice.percent(50))
+    return a.add_line(
+        fmt::format("write({}, {}, {});", scalar.name, access.place(), access.name()),
+        [=](Trace& t) { record::write(t[scalar], access.tensor(), access.ids(t), t.site); });
+  a.offer(a.define(
+      {.dtype = dtype,
+       .bounds = bounds_of(a.sketch.parameters[source.parameter]),
+       .is_scalar = true},
+      fmt::format("read({}, {}, {})", access.name(), access.place(), scalar.name),
+      [=](Trace& t) { return record::read(access.tensor(), access.ids(t), t[scalar], t.site); }));
+}
+
+void write_atomic_add(Author& a) {
+  const std::optional<Value> x = addend(a, any_tile(a), a.most_runs);
+  if (!x) return;
+  const Track& rows = *track_for(a, x->rows, true);
+  const Track& cols = *track_for(a, x->cols, true);
+  store(a, Op::AddTile, *x, add_tensor(a, {.role = Role::InOut, .dtype = x->dtype}, rows, cols));
+}
+
+void write_tensor_gather(Author& a) {
+  const Value like = any_tile(a);
+  const Track table{{}, Side::fixed(a.dice.between(1, 9))};
+  const Track& cols = *track_for(a, like.cols, true);
+  const Access access = add_tensor(
+      a, {.role = Role::In, .dtype = like.dtype, .contents = any_contents(a)}, table, cols);
+  const Bounds bounds = bounds_of(a.sketch.parameters[access.parameter]);
+  if (access.offsets.size() > 1 && a.dice.percent(50)) {
+    const Indexing by = indexing(a, like.rows, {}, table.tensor.length);
+    return a.offer(
+        a.define({like.dtype, like.rows, like.cols, by.index.valid_rows, cols.label, bounds},
+                 fmt::format("gather_rows<{}>({}, {}, {}, {})", like.cols.text(), access.name(),
+                             access.place(), by.index.name, by.text()),
+                 [=](Trace& t) {
+                   return compose::load_rows(access.tensor(), access.ids(t), t[by.index],
+                                             like.cols.extent, by.policy, t.site);
+                 }));
+  }
+  const Indexing by = indexing(a, like.rows, like.cols, table.tensor.length * cols.tensor.length);
+  a.offer(a.define(
+      {like.dtype, like.rows, like.cols, by.index.valid_rows, by.index.valid_cols, bounds},
+      fmt::format("mgather({}, {}, {})", access.name(), by.index.name, by.text()), [=](Trace& t) {
+        return compose::load_elements(access.tensor(), t[by.index], by.policy, t.site);
+      }));
+}
+
+void write_tensor_scatter(Author& a) {
+  const Value given = padded(a, any_tile(a, [](const Value& x) { return x.count() < 5000; }));
+  // Flat indices reach the whole tensor, so in a grid they may only add.
+  const bool is_flat = a.dice.percent(40);
+  const bool adds = (is_flat && a.has_grid) || a.dice.percent(30);
+  const std::optional<Value> x =
+      adds ? addend(a, given, a.most_runs * (is_flat ? given.count() : given.rows.length)) : given;
+  if (!x) return;
+  const Op op = adds ? Op::AddTile : Op::StoreTile;
+  const Store target = add_store(a, {.role = Role::InOut}, *x, false);
+  const Access access = access_to(a, target);
+  if (is_flat) {
+    const Indexing by =
+        indexing(a, x->rows, x->cols, target.rows->tensor.length * target.cols->tensor.length);
+    return a.add_line(fmt::format("mscatter{}({}, {}, {}, {});", adds ? "_add" : "", x->name,
+                                  by.index.name, access.name(), by.text()),
+                      [=](Trace& t) {
+                        compose::store_elements(op, t[*x], access.tensor(), t[by.index], by.policy,
+                                                t.site);
+                      });
+  }
+  const Indexing by =
+      indexing(a, x->rows, {}, target.rows->offset ? 1 : target.rows->tensor.length);
+  a.add_line(fmt::format("{}_rows({}, {}, {}, {}, {});", adds ? "atomic_add" : "scatter", x->name,
+                         access.place(), by.index.name, access.name(), by.text()),
+             [=](Trace& t) {
+               compose::store_rows(op, t[*x], access.tensor(), access.ids(t), t[by.index],
+                                   by.policy, t.site);
+             });
+}
+
+}  // namespace pto::fuzz

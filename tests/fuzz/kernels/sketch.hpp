@@ -1,0 +1,140 @@
+// A random kernel: its parameters, and its lines, each as C++ text and as calls of the recorder.
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include <pto/core/parameter.hpp>
+#include <pto/lang/composites.hpp>
+
+#include "tests/fuzz/kernels/dice.hpp"
+
+namespace pto::fuzz {
+
+namespace compose = detail::compose;
+namespace record = detail::record;
+using detail::Axis;
+using detail::is_float;
+using detail::name_of;
+using detail::Op;
+using detail::Role;
+using detail::ValueId;
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// An extent, and its value in the launch.
+struct Side {
+  Extent extent = 1;
+  Int length = 1;
+
+  static Side fixed(Int length) { return {length, length}; }
+  [[nodiscard]] bool is_named() const { return extent.is_named(); }
+  [[nodiscard]] bool is_one() const { return extent == 1; }
+  [[nodiscard]] std::string text() const {
+    return is_named() ? std::string{extent.name.view()} : std::to_string(length);
+  }
+  friend bool operator==(const Side&, const Side&) = default;
+};
+
+/// What is known of a value's finite elements. Sums and products are kept small enough to be exact,
+/// so that every device must give the same bits whatever order it takes.
+struct Bounds {
+  double magnitude = kInfinity;
+  double grain = 0;  ///< Each is a multiple of this.
+  bool is_finite = false;
+  bool has_signed_zeros = false;  ///< Whether the sign of a zero is defined.
+};
+
+/// Valid extents with the same label are equal. Mislabelling costs only a launch that fails on
+/// every device.
+enum Label : std::uint8_t { kUnbounded, kOne, kFirstFreeLabel };
+
+struct Value {
+  DType dtype = DType::INT64;
+  Side rows = {}, cols = {};
+  int valid_rows = kUnbounded, valid_cols = kUnbounded;
+  Bounds bounds = {};
+  bool is_scalar = false;
+  int slot = -1;
+  std::string name = {};
+
+  [[nodiscard]] Int count() const { return rows.length * cols.length; }
+  [[nodiscard]] bool is_fixed() const { return !rows.is_named() && !cols.is_named(); }
+  [[nodiscard]] bool has_shape_of(const Value& other) const {
+    return rows == other.rows && cols == other.cols && is_scalar == other.is_scalar;
+  }
+  [[nodiscard]] std::string shape() const { return rows.text() + ", " + cols.text(); }
+  Side& side(Axis axis) { return axis == Axis::Rows ? rows : cols; }
+  int& valid(Axis axis) { return axis == Axis::Rows ? valid_rows : valid_cols; }
+};
+
+struct Tolerance {
+  double relative = 0, absolute = 0;
+  bool checks_signs_of_zeros = false;
+};
+
+enum class Contents : std::uint8_t {
+  Small,     ///< Whole numbers, or quarters, up to 8.
+  Extremes,  ///< Those, with a few infinities, NaNs or integer limits.
+  Masked,    ///< Those, with a stretch of -inf.
+  Any,
+};
+
+struct Parameter {
+  Role role = Role::Scalar;
+  DType dtype = DType::INT64;
+  std::vector<Side> shape = {};
+  Contents contents = Contents::Small;
+  Tolerance tolerance = {};
+  detail::Literal number = {};  ///< A scalar's.
+  int same_view_as = -1;
+  bool is_optional = false;
+  bool is_absent = false;
+  bool only_binds_extents = false;
+  std::uint64_t seed = 0;  ///< Of its strides and elements.
+
+  [[nodiscard]] bool is_written() const { return role == Role::Out || role == Role::InOut; }
+};
+
+/// What the recorder has returned so far.
+struct Trace {
+  std::vector<ValueId> values;
+  std::vector<detail::VariableId> variables;
+  detail::Site site;
+
+  ValueId operator[](const Value& value) const { return values[value.slot]; }
+};
+
+struct Line {
+  std::string text;  ///< Empty for one that is not shown, such as a constant.
+  int depth = 0;
+  std::function<void(Trace&)> record;
+};
+
+struct Sketch {
+  std::vector<Side> dims;
+  std::vector<Parameter> parameters;
+  std::vector<Line> lines;
+  KernelOptions options;
+  int value_count = 0, variable_count = 0;
+  /// What may be left out to make it smaller.
+  std::vector<std::uint64_t> statements;
+};
+
+/// What a device can be asked for.
+struct Abilities {
+  bool has_fp64 = true;
+  Int largest_tile = 1 << 14;
+};
+
+/// Leaving a statement out changes the others only where they used its result.
+Sketch sketch_kernel(std::uint64_t seed, const Abilities& abilities,
+                     const std::set<std::uint64_t>& left_out);
+
+}  // namespace pto::fuzz
