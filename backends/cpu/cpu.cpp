@@ -79,9 +79,11 @@ Backend& backend() {
 }
 
 ExportTarget export_target() {
-  return {{&size_class},
-          [](const Program& program, const KernelOptions& /*options*/, const std::string& symbol) {
-            const Machine machine = Machine::detect().generic();
+  const Machine machine = Machine::detect().generic();
+  return {machine.key(),
+          {&size_class},
+          [machine](const Program& program, const KernelOptions& /*options*/,
+                    const std::string& symbol) {
             return export_object(plan_for(machine, program, {}), machine, symbol);
           }};
 }

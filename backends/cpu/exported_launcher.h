@@ -42,7 +42,7 @@ static inline pto_status NAME_run(const int64_t* words, pto_error* error) {
     pto_error own;
     const pto_status status =
         NAME_run_part(words, omp_get_thread_num(), omp_get_num_threads(), &own);
-#pragma omp critical
+#pragma omp critical(NAME_failure)
     if (first == PTO_OK && status != PTO_OK) {
       first = status;
       if (error != NULL) *error = own;

@@ -136,18 +136,19 @@ ExportTarget export_target(std::string_view name) {
   Target target = Target::of_chip(capability);
   target.largest_cluster = std::min(target.largest_cluster, kPortableCluster);
 
-  return {sensitivity(), [target](const Program& program, const KernelOptions& options,
-                                  const std::string& symbol) {
-            const GeneratedKernel kernel = generate_kernel(program, target, options, {});
-            const std::string source =
-                fmt::format("#define {} {}\n{}", kEntryName, symbol, kernel.source);
-            return ExportedCode{compile_cubin(source, target),
-                                ".cubin",
-                                write_launcher(kernel, target, symbol),
-                                FaultTable{kernel.program},
-                                "const NAME_module* module, CUstream stream,",
-                                "module, stream, "};
-          }};
+  return {
+      fmt::format("{} {}", target.architecture(), target.has_hopper_units()), sensitivity(),
+      [target](const Program& program, const KernelOptions& options, const std::string& symbol) {
+        const GeneratedKernel kernel = generate_kernel(program, target, options, {});
+        const std::string source =
+            fmt::format("#define {} {}\n{}", kEntryName, symbol, kernel.source);
+        return ExportedCode{compile_cubin(source, target),
+                            ".cubin",
+                            write_launcher(kernel, target, symbol),
+                            FaultTable{kernel.program},
+                            "const NAME_module* module, CUstream stream,",
+                            "module, stream, "};
+      }};
 }
 
 }  // namespace pto::jit::cuda

@@ -58,7 +58,8 @@ static inline pto_status NAME_load(NAME_module* module, const char* cubin_path, 
   return PTO_OK;
 }
 
-/* Waits for the stream, and reports the first check that failed since the last call. */
+/* Waits for the stream, and reports the first check that failed since the last call. A module has
+   one record of that, so give each stream a module of its own. */
 static inline pto_status NAME_wait(const NAME_module* module, CUstream stream, pto_error* error) {
   const int64_t complete = 2;
   const CUresult failed = cuStreamSynchronize(stream);

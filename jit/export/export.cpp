@@ -1,9 +1,6 @@
 #include <algorithm>
 #include <cctype>
-#include <cerrno>
-#include <cstring>
 #include <filesystem>
-#include <fstream>
 
 #include <pto/export.hpp>
 
@@ -13,6 +10,8 @@
 #include "jit/runtime/disk_cache.hpp"
 #include "jit/runtime/fork_guard.hpp"
 #include "jit/runtime/kernel.hpp"
+#include "jit/runtime/overlap.hpp"
+#include "jit/runtime/replace_file.hpp"
 
 namespace pto::detail {
 namespace {
@@ -34,18 +33,32 @@ ExportTarget target_named(const std::string& name, const std::string& kernel, co
   }
 }
 
-/// An older file is replaced only once the new one is complete.
 void write_file(const std::string& path, const std::string& contents, const std::string& kernel,
                 const Site& site) {
   std::error_code ignored;
   fs::create_directories(fs::path{path}.parent_path(), ignored);
-  const std::string draft = path + ".partial";
-  if ((std::ofstream{draft, std::ios::binary} << contents << std::flush) &&
-      std::rename(draft.c_str(), path.c_str()) == 0)
-    return;
-  const std::string reason = std::strerror(errno);
-  fs::remove(draft, ignored);
-  fail(kernel, site, "cannot write {}: {}", path, reason);
+  if (const std::error_code error = replace_file(path, {contents}))
+    fail(kernel, site, "cannot write {}: {}", path, error.message());
+}
+
+/// A launch can tell interleaved views from overlapping ones, but an exported entry cannot.
+void refuse_interleaving(const Signature& signature, std::span<const Argument> arguments,
+                         const Binding& binding, const Site& site) {
+  for (int position = 0; position < std::ssize(arguments); ++position) {
+    for (int earlier = 0; earlier < position; ++earlier) {
+      const Layout* tensor = arguments[position].tensor;
+      const Layout* other = arguments[earlier].tensor;
+      const bool is_written =
+          signature.parameters[position].is_output() || signature.parameters[earlier].is_output();
+      if (tensor != nullptr && other != nullptr && is_written &&
+          binding.storage[position] != binding.storage[earlier] &&
+          byte_range(*tensor).intersects(byte_range(*other)))
+        fail(signature.kernel, site,
+             "{} is interleaved with {}; an exported kernel takes the very same view, or memory "
+             "that lies apart",
+             signature.argument_name(position), signature.argument_name(earlier));
+    }
+  }
 }
 
 }  // namespace
@@ -64,15 +77,15 @@ void export_kernel(KernelState& kernel, const ExportOptions& options, const Queu
 
   const ForkGuard no_fork;
   const Program program = specialised_program(kernel, queue, arguments, target.sensitivity);
+  const Binding example{*program.signature, queue, arguments};
+  refuse_interleaving(*program.signature, arguments, example, site);
   // With a header from another export, the binary then fails to link or to load.
   const std::string symbol =
-      fmt::format("pto_{:.16}", digest(name + to_string(program) + target_name + build_id() +
+      fmt::format("pto_{:.16}", digest(name + to_string(program) + target.key + build_id() +
                                        cache_key(kernel_options(kernel))));
   const ExportedCode code = target.compile(program, kernel_options(kernel), symbol);
   write_file(options.path + std::string{code.extension}, code.binary, label, site);
-  write_file(options.path + ".h",
-             write_header(name, program, {*program.signature, queue, arguments}, code), label,
-             site);
+  write_file(options.path + ".h", write_header(name, program, example, code), label, site);
 }
 
 }  // namespace pto::detail

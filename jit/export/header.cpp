@@ -5,11 +5,11 @@
 #include <fmt/ranges.h>
 
 #include "jit/export/embedded.hpp"
+#include "jit/runtime/specialise.hpp"
 
 namespace pto::jit {
 namespace {
 
-constexpr int kVectorBytes = 16;
 constexpr std::string_view kScalarTypes[] = {"double",  "float",   "uint16_t", "uint16_t", "int8_t",
                                              "uint8_t", "int32_t", "int64_t",  "bool"};
 constexpr std::string_view kRoles[] = {"Scalar", "In", "Out", "InOut"};
@@ -111,6 +111,7 @@ class EntryWriter {
       bind_extent(position, axis);
       bind_stride(position, axis);
     }
+    require(position, fmt::format("NAME_is_countable({})", given), "has too many elements");
     bind_pointer(position);
     if (tensor.is_optional) assign(tensor.presence_word(), "1");
     check_overlaps(position);
@@ -155,7 +156,7 @@ class EntryWriter {
     const std::string given = name(position);
     const std::string address = fmt::format("(int64_t)(intptr_t){}->data", given);
     const int alignment =
-        program_.tensors[position].aligned ? kVectorBytes : bytes_of(parameter(position).dtype);
+        program_.tensors[position].aligned ? kAlignedBytes : bytes_of(parameter(position).dtype);
     require(position, fmt::format("{0}->data != NULL || NAME_is_empty({0})", given),
             "has elements, but its pointer is null");
     require(position, fmt::format("{} % {} == 0", address, alignment),

@@ -73,6 +73,14 @@ static inline bool NAME_is_empty(const pto_tensor* tensor) {
   return false;
 }
 
+/* A larger count could overflow a size in bytes. */
+static inline bool NAME_is_countable(const pto_tensor* tensor) {
+  double count = 1;
+  for (int axis = 0; axis < tensor->rank; ++axis)
+    if (tensor->shape[axis] > 0) count *= (double)tensor->shape[axis];
+  return count <= (double)((int64_t)1 << 56);
+}
+
 static inline uint64_t NAME_step(const pto_tensor* tensor, int axis) {
   const int64_t stride = tensor->strides[axis];
   return stride < 0 ? 0 - (uint64_t)stride : (uint64_t)stride;

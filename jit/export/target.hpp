@@ -21,6 +21,7 @@ struct ExportedCode {
 };
 
 struct ExportTarget {
+  std::string key;  ///< Differs wherever the same program could give another binary.
   Sensitivity sensitivity;
   /// `program` is traced and specialised, and the binary calls its entry `symbol`.
   std::function<ExportedCode(const Program& program, const KernelOptions& options,

@@ -13,6 +13,7 @@
 #include "jit/runtime/binding.hpp"
 #include "jit/runtime/disk_cache.hpp"
 #include "jit/runtime/kernel.hpp"
+#include "jit/runtime/specialise.hpp"
 #include "jit/runtime/trials.hpp"
 #include "jit/runtime/tuning_file.hpp"
 
@@ -26,7 +27,6 @@ using Arguments = std::span<const detail::Argument>;
 /// new learning rate is not a new contest.
 std::vector<std::string> describe(const Signature& signature, const Queue& queue,
                                   Arguments arguments) {
-  constexpr std::uintptr_t kVectorBytes = 16;
   const Binding binding{signature, queue, arguments};
   std::vector<std::string> descriptions;
   for (std::size_t position = 0; position < arguments.size(); ++position) {
@@ -39,7 +39,7 @@ std::vector<std::string> describe(const Signature& signature, const Queue& queue
     }
     text += fmt::format(" {} strides {}", detail::to_string(tensor->shape),
                         detail::to_string(tensor->strides));
-    if (reinterpret_cast<std::uintptr_t>(tensor->data) % kVectorBytes != 0) text += " misaligned";
+    if (reinterpret_cast<std::uintptr_t>(tensor->data) % kAlignedBytes != 0) text += " misaligned";
     if (binding.storage[position] != position)
       text += fmt::format(" as argument {}", binding.storage[position] + 1);
   }

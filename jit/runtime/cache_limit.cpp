@@ -15,19 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kDigestLength = 32;
-constexpr std::size_t kDraftLength = kDigestLength + std::string_view{".XXXXXX"}.size();
 /// Listing the folder is slow, so a process does it once for each such share of the limit.
 constexpr int kListingsPerLimit = 16;
-
-std::int64_t limit_in_bytes() {
-  const char* setting = std::getenv("PTO_CACHE_MB");
-  const std::string_view text = setting != nullptr && *setting != '\0' ? setting : "1024";
-  double megabytes = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), megabytes);
-  if (error != std::errc{} || end != text.end() || !(megabytes >= 0))
-    fail({}, {}, "PTO_CACHE_MB is '{}', but must be a number of mebibytes", text);
-  return static_cast<std::int64_t>(std::min(megabytes * 0x1p20, 0x1p60));
-}
 
 struct Entry {
   fs::file_time_type used;
@@ -45,10 +34,12 @@ void trim(const fs::path& folder, std::int64_t limit) {
     const std::string name = file->path().filename();
     const auto bytes = static_cast<std::int64_t>(file->file_size(ignored));
     const fs::file_time_type used = file->last_write_time(ignored);
-    if (bytes < 0 || name.find_first_not_of("0123456789abcdef") < kDigestLength) continue;
-    if (name.size() == kDigestLength)
+    if (bytes < 0 || name.find_first_not_of("0123456789abcdef") != kDigestLength) continue;
+    const std::string_view ending = std::string_view{name}.substr(kDigestLength);
+    if (ending == kEntryEnding)
       entries.push_back({used, bytes, file->path()});
-    else if (name.size() == kDraftLength && name[kDigestLength] == '.' && used < abandoned)
+    else if (ending.starts_with(kEntryEnding) &&
+             ending.size() == kEntryEnding.size() + kDraftEnding.size() && used < abandoned)
       fs::remove(file->path(), ignored);
   }
   std::ranges::sort(entries, std::greater{}, &Entry::used);
@@ -58,10 +49,20 @@ void trim(const fs::path& folder, std::int64_t limit) {
 
 }  // namespace
 
+std::int64_t cache_limit() {
+  const char* setting = std::getenv("PTO_CACHE_MB");
+  const std::string_view text = setting != nullptr && *setting != '\0' ? setting : "1024";
+  double megabytes = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), megabytes);
+  if (error != std::errc{} || end != text.end() || !(megabytes >= 0))
+    fail({}, {}, "PTO_CACHE_MB is '{}', but must be a number of mebibytes", text);
+  return static_cast<std::int64_t>(std::min(megabytes * 0x1p20, 0x1p60));
+}
+
 void keep_within_limit(const fs::path& folder, std::int64_t bytes_added) {
   // A short-lived process would never reach its share, so the first entry starts with a full one.
   static std::atomic<std::int64_t> unlisted_bytes = std::int64_t{1} << 60;
-  const std::int64_t limit = limit_in_bytes();
+  const std::int64_t limit = cache_limit();
   const std::int64_t share = limit / kListingsPerLimit;
   if ((unlisted_bytes += bytes_added) <= share) return;
   unlisted_bytes = 0;

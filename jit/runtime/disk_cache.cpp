@@ -69,7 +69,7 @@ std::optional<std::string> read_entry(const fs::path& folder, const std::string&
 }
 
 void write_entry(const fs::path& folder, const std::string& name, const std::string& binary) {
-  std::string draft = folder / (name + ".XXXXXX");
+  std::string draft = folder / (name + std::string{kDraftEnding});
   const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
   if (descriptor < 0) return;
   const std::string contents = header(name, binary) + binary;
@@ -108,7 +108,8 @@ std::string cached_binary(std::initializer_list<std::string_view> key,
                           const std::function<std::string()>& compile) {
   std::string parts = digest(build_id());
   for (const std::string_view part : key) parts += digest(part);
-  const std::string name = digest(parts);
+  const std::string name = digest(parts) + std::string{kEntryEnding};
+  cache_limit();  // A bad setting is reported on a hit too.
 
   const std::optional<fs::path> folder = build_id().empty() ? std::nullopt : cache_folder();
   if (folder) {

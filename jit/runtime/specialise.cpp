@@ -8,7 +8,6 @@
 namespace pto::jit {
 namespace {
 
-constexpr int kVectorBytes = 16;
 /// No view has a longer axis.
 constexpr std::int64_t kAnySize = std::int64_t{1} << 56;
 
@@ -76,7 +75,7 @@ Specialiser::Specialiser(const Program& traced)
     for (const Axis axis : kAxes) {
       const Size size = node->shape()[axis];
       const int lanes =
-          is_access && axis == Axis::Cols ? kVectorBytes / bytes_of(node->dtype()) : 1;
+          is_access && axis == Axis::Cols ? kAlignedBytes / bytes_of(node->dtype()) : 1;
       if (size.is_named()) lanes_[size.dim] = std::max(lanes_[size.dim], lanes);
     }
   });
@@ -122,7 +121,7 @@ ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensit
         low_bits |= stride * bytes_of(parameter.dtype);
     }
     tensor.aligned =
-        sensitivity.alignment && tensor.unit_axes != 0 && low_bits % kVectorBytes == 0 ? 1 : 0;
+        sensitivity.alignment && tensor.unit_axes != 0 && low_bits % kAlignedBytes == 0 ? 1 : 0;
     storage[length++] = std::bit_cast<std::int64_t>(tensor);
   }
   return std::span{storage}.first(length);
@@ -149,7 +148,7 @@ Program Specialiser::specialise(ClassKey key) const {
       if ((tensor.unit_axes >> axis & 1) != 0)
         stride = {1, 1};
       else if (tensor.aligned != 0)
-        stride.zero_bits = zero_bits(kVectorBytes / bytes_of(parameter.dtype));
+        stride.zero_bits = zero_bits(kAlignedBytes / bytes_of(parameter.dtype));
     }
   }
   return AliasMerger{traced_, declarations, std::move(storage)}.run();

@@ -13,6 +13,9 @@
 
 namespace pto::jit {
 
+/// A class knows whether tensors start, and strides step, on multiples of this.
+inline constexpr int kAlignedBytes = 16;
+
 /// One number per named extent, then one per parameter.
 using ClassKey = std::span<const std::int64_t>;
 using ClassKeyStorage = std::array<std::int64_t, kMaxDims + kMaxParameters>;

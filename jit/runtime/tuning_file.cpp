@@ -3,10 +3,11 @@
 #include <fstream>
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 #include <sys/file.h>
 #include <unistd.h>
+
+#include "jit/runtime/replace_file.hpp"
 
 namespace pto::jit {
 namespace {
@@ -27,7 +28,9 @@ class FolderLock {
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;
   ~FolderLock() {
-    if (descriptor_ >= 0) close(descriptor_);
+    if (descriptor_ < 0) return;
+    flock(descriptor_, LOCK_UN);  // Closing would leave it with a child forked meanwhile.
+    close(descriptor_);
   }
 
  private:
@@ -72,20 +75,6 @@ Json to_json(const Contest& contest) {
           {"winner", contest.winner}};
 }
 
-/// By rename, so that a reader sees the old contents or the new, even after a crash.
-bool replace(const fs::path& file, const std::string& text) {
-  const fs::path draft = fmt::format("{}.{}.draft", file.string(), getpid());
-  std::ofstream stream{draft};
-  stream << text << '\n';
-  stream.close();
-  std::error_code error;
-  if (const fs::file_status old = fs::status(file, error); fs::exists(old))
-    fs::permissions(draft, old.permissions(), error);
-  if (stream && rename(draft.c_str(), file.c_str()) == 0) return true;
-  fs::remove(draft, error);
-  return false;
-}
-
 }  // namespace
 
 std::optional<std::string> saved_winner(const fs::path& file, const std::string& key) {
@@ -105,8 +94,8 @@ std::optional<std::string> save(const fs::path& file, const Contest& contest) {
   if (contents.problem != nullptr) return contents.problem;
   contents.document["contests"][contest.key] = to_json(contest);
   // A kernel's name may be any bytes.
-  if (!replace(target, contents.document.dump(2, ' ', false, Json::error_handler_t::replace)))
-    return "it cannot be written";
+  const std::string text = contents.document.dump(2, ' ', false, Json::error_handler_t::replace);
+  if (replace_file(target, {text, "\n"})) return "it cannot be written";
   return std::nullopt;
 }
 

@@ -1,17 +1,15 @@
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <vector>
 
-#include <unistd.h>
-
 #include <pto/testing/npy.hpp>
 
 #include "jit/ir/number.hpp"
 #include "jit/runtime/backend.hpp"
+#include "jit/runtime/replace_file.hpp"
 #include "jit/testing/npy_header.hpp"
 
 namespace pto {
@@ -20,10 +18,13 @@ namespace {
 using namespace jit;
 
 NpyHeader open_npy(std::ifstream& file, const std::string& path, const Site& site) {
+  // Opening a pipe would wait for a writer.
+  std::error_code ignored;
+  if (const auto status = std::filesystem::status(path, ignored);
+      exists(status) && !is_regular_file(status))
+    fail({}, site, "cannot read {}: it is not a plain file", path);
   file.open(path, std::ios::binary);
   if (!file) fail({}, site, "cannot open {}: {}", path, std::strerror(errno));
-  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored))
-    fail({}, site, "cannot read {}: it is not a plain file", path);
   try {
     return read_npy_header(file);
   } catch (const BadNpy& bad) {
@@ -106,15 +107,10 @@ void detail::write_npy(const std::string& path, const Layout& from, const Site& 
     store_element(stored, &bytes[position * bytes_of(stored)],
                   load_element(host, &bytes[position * bytes_of(host)]));
 
-  const std::string draft = fmt::format("{}.{}.partial", path, getpid());
-  std::ofstream file{draft, std::ios::binary};
-  (file << format_npy_header(stored, from.shape)).write(bytes.data(), count * bytes_of(stored));
-  file.close();
-  if (!file || std::rename(draft.c_str(), path.c_str()) != 0) {
-    const std::string reason = std::strerror(errno);
-    std::remove(draft.c_str());
-    fail({}, site, "cannot write {}: {}", path, reason);
-  }
+  const std::string_view elements{bytes.data(), static_cast<std::size_t>(count * bytes_of(stored))};
+  if (const std::error_code error =
+          replace_file(path, {format_npy_header(stored, from.shape), elements}))
+    fail({}, site, "cannot write {}: {}", path, error.message());
 } catch (const std::bad_alloc&) {
   no_room_on_host(from, site);
 }

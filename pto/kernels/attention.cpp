@@ -61,7 +61,7 @@ void attention(const Queue& queue, const TensorView<T>& q, const TensorView<T>& 
                                          options.log_sum_exp.has_value(),
                                          options.bias || !(scale > 1e-30 && scale < 1e30)};
   const auto no_lengths = detail::unused<INT32>(queue, {shape[0]});
-  detail::kernel_with(features, &detail::flash::make_kernel<T>)(
+  detail::kernel_with<detail::flash::make_kernel<T>>(features)(
       queue, q, k, v, out, options.query_lengths.value_or(no_lengths),
       options.key_lengths.value_or(no_lengths),
       options.bias ? detail::repeated_to("attention", queue, "bias", *options.bias, scores)

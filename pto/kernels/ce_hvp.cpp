@@ -79,7 +79,7 @@ void ce_hvp(const Queue& queue, const TensorView<T>& logits, const TensorView<T>
   if (!features.counts_labels)
     detail::count_labels(queue, labels, {options.ignore_index, options.shift, shape.back()},
                          totals.emplace(queue));
-  detail::kernel_with(features, &product_kernel<T>)(
+  detail::kernel_with<product_kernel<T>>(features)(
       queue, with_rank(logits, 3), with_rank(tangent, 3), with_rank(labels, 2), with_rank(out, 3),
       totals ? totals->view() : detail::unused<INT64>(queue, {detail::Counters::kCount}),
       options.count.value_or(detail::unused<INT64>(queue, {1})), options.shift,

@@ -235,12 +235,12 @@ void cross_entropy(const Queue& queue, const TensorView<T>& logits, const Tensor
   const TensorView<Real> kept = saved ? *saved : own_saved.emplace(queue, problem.saved_shape);
   detail::count_labels(queue, labels, {options.ignore_index, options.shift, logits.shape().back()},
                        totals);
-  detail::kernel_with(Features{options}, &loss_kernel<T>)(
+  detail::kernel_with<loss_kernel<T>>(Features{options})(
       queue, with_rank(logits, 3), with_rank(labels, 2), losses, with_rank(kept, 3),
       problem.class_weights, totals.view(), options.shift, options.ignore_index,
       options.label_smoothing, options.z_loss);
   if (reduces)
-    detail::kernel_with(options.reduction == Reduction::mean, &sum_kernel<Real>)(
+    detail::kernel_with<sum_kernel<Real>>(options.reduction == Reduction::mean)(
         queue, losses, weights_in(kept), totals.view(), loss);
 }
 
@@ -267,9 +267,9 @@ void cross_entropy_backward(const Queue& queue, const TensorView<T>& logits,
                        totals);
   std::optional<detail::Workspace<Real>> divisor;
   if (options.class_weights && options.reduction == Reduction::mean)
-    detail::kernel_with(false, &sum_kernel<Real>)(queue, weights_in(saved), weights_in(saved),
-                                                  totals.view(), divisor.emplace(queue, 1));
-  detail::kernel_with(Features{options}, &gradient_kernel<T>)(
+    detail::kernel_with<sum_kernel<Real>>(false)(queue, weights_in(saved), weights_in(saved),
+                                                 totals.view(), divisor.emplace(queue, 1));
+  detail::kernel_with<gradient_kernel<T>>(Features{options})(
       queue, with_rank(logits, 3), with_rank(labels, 2), with_rank(saved, 3),
       TensorView<Real>{grad_losses}, with_rank(grad_logits, 3), problem.class_weights,
       divisor ? *divisor : detail::unused<Real>(queue, {1}), totals.view(), options.shift,

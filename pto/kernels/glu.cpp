@@ -78,8 +78,8 @@ void forward(std::string_view name, Gate kind, const Queue& queue, const TensorV
   detail::require_shape(name, queue, "up", up.shape(), gate.shape());
   detail::require_shape(name, queue, "out", out.shape(), gate.shape());
   const Folding fold{gate, up, out};
-  detail::kernel_with(Features{name, kind, fold.is_flat()}, &forward_kernel<T>)(
-      queue, fold(gate), fold(up), fold(out));
+  detail::kernel_with<forward_kernel<T>>(Features{name, kind, fold.is_flat()})(queue, fold(gate),
+                                                                               fold(up), fold(out));
 }
 
 template <class T>
@@ -93,7 +93,7 @@ void backward(std::string_view name, Gate kind, const Queue& queue, const Tensor
   detail::require_distinct(name, queue, "grad_gate and grad_up", layout_of(grad_gate),
                            layout_of(grad_up));
   const Folding fold{gate, up, grad_out, grad_gate, grad_up};
-  detail::kernel_with(Features{name, kind, fold.is_flat()}, &backward_kernel<T>)(
+  detail::kernel_with<backward_kernel<T>>(Features{name, kind, fold.is_flat()})(
       queue, fold(gate), fold(up), fold(grad_out), fold(grad_gate), fold(grad_up));
 }
 

@@ -2,6 +2,7 @@
 
 #include <pto/kernels/arguments.hpp>
 #include <pto/kernels/labels.hpp>
+#include <pto/kernels/variants.hpp>
 
 namespace pto::detail {
 namespace {
@@ -52,7 +53,7 @@ void require_labels(std::string_view function, const Queue& queue, const Dimensi
 
 void count_labels(const Queue& queue, const TensorView<INT64>& labels, const LabelRules& rules,
                   const Counters& totals) {
-  static const auto counter = kernel("count_labels", count_all);
+  const auto& counter = detail::kernel_of<count_all>("count_labels");
   counter(queue, with_rank(labels, 2), totals.view(), rules.shift, rules.ignore_index,
           rules.vocabulary);
 }

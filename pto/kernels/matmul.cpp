@@ -8,6 +8,8 @@ namespace {
 
 using detail::tiled::Tiling;
 
+const std::int64_t kCores = std::thread::hardware_concurrency();
+
 /// The largest tiles that are mostly filled, and numerous enough to keep the device busy.
 Tiling choose_tiling(const Device& device, const Dimensions& out) {
   const auto suits = [&](std::int64_t rows, std::int64_t cols, std::int64_t least_tiles) {
@@ -15,12 +17,11 @@ Tiling choose_tiling(const Device& device, const Dimensions& out) {
     return 2 * out[1] > rows && 2 * out[2] > cols && tiles >= least_tiles;
   };
   constexpr int kEnoughForGpu = 96;
-  static const std::int64_t cores = std::thread::hardware_concurrency();
   switch (detail::multiplier_of(device)) {
     case detail::Multiplier::Vectors:
       // A CPU packs only the right factor, so tall tiles share that work best.
-      if (suits(512, 128, 4 * cores)) return Tiling::Tall;
-      return suits(128, 128, 2 * cores) ? Tiling::Square : Tiling::Deep;
+      if (suits(512, 128, 4 * kCores)) return Tiling::Tall;
+      return suits(128, 128, 2 * kCores) ? Tiling::Square : Tiling::Deep;
     case detail::Multiplier::Cube: return Tiling::Small;
     default:
       if (suits(128, 256, kEnoughForGpu)) return Tiling::Wide;
@@ -64,7 +65,7 @@ void matmul(const Queue& queue, const TensorView<T>& a, const TensorView<T>& b,
   const detail::tiled::Features features{choose_tiling(queue.device, shape),
                                          options.bias.has_value(), options.activation,
                                          options.tf32};
-  detail::kernel_with(features, &detail::tiled::make_kernel<T, Result>)(
+  detail::kernel_with<detail::tiled::make_kernel<T, Result>>(features)(
       queue, detail::repeated_to("matmul", queue, "a", a, {shape[0], shape[1], depth}),
       detail::repeated_to("matmul", queue, "b", b, {shape[0], depth, shape[2]}),
       options.bias.value_or(detail::unused<Result>(queue, {shape[2]})), products);

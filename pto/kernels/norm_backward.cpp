@@ -128,10 +128,10 @@ void backward(NormFeatures features, const Queue& queue, const Operands<T>& give
   if (given.grad_weight) weight_sums.emplace(queue, Dimensions{stripes, width});
   if (given.grad_bias) bias_sums.emplace(queue, Dimensions{stripes, width});
 
-  detail::kernel_with(features, &stripe_kernel<T>)(
+  detail::kernel_with<stripe_kernel<T>>(features)(
       queue, fold(given.x), given.weight, fold(given.grad_sum), fold(given.grad_out),
       fold(given.grad_x), weight_sums, bias_sums, stripes, stripe_rows, options.epsilon);
-  static const auto add = kernel("add_stripes", add_stripes<T>);
+  const auto& add = detail::kernel_of<add_stripes<T>>("add_stripes");
   if (has_sums) add(queue, weight_sums, bias_sums, given.grad_weight, given.grad_bias);
 }
 

@@ -211,10 +211,10 @@ void paged_attention(const Queue& queue, const TensorView<T>& query, const Tenso
   const detail::Workspace<accum_t<T>> scales{queue, {shape[0], shape[1], spans, 2}};
   const detail::Workspace<accum_t<T>> partial{queue, {shape[0], shape[1], spans, shape[2]}};
   const Features features{heads, multiplies, multiplies && 2 * shape[2] <= kLargestMultipliedHead};
-  detail::kernel_with(features, &span_kernel<T>)(
+  detail::kernel_with<span_kernel<T>>(features)(
       queue, query, keys, values, page_table, lengths, scales, partial,
       options.scale.value_or(1 / std::sqrt(static_cast<double>(shape[2]))));
-  static const auto merge = kernel(kName, merge_spans<T>);
+  const auto& merge = detail::kernel_of<merge_spans<T>>(kName);
   merge(queue, scales, partial, out);
 }
 

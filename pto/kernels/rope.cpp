@@ -173,13 +173,13 @@ void rotate(bool is_backward, const Queue& queue, const TensorView<T>& x,
   if constexpr (std::same_as<T, FP32> || std::same_as<T, BF16>) {
     const auto from = as_words(heads), to = as_words(turned);
     if (options.interleaved && from && to)
-      return detail::kernel_with(features, &word_kernel<T>)(queue, *from, cos, sin, *to, positions);
+      return detail::kernel_with<word_kernel<T>>(features)(queue, *from, cos, sin, *to, positions);
   }
   const auto half = [&](const TensorView<T>& both, int which) {
     return half_of(both, which, options.interleaved);
   };
-  detail::kernel_with(features, &rotation_kernel<T>)(
-      queue, half(heads, 0), half(heads, 1), cos, sin, half(turned, 0), half(turned, 1), positions);
+  detail::kernel_with<rotation_kernel<T>>(features)(queue, half(heads, 0), half(heads, 1), cos, sin,
+                                                    half(turned, 0), half(turned, 1), positions);
 }
 
 }  // namespace

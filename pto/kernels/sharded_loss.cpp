@@ -1,4 +1,5 @@
 #include <pto/kernels/sharded_loss.hpp>
+#include <pto/kernels/variants.hpp>
 #include <pto/pto.hpp>
 
 namespace pto::detail {
@@ -84,8 +85,8 @@ void shard_sums(const Queue& queue, const TensorView<T>& logits,
                 const kernels::OptionalView<T>& tangent, const TensorView<INT64>& labels,
                 std::int64_t ignore_index, const TensorView<INT64>& vocabulary,
                 const TensorView<accum_t<T>>& sums) {
-  static const auto weighted = kernel("shard_sums", sum_columns<T, true>);
-  static const auto plain = kernel("shard_sums", sum_columns<T, false>);
+  const auto& weighted = detail::kernel_of<sum_columns<T, true>>("shard_sums");
+  const auto& plain = detail::kernel_of<sum_columns<T, false>>("shard_sums");
   (tangent ? weighted : plain)(queue, logits, tangent.value_or(logits), labels, ignore_index,
                                vocabulary, sums);
 }
@@ -94,7 +95,7 @@ template <FloatElement T>
 void shard_hvp(const Queue& queue, const TensorView<T>& logits, const TensorView<T>& tangent,
                const TensorView<Bool>& counted, const TensorView<accum_t<T>>& terms,
                const TensorView<T>& out) {
-  static const auto product = kernel("shard_hvp", write_product<T>);
+  const auto& product = detail::kernel_of<write_product<T>>("shard_hvp");
   product(queue, logits, tangent, counted, terms, out);
 }
 
@@ -102,7 +103,7 @@ template <FloatElement T>
 void shard_gradient(const Queue& queue, const TensorView<T>& logits,
                     const TensorView<INT64>& columns, const TensorView<Bool>& counted,
                     const TensorView<accum_t<T>>& terms, const TensorView<T>& out) {
-  static const auto gradient = kernel("shard_gradient", write_gradient<T>);
+  const auto& gradient = detail::kernel_of<write_gradient<T>>("shard_gradient");
   gradient(queue, logits, columns, counted, terms, out);
 }
 

@@ -4,14 +4,14 @@
 #include <atomic>
 #include <memory>
 
-#include <pto/host/launch.hpp>
+#include <pto/lang/kernel.hpp>
 
 namespace pto::detail {
 
 /// The kernel that `make` gives for a choice of features. It takes no lock, which a fork could
 /// leave held; threads that race may each make one, but all of them use the same.
-template <class Features, class Make>
-const auto& kernel_with(const Features& features, const Make& make) {
+template <auto make, class Features>
+const auto& kernel_with(const Features& features) {
   struct Variant {
     Features features;
     decltype(make(features)) kernel;
@@ -24,6 +24,17 @@ const auto& kernel_with(const Features& features, const Make& make) {
     auto made = std::make_unique<Variant>(Variant{features, make(features), first});
     if (newest.compare_exchange_strong(first, made.get())) return made.release()->kernel;
   }
+}
+
+template <auto body>
+auto make_plain_kernel(std::string_view name) {
+  return kernel(name, body);
+}
+
+/// The one kernel of a body that has no features. `name` must outlive it.
+template <auto body>
+const auto& kernel_of(std::string_view name) {
+  return kernel_with<make_plain_kernel<body>>(name);
 }
 
 /// `kernel`, whose errors now call its first parameters what the library's function does.

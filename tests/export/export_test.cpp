@@ -25,5 +25,20 @@ TEST_CASE("an export with a bad name, target, argument or folder is refused, and
   CHECK(folder.files().empty());
 }
 
+TEST_CASE("an export refuses interleaved views, which its entry could never be given") {
+  if (!Device::available("cpu")) skip("it needs the cpu device");
+  const auto copy = kernel(
+      "copy", [](In<FP32, 2, 4> x, Out<FP32, 2, 4> y) { store(load<2, 4>(x, {0, 0}), {0, 0}, y); });
+  const Device host{"ref"};
+  const TemporaryFolder folder;
+  const Tensor<FP32> both{host, {2, 8}};
+  CHECK(throws(
+      [&] {
+        export_kernel(copy, {folder / "copy", "cpu"}, host, both.slice(1, 0, 4),
+                      both.slice(1, 4, 8));
+      },
+      {"argument 2 is interleaved with argument 1"}));
+}
+
 }  // namespace
 }  // namespace pto::test

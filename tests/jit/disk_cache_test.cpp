@@ -167,6 +167,7 @@ DEVICE_TEST("the cache keeps to its limit, and drops what was used longest ago",
   const double limit = 4.5 * static_cast<double>(fs::file_size(cache.files().at(0)));
   const ScopedVariable cap{"PTO_CACHE_MB", std::to_string(limit / 0x1p20)};
   write_file(cache / "tuning.json", "");
+  write_file(cache / std::string(32, 'a'), "");
 
   for (const float addend : {3.0F, 4.0F, 5.0F, 6.0F, 7.0F, 8.0F}) {
     for (const std::string& file : cache.files())
@@ -178,11 +179,13 @@ DEVICE_TEST("the cache keeps to its limit, and drops what was used longest ago",
     CHECK(bytes <= limit);
   }
   CHECK(fs::exists(cache / "tuning.json"));
+  CHECK(fs::exists(cache / std::string(32, 'a')));
   CHECK(work_done_by([&] { check_adder(device, 8); }) == "0 compiled, 1 from disk");
   CHECK(work_done_by([&] { check_adder(device, 3); }) == "1 compiled, 0 from disk");
 
   const ScopedVariable nonsense{"PTO_CACHE_MB", "2G"};
-  CHECK(throws([&] { check_adder(device, 9); }, {"PTO_CACHE_MB", "'2G'"}));
+  for (const float addend : {8.0F, 9.0F})
+    CHECK(throws([&] { check_adder(device, addend); }, {"PTO_CACHE_MB", "'2G'"}));
 }
 
 DEVICE_TEST("each GPU has its own entries, and so does TF32", "[runtime]") {
