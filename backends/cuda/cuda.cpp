@@ -56,6 +56,7 @@ class CudaBackend final : public Backend {
     return fmt::format("sm_{}", target_.compute_capability);
   }
 
+  [[nodiscard]] bool moves_registers() const override { return target_.has_hopper_units(); }
   [[nodiscard]] bool uses_host_memory() const override { return false; }
 
   // A stray pointer would be a fault that no context survives.

@@ -43,7 +43,7 @@ const Nvrtc& nvrtc(int driver_version = 0) {
   return *loaded;
 }
 
-enum class Wanted : std::uint8_t { Cubin, Report };
+enum class Wanted : std::uint8_t { Cubin, UnoptimisedCubin, Report };
 
 std::string run_nvrtc(const std::string& source, const Target& target, Wanted wanted) {
   const std::string architecture = "--gpu-architecture=" + target.architecture();
@@ -59,6 +59,7 @@ std::string run_nvrtc(const std::string& source, const Target& target, Wanted wa
   std::vector options = {architecture.c_str(), "--std=c++17", "--device-as-default-execution-space",
                          "--fmad=false", "--disable-warnings"};
   if (wanted == Wanted::Report) options.push_back("--ptxas-options=-v");
+  if (wanted == Wanted::UnoptimisedCubin) options.push_back("--ptxas-options=-O0");
   const nvrtcResult result =
       api.nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
   if (result == NVRTC_ERROR_INVALID_OPTION)
@@ -71,10 +72,14 @@ std::string run_nvrtc(const std::string& source, const Target& target, Wanted wa
     get(program, bytes.data());
     return bytes;
   };
-  if (result != NVRTC_SUCCESS)
-    internal_error("NVRTC rejected the generated code:\n" +
-                   fetch(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog));
-  if (wanted == Wanted::Report) return fetch(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
+  std::string log = fetch(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
+  if (result != NVRTC_SUCCESS) {
+    // The assembler's optimiser can run itself out of predicate registers on valid code.
+    if (wanted == Wanted::Cubin && log.find("Register allocation failed") != std::string::npos)
+      return run_nvrtc(source, target, Wanted::UnoptimisedCubin);
+    internal_error("NVRTC rejected the generated code:\n" + log);
+  }
+  if (wanted == Wanted::Report) return log;
   return fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN);
 }
 

@@ -51,7 +51,7 @@ foreach(device IN LISTS PTO_DEVICES)
   endif()
 
   pto_add_ce_hvp_refusal(stray_label/${device} 1 "label -100 at position 2 of sequence 0"
-    --device ${device} ${files} --labels labels.npy --ignore-index -1)
+    --device ${device} ${files} --labels labels.npy --ignore-index -1 --dtype fp32)
 endforeach()
 
 pto_add_example_test(ce_hvp/defaults pto_example_ce_hvp --device ref)

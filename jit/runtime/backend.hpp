@@ -52,6 +52,9 @@ class Backend {
   /// What `find_export_target` calls this device.
   [[nodiscard]] virtual std::string export_target() const { return name(); }
 
+  /// Whether the warps that load a product's factors can give their registers to those that sum.
+  [[nodiscard]] virtual bool moves_registers() const { return false; }
+
   [[nodiscard]] virtual bool uses_host_memory() const { return true; }
   [[nodiscard]] virtual bool can_access(const void* /*pointer*/) const { return true; }
   [[nodiscard]] virtual std::int64_t free_memory() const;

@@ -3,6 +3,8 @@
 #include <pto/kernels/matrix_support.hpp>
 #include <pto/kernels/tiled_product.hpp>
 
+#include "jit/runtime/backend.hpp"
+
 namespace pto::kernels {
 namespace {
 
@@ -24,7 +26,7 @@ Tiling choose_tiling(const Device& device, const Dimensions& out) {
       return suits(128, 128, 2 * kCores) ? Tiling::Square : Tiling::Deep;
     case detail::Multiplier::Cube: return Tiling::Small;
     default:
-      if (suits(128, 256, kEnoughForGpu)) return Tiling::Wide;
+      if (device.backend().moves_registers() && suits(128, 256, kEnoughForGpu)) return Tiling::Wide;
       return suits(128, 128, kEnoughForGpu) ? Tiling::Square : Tiling::Small;
   }
 }

@@ -37,6 +37,7 @@ class Assembler final : public jit::Backend {
   [[nodiscard]] std::string name() const override { return "cuda-assembler"; }
   [[nodiscard]] std::string description() const override { return name(); }
   [[nodiscard]] jit::Sensitivity sensitivity() const override { return jit::cuda::sensitivity(); }
+  [[nodiscard]] bool moves_registers() const override { return capability == 90; }
   [[nodiscard]] bool uses_host_memory() const override { return false; }
 
   std::unique_ptr<jit::Executable> compile(const jit::Program& program,
