@@ -129,6 +129,7 @@ std::string write_launcher(const GeneratedKernel& kernel, const Target& target,
 }  // namespace
 
 ExportTarget export_target(std::string_view name) {
+  if (name == "sm_90a") name.remove_suffix(1);
   int capability = 0;
   const auto [end, error] = std::from_chars(name.begin() + 3, name.end(), capability);
   if (error != std::errc{} || end != name.end() || capability < kOldestComputeCapability)

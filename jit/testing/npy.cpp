@@ -63,8 +63,8 @@ void detail::read_npy(const std::string& path, const Layout& into, const Site& s
   std::ifstream file;
   const NpyHeader header = open_npy(file, path, site);
   if (is_float(header.dtype) != is_float(into.dtype))
-    fail({}, site, "{} holds {} elements, which are not read as {}", path, name_of(header.dtype),
-         name_of(into.dtype));
+    fail({}, site, "{} holds {}, which are not read as {}", path,
+         is_float(header.dtype) ? "floats" : "integers or bools", name_of(into.dtype));
   const std::int64_t count = element_count(into.shape);
   const int size = header.element_bytes;
   std::vector<char> stored(count * size);

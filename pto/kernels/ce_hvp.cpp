@@ -15,7 +15,7 @@ struct Features {
   bool counts_labels;  ///< Itself, with no launch before it.
   bool has_count;
 
-  friend auto operator<=>(const Features&, const Features&) = default;
+  friend bool operator==(const Features&, const Features&) = default;
 };
 
 template <class Real>

@@ -40,7 +40,7 @@ struct Features {
         has_z_loss(options.z_loss != 0),
         reduction(options.reduction) {}
 
-  friend auto operator<=>(const Features&, const Features&) = default;
+  friend bool operator==(const Features&, const Features&) = default;
 };
 
 template <class Real>

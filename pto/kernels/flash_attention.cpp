@@ -18,6 +18,27 @@ Index length_of(const std::string& name, bool is_given, const Lengths& lengths,
   return length;
 }
 
+/// The end of the keys that a block sees, whose `rows` queries start at `first`.
+Index end_of_keys(const Features& features, const Index& first, int rows, const Index& queries,
+                  const Index& keys, const Index& diagonal) {
+  Index stop = keys;
+  if (features.has_query_lengths) stop = where(first < queries, keys, 0);
+  if (features.causal != Causal::none) stop = minimum(stop, diagonal + rows);
+  return stop;
+}
+
+/// Which of the keys from `first` on each query sees. `diagonal` is the first query's last.
+template <int Queries, int Keys>
+Tile<Queries, Keys, Bool> seen_keys(Causal causal, const Index& first, const Index& keys,
+                                    const Index& diagonal) {
+  const auto key = col_index<Queries, Keys>();
+  const auto clamped = [](const Index& x) { return cast<INT32>(minimum(x, Keys)); };
+  Tile<Queries, Keys, Bool> is_seen = key < clamped(keys - first);
+  if (causal != Causal::none)
+    is_seen &= key <= row_index<Queries, Keys>() + clamped(diagonal - first);
+  return is_seen;
+}
+
 template <class T, int Queries, int Keys, int Head>
 Attention<T> flash_attention(const Features& features) {
   using Real = accum_t<T>;
@@ -26,7 +47,7 @@ Attention<T> flash_attention(const Features& features) {
   const auto body = [features](In<T, B, H, Sq, D> q, In<T, B, G, Sk, D> k, In<T, B, G, Sk, D> v,
                                Out<T, B, H, Sq, D> out, In<INT32, B> query_lengths,
                                In<INT32, B> key_lengths, In<T, B, H, Sq, Sk> bias,
-                               Out<Real, Logged, H, Sq, 1> log_sum_exp, Scalar<Real> scale) {
+                               Out<Real, L, H, Sq, 1> log_sum_exp, Scalar<Real> scale) {
     const Scalar<Real> factor = features.scales_scores ? Scalar<Real>{1} : scale;
     const Scalar<Real> rate = factor * std::numbers::log2e;
     const Index blocks = (size(Sq) + (Queries - 1)) / Queries;
@@ -40,9 +61,7 @@ Attention<T> flash_attention(const Features& features) {
           length_of("key_lengths", features.has_key_lengths, key_lengths, b, size(Sk));
       Index diagonal = i;
       if (features.causal == Causal::bottom_right) diagonal += keys - queries;
-      Index stop = keys;
-      if (features.has_query_lengths) stop = where(i < queries, keys, 0);
-      if (features.causal != Causal::none) stop = minimum(stop, diagonal + Queries);
+      const Index stop = end_of_keys(features, i, Queries, queries, keys, diagonal);
 
       const auto query = load<Queries, Head>(q, {b, h, i, 0}, {.fill = 0});
       Column top = full<Queries, 1, Real>(-HUGE_VAL);
@@ -54,12 +73,8 @@ Attention<T> flash_attention(const Features& features) {
         if (features.scales_scores) scores *= scale;
         if (features.has_bias)
           scores += cast<Real>(load<Queries, Keys>(bias, {b, h, i, j}, {.fill = 0}));
-        const auto key = col_index<Queries, Keys>();
-        const auto clamped = [](const Index& x) { return cast<INT32>(minimum(x, Keys)); };
-        Tile<Queries, Keys, Bool> is_seen = key < clamped(keys - j);
-        if (features.causal != Causal::none)
-          is_seen &= key <= row_index<Queries, Keys>() + clamped(diagonal - j);
-        scores = where(is_seen, scores, -HUGE_VAL);
+        scores =
+            where(seen_keys<Queries, Keys>(features.causal, j, keys, diagonal), scores, -HUGE_VAL);
 
         const Column new_top = maximum(top, row_max(scores));
         const Column shift = where(new_top == -HUGE_VAL, 0, new_top);

@@ -14,7 +14,7 @@ inline constexpr Dim<"G"> G;
 inline constexpr Dim<"Sq"> Sq;
 inline constexpr Dim<"Sk"> Sk;
 inline constexpr Dim<"D"> D;
-inline constexpr Dim<"logged"> Logged;  // B, or none of it.
+inline constexpr Dim<"logged"> L;  // B, or none of it.
 
 inline constexpr int kLargestHead = 256;
 
@@ -26,14 +26,14 @@ struct Features {
   /// Otherwise the scale is positive, keeps the order of the scores, and joins the exponent.
   bool scales_scores;
 
-  friend auto operator<=>(const Features&, const Features&) = default;
+  friend bool operator==(const Features&, const Features&) = default;
 };
 
 /// Takes q, k, v, out, the two lengths, the bias, the log-sum-exp and the scale.
 template <class T>
 using Attention = Kernel<In<T, B, H, Sq, D>, In<T, B, G, Sk, D>, In<T, B, G, Sk, D>,
                          Out<T, B, H, Sq, D>, In<INT32, B>, In<INT32, B>, In<T, B, H, Sq, Sk>,
-                         Out<accum_t<T>, Logged, H, Sq, 1>, Scalar<accum_t<T>>>;
+                         Out<accum_t<T>, L, H, Sq, 1>, Scalar<accum_t<T>>>;
 
 template <class T>
 Attention<T> make_kernel(const Features& features);

@@ -17,7 +17,7 @@ struct Features {
   Gate gate;
   bool is_flat;
 
-  friend auto operator<=>(const Features&, const Features&) = default;
+  friend bool operator==(const Features&, const Features&) = default;
 };
 
 /// Each activation is x times a distribution function of x. This is that function, and its slope.

@@ -14,7 +14,7 @@ struct NormFeatures {
   bool centres = false;
   bool is_flat = false;
 
-  friend auto operator<=>(const NormFeatures&, const NormFeatures&) = default;
+  friend bool operator==(const NormFeatures&, const NormFeatures&) = default;
 };
 
 template <class Real>

@@ -29,7 +29,7 @@ struct Features {
   bool multiplies;
   bool has_small_heads;
 
-  friend auto operator<=>(const Features&, const Features&) = default;
+  friend bool operator==(const Features&, const Features&) = default;
 };
 
 /// R separate softmax-weighted sums, each scaled by the exponential of its own maximum.

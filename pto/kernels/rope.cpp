@@ -24,7 +24,7 @@ struct Features {
 
   [[nodiscard]] const char* name() const { return is_backward ? "rope_backward" : "rope"; }
 
-  friend auto operator<=>(const Features&, const Features&) = default;
+  friend bool operator==(const Features&, const Features&) = default;
 };
 
 template <class Real>

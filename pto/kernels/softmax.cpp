@@ -12,7 +12,7 @@ struct Features {
   bool is_log;
   bool is_flat;
 
-  friend auto operator<=>(const Features&, const Features&) = default;
+  friend bool operator==(const Features&, const Features&) = default;
 };
 
 template <class Real>

@@ -21,7 +21,7 @@ struct Features {
   Activation activation;
   bool tf32;
 
-  friend auto operator<=>(const Features&, const Features&) = default;
+  friend bool operator==(const Features&, const Features&) = default;
 };
 
 /// Takes a, b, the bias and out.

@@ -8,33 +8,33 @@
 
 namespace pto::detail {
 
-/// The kernel that `make` gives for a choice of features. It takes no lock, which a fork could
+/// The kernel that `Make` gives for a choice of features. It takes no lock, which a fork could
 /// leave held; threads that race may each make one, but all of them use the same.
-template <auto make, class Features>
+template <auto Make, class Features>
 const auto& kernel_with(const Features& features) {
   struct Variant {
     Features features;
-    decltype(make(features)) kernel;
+    decltype(Make(features)) kernel;
     const Variant* next;
   };
   static std::atomic<const Variant*> newest = nullptr;
   for (const Variant* first = newest;;) {
     for (const Variant* variant = first; variant != nullptr; variant = variant->next)
       if (variant->features == features) return variant->kernel;
-    auto made = std::make_unique<Variant>(Variant{features, make(features), first});
+    auto made = std::make_unique<Variant>(Variant{features, Make(features), first});
     if (newest.compare_exchange_strong(first, made.get())) return made.release()->kernel;
   }
 }
 
-template <auto body>
+template <auto Body>
 auto make_plain_kernel(std::string_view name) {
-  return kernel(name, body);
+  return kernel(name, Body);
 }
 
 /// The one kernel of a body that has no features. `name` must outlive it.
-template <auto body>
+template <auto Body>
 const auto& kernel_of(std::string_view name) {
-  return kernel_with<make_plain_kernel<body>>(name);
+  return kernel_with<make_plain_kernel<Body>>(name);
 }
 
 /// `kernel`, whose errors now call its first parameters what the library's function does.

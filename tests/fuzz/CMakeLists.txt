@@ -26,6 +26,9 @@ if(PTO_WITH_CUDA)
   pto_add_fuzz_test(cuda_unoptimised cuda-offline --first 4045 --count 1 --no-shrink)
 endif()
 
+pto_add_fuzz_test(misspelt_device cpuu)
+set_tests_properties(fuzz.misspelt_device PROPERTIES PASS_REGULAR_EXPRESSION "the devices are auto")
+
 # Each must be found, and shrunk to fewer than ten statements.
 foreach(fault maximum_drops_nan padding_is_summed round_trip_is_dropped)
   pto_add_fuzz_test(planted.${fault} ref --plant ${fault} --most-failures 1)

@@ -17,18 +17,25 @@ std::string vector_of(int first, int count) {
   return fmt::format("{{{}}}", fmt::join(names, ", "));
 }
 
+/// A thread's registers of the sum, as outputs of an `asm`.
+std::vector<std::string> sum_operands(int cols, char modifier, char constraint) {
+  std::vector<std::string> sums;
+  for (int slot = 0; slot < cols / 8; ++slot)
+    for (const char* row : {"upper", "lower"})
+      for (const int lane : {0, 1})
+        sums.push_back(
+            fmt::format("\"{}{}\"({}[{}].lanes[{}])", modifier, constraint, row, slot, lane));
+  return sums;
+}
+
 void define_form(Writer& out, Value product, bool overwrites) {
   const DType factor = product->operands[0]->dtype();
   const Buffer* left = out.pipeline.buffer_of(product->operands[0]);
   const Buffer* right = out.pipeline.buffer_of(product->operands[1]);
   const auto cols = static_cast<int>(round_up(product->shape().cols.number, kFragment));
 
-  std::vector<std::string> sums;
-  for (int slot = 0; slot < cols / 8; ++slot)
-    for (const char* row : {"upper", "lower"})
-      for (const int lane : {0, 1})
-        sums.push_back(fmt::format("\"{}{}\"({}[{}].lanes[{}])", overwrites ? '=' : '+',
-                                   is_half(factor) ? 'f' : 'r', row, slot, lane));
+  const std::vector<std::string> sums =
+      sum_operands(cols, overwrites ? '=' : '+', is_half(factor) ? 'f' : 'r');
   const auto count = static_cast<int>(sums.size());
 
   std::string operands = left != nullptr ? fmt::format("%{}, %{}", count + 1, count)

@@ -1,5 +1,5 @@
 // The differential tester. Kernels run in worker processes, so that one which crashes or hangs can
-// be shrunk like any other. Exits with 1 if any is wrong, and 77 if the device is not here.
+// be shrunk like any other. Exits with 1 if any is wrong, and 77 if there is no GPU.
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -9,6 +9,7 @@
 #include <mutex>
 #include <sstream>
 #include <thread>
+#include <tuple>
 
 #include <CLI/CLI.hpp>
 #include <fmt/ranges.h>
@@ -183,11 +184,14 @@ int main(int argc, char** argv) try {
   CLI11_PARSE(app, argc, argv);
   if (settings.is_worker) return work(settings);
 
-  if (settings.device == kOffline ? !pto::test::has_nvrtc()
-                                  : !pto::Device::available(settings.device)) {
+  const bool is_offline = settings.device == kOffline;
+  if (is_offline ? !pto::test::has_nvrtc()
+                 : settings.device == "cuda" && !pto::Device::available("cuda")) {
     std::cout << "SKIPPED: the device " << settings.device << " is not available\n";
     return kSkipped;
   }
+  // Throws for a misspelt name, which must not pass for a missing GPU.
+  if (!is_offline) std::ignore = pto::Device{settings.device};
   // Each kernel is new, and would only push the user's own out of the cache.
   setenv("PTO_CACHE_DIR", "", 1);
   return Campaign{settings}.run();

@@ -240,7 +240,7 @@ Value agreeing(Author& a, const Value& x, const Value& model) {
   if ((agree(x.valid_rows, model.valid_rows) && agree(x.valid_cols, model.valid_cols)) ||
       a.dice.percent(2))
     return x;
-  const Value whole = padded(a, x);
+  Value whole = padded(a, x);
   if (a.dice.percent(75) || model.slot < 0) return whole;
   // These regions are equal too, but only a launch can tell.
   Value narrowed = whole;
