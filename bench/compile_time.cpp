@@ -71,7 +71,8 @@ void add_compile_benchmarks(const Device& device) {
   };
   add("width/256", width<256>);
   add("width/4096", width<4096>);
-  add("width/65536", width<65536>);
+  // The most that the simulated core holds.
+  add("width/16384", width<16384>);
   for (const auto& [name, step] :
        {std::pair{"arithmetic", &arithmetic}, {"reductions", &reductions}, {"accesses", &accesses}})
     add(name, operations, step)->Arg(200)->Arg(2000);

@@ -13,11 +13,10 @@ constexpr std::int64_t kSmallestTensorBytes = 64 << 20;
 }  // namespace
 
 bool may_stream(const Program& program, Value access) {
-  if (access->op != Op::Prefetch && (access->op != Op::Store || !is_contiguous(access)))
-    return false;
-  const Shape& shape = access->shape();
-  if (program.is_scratch(access->index()) || !shape.rows.is_one() ||
-      program.capacity(shape.cols) < kShortestRowBytes / bytes_of(access->dtype()))
+  const bool stores_rows = access->op == Op::Store && is_contiguous(access) && !is_indexed(access);
+  if (access->op != Op::Prefetch && !stores_rows) return false;
+  if (program.is_scratch(access->index()) ||
+      program.capacity(access->shape().cols) < kShortestRowBytes / bytes_of(access->dtype()))
     return false;
   bool is_read = false;
   walk(program.body, [&](Value node) {
@@ -27,17 +26,22 @@ bool may_stream(const Program& program, Value access) {
   return !is_read;
 }
 
-Lanes streams(Frame& frame, Value access, Lanes row, Lanes length) {
+Lanes streams(Frame& frame, Value access, Lanes row, Lanes length, int trip) {
   Code& code = frame.code;
   const int bytes = bytes_of(access->dtype());
   Lanes tensor_bytes = code.index(bytes);
   for (const Size extent : frame.program.signature->parameters[access->index()].extents)
     tensor_bytes = code.CreateMul(tensor_bytes, frame.extent(extent));
-  const Lanes misalignment = code.CreateAnd(code.CreatePtrToInt(row, code.getInt64Ty()),
-                                            code.index(code.machine.vector_bytes - 1));
+  const auto divides = [&](int power_of_two, Lanes number) {
+    return code.CreateIsNull(code.CreateAnd(number, code.index(power_of_two - 1)));
+  };
+  const Lanes start = code.CreatePtrToInt(row, code.getInt64Ty());
+  const Lanes is_long = code.CreateICmpSGE(length, code.index(kShortestRowBytes / bytes));
+  const Lanes has_no_ends = code.CreateAnd(divides(kCacheLine, start),
+                                           divides(std::max(trip, kCacheLine / bytes), length));
   return code.CreateAnd({code.CreateICmpSGE(tensor_bytes, code.index(kSmallestTensorBytes)),
-                         code.CreateICmpSGE(length, code.index(kShortestRowBytes / bytes)),
-                         code.CreateIsNull(misalignment)});
+                         divides(code.machine.vector_bytes, start),
+                         code.CreateOr(is_long, has_no_ends)});
 }
 
 void stream(Code& code, Lanes vector, Lanes address) {

@@ -10,7 +10,8 @@ namespace pto::jit::cpu {
 bool may_stream(const Program& program, Value access);
 
 /// Whether this launch streams the row of `length` elements at `row`, given that it may.
-Lanes streams(Frame& frame, Value access, Lanes row, Lanes length);
+/// Only whole trips, of `trip` elements, are streamed.
+Lanes streams(Frame& frame, Value access, Lanes row, Lanes length, int trip);
 
 /// `address` is a whole number of such vectors into a row that streams.
 void stream(Code& code, Lanes vector, Lanes address);

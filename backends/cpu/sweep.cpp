@@ -267,14 +267,18 @@ class SweepEmitter {
   /// Does an access the ordinary way, unless its row is streamed.
   void emit_unless_streamed(Value access) {
     const bool is_store = access->op == Op::Store;
-    const Lanes row =
-        frame_.tensor_address(access, scalar(is_store ? offset_of(access) : access->operands[0]));
+    Lanes offset = scalar(is_store ? offset_of(access) : access->operands[0]);
+    if (is_store)
+      offset = code_.CreateAdd(
+          offset, code_.CreateMul(position_[outer_], scalar(stride_of(access, outer_))));
+    const Lanes row = frame_.tensor_address(access, offset);
     const auto streamed = [&] {
       if (is_store)
         stream(code_, code_.to_memory(vector(payload_of(access)), access->dtype()),
                address_of(access));
     };
-    code_.branch(streams(frame_, access, row, length_), streamed, [&] { emit_node(access); });
+    code_.branch(streams(frame_, access, row, length_, trip_), streamed,
+                 [&] { emit_node(access); });
   }
 
   void emit_body(Lanes first, int width, bool is_masked) {

@@ -30,5 +30,27 @@ DEVICE_TEST("an output too large for the caches is right at every alignment", "[
   });
 }
 
+void number_blocks(Out<INT32, N, V> out) {
+  for (const Index i : grid(range(0, size(N), 5)))
+    store(row_index<5, V>() + col_index<5, V>() + cast<INT32>(i), {i, 0}, out);
+}
+
+DEVICE_TEST("a large output is right when stored several short rows at a time", "[runtime]") {
+  if (device.name() != "cpu") skip("only the CPU streams stores");
+  // One row in sixteen is whole cache lines.
+  constexpr Int kPitch = 65, kWidth = 64, kRows = (1 << 18) + 2;
+  const Tensor<INT32> storage{device, {kRows, kPitch}};
+  const auto number = kernel("number_blocks", number_blocks);
+  const TensorView<INT32> out = storage.slice(1, 0, kWidth);
+  CHECK(contains(number.source(device, out), {"nontemporal"}));
+  number(device, out);
+
+  Int wrong = 0;
+  const auto* element = storage.data();
+  for (Int i = 0; i < kRows; ++i)
+    for (Int j = 0; j < kPitch; ++j) wrong += *element++ != (j < kWidth ? i + j : 0) ? 1 : 0;
+  CHECK(wrong == 0);
+}
+
 }  // namespace
 }  // namespace pto::test
