@@ -19,7 +19,20 @@ struct Item {
   std::vector<Access> accesses;
   IdsInUse in_use;
   Block before = {}, after = {};
+  std::uint32_t pipes = 0;   ///< A bit for each that it uses.
+  std::ptrdiff_t alike = 0;  ///< How many items right before it use the same pipes.
 };
+
+std::vector<Item> list_items(const Block& block, const IdsInUse& in_use) {
+  std::vector<Item> items(block.size(), {{}, in_use});
+  for (std::size_t k = 0; k < block.size(); ++k) {
+    Item& item = items[k];
+    list_accesses(block[k], item.accesses);
+    for (const Access& access : item.accesses) item.pipes |= 1U << static_cast<int>(access.pipe);
+    if (k > 0 && items[k - 1].pipes == item.pipes) item.alike = items[k - 1].alike + 1;
+  }
+  return items;
+}
 
 Instruction flag_instruction(Opcode opcode, const Flag& flag, const Site& site) {
   const bool sets = opcode == Opcode::SetFlag;
@@ -37,8 +50,7 @@ class FlagInserter {
 
   /// `loop` is the item that repeats this block, if one does.
   void synchronise(Block& block, const IdsInUse& in_use, Item* loop) {
-    std::vector<Item> items(block.size(), {{}, in_use});
-    for (std::size_t k = 0; k < block.size(); ++k) list_accesses(block[k], items[k].accesses);
+    std::vector<Item> items = list_items(block, in_use);
 
     // Positions below zero are those of the previous trip.
     const auto count = std::ssize(items);
@@ -47,7 +59,10 @@ class FlagInserter {
       if (items[consumer].accesses.empty()) continue;
       const std::ptrdiff_t earliest = loop != nullptr ? consumer - count : 0;
       for (std::ptrdiff_t producer = consumer - 1; producer >= earliest; --producer) {
-        for (const PipePair& pipes : races(items[(producer + count) % count], items[consumer])) {
+        const Item& earlier = items[(producer + count) % count];
+        // One pipe keeps its own order, so a long run on it is passed over at once.
+        if (std::has_single_bit(earlier.pipes | items[consumer].pipes)) producer -= earlier.alike;
+        for (const PipePair& pipes : races(earlier, items[consumer])) {
           if (awaited.contains(pipes) && awaited[pipes] >= producer) continue;
           awaited[pipes] = producer;
           connect(items, producer, consumer, pipes, loop, block[consumer].site);
