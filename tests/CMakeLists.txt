@@ -23,7 +23,8 @@ target_link_libraries(pto_tests PRIVATE pto_test_numbers pto_test_offline_cuda C
 target_compile_options(pto_tests PRIVATE -O0)
 target_precompile_headers(pto_tests PRIVATE support/test.hpp)
 
-target_compile_definitions(pto_tests PRIVATE PTO_SANITIZED=$<BOOL:${PTO_SANITIZERS}>
+string(COMPARE NOTEQUAL "${PTO_SANITIZERS}" "" is_sanitized)
+target_compile_definitions(pto_tests PRIVATE PTO_SANITIZED=${is_sanitized}
                            PTO_TEST_DRIVER_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/support/fake_driver")
 if(PTO_WITH_CUDA)
   add_subdirectory(support/fake_driver)
