@@ -24,3 +24,9 @@ target_link_libraries(pto_cpu PRIVATE fmt::fmt OpenMP::OpenMP_CXX)
 llvm_map_components_to_libnames(llvm_libraries orcjit passes nativecodegen)
 target_sources(pto PRIVATE $<TARGET_OBJECTS:pto_cpu>)
 target_link_libraries(pto PRIVATE ${llvm_libraries} OpenMP::OpenMP_CXX)
+
+# Clang checks a call through a pointer by reading the bytes before the function, which compiled
+# kernels do not have.
+if(PTO_SANITIZERS AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  set_property(SOURCE launcher.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
+endif()

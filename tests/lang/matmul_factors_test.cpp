@@ -216,9 +216,10 @@ DEVICE_TEST("an accumulator must agree with the product's valid region", "[matri
     const auto whole = load<8, 8>(x, {0, 0});
     store(matmul_acc(whole, load<8, 8>(x, {0, 0}, {.valid_rows = rows}), whole), {0, 0}, x);
   });
+  const std::string product = line(-2);
   const Tensor<FP32> x{device, {8, 8}};
   CHECK(faults(device, [&] { ragged(device, x, 5); },
-               {"matmul_acc", "[8, 8] and [5, 8]", "fillpad", line(-3)}));
+               {"matmul_acc", "[8, 8] and [5, 8]", "fillpad", product}));
 }
 
 }  // namespace

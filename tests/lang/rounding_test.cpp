@@ -59,7 +59,7 @@ std::vector<typename T::host> edges() {
             const long double x = sign * std::ldexp(start + nudge, scale);
             if constexpr (FloatElement<T>)
               all.push_back(static_cast<Host>(rounded(x, T::dtype)));
-            else if (std::abs(x) <= std::numeric_limits<Host>::max())
+            else if (x >= std::numeric_limits<Host>::min() && x <= std::numeric_limits<Host>::max())
               all.push_back(static_cast<Host>(x));
           }
   if constexpr (FloatElement<T>)

@@ -61,7 +61,7 @@ TEST_CASE("a bad npy file is an error that names it") {
            {"\x93NUMPY\4\0\0\0"s, "version is 4"},
            {"\x93NUMPY\2\0\xff\xff\xff\xff"s, "claims 4294967295 bytes"},
            {npy_file("|O", "(1,)", "12345678"), "object"},
-           {npy_file("<f4", "(1,)", "1234"), "FP32"},
+           {npy_file("<f4", "(1,)", "1234"), "holds floats"},
            {npy_file("|u1", "(1,)", "\xc8"), "200"}}) {
     write_file(path, contents);
     CHECK(throws(load_file, {path, reason}));
