@@ -138,14 +138,19 @@ class SweepEmitter {
     return spread(mask != nullptr ? mask : code_.splat(code_.getTrue(), width_), spacing);
   }
 
+  /// Where the tile's element at `position` lies, if its first is at `offset`.
+  Lanes element_address(Value access, Lanes offset, const PerAxis<Lanes>& position) {
+    for (const Axis axis : kAxes)
+      offset =
+          code_.CreateAdd(offset, code_.CreateMul(position[axis], scalar(stride_of(access, axis))));
+    return frame_.tensor_address(access, offset);
+  }
+
   /// One pointer if the lanes are evenly and closely spaced, else one per lane.
   Lanes address_of(Value access) {
     const bool has_lane_offsets = !offset_of(access)->shape()[inner_].is_one();
-    Lanes offset = has_lane_offsets ? code_.index(0) : scalar(offset_of(access));
-    for (const Axis axis : kAxes)
-      offset = code_.CreateAdd(offset,
-                               code_.CreateMul(position_[axis], scalar(stride_of(access, axis))));
-    const Lanes first = frame_.tensor_address(access, offset);
+    const Lanes first = element_address(
+        access, has_lane_offsets ? code_.index(0) : scalar(offset_of(access)), position_);
     if (spacing_of(access) > 0) return first;
     const Lanes steps = code_.CreateMul(code_.lane_numbers(code_.getInt64Ty(), width_),
                                         vector(stride_of(access, inner_)));
@@ -267,11 +272,10 @@ class SweepEmitter {
   /// Does an access the ordinary way, unless its row is streamed.
   void emit_unless_streamed(Value access) {
     const bool is_store = access->op == Op::Store;
-    Lanes offset = scalar(is_store ? offset_of(access) : access->operands[0]);
-    if (is_store)
-      offset = code_.CreateAdd(
-          offset, code_.CreateMul(position_[outer_], scalar(stride_of(access, outer_))));
-    const Lanes row = frame_.tensor_address(access, offset);
+    PerAxis<Lanes> row_start = position_;
+    row_start[inner_] = code_.index(0);
+    const Lanes row = is_store ? element_address(access, scalar(offset_of(access)), row_start)
+                               : frame_.tensor_address(access, scalar(access->operands[0]));
     const auto streamed = [&] {
       if (is_store)
         stream(code_, code_.to_memory(vector(payload_of(access)), access->dtype()),

@@ -3,6 +3,23 @@
 namespace pto::test {
 namespace {
 
+/// Runs `number` on the first `width` columns of a tensor, whose other columns must stay zero.
+template <class T>
+void check_streamed(const Device& device, const auto& number, const Dimensions& shape, Int width,
+                    const auto& expected) {
+  const Tensor<T> storage{device, shape};
+  const TensorView<T> out = storage.slice(1, 0, width);
+  CHECK(contains(number.source(device, out), {"nontemporal"}));
+  number(device, out);
+
+  const Int rows = shape[0], pitch = shape[1];
+  Int wrong = 0;
+  const auto* element = storage.data();
+  for (Int i = 0; i < rows; ++i)
+    for (Int j = 0; j < pitch; ++j) wrong += *element++ != (j < width ? expected(i, j) : 0) ? 1 : 0;
+  CHECK(wrong == 0);
+}
+
 template <class T>
 void number_columns(Out<T, N, V> out) {
   for (const Index i : grid(size(N)))
@@ -15,18 +32,8 @@ DEVICE_TEST("an output too large for the caches is right at every alignment", "[
     // An odd pitch starts the rows at every alignment, and the width leaves each a ragged end.
     constexpr Int kPitch = 4099, kWidth = 4097;
     const Int rows = ((64 << 20) / (kWidth * detail::bytes_of(T::dtype))) + 1;
-    const Tensor<T> storage{device, {rows, kPitch}};
-    const auto number = kernel("number_columns", number_columns<T>);
-    const TensorView<T> out = storage.slice(1, 0, kWidth);
-    CHECK(contains(number.source(device, out), {"nontemporal"}));
-    number(device, out);
-
-    Int wrong = 0;
-    const auto* element = storage.data();
-    for (Int i = 0; i < rows; ++i)
-      for (Int j = 0; j < kPitch; ++j)
-        wrong += *element++ != (j < kWidth ? (i + j) & 127 : 0) ? 1 : 0;
-    CHECK(wrong == 0);
+    check_streamed<T>(device, kernel("number_columns", number_columns<T>), {rows, kPitch}, kWidth,
+                      [](Int i, Int j) { return (i + j) & 127; });
   });
 }
 
@@ -39,17 +46,8 @@ DEVICE_TEST("a large output is right when stored several short rows at a time", 
   if (device.name() != "cpu") skip("only the CPU streams stores");
   // One row in sixteen is whole cache lines.
   constexpr Int kPitch = 65, kWidth = 64, kRows = (1 << 18) + 2;
-  const Tensor<INT32> storage{device, {kRows, kPitch}};
-  const auto number = kernel("number_blocks", number_blocks);
-  const TensorView<INT32> out = storage.slice(1, 0, kWidth);
-  CHECK(contains(number.source(device, out), {"nontemporal"}));
-  number(device, out);
-
-  Int wrong = 0;
-  const auto* element = storage.data();
-  for (Int i = 0; i < kRows; ++i)
-    for (Int j = 0; j < kPitch; ++j) wrong += *element++ != (j < kWidth ? i + j : 0) ? 1 : 0;
-  CHECK(wrong == 0);
+  check_streamed<INT32>(device, kernel("number_blocks", number_blocks), {kRows, kPitch}, kWidth,
+                        [](Int i, Int j) { return i + j; });
 }
 
 }  // namespace
