@@ -84,8 +84,12 @@ class BarrierInserter final : public Rewriter {
     const std::vector<Value> accesses = accesses_in(step);
     const auto races = [&](const Pending& earlier) {
       return std::ranges::any_of(accesses, [&](Value access) {
-        const bool same_thread = earlier.region == &region &&
-                                 same_elements(earlier.access, access) && !is_replicated(access);
+        // Each region settles for itself where a peeled row's packs start.
+        const bool same_layout = layout_.line(access->shape(), Axis::Cols).peeled
+                                     ? earlier.region == &region
+                                     : earlier.region != nullptr;
+        const bool same_thread =
+            same_layout && same_elements(earlier.access, access) && !is_replicated(access);
         return may_conflict(earlier.access, access) && !same_thread;
       });
     };

@@ -41,13 +41,13 @@ auto product_kernel(const Features& features) {
       Scalar<Bool> labels_are_valid = true;
       if (!features.counts_labels) labels_are_valid = read(totals, {detail::kOutOfRange}) == 0;
 
-      when(labels_are_valid & (label == ignore_index),
-           [&] { store(zeros<1, V, T>(), {b, t, 0}, out); });
-      when(labels_are_valid & (label != ignore_index), [&] {
+      const auto clear = [&] { store(zeros<1, V, T>(), {b, t, 0}, out); };
+      const auto multiply = [&] {
         const Tile<1, V, Real> x = cast<Real>(load<1, V>(logits, {b, t, 0}));
         const Tile<1, V, Real> u = cast<Real>(load<1, V>(tangent, {b, t, 0}));
         store(cast<T>(product_of(x, u, n)), {b, t, 0}, out);
-      });
+      };
+      when(labels_are_valid, [&] { when(label == ignore_index, clear, multiply); });
     }
   };
   return detail::named(kernel("ce_hvp", body),

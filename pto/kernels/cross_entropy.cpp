@@ -166,14 +166,14 @@ auto gradient_kernel(const Features& features) {
                         ? read(divisor, {0})
                         : Scalar<Real>{cast<Real>(read(totals, {detail::kCounted}))};
 
-      when(labels_are_valid & (label == ignore_index),
-           [&] { store(zeros<1, V, T>(), {b, t, 0}, grad_logits); });
-      when(labels_are_valid & (label != ignore_index), [&] {
+      const auto clear = [&] { store(zeros<1, V, T>(), {b, t, 0}, grad_logits); };
+      const auto differentiate = [&] {
         store(cast<T>(gradient_of<Real>(features, cast<Real>(load<1, V>(logits, {b, t, 0})),
                                         position, label,
                                         {features, class_weights, label, smoothing}, upstream)),
               {b, t, 0}, grad_logits);
-      });
+      };
+      when(labels_are_valid, [&] { when(label == ignore_index, clear, differentiate); });
     }
   };
   return detail::named(kernel("cross_entropy_backward", body),
