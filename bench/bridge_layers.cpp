@@ -1,4 +1,4 @@
-// The library's layers, for layers.py. Each function's last argument is the output that is checked.
+// The row kernels, for layers.py. Each function's last argument is the output that is checked.
 #include <pto/kernels.hpp>
 
 #include "bench/bridge.hpp"
@@ -7,10 +7,13 @@ using namespace pto;
 using bench::Array;
 
 /// Defines `bridge_<name>`, which runs `call` with T as the element type of `x`.
-#define BRIDGE(name, parameters, ...)                                                        \
-  extern "C" const char* bridge_##name parameters {                                          \
-    return bench::with_element<FP32, BF16>(x, [&]<class T>(T /*element*/) { __VA_ARGS__; }); \
+#define BRIDGE(name, parameters, ...)                                                              \
+  extern "C" const char* bridge_##name parameters {                                                \
+    return bench::with_element<FP32, FP16, BF16>(x, [&]<class T>(T /*element*/) { __VA_ARGS__; }); \
   }
+
+BRIDGE(ce_hvp, (const Array& x, const Array& u, const Array& labels, const Array& out),
+       kernels::ce_hvp(x.device(), x.as<T>(), u.as<T>(), labels.as<INT64>(), out.as<T>()))
 
 BRIDGE(softmax_forward, (const Array& x, const Array& out),
        kernels::softmax(x.device(), x.as<T>(), out.as<T>()))

@@ -27,21 +27,21 @@ void gemm(In<T, M, K> a, In<T, K, N> b, Out<T, M, N> c) {
 }  // namespace
 
 extern "C" const char* bridge_plain_gemm(const Array& a, const Array& b, const Array& out) {
-  return with_element<FP32, BF16>(a, [&]<class T>(T /*element*/) {
+  return with_element<FP32, FP16, BF16>(a, [&]<class T>(T /*element*/) {
     static const auto plain = kernel("gemm", gemm<T>);
     plain(a.device(), a.as<T>(), b.as<T>(), out.as<T>());
   });
 }
 
 extern "C" const char* bridge_matmul(const Array& a, const Array& b, const Array& out) {
-  return with_element<FP32, BF16>(a, [&]<class T>(T /*element*/) {
+  return with_element<FP32, FP16, BF16>(a, [&]<class T>(T /*element*/) {
     kernels::matmul(a.device(), a.as<T>(), b.as<T>(), out.as<T>());
   });
 }
 
 extern "C" const char* bridge_linear_gelu(const Array& a, const Array& b, const Array& bias,
                                           const Array& out) {
-  return with_element<FP32, BF16>(a, [&]<class T>(T /*element*/) {
+  return with_element<FP32, FP16, BF16>(a, [&]<class T>(T /*element*/) {
     kernels::matmul(a.device(), a.as<T>(), b.as<T>(), out.as<T>(),
                     {.bias = bias.as<T>(), .activation = kernels::Activation::gelu});
   });
@@ -49,7 +49,7 @@ extern "C" const char* bridge_linear_gelu(const Array& a, const Array& b, const 
 
 extern "C" const char* bridge_attention(bool is_causal, const Array& q, const Array& k,
                                         const Array& v, const Array& out) {
-  return with_element<FP32, BF16>(q, [&]<class T>(T /*element*/) {
+  return with_element<FP32, FP16, BF16>(q, [&]<class T>(T /*element*/) {
     kernels::attention(q.device(), q.as<T>(), k.as<T>(), v.as<T>(), out.as<T>(),
                        {.causal = is_causal ? kernels::Causal::top_left : kernels::Causal::none});
   });

@@ -1,10 +1,9 @@
 """What the comparisons with PyTorch share: calling pto, and timing contenders fairly.
 
-Every contender writes to memory that already exists where it can, so that none pays for page
-faults, and the contenders take turns, so that a machine's changing speed affects all alike.
+No contender pays for page faults, and they take turns, so that a machine's changing speed affects
+all alike.
 """
 
-import argparse
 import ctypes
 import importlib
 import statistics
@@ -14,9 +13,13 @@ from pathlib import Path
 
 import torch
 
-Contenders = dict[str, Callable[[], torch.Tensor]]
+Call = Callable[[], torch.Tensor]
+Contenders = dict[str, Call]
 
-ROUNDS = 11
+ROUNDS = 9
+SAMPLE_SECONDS = 2e-3
+MOST_CALLS = 16
+GPU_CYCLES_PER_SECOND = 2e9
 FP32, FP16, BF16 = torch.float32, torch.float16, torch.bfloat16
 ELEMENT_NAMES = {
     torch.float64: b"FP64",
@@ -69,49 +72,79 @@ class Bridge:
     def __init__(self, path: Path) -> None:
         self.library = ctypes.CDLL(str(path.resolve()))
 
-    def call(self, name: str, *arguments: torch.Tensor | bool | int | float) -> torch.Tensor:
-        """Calls `bridge_<name>` and returns its last argument, which is the output."""
+    def bind(self, name: str, *arguments: torch.Tensor | bool | int | float) -> Call:
+        """A call of `bridge_<name>` that returns its last argument, which is the output."""
         function = getattr(self.library, f"bridge_{name}")
         function.restype = ctypes.c_char_p
-        if error := function(*map(to_c, arguments)):
-            raise RuntimeError(error.decode())
-        return arguments[-1]
+        converted = list(map(to_c, arguments))
+
+        def call() -> torch.Tensor:
+            if error := function(*converted):
+                raise RuntimeError(error.decode())
+            return arguments[-1]
+
+        return call
 
 
-def seconds_per_call(call: Callable[[], torch.Tensor], device: str) -> float:
-    # A GPU needs several launches in its queue to hide the gap before the first.
-    calls = 16 if device == "cuda" else 1
+def host_seconds(call: Call, calls: int) -> float:
     start = time.perf_counter()
     for _ in range(calls):
         call()
-    if device == "cuda":
-        torch.cuda.synchronize()
     return (time.perf_counter() - start) / calls
 
 
-def contest(
-    title: str, device: str, contenders: Contenders, expected: torch.Tensor, flops: float = 0
-) -> None:
-    """Checks each contender's first rows against `expected`, then prints its time over pto's."""
-    for name, call in contenders.items():
-        # Contenders share an output, and one that wrote nothing must not pass on another's result.
-        if name != "floor":
-            call().zero_()
-        result = call()[tuple(slice(extent) for extent in expected.shape)]
-        error = (result.double() - expected).norm() / expected.norm()
-        if name != "floor" and not error < (1e-2 if result.dtype.itemsize == 2 else 1e-4):
-            raise RuntimeError(f"{title}: {name} is wrong by {error:.1e} in norm")
-        seconds_per_call(call, device)
+def gpu_seconds(call: Call, calls: int, queueing: float) -> float:
+    """The GPU idles until every call is queued, so that Python's speed does not count."""
+    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    torch.cuda._sleep(int(2 * (calls + 1) * queueing * GPU_CYCLES_PER_SECOND))
+    start.record()
+    host_seconds(call, calls)
+    stop.record()
+    stop.synchronize()
+    return float(start.elapsed_time(stop)) / 1e3 / calls
 
-    samples: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(ROUNDS):
-        for name, call in contenders.items():
-            samples[name].append(seconds_per_call(call, device))
-    medians = {name: statistics.median(times) for name, times in samples.items()}
-    ours = medians.pop("pto")
-    rate = f" {flops / ours / 1e9:7.0f} GFLOP/s" if flops else ""
-    ratios = "  ".join(f"{name} {seconds / ours:.2f}" for name, seconds in medians.items())
-    print(f"{title:<48} pto {1e3 * ours:7.3f} ms{rate}   {ratios}", flush=True)
+
+def sampler(call: Call, device: str) -> Callable[[], float]:
+    """Gives the seconds of one call, from as many as make a sample long enough to time."""
+    call()
+    on_host = host_seconds(call, 2)
+    if device == "cpu":
+        return lambda: host_seconds(call, min(int(SAMPLE_SECONDS / on_host) + 1, MOST_CALLS))
+    calls = min(int(SAMPLE_SECONDS / gpu_seconds(call, 1, on_host)) + 4, MOST_CALLS)
+    return lambda: gpu_seconds(call, calls, on_host)
+
+
+def is_right(name: str, call: Call, expected: torch.Tensor) -> bool:
+    """A wrong peer is left out of its contest. A wrong pto ends the run."""
+    # Contenders share an output, and one that wrote nothing must not pass on another's result.
+    call().zero_()
+    result = call()[tuple(slice(extent) for extent in expected.shape)]
+    error = (result.double() - expected).norm() / expected.norm()
+    if error < (1e-2 if result.dtype.itemsize == 2 else 1e-4):
+        return True
+    if name == "pto":
+        raise RuntimeError(f"pto is wrong by {error:.1e} in norm")
+    print(f"Leaving out {name} below, which is wrong by {error:.1e} in norm")
+    return False
+
+
+def contest(contenders: Contenders, expected: torch.Tensor) -> dict[str, float]:
+    """Checks each contender's first rows against `expected`, then gives its median seconds."""
+    samplers = {
+        name: sampler(call, expected.device.type)
+        for name, call in contenders.items()
+        if name == "floor" or is_right(name, call, expected)
+    }
+    rounds = [{name: sample() for name, sample in samplers.items()} for _ in range(ROUNDS)]
+    return {name: statistics.median(times[name] for times in rounds) for name in samplers}
+
+
+def keep_freed_memory() -> None:
+    """Most peers allocate their results, and would pay for page faults if glibc unmapped them."""
+    trim_threshold, most_mappings = -1, -4
+    libc = ctypes.CDLL(None)
+    libc.mallopt(trim_threshold, -1)
+    libc.mallopt(most_mappings, 0)
 
 
 def describe(device: str) -> str:
@@ -122,16 +155,3 @@ def describe(device: str) -> str:
     if not vectors:
         raise RuntimeError("torch.compile found no vector instructions, which would flatter pto")
     return f"{torch.get_num_threads()} threads, {str(vectors).split()[0]}"
-
-
-def run(description: str | None, comparisons: dict[str, Callable[[Bridge, str], None]]) -> None:
-    """A benchmark's command line: runs each chosen comparison with the bridge and the device."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("bridge", type=Path, help="the built libpto_bench_bridge.so")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--only", choices=list(comparisons), nargs="+", default=list(comparisons))
-    arguments = parser.parse_args()
-    bridge, device = Bridge(arguments.bridge), arguments.device
-    print(f"PyTorch {torch.__version__}, {describe(device)}. Each peer's median time over pto's:")
-    for name in arguments.only:
-        comparisons[name](bridge, device)

@@ -15,13 +15,17 @@ CONFIGS = [
 def row_kernel(
     logits: tl.tensor,
     tangent: tl.tensor,
+    labels: tl.tensor,
+    count: tl.tensor,
     out: tl.tensor,
     width: tl.tensor,
-    scale: tl.tensor,
     with_tangent: tl.constexpr,
     block: tl.constexpr,
 ) -> None:
     row = tl.program_id(0).to(tl.int64) * width
+    scale = 1.0
+    if with_tangent:
+        scale = tl.where(tl.load(labels + tl.program_id(0)) == -100, 0.0, 1.0 / tl.load(count))
     top = -float("inf")
     total = 0.0
     dot = 0.0
@@ -46,11 +50,12 @@ def row_kernel(
 
 
 def softmax(x: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
-    row_kernel[(x.shape[0],)](x, x, out, x.shape[1], 1.0, False)
+    row_kernel[(len(x),)](x, x, x, x, out, x.shape[1], False)
     return out
 
 
-def ce_hvp(logits: torch.Tensor, tangent: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
-    rows, width = logits.shape
-    row_kernel[(rows,)](logits, tangent, out, width, 1.0 / rows, True)
+def ce_hvp(
+    x: torch.Tensor, tangent: torch.Tensor, labels: torch.Tensor, out: torch.Tensor
+) -> torch.Tensor:
+    row_kernel[(len(x),)](x, tangent, labels, (labels != -100).sum(), out, x.shape[1], True)
     return out
