@@ -80,6 +80,11 @@ class BarrierInserter final : public Rewriter {
            layout_.is_replicated(node->shape(), Axis::Cols);
   }
 
+  /// Every thread reads a scalar, but only the first writes it.
+  static bool is_left_to_leader(Value access) {
+    return writes_tensor(access->op) && access->is_scalar();
+  }
+
   void order_after_pending(Value step, const Region& region) {
     const std::vector<Value> accesses = accesses_in(step);
     const auto races = [&](const Pending& earlier) {
@@ -89,7 +94,8 @@ class BarrierInserter final : public Rewriter {
                                      ? earlier.region == &region
                                      : earlier.region != nullptr;
         const bool same_thread =
-            same_layout && same_elements(earlier.access, access) && !is_replicated(access);
+            (is_left_to_leader(earlier.access) && is_left_to_leader(access)) ||
+            (same_layout && same_elements(earlier.access, access) && !is_replicated(access));
         return may_conflict(earlier.access, access) && !same_thread;
       });
     };

@@ -2,6 +2,8 @@
 // runtime and PyTorch do, so pointers and streams pass freely between them.
 #include "backends/cuda/cuda.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <map>
 
 #include "backends/cuda/launch.hpp"
@@ -24,6 +26,8 @@ class CudaBackend final : public Backend {
     int driver_version = 0;
     driver().cuDriverGetVersion(&driver_version);
     load_nvrtc(driver_version);
+    // An older driver cannot capture such a launch in a graph.
+    overlaps_launches_ = target_.overlaps_launches() && driver_version >= 12030;
     require(driver().cuDevicePrimaryCtxRetain(&context_, device_), "create a context");
     const ContextScope scope{context_};
     faults_ = std::make_unique<FaultMailbox>();
@@ -43,8 +47,9 @@ class CudaBackend final : public Backend {
   std::unique_ptr<Executable> compile(const Program& program,
                                       const KernelOptions& options) override {
     const GeneratedKernel kernel = generate_kernel(program, target_, options, {});
-    return std::make_unique<Launcher>(Gpu{*this, context_, *faults_, multiprocessors_}, kernel,
-                                      compile_cubin(kernel.source, target_));
+    return std::make_unique<Launcher>(
+        Gpu{*this, context_, *faults_, multiprocessors_, overlaps_launches_}, kernel,
+        compile_cubin(kernel.source, target_));
   }
 
   GeneratedSource generate(const Program& program, const KernelOptions& options,
@@ -201,7 +206,11 @@ class CudaBackend final : public Backend {
            target_.architecture());
     target_.shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
     // Only a whole data-centre chip is sure to schedule 16 blocks together.
-    if (major >= 9) target_.largest_cluster = major <= 10 && multiprocessors_ >= 100 ? 16 : 8;
+    if (major >= 9)
+      target_.largest_cluster =
+          major <= 10 && multiprocessors_ >= 100 ? kLargestCluster : kPortableCluster;
+    target_.largest_team = std::min(
+        static_cast<int>(std::bit_floor(static_cast<unsigned>(multiprocessors_))), kLargestTeam);
   }
 
   /// A pool of our own keeps small workspaces mapped between launches.
@@ -226,6 +235,7 @@ class CudaBackend final : public Backend {
   CUcontext context_ = nullptr;
   CUmemoryPool pool_ = nullptr;
   int multiprocessors_ = 0;
+  bool overlaps_launches_ = false;
   Target target_;
   std::unique_ptr<FaultMailbox> faults_;
 };

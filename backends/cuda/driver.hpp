@@ -49,7 +49,7 @@ struct Driver {
   PTO_IMPORT(cuFuncSetAttribute);
   PTO_IMPORT(cuOccupancyMaxActiveBlocksPerMultiprocessor);
   PTO_IMPORT(cuTensorMapEncodeTiled);
-  PTO_IMPORT(cuLaunchKernel);
+  PTO_IMPORT(cuLaunchKernelEx);
 };
 
 /// Loads and initialises the driver on first use.

@@ -29,7 +29,8 @@ class KernelEmitter {
   std::string emit() {
     emit_prelude();
     open_kernel();
-    out_.line("Group group;");
+    if (target_.overlaps_launches()) out_.line("await_earlier_kernels();");
+    out_.line("Group group{{launch.mail}};");
     if (!layout_.workspace.empty())
       out_.line(
           "Workspace workspace{{launch.workspace + group.index() * launch.workspace_per_group}};");
@@ -45,11 +46,13 @@ class KernelEmitter {
   [[nodiscard]] bool has_products() const { return layout_.fragments.warps > 0; }
 
   void emit_prelude() {
-    out_.line("#define PTO_CLUSTER {:d}", layout_.cluster > 1);
-    out_.line("constexpr int kRowThreads = {}, kColThreads = {}, kCluster = {}, kGroups = {};",
-              layout_.threads.rows, layout_.threads.cols, layout_.cluster, layout_.groups);
+    out_.line("#define PTO_CLUSTER {:d}", layout_.link == Link::Cluster);
+    out_.line("#define PTO_TEAM {:d}", layout_.link == Link::Team);
+    out_.line("constexpr bool kEvictsEarly = {};", layout_.loops_over_rows);
+    out_.line("constexpr int kRowThreads = {}, kColThreads = {}, kBlocks = {}, kGroups = {};",
+              layout_.threads.rows, layout_.threads.cols, layout_.blocks, layout_.groups);
     out_.line("constexpr int kExchangeBytes = {}, kStateBytes = {}, kWords = {};",
-              layout_.exchange_bytes, std::max<std::int64_t>(layout_.state_bytes, kVectorBytes),
+              layout_.exchange_bytes, layout_.state_bytes,
               std::max(program_.signature->word_count, 1));
     out_.line("constexpr int kProducerThreads = {}, kSharedAlignment = {};",
               kWarp * pipeline_.producer_warps, has_products() ? kPanelAlignment : kVectorBytes);
@@ -66,7 +69,7 @@ class KernelEmitter {
     out_.line("extern \"C\" __global__ void __launch_bounds__({}{}){}",
               layout_.block_threads() + (kWarp * pipeline_.producer_warps),
               has_products() ? ", 1" : "",
-              layout_.cluster > 1 ? " __cluster_dims__(kCluster, 1, 1)" : "");
+              layout_.link == Link::Cluster ? " __cluster_dims__(kBlocks, 1, 1)" : "");
     out_.line("{}(const __grid_constant__ Launch launch{}) {{", kEntryName,
               pipeline_.maps.empty() ? ""
                                      : fmt::format(", const __grid_constant__ TensorMaps<{}> maps",

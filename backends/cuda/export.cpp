@@ -62,7 +62,7 @@ bool define_in_c(Value value, std::set<Value>& defined, std::string& statements)
 /// The kernel loops over its grid with however many groups it gets, so this only bears on speed.
 std::string count_iterations(const Program& program) {
   const std::vector<Value> grids = find_all(program.body, Op::Grid);
-  if (grids.empty() || !find_all(program.body, Op::Print).empty()) return "  return 1;\n";
+  if (grids.empty() || prints(program)) return "  return 1;\n";
   std::set<Value> defined;
   std::string statements;
   const Value count = grids[0]->operands[1];
@@ -108,9 +108,9 @@ std::string write_launcher(const GeneratedKernel& kernel, const Target& target,
       "#define NAME_entry \"{}\"\n"
       "enum {{\n"
       "  NAME_compute_capability = {},\n  NAME_threads = {},\n  NAME_shared_bytes = {},\n"
-      "  NAME_cluster = {},\n  NAME_groups = {},\n  NAME_is_persistent = {:d},\n  NAME_map_count = "
+      "  NAME_blocks = {},\n  NAME_groups = {},\n  NAME_is_persistent = {:d},\n  NAME_map_count = "
       "{},\n"
-      "  NAME_clusters_to_fill = {},\n  NAME_workspace_budget = {}\n}};\n\n"
+      "  NAME_blocks_to_fill = {},\n  NAME_workspace_budget = {}\n}};\n\n"
       "/* Of the grid; -1 if only the kernel can tell. */\n"
       "static inline int64_t NAME_iterations(const int64_t* words) {{\n  (void)words;\n{}}}\n\n"
       "static inline int64_t NAME_workspace_per_group(const int64_t* words) {{\n  "
@@ -120,7 +120,7 @@ std::string write_launcher(const GeneratedKernel& kernel, const Target& target,
       "static inline void NAME_describe_maps(const int64_t* words, int64_t fields[][14]) {{\n"
       "  (void)words;\n  (void)fields;\n{}}}\n\n{}",
       symbol, target.compute_capability, layout.block_threads() + (kWarp * pipeline.producer_warps),
-      pipeline.shared_bytes, layout.cluster, layout.groups, pipeline.is_persistent,
+      pipeline.shared_bytes, layout.blocks, layout.groups, pipeline.is_persistent,
       pipeline.maps.size(), ceil_div(kResidentThreads, layout.block_threads()), kWorkspaceBudget,
       count_iterations(kernel.program), size_workspace(layout), describe_maps(pipeline.maps),
       kExportedLauncher);
@@ -135,7 +135,9 @@ ExportTarget export_target(std::string_view name) {
   if (error != std::errc{} || end != name.end() || capability < kOldestComputeCapability)
     throw Error{"a GPU is named sm_80, sm_90 and so on, and pto needs sm_80 or later"};
   Target target = Target::of_chip(capability);
+  // The GPU that runs the code may be a small part of such a chip.
   target.largest_cluster = std::min(target.largest_cluster, kPortableCluster);
+  target.largest_team = 1;
 
   return {
       fmt::format("{} {}", target.architecture(), target.has_hopper_units()), sensitivity(),

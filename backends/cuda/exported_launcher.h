@@ -95,22 +95,23 @@ static inline bool NAME_encode_map(CUtensorMap* map, const int64_t* fields) {
 
 static inline int64_t NAME_least(int64_t a, int64_t b) { return a < b ? a : b; }
 
-static inline int64_t NAME_count_clusters(const NAME_module* module, const int64_t* words) {
-  const int64_t filling = (int64_t)NAME_clusters_to_fill * module->multiprocessors / NAME_cluster;
+/* A crew is the blocks of one group, or one block with all its groups. */
+static inline int64_t NAME_count_crews(const NAME_module* module, const int64_t* words) {
+  const int64_t filling = (int64_t)NAME_blocks_to_fill * module->multiprocessors / NAME_blocks;
   const int64_t iterations = NAME_iterations(words);
   const int64_t workspace = NAME_workspace_per_group(words) * NAME_groups;
-  int64_t clusters = iterations < 0 ? filling : (iterations - 1) / NAME_groups + 1;
+  int64_t crews = iterations < 0 ? filling : (iterations - 1) / NAME_groups + 1;
   if (NAME_is_persistent)
-    clusters = NAME_least(clusters, (int64_t)module->resident_blocks * module->multiprocessors);
+    crews = NAME_least(crews, (int64_t)module->resident_blocks * module->multiprocessors);
   if (workspace > 0)
-    clusters = NAME_least(NAME_least(clusters, filling), NAME_workspace_budget / workspace);
-  return clusters < 1 ? 1 : NAME_least(clusters, INT32_MAX / NAME_cluster);
+    crews = NAME_least(NAME_least(crews, filling), NAME_workspace_budget / workspace);
+  return crews < 1 ? 1 : NAME_least(crews, INT32_MAX / NAME_blocks);
 }
 
 static inline pto_status NAME_run(const NAME_module* module, CUstream stream, const int64_t* words,
                                   pto_error* error) {
-  /* The fault record, three unused words, the workspace, its bytes for each group, the words. */
-  int64_t launch[6 + NAME_word_count] = {0};
+  /* The fault record, four unused words, the workspace, its bytes for each group, the words. */
+  int64_t launch[7 + NAME_word_count] = {0};
   /* On a 64-byte boundary, a bit for each usable map, and 64 bytes later the maps. */
   uint64_t storage[16 + 16 * NAME_map_count] = {0};
   uint64_t* const maps = storage + (64 - (uintptr_t)storage % 64) / 8;
@@ -122,21 +123,21 @@ static inline pto_status NAME_run(const NAME_module* module, CUstream stream, co
     return NAME_fail(error, PTO_BAD_ARGUMENT, "pto: NAME: the module is not loaded; call NAME_load",
                      0, 0);
 
-  const int64_t clusters = NAME_count_clusters(module, words);
+  const int64_t crews = NAME_count_crews(module, words);
   launch[0] = (int64_t)(intptr_t)module->fault;
-  launch[5] = NAME_workspace_per_group(words);
-  if (launch[5] > 0)
-    failed = cuMemAllocAsync(&workspace, (size_t)(launch[5] * clusters * NAME_groups), stream);
+  launch[6] = NAME_workspace_per_group(words);
+  if (launch[6] > 0)
+    failed = cuMemAllocAsync(&workspace, (size_t)(launch[6] * crews * NAME_groups), stream);
   if (failed) return NAME_driver_failed(failed, "allocate a workspace", error);
-  launch[4] = (int64_t)workspace;
-  memcpy(launch + 6, words, NAME_word_count * sizeof *words);
+  launch[5] = (int64_t)workspace;
+  memcpy(launch + 7, words, NAME_word_count * sizeof *words);
   NAME_describe_maps(words, fields);
   for (int k = 0; k != NAME_map_count; ++k)
     if (NAME_encode_map((CUtensorMap*)(void*)(maps + 8 + 16 * k), fields[k]))
       maps[0] |= (uint64_t)1 << k;
 
-  failed = cuLaunchKernel(module->function, (unsigned)(clusters * NAME_cluster), 1, 1, NAME_threads,
-                          1, 1, NAME_shared_bytes, stream, parameters, NULL);
+  failed = cuLaunchKernel(module->function, (unsigned)(crews * NAME_blocks), 1, 1, NAME_threads, 1,
+                          1, NAME_shared_bytes, stream, parameters, NULL);
   if (workspace != 0) cuMemFreeAsync(workspace, stream);
   return failed ? NAME_driver_failed(failed, "launch the kernel", error) : PTO_OK;
 }

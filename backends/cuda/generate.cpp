@@ -61,13 +61,16 @@ std::optional<GeneratedKernel> generate_with(const MatrixUnit& unit, const Progr
                                              const Target& target, const KernelOptions& options,
                                              const Observer& observer) {
   Program planned = plan_for_chip(lower(program, observer, unit), target, options, observer);
+  planned = checked("insert_barriers",
+                    insert_barriers(planned, choose_layout(planned, target, options)), observer);
+  // A barrier needs the blocks of a group linked, which may change how many there are.
   Layout layout = choose_layout(planned, target, options);
-  planned = checked("insert_barriers", insert_barriers(planned, layout), observer);
   std::optional<Pipeline> pipeline = plan_pipeline(planned, layout, target, options);
   if (!pipeline) {
     // Scratch can move to the workspace, and panels cannot.
-    layout =
-        choose_layout(planned, {target.compute_capability, 0, target.largest_cluster}, options);
+    Target without_room = target;
+    without_room.shared_bytes = 0;
+    layout = choose_layout(planned, without_room, options);
     pipeline = plan_pipeline(planned, layout, target, options);
   }
   if (!pipeline) return std::nullopt;

@@ -13,7 +13,8 @@ constexpr int kComplete = 2;
 struct LaunchParameters {
   FaultRecord* fault;
   FaultOrigin origin;
-  void* workspace;
+  std::byte* mail;
+  std::byte* workspace;
   std::int64_t workspace_per_group;
   std::int64_t words[kMaxWords];
 };
@@ -57,7 +58,7 @@ Launcher::Launcher(const Gpu& gpu, const GeneratedKernel& kernel, const std::str
       maps_(kernel.pipeline.maps),
       faults_(kernel.program),
       word_count_(kernel.program.signature->word_count),
-      prints_(!find_all(kernel.program.body, Op::Print).empty()) {
+      prints_(prints(kernel.program)) {
   for (const Value grid : find_all(kernel.program.body, Op::Grid))
     grid_size_.emplace(grid->operands[1]);
 
@@ -67,16 +68,16 @@ Launcher::Launcher(const Gpu& gpu, const GeneratedKernel& kernel, const std::str
   require(driver().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                       shared_bytes_),
           "reserve shared memory");
-  if (layout_.cluster > kPortableCluster)
+  if (layout_.link == Link::Cluster && layout_.blocks > kPortableCluster)
     require(driver().cuFuncSetAttribute(function_,
                                         CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
             "allow a large cluster");
-  if (kernel.pipeline.is_persistent) {
+  if (kernel.pipeline.is_persistent || layout_.link == Link::Team) {
     int resident = 0;
     require(driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(&resident, function_, threads_,
                                                                  shared_bytes_),
             "size a grid");
-    persistent_blocks_ = resident * gpu_.multiprocessors;
+    resident_crews_ = resident * gpu_.multiprocessors / layout_.blocks;
   }
 }
 
@@ -96,20 +97,18 @@ std::int64_t Launcher::workspace_per_group(const std::int64_t* words) const {
   return bytes;
 }
 
-/// A cluster is one block unless the layout says otherwise.
-std::int64_t Launcher::count_clusters(const std::int64_t* words,
-                                      std::int64_t workspace_bytes) const {
+std::int64_t Launcher::count_crews(const std::int64_t* words, std::int64_t workspace_bytes) const {
   if (!grid_size_ || prints_) return 1;
   const std::int64_t filling = ceil_div(kResidentThreads * gpu_.multiprocessors,
-                                        std::int64_t{layout_.block_threads()} * layout_.cluster);
+                                        std::int64_t{layout_.block_threads()} * layout_.blocks);
   const std::optional<std::int64_t> iterations = grid_size_->evaluate(words);
-  std::int64_t clusters = iterations ? ceil_div(*iterations, layout_.groups) : filling;
-  if (persistent_blocks_) clusters = std::min<std::int64_t>(clusters, *persistent_blocks_);
+  std::int64_t crews = iterations ? ceil_div(*iterations, layout_.groups) : filling;
+  if (resident_crews_) crews = std::min<std::int64_t>(crews, *resident_crews_);
   if (workspace_bytes > 0)
-    clusters = std::min({clusters, filling, kWorkspaceBudget / (workspace_bytes * layout_.groups)});
+    crews = std::min({crews, filling, kWorkspaceBudget / (workspace_bytes * layout_.groups)});
   // Even an empty grid has checks before it.
-  return std::clamp<std::int64_t>(clusters, 1,
-                                  std::numeric_limits<std::int32_t>::max() / layout_.cluster);
+  return std::clamp<std::int64_t>(crews, 1,
+                                  std::numeric_limits<std::int32_t>::max() / layout_.blocks);
 }
 
 void Launcher::launch(const std::int64_t* words, const Queue& queue) {
@@ -118,21 +117,47 @@ void Launcher::launch(const std::int64_t* words, const Queue& queue) {
   parameters.origin = {&faults_, queue.where.file_name(), queue.where.line()};
   parameters.workspace_per_group = workspace_per_group(words);
   std::copy_n(words, word_count_, parameters.words);
-  const std::int64_t clusters = count_clusters(words, parameters.workspace_per_group);
-  const std::int64_t workspace_bytes = parameters.workspace_per_group * clusters * layout_.groups;
+  const std::int64_t crews = count_crews(words, parameters.workspace_per_group);
+  const std::int64_t mail_bytes = layout_.mail_bytes() * crews;
+  const std::int64_t bytes = mail_bytes + (parameters.workspace_per_group * crews * layout_.groups);
 
   const ContextScope scope{gpu_.context};
-  parameters.workspace =
-      workspace_bytes > 0 ? gpu_.backend.borrow(workspace_bytes, queue.stream) : nullptr;
+  const auto give_back = [&](void* memory) { gpu_.backend.give_back(memory, queue.stream); };
+  const std::unique_ptr<void, decltype(give_back)> borrowed{
+      bytes > 0 ? gpu_.backend.borrow(bytes, queue.stream) : nullptr, give_back};
+  parameters.mail = static_cast<std::byte*>(borrowed.get());
+  parameters.workspace = parameters.mail + mail_bytes;
+  if (mail_bytes > 0) gpu_.backend.clear(parameters.mail, mail_bytes, queue.stream);
+
   MapParameters maps;
   for (std::size_t k = 0; k < maps_.size(); ++k)
     if (maps_[k].encode(words, maps.maps[k])) maps.usable |= std::uint64_t{1} << k;
   void* arguments[] = {&parameters, &maps};
-  const CUresult result = driver().cuLaunchKernel(
-      function_, clusters * layout_.cluster, 1, 1, threads_, 1, 1, shared_bytes_,
-      static_cast<CUstream>(queue.stream), arguments, nullptr);
-  if (parameters.workspace != nullptr) gpu_.backend.give_back(parameters.workspace, queue.stream);
-  require(result, "launch a kernel");
+  start(crews, arguments, static_cast<CUstream>(queue.stream));
+}
+
+void Launcher::start(std::int64_t crews, void** arguments, CUstream stream) const {
+  // A team's blocks wait for each other, so the driver must start them all at once.
+  const bool is_team = layout_.link == Link::Team;
+  CUlaunchAttribute attribute = {};
+  if (is_team) {
+    attribute.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+    attribute.value.cooperative = 1;
+  } else {
+    attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attribute.value.programmaticStreamSerializationAllowed = 1;
+  }
+  const CUlaunchConfig config = {.gridDimX = static_cast<unsigned>(crews * layout_.blocks),
+                                 .gridDimY = 1,
+                                 .gridDimZ = 1,
+                                 .blockDimX = static_cast<unsigned>(threads_),
+                                 .blockDimY = 1,
+                                 .blockDimZ = 1,
+                                 .sharedMemBytes = static_cast<unsigned>(shared_bytes_),
+                                 .hStream = stream,
+                                 .attrs = &attribute,
+                                 .numAttrs = is_team || gpu_.overlaps_launches ? 1U : 0U};
+  require(driver().cuLaunchKernelEx(&config, function_, arguments, nullptr), "launch a kernel");
 }
 
 }  // namespace pto::jit::cuda

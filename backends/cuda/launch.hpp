@@ -55,6 +55,7 @@ struct Gpu {
   CUcontext context;
   FaultMailbox& faults;
   int multiprocessors;
+  bool overlaps_launches;
 };
 
 class Launcher final : public Executable {
@@ -68,16 +69,18 @@ class Launcher final : public Executable {
 
  private:
   [[nodiscard]] std::int64_t workspace_per_group(const std::int64_t* words) const;
-  [[nodiscard]] std::int64_t count_clusters(const std::int64_t* words,
-                                            std::int64_t workspace_bytes) const;
+  /// A crew is the blocks of one group, or one block with all its groups.
+  [[nodiscard]] std::int64_t count_crews(const std::int64_t* words,
+                                         std::int64_t workspace_bytes) const;
+  void start(std::int64_t crews, void** arguments, CUstream stream) const;
 
   Gpu gpu_;
   Layout layout_;
   int threads_;
   int shared_bytes_;
   std::vector<TensorMap> maps_;
-  /// The most blocks worth starting, if they are to stay and share the grid.
-  std::optional<int> persistent_blocks_;
+  /// How many fit the chip at once, if they are to stay and share the grid.
+  std::optional<int> resident_crews_;
   FaultTable faults_;
   int word_count_;
   bool prints_;

@@ -18,14 +18,14 @@ constexpr int kBlockThreads = 256;
 constexpr int kLargeBlockThreads = 512;
 constexpr int kPackedBlockThreads = 128;
 constexpr int kRowSlots = 8;
-constexpr int kShortRowSlots = 4;
 constexpr int kHeldBytesPerThread = 320;
+constexpr int kFreeBlockThreads = 128;
+constexpr std::int64_t kMostFreeBlocks = 1024;
 
 constexpr int kMostSlots = 16;
 constexpr int kMostTileSlots = 32;
 constexpr int kStreamedSlots = 4;
-constexpr int kStreamedCluster = 8;
-constexpr std::int64_t kLongestForOneBlock = 1 << 19;
+constexpr std::int64_t kPacksInStretch = 1 << 14;
 /// What one block may hold of a row in registers.
 constexpr std::int64_t kMostRegisterBytes = 64 << 10;
 
@@ -62,8 +62,7 @@ class LayoutChooser {
         spread_tile(largest);
     }
     const bool is_packed = layout_.fragments.warps == 0 && layout_.group_threads() <= kWarp &&
-                           !find_all(program_.body, Op::Grid).empty() &&
-                           find_all(program_.body, Op::Print).empty();
+                           !find_all(program_.body, Op::Grid).empty() && !prints(program_);
     if (is_packed) layout_.groups = kPackedBlockThreads / layout_.group_threads();
     assign_slots();
     place_tiles(layout_, program_, target_);
@@ -133,43 +132,95 @@ class LayoutChooser {
     });
   }
 
-  [[nodiscard]] bool reduces_rows_of_grid() const {
-    return count_exchanges() > 0 && !find_all(program_.body, Op::Grid).empty();
+  /// Whether the threads of a group ever need one another.
+  [[nodiscard]] bool exchanges_anything() const {
+    const auto is_tile = [](const Type& type) { return !type.shape.cols.is_one(); };
+    for (int tensor = 0; tensor < std::ssize(program_.tensors); ++tensor)
+      if (program_.is_scratch(tensor)) return true;
+    return count_exchanges() > 0 || !find_all(program_.body, Op::Barrier).empty() ||
+           std::ranges::any_of(program_.variables, is_tile);
   }
 
-  /// A short row takes part of a warp, a middling one a block, and a long one a cluster.
-  void spread_row(Size cols) {
-    const std::int64_t packs = packs_in(cols);
-    const bool is_short = packs <= std::int64_t{kWarp} * kShortRowSlots;
-    int slots = kRowSlots;
-    while (slots > 1 &&
-           slots * layout_.lines.cols[cols].width * held_bytes(cols) > kHeldBytesPerThread)
-      slots /= 2;
-    const std::int64_t wanted = is_short ? ceil_div(packs, kShortRowSlots)
-                                         : std::max<std::int64_t>(ceil_div(packs, slots), kWarp);
-    layout_.loops_over_rows = carries_rows();
-    // A cluster's exchanges cost more than a block's, which tells where one follows another.
-    const int block =
-        count_exchanges() > 1 || layout_.loops_over_rows ? kLargeBlockThreads : kBlockThreads;
-    layout_.cluster = power_of_two_for(ceil_div(wanted, block), target_.largest_cluster);
-    layout_.threads.cols = power_of_two_for(ceil_div(wanted, layout_.cluster), kLargeBlockThreads);
+  /// Whether the kernel's rows are only reduced, and so need no room.
+  [[nodiscard]] bool only_reduces(Size cols) const {
+    return count_exchanges() > 0 && !find_all(program_.body, Op::Grid).empty() &&
+           held_bytes(cols) == 0;
+  }
 
-    const std::int64_t block_capacity = kMostRegisterBytes + target_.shared_bytes / 2;
-    const bool fits =
-        packs <= std::int64_t{kMostSlots} * layout_.threads_along(Axis::Cols) &&
-        held_bytes(cols) * program_.capacity(cols) <= block_capacity * layout_.cluster;
-    // A row that is only reduced needs no room, and a cluster would add nothing but its exchange.
-    const bool only_passes = reduces_rows_of_grid() && held_bytes(cols) == 0 &&
-                             program_.capacity(cols) <= kLongestForOneBlock;
-    if (only_passes && layout_.cluster > 1) {
-      layout_.lines.cols[cols].streamed = true;
-      layout_.cluster = 1;
-    } else if (!fits) {
-      layout_.lines.cols[cols].streamed = true;
-      layout_.cluster = std::min(layout_.cluster, kStreamedCluster);
-    }
+  /// Few slots shorten a row's wait for memory, and many spread what each thread does only once.
+  [[nodiscard]] int fewest_slots(Size cols) const {
+    if (only_reduces(cols)) return kRowSlots;
+    if (layout_.lines.cols.at(cols).width == 1) return packs_in(cols) > kWarp ? kRowSlots : 4;
+    const bool reads_scalars =
+        std::ranges::any_of(find_all(program_.body, Op::Load), &Node::is_scalar);
+    return reads_scalars ? 4 : 2;
+  }
+
+  [[nodiscard]] std::int64_t threads_for(Size cols, int slots) const {
+    const std::int64_t pack_bytes = layout_.lines.cols.at(cols).width * held_bytes(cols);
+    while (slots > 1 && slots * pack_bytes > kHeldBytesPerThread) slots /= 2;
+    return ceil_div(packs_in(cols), slots);
+  }
+
+  void spread_row(Size cols) {
+    layout_.loops_over_rows = carries_rows();
+    const std::int64_t threads = threads_for(cols, fewest_slots(cols));
+    if (threads <= kWarp)
+      layout_.threads.cols = power_of_two_for(threads, kWarp);
+    else if (!exchanges_anything())
+      spread_over_free_blocks(threads);
+    else if (only_reduces(cols) && threads > kBlockThreads)
+      stream_through_blocks(cols);
+    else
+      spread_over_linked_blocks(cols);
     for (const auto& [size, line] : layout_.lines.cols)
       if (line.peeled) layout_.threads.cols = std::max(layout_.threads.cols, 2 * line.width);
+  }
+
+  /// Small blocks keep the chip's accesses close together in memory, and end together.
+  void spread_over_free_blocks(std::int64_t threads) {
+    layout_.threads.cols = power_of_two_for(threads, kFreeBlockThreads);
+    layout_.blocks =
+        static_cast<int>(std::min(ceil_div(threads, layout_.threads.cols), kMostFreeBlocks));
+  }
+
+  /// Every block adds to the exchange, so each takes a long stretch of the row.
+  void stream_through_blocks(Size cols) {
+    const auto loads = std::ranges::count(find_all(program_.body, Op::Load), cols,
+                                          [](Value load) { return load->shape().cols; });
+    const std::int64_t blocks =
+        ceil_div(packs_in(cols), kPacksInStretch / std::max<std::int64_t>(loads, 1));
+    link_blocks(blocks, blocks > kLargestCluster);
+    layout_.threads.cols = layout_.blocks > 1 ? kLargeBlockThreads : kBlockThreads;
+    layout_.lines.cols[cols].streamed = true;
+  }
+
+  /// A middling row takes a block, a long one a cluster, and a longer one a team.
+  void spread_over_linked_blocks(Size cols) {
+    Line& line = layout_.lines.cols[cols];
+    // An exchange between blocks costs more than one within, which tells where one follows another.
+    const bool exchanges_often = count_exchanges() > 1 || layout_.loops_over_rows;
+    std::int64_t threads = threads_for(cols, std::max(fewest_slots(cols), kRowSlots / 2));
+    if (threads > (exchanges_often ? kLargeBlockThreads : 4 * kBlockThreads))
+      threads = threads_for(cols, line.width == 1 ? kMostSlots : kRowSlots);
+    threads = std::max<std::int64_t>(threads, kWarp);
+
+    const bool wants_team = threads > std::int64_t{kLargestCluster} * kLargeBlockThreads;
+    link_blocks(
+        ceil_div(threads, exchanges_often || wants_team ? kLargeBlockThreads : kBlockThreads),
+        wants_team);
+    layout_.threads.cols = power_of_two_for(ceil_div(threads, layout_.blocks), kLargeBlockThreads);
+
+    const std::int64_t block_capacity = kMostRegisterBytes + target_.shared_bytes / 2;
+    line.streamed = packs_in(cols) > std::int64_t{kMostSlots} * layout_.threads_along(Axis::Cols) ||
+                    held_bytes(cols) * program_.capacity(cols) > block_capacity * layout_.blocks;
+  }
+
+  void link_blocks(std::int64_t wanted, bool wants_team) {
+    const bool is_team = wants_team && target_.largest_team > target_.largest_cluster;
+    layout_.blocks =
+        power_of_two_for(wanted, is_team ? target_.largest_team : target_.largest_cluster);
+    if (layout_.blocks > 1) layout_.link = is_team ? Link::Team : Link::Cluster;
   }
 
   /// Rows stay within a warp where there are enough of them, so that reducing one takes no barrier.

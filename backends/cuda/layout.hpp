@@ -24,10 +24,18 @@ struct Placement {
   std::int64_t shared_offset = 0;
 };
 
+/// How the blocks of one group reach each other.
+enum class Link {
+  None,     ///< There is only one, or they have nothing to exchange.
+  Cluster,  ///< Through each other's shared memory.
+  Team,     ///< Through global memory, which lets them span the chip.
+};
+
 struct Layout {
   PerAxis<int> threads = {1, 1};  ///< Of one group in one block.
-  int cluster = 1;                ///< Blocks to a group.
+  int blocks = 1;                 ///< Blocks to a group.
   int groups = 1;                 ///< Groups to a block.
+  Link link = Link::None;
   /// Whether a group takes row after row, holding some from one to the next.
   bool loops_over_rows = false;
   PerAxis<std::map<Size, Line>> lines;
@@ -38,14 +46,18 @@ struct Layout {
   /// What a group takes from the workspace: the spilled variables, then the scratch tensors.
   std::vector<Type> workspace;
 
-  std::int64_t state_bytes = 0;     ///< The largest state of a row reduction.
+  std::int64_t state_bytes = kVectorBytes;  ///< The largest state of a row reduction.
   std::int64_t exchange_bytes = 0;  ///< Each of the two buffers at the start of shared memory.
   std::int64_t shared_bytes = 0;
 
   [[nodiscard]] int group_threads() const { return threads.rows * threads.cols; }
   [[nodiscard]] int block_threads() const { return group_threads() * groups; }
   [[nodiscard]] int threads_along(Axis axis) const {
-    return threads[axis] * (axis == Axis::Cols ? cluster : 1);
+    return threads[axis] * (axis == Axis::Cols ? blocks : 1);
+  }
+  /// A team's mailbox has two turns of a state from each block, with a tag beside every word.
+  [[nodiscard]] std::int64_t mail_bytes() const {
+    return link == Link::Team ? 4 * state_bytes * blocks : 0;
   }
   [[nodiscard]] Line line(const Shape& shape, Axis axis) const {
     return shape[axis].is_one() ? Line{} : lines[axis].at(shape[axis]);

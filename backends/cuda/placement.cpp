@@ -40,13 +40,13 @@ void size_exchanges(Layout& layout, const Program& program) {
   layout.shared_bytes = 2 * layout.exchange_bytes;
 }
 
-/// A cluster's blocks wait for one another, so more of them must be resident to keep memory busy.
+/// A group's blocks wait for one another, so more of them must be resident to keep memory busy.
 /// Shared memory fills first, since registers also limit how many are. It does for a peeled row
 /// too, whose packs arrive in one of two ways: merging those in a register waits for the load.
 int row_registers(const Layout& layout, const Program& program, bool is_peeled) {
   if (layout.loops_over_rows && !is_peeled)
-    return layout.cluster == 1 ? kLoopRegisters : kRowRegisters;
-  if (layout.cluster == 1 && !is_peeled) return kRowRegisters;
+    return layout.blocks == 1 ? kLoopRegisters : kRowRegisters;
+  if (layout.blocks == 1 && !is_peeled) return kRowRegisters;
   int wanted = 0;
   for (const Type& type : program.variables) {
     const Line cols = layout.line(type.shape, Axis::Cols);
@@ -93,7 +93,7 @@ void place_scratch_tensors(Layout& layout, const Program& program, std::int64_t 
         std::min(element_capacity(program, tensor.scratch_shape), shared_limit);
     const std::int64_t bytes =
         round_up(elements * bytes_of(tensor.dtype), kVectorBytes) * layout.groups;
-    const bool fits = layout.cluster == 1 && layout.shared_bytes + bytes < shared_limit;
+    const bool fits = layout.blocks == 1 && layout.shared_bytes + bytes < shared_limit;
     layout.scratch_tensors[index] = {.in_workspace = !fits, .shared_offset = layout.shared_bytes};
     if (fits)
       layout.shared_bytes += bytes;

@@ -154,7 +154,8 @@ class SweepEmitter {
 
   /// A cached row, such as a weight, has little latency to hide, and would only take up registers.
   [[nodiscard]] bool is_fetched_late(Value node) const {
-    return is_fetched(node) && is_repeated(node) && out_.is_all_one_piece(node) &&
+    return is_fetched(node) && is_repeated(node) &&
+           (out_.is_all_one_piece(node) || out_.is_misaligned_weight(node)) &&
            !out_.program.tensors[node->index()].written && !fetched_into_.contains(node) &&
            reductions_.running_maxima().empty();
   }

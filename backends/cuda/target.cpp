@@ -9,10 +9,10 @@ namespace pto::jit::cuda {
 
 Target Target::of_chip(int compute_capability) {
   if (compute_capability == 90 || compute_capability == 100)
-    return {compute_capability, 227 << 10, 16};
+    return {compute_capability, 227 << 10, kLargestCluster, kLargestTeam};
   // Every chip since Ampere has at least the smaller amount.
   return {compute_capability, (compute_capability == 80 ? 163 : 99) << 10,
-          compute_capability > 90 ? 8 : 1};
+          compute_capability > 90 ? 8 : 1, 16};
 }
 
 bool Target::has_hopper_units() const {

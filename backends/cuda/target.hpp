@@ -11,14 +11,22 @@ inline constexpr int kOldestComputeCapability = 80;
 /// The largest cluster that any GPU with clusters schedules, however it is partitioned.
 inline constexpr int kPortableCluster = 8;
 
+inline constexpr int kLargestCluster = 16;
+/// Every block of a team has a thread to read the mail of each other block.
+inline constexpr int kLargestTeam = 128;
+
 /// What generated code depends on in a GPU.
 struct Target {
   int compute_capability = 90;
   std::int64_t shared_bytes = 0;  ///< The most that one block may have.
   int largest_cluster = 1;
+  int largest_team = 1;  ///< No more than there are multiprocessors, so all can be resident.
 
   /// A whole chip of this kind, for when there is none to ask.
   static Target of_chip(int compute_capability);
+
+  /// Whether a kernel can start while the one before it drains, and wait for it on the chip.
+  [[nodiscard]] bool overlaps_launches() const { return compute_capability >= 90; }
 
   /// Whether code may use wgmma and the copy engine. PTO_CUDA_ISA=sm_80 forgoes them.
   [[nodiscard]] bool has_hopper_units() const;

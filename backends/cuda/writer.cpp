@@ -4,6 +4,8 @@
 
 #include <fmt/ranges.h>
 
+#include "jit/passes/schedule.hpp"
+
 namespace pto::jit::cuda {
 namespace {
 
@@ -73,9 +75,15 @@ std::string Writer::in_window(Value node, std::string_view row, std::string_view
                      span(node, Axis::Cols), col);
 }
 
+bool Writer::is_misaligned_weight(Value access) const {
+  return access->op == Op::Load && is_repeated(access) &&
+         layout.line(access->shape(), Axis::Cols).peeled;
+}
+
 std::string_view Writer::alignment(Value access) const {
   const Line cols = layout.line(access->shape(), Axis::Cols);
   if (!is_constant(stride_of(access, Axis::Cols), 1)) return "Strided";
+  if (is_misaligned_weight(access)) return "Strided";
   if (cols.peeled) return "Likely";
   const int lanes = std::min(cols.width, kVectorBytes / bytes_of(access->dtype()));
   return has_aligned_packs(program, access, Axis::Cols, lanes) ? "Certain" : "Unknown";

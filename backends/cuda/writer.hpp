@@ -42,6 +42,9 @@ class Writer {
     return alignment(access) == "Certain" && is_whole(access, Axis::Rows) &&
            is_whole(access, Axis::Cols);
   }
+  /// Whether a load stays where it is while the peeled rows beside it start anywhere. Its packs are
+  /// then seldom aligned, but they are in the cache, so it moves lane by lane.
+  [[nodiscard]] bool is_misaligned_weight(Value access) const;
   /// The `Held` of device/tiles.cuh for one chunk of a tile.
   [[nodiscard]] std::string held(const Type& type, const Placement& placement = {}) const;
 

@@ -76,6 +76,7 @@ class Printer {
     if (is_placement(node->op) || node->op == Op::Scratch)
       text += fmt::format(".{}", name_of(all.memory));
     if (all.may_flush) text += ".flush";
+    if (all.decays) text += ".decay";
     if (all.overwrites) text += ".overwrite";
     if (node->op == Op::Sweep) text += " " + signature_.to_string(node->shape());
     if (reads_tensor(node->op) || writes_tensor(node->op) || node->op == Op::Prefetch)

@@ -81,6 +81,7 @@ struct Attributes {
   Axis axis = Axis::Cols;
   Op combiner = Op::Add;
   bool may_flush = false;               ///< ExpDiff may return zero for a subnormal.
+  bool decays = false;                  ///< The operand of an ExpDiff is never positive.
   PerAxis<int> tensor_axes = {-1, -1};  ///< What each tile axis runs along; -1 for nothing.
   Number constant = {};
   std::string text = {};
@@ -243,5 +244,7 @@ inline bool is_constant(Value value, std::int64_t integer) {
 NodeMap<int> count_uses(const Program& program);
 /// The nodes of one kind, in program order.
 std::vector<Value> find_all(const Region& region, Op op);
+/// A kernel that prints runs its grid in order, so that its lines come out in order too.
+inline bool prints(const Program& program) { return !find_all(program.body, Op::Print).empty(); }
 
 }  // namespace pto::jit

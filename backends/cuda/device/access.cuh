@@ -36,7 +36,7 @@ INLINE Pack<T, N> read_pack(const T* address) {
   for (int k = 0; k < kWords / 4; ++k) {
     const uint4* from = reinterpret_cast<const uint4*>(address) + k;
     uint4 piece;
-    if constexpr (Once && kWords == 4)
+    if constexpr (kEvictsEarly && Once && kWords == 4)
       piece = __ldcs(from);
     else
       piece = *from;
@@ -56,7 +56,7 @@ INLINE void write_pack(T* address, const Pack<T, N>& pack) {
     uint4* to = reinterpret_cast<uint4*>(address) + k;
     const uint4 piece = {pack.word(4 * k), pack.word(4 * k + 1), pack.word(4 * k + 2),
                          pack.word(4 * k + 3)};
-    if constexpr (Once && kWords == 4)
+    if constexpr (kEvictsEarly && Once && kWords == 4)
       __stcs(to, piece);
     else
       *to = piece;
@@ -91,7 +91,8 @@ __device__ __noinline__ Pack<T, N> read_lanes_rarely(const T* address, unsigned 
   return read_lanes<N>(address, 1, mask, fill);
 }
 
-// `Once` says that the kernel does not come back to these elements, so caches need not keep them.
+// `Once` says that the kernel does not come back to these elements. Telling the caches so helps a
+// kernel whose prefetched rows wait there (kEvictsEarly), and costs any other up to 4%.
 template <class T, Alignment Aligned, bool Once, class RowSpan, class ColSpan>
 struct Access {
   T* origin;

@@ -5,16 +5,10 @@ INLINE unsigned shared_address(const void* pointer) {
   return unsigned(__cvta_generic_to_shared(pointer));
 }
 
-#if !PTO_CLUSTER
-struct Cluster {
-  INLINE void sync() {}
-  template <class State, class Merge>
-  INLINE void all_reduce(State&, const Merge&, int) {}
-};
-#else
-struct Cluster {
+#if PTO_CLUSTER
+struct Link {
   struct Mailbox {
-    alignas(16) char states[kCluster * kStateBytes];
+    alignas(16) char states[kBlocks * kStateBytes];
     u64 arrived;
   };
 
@@ -27,7 +21,7 @@ struct Cluster {
   // first such write hides that barrier behind the loads.
   bool all_started = false;
 
-  INLINE Cluster() {
+  INLINE explicit Link(u64*) {
     if (threadIdx.x == 0) {
       for (int turn = 0; turn < 2; ++turn)
         asm volatile(
@@ -38,7 +32,7 @@ struct Cluster {
     asm volatile("barrier.cluster.arrive.relaxed;");
   }
 
-  INLINE ~Cluster() { await_start(); }
+  INLINE ~Link() { await_start(); }
 
   INLINE void await_start() {
     if (!all_started) asm volatile("barrier.cluster.wait;" ::: "memory");
@@ -67,16 +61,16 @@ struct Cluster {
     await_start();
     if (threadIdx.x == 0)
       asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(arrived),
-                   "n"(kCluster * int(sizeof(State)))
+                   "n"(kBlocks * int(sizeof(State)))
                    : "memory");
-    if (threadIdx.x < kCluster) {
+    if (threadIdx.x < kBlocks) {
       unsigned words[sizeof(State) / 4];
       memcpy(words, &state, sizeof state);
 #pragma unroll
       for (int at = 0; at < sizeof(State) / 4; at += 4)
         asm volatile(
             "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, "
-            "%4}, [%5];" ::"r"(in_block(&of_block[blockIdx.x % kCluster], threadIdx.x) + 4 * at),
+            "%4}, [%5];" ::"r"(in_block(&of_block[blockIdx.x % kBlocks], threadIdx.x) + 4 * at),
             "r"(words[at]), "r"(words[at + 1]), "r"(words[at + 2]), "r"(words[at + 3]),
             "r"(in_block(&box.arrived, threadIdx.x))
             : "memory");
@@ -86,8 +80,8 @@ struct Cluster {
         "bra retry; }" ::"r"(arrived),
         "r"(exchange / 2 % 2)
         : "memory");
-    state = of_block[threadIdx.x % kCluster];
-    merge(Count<kCluster>{}, state);
+    state = of_block[threadIdx.x % kBlocks];
+    merge(Count<kBlocks>{}, state);
   }
 };
 #endif

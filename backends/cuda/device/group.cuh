@@ -1,5 +1,5 @@
-// The threads that run one grid iteration: part of a warp, a block, or a cluster of blocks. They
-// form kRowThreads rows of kColThreads * kCluster. The generated code defines those constants,
+// The threads that run one grid iteration: part of a warp, a block, or several blocks. They
+// form kRowThreads rows of kColThreads * kBlocks. The generated code defines those constants,
 // kGroups (groups to a block), kProducerThreads (which follow the group's), kExchangeBytes and
 // kStateBytes.
 
@@ -8,19 +8,31 @@ constexpr int kGroupThreads = kRowThreads * kColThreads;
 extern __shared__ __align__(kSharedAlignment)
 char shared_memory[];
 
+#if !PTO_CLUSTER && !PTO_TEAM
+// One block, or several that have nothing to exchange.
+struct Link {
+  INLINE explicit Link(u64*) {}
+  INLINE void sync() {}
+  template <class State, class Merge>
+  INLINE void all_reduce(State&, const Merge&, int) {}
+};
+#endif
+
 struct Group {
   const int thread = threadIdx.x % kGroupThreads;
   const int row = thread / kColThreads;
-  const int col = blockIdx.x % kCluster * kColThreads + thread % kColThreads;
+  const int col = blockIdx.x % kBlocks * kColThreads + thread % kColThreads;
   const int in_block = kGroups == 1 ? 0 : threadIdx.x / kGroupThreads;
   const unsigned lanes =
       kGroupThreads >= 32 ? ~0u : ((1u << kGroupThreads % 32) - 1) << (threadIdx.x % 32 - thread);
-  Cluster cluster;
+  Link link;
   int exchanges = 0;
 
+  INLINE explicit Group(u64* mail) : link(mail) {}
+
   INLINE bool leads() const { return row == 0 && col == 0; }
-  INLINE i64 index() const { return i64(blockIdx.x / kCluster) * kGroups + in_block; }
-  INLINE i64 count() const { return i64(gridDim.x / kCluster) * kGroups; }
+  INLINE i64 index() const { return i64(blockIdx.x / kBlocks) * kGroups + in_block; }
+  INLINE i64 count() const { return i64(gridDim.x / kBlocks) * kGroups; }
 
   static INLINE void sync_block() {
     if constexpr (kProducerThreads == 0)
@@ -30,8 +42,8 @@ struct Group {
   }
 
   INLINE void sync() {
-    if constexpr (kCluster > 1)
-      cluster.sync();
+    if constexpr (kBlocks > 1)
+      link.sync();
     else if constexpr (kGroupThreads > 32)
       sync_block();
     else
@@ -56,11 +68,11 @@ struct Group {
       State* of_warp = next_buffer<State>() + row * kWarps;
       if (thread % 32 == 0) of_warp[thread / 32 % kWarps] = state;
       sync_block();
-      if (kCluster == 1 || thread < 32) {
+      if (kBlocks == 1 || thread < 32) {
         state = of_warp[thread % kWarps];
         merge(Count<kWarps>{}, state);
       }
-      cluster.all_reduce(state, merge, exchanges - 1);
+      link.all_reduce(state, merge, exchanges - 1);
     }
   }
 

@@ -10,10 +10,14 @@ struct FaultRecord {
 struct Launch {
   FaultRecord* fault;
   i64 origin[3];
+  u64* mail;
   char* workspace;
   i64 workspace_per_group;
   char* words[kWords];  // As pointers, so that the compiler knows tensors to be global.
 };
+
+// A kernel may be started while the one before it drains, which hides the time a launch takes.
+INLINE void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
 // Only the first fault since the host last looked is kept.
 template <class... Fields>

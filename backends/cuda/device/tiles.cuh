@@ -144,7 +144,7 @@ struct Spilled {
   T* elements;
 
   INLINE Spilled(Workspace& workspace, const Group& group, i64 rows, i64 cols)
-      : pitch(OneCol ? kColThreads * kCluster : cols),
+      : pitch(OneCol ? kColThreads * kBlocks : cols),
         elements(workspace.take<T>(OneRow ? kRowThreads : rows, pitch) +
                  (OneRow ? group.row * pitch : 0) + (OneCol ? group.col : 0)) {}
 
