@@ -59,7 +59,6 @@ Lanes on_floats(Code& code, Op op, Lanes a, Lanes b, Lanes c) {
     case Op::Neg: return code.CreateFNeg(a);
     case Op::Abs: return code.CreateUnaryIntrinsic(intrinsic::fabs, a);
     case Op::Exp: return emit_exp(code, a);
-    case Op::ExpDiff: return emit_exp_difference(code, a);
     case Op::Exp2: return emit_exp2(code, a);
     case Op::Log: return emit_log(code, a);
     case Op::Sqrt: return code.CreateUnaryIntrinsic(intrinsic::sqrt, a);
@@ -195,6 +194,7 @@ Lanes emit_elementwise(Code& code, Value node, std::span<const Lanes> operands) 
   };
   const DType from = node->operands[0]->dtype();
   switch (node->op) {
+    case Op::ExpDiff: return emit_exp_difference(code, at(0), node->attributes.decays);
     case Op::Select: return code.CreateSelect(at(0), at(1), at(2));
     case Op::Cast: return emit_cast(code, at(0), from, node->dtype());
     case Op::Bitcast: return reinterpreted(code, at(0), from, node->dtype());

@@ -53,7 +53,8 @@ void optimise(llvm::Module& module, llvm::TargetMachine& target) {
   passes.addPass(llvm::InstCombinePass{});
   passes.addPass(llvm::SimplifyCFGPass{});
   passes.addPass(llvm::createFunctionToLoopPassAdaptor(llvm::LICMPass{llvm::LICMOptions{}}, true));
-  passes.run(*module.getFunction(kEntryName), function_analyses);
+  for (llvm::Function& function : module)
+    if (!function.isDeclaration()) passes.run(function, function_analyses);
 }
 
 struct Compilation {

@@ -3,15 +3,17 @@
 #include "backends/cpu/export.hpp"
 #include "backends/cpu/launcher.hpp"
 #include "backends/cpu/prefetch.hpp"
+#include "backends/cpu/segments.hpp"
 #include "jit/ir/printer.hpp"
 #include "jit/runtime/disk_cache.hpp"
 
 namespace pto::jit::cpu {
 namespace {
 
-/// The bounds at which code changes: one register, FP32 partial sums, and what caches hold.
+/// The bounds at which code changes: one register, FP32 partial sums, what caches hold, and what is
+/// worth sharing among threads.
 std::int64_t size_class(std::int64_t size) {
-  for (const std::int64_t capacity : {16, 1 << 13, 1 << 14, 1 << 15})
+  for (const std::int64_t capacity : {16, 1 << 13, 1 << 14, 1 << 15, kLongestUndivided})
     if (size <= capacity) return capacity;
   return Facts{}.high;
 }

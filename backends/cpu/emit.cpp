@@ -14,7 +14,15 @@
 namespace pto::jit::cpu {
 namespace {
 
-enum EntryParameter : std::uint8_t { kWords, kScratch, kScratchBytes, kPart, kParts, kFault };
+enum EntryParameter : std::uint8_t {
+  kWords,
+  kScratch,
+  kScratchBytes,
+  kPart,
+  kParts,
+  kFault,
+  kSpread
+};
 
 class KernelEmitter {
  public:
@@ -27,7 +35,7 @@ class KernelEmitter {
     code_.return_if(code_.CreateICmpUGT(frame_.scratch_bytes(), entry_.getArg(kScratchBytes)),
                     [&] { return frame_.scratch_bytes(); });
     emit_region(frame_.program.body);
-    await_streams(code_, frame_.program);
+    await_streams(code_, frame_.program, frame_.program.body);
     code_.CreateRet(code_.index(kFinished));
   }
 
@@ -74,7 +82,7 @@ class KernelEmitter {
         break;
       case Op::Check: emit_check(node); break;
       case Op::Print: emit_print(node); break;
-      case Op::Sweep: emit_sweep(frame_, node); break;
+      case Op::Sweep: emit_sweep(frame_, node, entry_.getArg(kSpread)); break;
       case Op::If:
         code_.branch(
             value(node->operands[0]), [&] { emit_region(node->regions[0]); },
@@ -153,7 +161,7 @@ std::unique_ptr<llvm::Module> emit_module(llvm::LLVMContext& context, const Prog
   llvm::Type* word = code.getInt64Ty();
   llvm::Type* pointer = code.getPtrTy();
   auto* entry = llvm::Function::Create(
-      llvm::FunctionType::get(word, {pointer, pointer, word, word, word, pointer}, false),
+      llvm::FunctionType::get(word, {pointer, pointer, word, word, word, pointer, pointer}, false),
       llvm::Function::ExternalLinkage, kEntryName, *module);
   entry->setDoesNotThrow();
   entry->addFnAttr("prefer-vector-width", std::to_string(8 * machine.vector_bytes));

@@ -24,7 +24,10 @@ Frame::Frame(Code& emitter, const Program& planned, Lanes words, Lanes scratch)
 }
 
 Lanes Frame::argument(int word, DType dtype) {
-  return code.load(dtype, code.address(DType::INT64, words_, code.index(word)));
+  llvm::LoadInst* load = code.CreateLoad(code.memory_type(dtype),
+                                         code.address(DType::INT64, words_, code.index(word)));
+  load->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(code.getContext(), {}));
+  return code.from_memory(load, dtype);
 }
 
 Lanes Frame::pitch(Size size) {
@@ -36,8 +39,8 @@ Lanes Frame::reserve(const Type& type) {
   const Axis inner = inner_axis(type.shape);
   const Lanes start = code.address(DType::INT8, scratch_, scratch_bytes_);
   const Lanes elements = code.CreateMul(extent(type.shape[other(inner)]), pitch(type.shape[inner]));
-  scratch_bytes_ =
-      code.CreateAdd(scratch_bytes_, code.CreateMul(elements, code.index(bytes_of(type.dtype))));
+  const Lanes bytes = code.CreateMul(elements, code.index(bytes_of(type.dtype)));
+  scratch_bytes_ = code.CreateAdd(scratch_bytes_, code.plus(bytes, kCacheLine));
   return start;
 }
 

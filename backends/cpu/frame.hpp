@@ -25,7 +25,8 @@ class Frame {
     return code.address(access->dtype(), tensors_[access->index()], offset);
   }
   /// The address of an element of a variable. An axis of extent 1 ignores its index. Rows are
-  /// padded, so a whole vector can be read or written from any multiple of its lanes.
+  /// padded, so a whole vector can be written at any multiple of its lanes, and read at any
+  /// element.
   Lanes variable_address(int variable, const PerAxis<Lanes>& position = {});
   /// The elements from one row of a variable to the next.
   Lanes pitch(Size size);

@@ -9,6 +9,8 @@
 #include <omp.h>
 #include <pthread.h>
 
+#include "backends/cpu/segments.hpp"
+
 namespace pto::jit::cpu {
 namespace {
 
@@ -45,11 +47,21 @@ class Scratch {
   std::int64_t size_ = 0;
 };
 
+void run_in_order(Segment segment, void* captures, std::int64_t count) {
+  for (std::int64_t number = 0; number < count; ++number) segment(captures, number);
+}
+
+/// A thread takes the same segments of every sweep, and finds them in its own cache.
+void run_on_threads(Segment segment, void* captures, std::int64_t count) {
+#pragma omp parallel for default(none) shared(segment, captures, count) schedule(static)
+  for (std::int64_t number = 0; number < count; ++number) segment(captures, number);
+}
+
 /// Hands out parts, and keeps the first that fails.
 class Run {
  public:
-  Run(Entry entry, const std::int64_t* words, std::int64_t parts)
-      : entry_(entry), words_(words), parts_(parts), failed_part_(parts) {}
+  Run(Entry entry, const std::int64_t* words, std::int64_t parts, Spread spread)
+      : entry_(entry), spread_(spread), words_(words), parts_(parts), failed_part_(parts) {}
 
   void work() {
     thread_local Scratch scratch;
@@ -57,7 +69,7 @@ class Run {
       Fault found;
       std::int64_t result = kFinished;
       do {
-        result = entry_(words_, scratch.data(), scratch.size(), part, parts_, &found);
+        result = entry_(words_, scratch.data(), scratch.size(), part, parts_, &found, spread_);
       } while (result > 0 && scratch.grow(result));
       if (result != kFinished) stop(part, result, found);
     }
@@ -78,6 +90,7 @@ class Run {
   }
 
   Entry entry_;
+  Spread spread_;
   const std::int64_t* words_;
   std::int64_t parts_;
   std::int64_t failed_part_;
@@ -99,11 +112,13 @@ Launcher::Launcher(const Program& planned, LoadedCode code)
     : code_(std::move(code)),
       faults_(planned),
       kernel_(planned.signature->kernel),
-      prints_(!find_all(planned.body, Op::Print).empty()) {
+      prints_(prints(planned)) {
   for (const Value grid : find_all(planned.body, Op::Grid)) {
     grid_size_.emplace(grid->operands[1]);
     collect_work(grid->regions[0], {});
   }
+  for (const Value sweep : find_all(planned.body, Op::Sweep))
+    if (has_segments(planned, sweep)) segmented_.insert(sweep->shape().cols);
 }
 
 void Launcher::collect_work(const Region& region, const std::vector<HostValue>& trip_counts) {
@@ -147,9 +162,20 @@ std::int64_t Launcher::count_parts(const std::int64_t* words) const {
                                   std::min<double>(worthwhile, thread_count() * kPartsPerThread)));
 }
 
+bool Launcher::shares_rows(const std::int64_t* words) const {
+  if (segmented_.empty()) return false;
+  const std::int64_t iterations =
+      grid_size_ ? grid_size_->evaluate(words).value_or(kUnknownCount) : 1;
+  return thread_count() > std::max<std::int64_t>(iterations, 1) &&
+         std::ranges::any_of(segmented_, [&](Size length) {
+           return value_of(length, words) > iterations * kSegmentElements;
+         });
+}
+
 void Launcher::launch(const std::int64_t* words, const Queue& /*queue*/) {
-  const std::int64_t parts = count_parts(words);
-  Run run{code_.entry, words, parts};
+  const bool shares = shares_rows(words);
+  const std::int64_t parts = shares ? 1 : count_parts(words);
+  Run run{code_.entry, words, parts, shares ? run_on_threads : run_in_order};
   if (parts == 1) {
     run.work();
   } else {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -30,6 +31,8 @@ class Launcher final : public Executable {
 
   void collect_work(const Region& region, const std::vector<HostValue>& trip_counts);
   [[nodiscard]] std::int64_t count_parts(const std::int64_t* words) const;
+  /// Whether the segments of a row occupy more threads than the iterations of the grid would.
+  [[nodiscard]] bool shares_rows(const std::int64_t* words) const;
 
   LoadedCode code_;
   FaultTable faults_;
@@ -37,6 +40,7 @@ class Launcher final : public Executable {
   bool prints_;
   std::optional<HostValue> grid_size_;
   std::vector<Work> work_;
+  std::set<Size> segmented_;  ///< The lengths of the sweeps that run in segments.
 };
 
 }  // namespace pto::jit::cpu

@@ -38,8 +38,8 @@ Level level_of(const Machine& machine) {
 template <class Emit>
 llvm::Value* by_register(const Machine& machine, llvm::IRBuilderBase& builder, llvm::Value* model,
                          const Emit& emit) {
-  auto* type = llvm::dyn_cast<llvm::FixedVectorType>(model->getType());
-  if (machine.vector_bytes != 64 || type == nullptr) return nullptr;
+  if (!machine.scales(model)) return nullptr;
+  auto* type = llvm::cast<llvm::FixedVectorType>(model->getType());
   const unsigned lanes = 512 / type->getScalarSizeInBits();
   const unsigned count = type->getNumElements();
 
@@ -95,6 +95,10 @@ std::string Machine::test_in_c() const {
 
 std::string Machine::key() const {
   return fmt::format("{} {} {} {}", cpu, features, vector_bytes, cache_bytes);
+}
+
+bool Machine::scales(const llvm::Value* model) const {
+  return vector_bytes == 64 && model->getType()->isVectorTy();
 }
 
 llvm::Value* Machine::fraction(llvm::IRBuilderBase& builder, llvm::Value* value) const {

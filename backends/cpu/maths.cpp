@@ -9,6 +9,14 @@ namespace {
 
 using llvm::Intrinsic::ID;
 
+/// `factor * 2^x` in FP32, minimax on [0, 1).
+std::vector<double> exp2_fit(double factor) {
+  std::vector<double> fit = {1,           0.693151295, 0.240164444, 0.0557999127, 0.00901702978,
+                             0.0018671304};
+  for (double& coefficient : fit) coefficient *= factor;
+  return fit;
+}
+
 double inverse_factorial(int n) { return 1 / std::tgamma(n + 1); }
 
 /// Arithmetic in the float type and width of one value.
@@ -30,14 +38,14 @@ class Maths {
   }
 
   /// 2^t with t = x log2(e), rounded once.
-  Lanes exp_difference(Lanes x) {
-    return is_double_ ? exp(x) : exp2(mul(x, real(std::numbers::log2e)));
+  Lanes exp_difference(Lanes x, bool decays) {
+    if (is_double_) return exp(x);
+    const Lanes t = mul(x, real(std::numbers::log2e));
+    return decays && !code_.machine.scales(t) ? exp2_of_negative(t) : exp2(t);
   }
 
-  /// The FP32 fit is minimax on [0, 1).
   Lanes exp2(Lanes x) {
-    const std::vector<double> fit = {
-        1, 0.693151295, 0.240164444, 0.0557999127, 0.00901702978, 0.0018671304};
+    const std::vector<double> fit = exp2_fit(1);
     const Lanes keep = not_below(x, -(bias_ + mantissa_ + 1));
     if (const Lanes fraction = is_double_ ? nullptr : code_.machine.fraction(code_, x))
       return code_.machine.scale(code_, polynomial(fraction, fit), x, keep);
@@ -48,6 +56,17 @@ class Maths {
     return scaled(
         is_double_ ? exp_near_zero(mul(rest, real(std::numbers::ln2))) : polynomial(rest, fit),
         whole, keep);
+  }
+
+  /// With no overflow to allow for, one power of two reaches the subnormals if the fit is scaled
+  /// down to meet it. The lowest has an exponent field of 0, and so is zero.
+  Lanes exp2_of_negative(Lanes x) {
+    const int lowest = -(bias_ + mantissa_ + 1);
+    x = code_.CreateSelect(code_.CreateFCmpOLT(x, real(lowest)), real(lowest), x);
+    const Lanes whole = unary(llvm::Intrinsic::floor, x);
+    const Lanes field = to_bits(add(whole, sub(rounder(), real(lowest))));
+    return mul(polynomial(sub(x, whole), exp2_fit(std::ldexp(1.0, bias_ + lowest))),
+               from_bits(code_.CreateShl(field, mantissa_)));
   }
 
   /// expm1(2x) / (expm1(2x) + 2), which keeps its relative accuracy near zero.
@@ -270,7 +289,9 @@ Lanes emit_sine(Code& code, Lanes x, int quarter_turns) {
 }  // namespace
 
 Lanes emit_exp(Code& code, Lanes x) { return Maths{code, x}.exp(x); }
-Lanes emit_exp_difference(Code& code, Lanes x) { return Maths{code, x}.exp_difference(x); }
+Lanes emit_exp_difference(Code& code, Lanes x, bool decays) {
+  return Maths{code, x}.exp_difference(x, decays);
+}
 Lanes emit_exp2(Code& code, Lanes x) { return Maths{code, x}.exp2(x); }
 Lanes emit_log(Code& code, Lanes x) { return Maths{code, x}.log(x); }
 Lanes emit_log1p(Code& code, Lanes x) { return Maths{code, x}.log1p(x); }

@@ -7,8 +7,8 @@
 namespace pto::jit::cpu {
 
 Lanes emit_exp(Code& code, Lanes x);
-/// May err by a further 2|x| ulp.
-Lanes emit_exp_difference(Code& code, Lanes x);
+/// May err by a further 2|x| ulp. `decays` promises that x is not positive.
+Lanes emit_exp_difference(Code& code, Lanes x, bool decays);
 Lanes emit_exp2(Code& code, Lanes x);
 Lanes emit_log(Code& code, Lanes x);
 Lanes emit_log1p(Code& code, Lanes x);

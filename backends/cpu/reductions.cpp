@@ -124,6 +124,38 @@ void Reductions::accumulate(Value node, Lanes terms, Lanes inside, const PerAxis
   code_.CreateStore(combine(code_, combiner, terms, partial), partials_[node]);
 }
 
+llvm::StructType* Reductions::record_type() const {
+  llvm::SmallVector<llvm::Type*> fields;
+  for (const Value node : nodes_)
+    if (partials_.contains(node)) fields.push_back(partials_.at(node)->getAllocatedType());
+  return llvm::StructType::get(code_.getContext(), fields);
+}
+
+void Reductions::save(Lanes record) {
+  for (unsigned field = 0; const Value node : nodes_)
+    if (partials_.contains(node))
+      code_.CreateStore(code_.read(partials_[node]),
+                        code_.CreateStructGEP(record_type(), record, field++));
+}
+
+void Reductions::merge(Lanes record) {
+  std::map<Value, Lanes> saved;
+  std::map<Value, Lanes> own;
+  for (unsigned field = 0; const Value node : nodes_) {
+    if (!partials_.contains(node)) continue;
+    Lanes ours = own[node] = code_.read(partials_[node]);
+    Lanes theirs = saved[node] =
+        code_.CreateLoad(ours->getType(), code_.CreateStructGEP(record_type(), record, field++));
+    if (node->op == Op::ScaledSum) {
+      const Value running = node->operands[1];
+      const Lanes maximum = code_.read(partials_[running]);
+      ours = rescaled(node, ours, own[running], maximum);
+      theirs = rescaled(node, theirs, saved[running], maximum);
+    }
+    code_.CreateStore(combine(code_, combiner_of(node), theirs, ours), partials_[node]);
+  }
+}
+
 void Reductions::end_line(const PerAxis<Lanes>& position) {
   const auto total = [&](Value node, Lanes partial) {
     return code_.CreateExtractElement(fold(combiner_of(node), partial, 1), std::uint64_t{0});

@@ -20,6 +20,11 @@ class Reductions {
   void accumulate(Value node, Lanes terms, Lanes inside, const PerAxis<Lanes>& position);
   void end_line(const PerAxis<Lanes>& position);
 
+  /// The partial results of a segment pass to its line through a record in memory.
+  [[nodiscard]] llvm::StructType* record_type() const;
+  void save(Lanes record);
+  void merge(Lanes record);
+
  private:
   [[nodiscard]] bool is_along_vectors(Value node) const {
     return node->attributes.axis == inner_ || node->op == Op::RunningMax;

@@ -10,6 +10,18 @@ constexpr std::int64_t kShortestRowBytes = 1024;
 /// Not the size that a processor reports, which counts caches that most of its cores cannot use.
 constexpr std::int64_t kSmallestTensorBytes = 64 << 20;
 
+Lanes is_large(Frame& frame, Value access) {
+  Code& code = frame.code;
+  Lanes bytes = code.index(bytes_of(access->dtype()));
+  for (const Size extent : frame.program.signature->parameters[access->index()].extents)
+    bytes = code.CreateMul(bytes, frame.extent(extent));
+  return code.CreateICmpSGE(bytes, code.index(kSmallestTensorBytes));
+}
+
+Lanes is_long(Code& code, Value access, Lanes length) {
+  return code.CreateICmpSGE(length, code.index(kShortestRowBytes / bytes_of(access->dtype())));
+}
+
 }  // namespace
 
 bool may_stream(const Program& program, Value access) {
@@ -26,22 +38,40 @@ bool may_stream(const Program& program, Value access) {
   return !is_read;
 }
 
+Value find_anchor(const Program& program, Value sweep) {
+  const std::vector<Value>& body = sweep->regions[0].nodes;
+  const auto needs_whole_vectors = [](Value node) {
+    return node->op == Op::Set || is_reduction(node->op);
+  };
+  const auto anchor = std::ranges::find_if(
+      body, [&](Value node) { return node->op == Op::Store && may_stream(program, node); });
+  return anchor == body.end() || std::ranges::any_of(body, needs_whole_vectors) ? nullptr : *anchor;
+}
+
+Lanes streams_long_rows(Frame& frame, Value access, Lanes length) {
+  return frame.code.CreateAnd(is_large(frame, access), is_long(frame.code, access, length));
+}
+
+Lanes unaligned_head(Frame& frame, Value store, Lanes first, Lanes length) {
+  Code& code = frame.code;
+  const Lanes bytes = code.CreateAnd(code.CreateNeg(code.CreatePtrToInt(first, code.getInt64Ty())),
+                                     code.index(kCacheLine - 1));
+  return code.CreateSelect(streams_long_rows(frame, store, length),
+                           code.CreateUDiv(bytes, code.index(bytes_of(store->dtype()))),
+                           code.index(0));
+}
+
 Lanes streams(Frame& frame, Value access, Lanes row, Lanes length, int trip) {
   Code& code = frame.code;
   const int bytes = bytes_of(access->dtype());
-  Lanes tensor_bytes = code.index(bytes);
-  for (const Size extent : frame.program.signature->parameters[access->index()].extents)
-    tensor_bytes = code.CreateMul(tensor_bytes, frame.extent(extent));
   const auto divides = [&](int power_of_two, Lanes number) {
     return code.CreateIsNull(code.CreateAnd(number, code.index(power_of_two - 1)));
   };
   const Lanes start = code.CreatePtrToInt(row, code.getInt64Ty());
-  const Lanes is_long = code.CreateICmpSGE(length, code.index(kShortestRowBytes / bytes));
   const Lanes has_no_ends = code.CreateAnd(divides(kCacheLine, start),
                                            divides(std::max(trip, kCacheLine / bytes), length));
-  return code.CreateAnd({code.CreateICmpSGE(tensor_bytes, code.index(kSmallestTensorBytes)),
-                         divides(code.machine.vector_bytes, start),
-                         code.CreateOr(is_long, has_no_ends)});
+  return code.CreateAnd({is_large(frame, access), divides(code.machine.vector_bytes, start),
+                         code.CreateOr(is_long(code, access, length), has_no_ends)});
 }
 
 void stream(Code& code, Lanes vector, Lanes address) {
@@ -53,8 +83,8 @@ void stream(Code& code, Lanes vector, Lanes address) {
           llvm::MDNode::get(code.getContext(), llvm::ConstantAsMetadata::get(code.getInt32(1))));
 }
 
-void await_streams(Code& code, const Program& program) {
-  if (std::ranges::any_of(find_all(program.body, Op::Store),
+void await_streams(Code& code, const Program& program, const Region& region) {
+  if (std::ranges::any_of(find_all(region, Op::Store),
                           [&](Value store) { return may_stream(program, store); }))
     code.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
 }

@@ -9,14 +9,23 @@ namespace pto::jit::cpu {
 /// Whether `access`, a Store or a Prefetch, names rows of a tensor that the kernel never reads.
 bool may_stream(const Program& program, Value access);
 
-/// Whether this launch streams the row of `length` elements at `row`, given that it may.
+/// The store to whose cache lines a sweep aligns its vectors. Null if it has none that may stream,
+/// or if it writes a variable or reduces, which fixes where its vectors start.
+Value find_anchor(const Program& program, Value sweep);
+
+/// Whether this launch streams rows of `length` elements wherever they start, given an anchor.
+Lanes streams_long_rows(Frame& frame, Value access, Lanes length);
+/// The elements from `first` to the next cache line if it does, and otherwise zero.
+Lanes unaligned_head(Frame& frame, Value store, Lanes first, Lanes length);
+
+/// Whether this launch streams a row of `length` elements from `row` on, given that it may.
 /// Only whole trips, of `trip` elements, are streamed.
 Lanes streams(Frame& frame, Value access, Lanes row, Lanes length, int trip);
 
 /// `address` is a whole number of such vectors into a row that streams.
 void stream(Code& code, Lanes vector, Lanes address);
 
-/// Streamed stores are not ordered with others, so a kernel that has any must end with this.
-void await_streams(Code& code, const Program& program);
+/// Streamed stores are not ordered with others, so a thread must end `region` with this.
+void await_streams(Code& code, const Program& program, const Region& region);
 
 }  // namespace pto::jit::cpu

@@ -5,7 +5,9 @@
 #include <llvm/Analysis/VectorUtils.h>
 
 #include "backends/cpu/arithmetic.hpp"
+#include "backends/cpu/outline.hpp"
 #include "backends/cpu/reductions.hpp"
+#include "backends/cpu/segments.hpp"
 #include "backends/cpu/streaming.hpp"
 
 namespace pto::jit::cpu {
@@ -36,6 +38,7 @@ class SweepEmitter {
   SweepEmitter(Frame& frame, Value sweep)
       : frame_(frame),
         code_(frame.code),
+        sweep_(sweep),
         body_(sweep->regions[0].nodes),
         domain_(sweep->shape()),
         inner_(inner_axis(domain_)),
@@ -50,19 +53,81 @@ class SweepEmitter {
     code_.loop(code_.index(0), frame_.extent(domain_[outer_]), 1, [&](Lanes line) {
       position_[outer_] = line;
       reductions_.begin_line();
-      // A row of one register or less is all remainder, which halves its code.
-      const bool is_short =
-          domain_[inner_].is_named() && frame_.program.capacity(domain_[inner_]) <= lanes_;
-      const Lanes split =
-          is_short ? code_.index(0) : code_.CreateAnd(unmasked_length(), code_.index(-trip_));
-      code_.loop(code_.index(0), split, trip_,
-                 [&](Lanes first) { emit_body(first, trip_, false); });
-      code_.loop(split, length_, lanes_, [&](Lanes first) { emit_body(first, lanes_, true); });
+      emit_line(code_.index(0), length_);
       reductions_.end_line(position_);
     });
   }
 
+  void emit_in_segments(Lanes spread) {
+    reductions_.begin_sweep();
+    reductions_.begin_line();
+    const auto divided = [&](Lanes by) {
+      return code_.CreateUDiv(code_.CreateAdd(length_, code_.plus(by, -1)), by);
+    };
+    const Lanes count = code_.maximum(
+        code_.minimum(divided(code_.index(kSegmentElements)), code_.index(kMostSegments)),
+        code_.index(1));
+    // Whole trips and whole cache lines.
+    const Lanes step = code_.round_up(divided(count), std::max(trip_, kCacheLine));
+
+    const Lanes stack = code_.CreateStackSave();
+    const Lanes records = code_.CreateAlloca(reductions_.record_type(), count);
+    const auto record_of = [&](Lanes number) {
+      return code_.CreateGEP(reductions_.record_type(), records, number);
+    };
+    const Closure segment = outline(code_, [&](Lanes number) {
+      const Lanes begin = code_.CreateMul(number, step);
+      SweepEmitter{frame_, sweep_}.emit_segment(
+          begin, code_.minimum(code_.CreateAdd(begin, step), length_), record_of(number));
+    });
+    code_.CreateCall(
+        llvm::FunctionType::get(code_.getVoidTy(),
+                                {code_.getPtrTy(), code_.getPtrTy(), code_.getInt64Ty()}, false),
+        spread, {segment.function, segment.captures, count});
+    code_.loop(code_.index(0), count, 1,
+               [&](Lanes number) { reductions_.merge(record_of(number)); });
+    code_.CreateStackRestore(stack);
+    reductions_.end_line({code_.index(0), code_.index(0)});
+  }
+
  private:
+  void emit_segment(Lanes begin, Lanes end, Lanes record) {
+    position_[outer_] = code_.index(0);
+    reductions_.begin_sweep();
+    reductions_.begin_line();
+    emit_line(begin, end);
+    reductions_.save(record);
+    await_streams(code_, frame_.program, sweep_->regions[0]);
+  }
+
+  /// Only aligned vectors can be streamed, so the elements before the first are a run of their own.
+  void emit_line(Lanes begin, Lanes end) {
+    const Value anchor = find_anchor(frame_.program, sweep_);
+    if (anchor == nullptr) return emit_run(begin, end);
+    const Lanes head = unaligned_head(frame_, anchor, address_in_line(anchor, begin), length_);
+    const Lanes middle = code_.minimum(code_.CreateAdd(begin, head), end);
+    code_.loop(code_.CreateZExt(code_.CreateIsNull(head), code_.getInt64Ty()), code_.index(2), 1,
+               [&](Lanes run) {
+                 const Lanes is_head = code_.CreateIsNull(run);
+                 emit_run(code_.CreateSelect(is_head, begin, middle),
+                          code_.CreateSelect(is_head, middle, end));
+               });
+  }
+
+  void emit_run(Lanes begin, Lanes end) {
+    begin_ = begin;
+    end_ = end;
+    // A row of one register or less is all remainder, which halves its code.
+    const bool is_short =
+        domain_[inner_].is_named() && frame_.program.capacity(domain_[inner_]) <= lanes_;
+    const Lanes unmasked = code_.maximum(code_.CreateSub(unmasked_end(), begin), code_.index(0));
+    const Lanes split =
+        is_short ? begin : code_.CreateAdd(begin, code_.CreateAnd(unmasked, code_.index(-trip_)));
+    if (!is_short)
+      code_.loop(begin, split, trip_, [&](Lanes first) { emit_body(first, trip_, false); });
+    code_.loop(split, end, lanes_, [&](Lanes first) { emit_body(first, lanes_, true); });
+  }
+
   Lanes scalar(Value value) { return frame_.values[value]; }
   Lanes vector(Value value) { return code_.splat(frame_.values[value], width_); }
 
@@ -73,9 +138,9 @@ class SweepEmitter {
                            code_.CreateICmpSLT(position_[outer_], scalar(lines.end)));
   }
 
-  /// How much of this line, from its start, is inside every window.
-  Lanes unmasked_length() {
-    Lanes length = length_;
+  /// How far this run is inside every window.
+  Lanes unmasked_end() {
+    Lanes length = end_;
     for (const Value node : body_) {
       if (!has_window(node->op) || (is_whole(node, inner_) && is_whole(node, outer_))) continue;
       const Span span = window_of(node)[inner_];
@@ -99,8 +164,8 @@ class SweepEmitter {
   Lanes mask_of(Value node) {
     if (inside_ == nullptr) return nullptr;
     const Span span = window_of(node)[inner_];
-    const Lanes mask =
-        lanes_before(code_.CreateSelect(line_is_inside(node), scalar(span.end), code_.index(0)));
+    const Lanes end = end_ == length_ ? scalar(span.end) : code_.minimum(scalar(span.end), end_);
+    const Lanes mask = lanes_before(code_.CreateSelect(line_is_inside(node), end, code_.index(0)));
     return is_constant(span.begin, 0)
                ? mask
                : code_.CreateAnd(mask, code_.CreateNot(lanes_before(scalar(span.begin))));
@@ -144,6 +209,12 @@ class SweepEmitter {
       offset =
           code_.CreateAdd(offset, code_.CreateMul(position[axis], scalar(stride_of(access, axis))));
     return frame_.tensor_address(access, offset);
+  }
+
+  Lanes address_in_line(Value access, Lanes element) {
+    PerAxis<Lanes> position = position_;
+    position[inner_] = element;
+    return element_address(access, scalar(offset_of(access)), position);
   }
 
   /// One pointer if the lanes are evenly and closely spaced, else one per lane.
@@ -272,23 +343,20 @@ class SweepEmitter {
   /// Does an access the ordinary way, unless its row is streamed.
   void emit_unless_streamed(Value access) {
     const bool is_store = access->op == Op::Store;
-    PerAxis<Lanes> row_start = position_;
-    row_start[inner_] = code_.index(0);
-    const Lanes row = is_store ? element_address(access, scalar(offset_of(access)), row_start)
-                               : frame_.tensor_address(access, scalar(access->operands[0]));
     const auto streamed = [&] {
       if (is_store)
         stream(code_, code_.to_memory(vector(payload_of(access)), access->dtype()),
                address_of(access));
     };
-    code_.branch(streams(frame_, access, row, length_, trip_), streamed,
-                 [&] { emit_node(access); });
+    code_.branch(is_store ? streams(frame_, access, address_in_line(access, begin_), length_, trip_)
+                          : streams_long_rows(frame_, access, length_),
+                 streamed, [&] { emit_node(access); });
   }
 
   void emit_body(Lanes first, int width, bool is_masked) {
     position_[inner_] = first;
     width_ = width;
-    inside_ = is_masked ? lanes_before(length_) : nullptr;
+    inside_ = is_masked ? lanes_before(end_) : nullptr;
     for (const Value node : body_) {
       if (!is_masked && may_stream(frame_.program, node))
         emit_unless_streamed(node);
@@ -299,6 +367,7 @@ class SweepEmitter {
 
   Frame& frame_;
   Code& code_;
+  Value sweep_;
   const std::vector<Value>& body_;
   Shape domain_;
   Axis inner_;
@@ -308,13 +377,21 @@ class SweepEmitter {
   Lanes length_;
   Reductions reductions_;
 
+  Lanes begin_ = nullptr;  ///< Of the run of a line that is being emitted.
+  Lanes end_ = nullptr;
   PerAxis<Lanes> position_;
   int width_ = 0;
-  Lanes inside_ = nullptr;  ///< The lanes inside the tile; null in the unmasked loop.
+  Lanes inside_ = nullptr;  ///< The lanes inside the run; null in the unmasked loop.
 };
 
 }  // namespace
 
-void emit_sweep(Frame& frame, Value sweep) { SweepEmitter{frame, sweep}.emit(); }
+void emit_sweep(Frame& frame, Value sweep, Lanes spread) {
+  SweepEmitter emitter{frame, sweep};
+  if (has_segments(frame.program, sweep))
+    emitter.emit_in_segments(spread);
+  else
+    emitter.emit();
+}
 
 }  // namespace pto::jit::cpu

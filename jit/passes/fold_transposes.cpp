@@ -1,5 +1,5 @@
 // A loaded tile that is transposed only to be multiplied is loaded transposed instead, so that a
-// matrix unit can take it straight from its tensor.
+// matrix unit can take it straight from its tensor. So is a column, which is better off as a row.
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/passes.hpp"
 
@@ -16,7 +16,8 @@ class TransposeFolder final : public Rewriter {
 
  private:
   Value rewrite(Value node) override {
-    if (node->op != Op::Transpose || other_uses_[node] > 0) return copy(node);
+    if (node->op != Op::Transpose || (other_uses_[node] > 0 && !node->shape().rows.is_one()))
+      return copy(node);
     const Value tile = node->operands[0];
     if (tile->op != Op::LoadTile || tile->attributes.indexed_axes != 0 ||
         source.tensors[tile->index()].written)

@@ -9,6 +9,17 @@
 namespace pto::jit {
 namespace {
 
+bool is_never_positive(const ScaledDifference& difference) {
+  const Value maximum = difference.subtrahend;
+  const auto keeps_sign = [](Value scaling) {
+    const Value scale = scale_of(scaling);
+    return scale->op == Op::Constant && scale->attributes.constant.real() > 0;
+  };
+  return maximum->op == Op::Reduce && maximum->attributes.combiner == Op::Max &&
+         maximum->operands[0] == difference.minuend &&
+         std::ranges::all_of(difference.scalings, keeps_sign);
+}
+
 class DifferenceMarker final : public Rewriter {
  public:
   explicit DifferenceMarker(const Program& program) : Rewriter(program), is_uniform_(program) {}
@@ -22,7 +33,10 @@ class DifferenceMarker final : public Rewriter {
     // Subtracting a constant or a kernel argument does not make a row difference.
     if (node->op != Op::Exp || !difference || is_uniform_[difference->subtrahend])
       return copy(node);
-    return out.apply(Op::ExpDiff, mapped(node->operands));
+    return out.add({Op::ExpDiff,
+                    node->type,
+                    mapped(node->operands),
+                    {.decays = is_never_positive(*difference)}});
   }
 
   NodeMap<bool> is_uniform_;

@@ -74,7 +74,11 @@ class ExpSumMerger final : public Rewriter {
     }
     // Beside the maximum's own term, which is 1, a subnormal one cannot count.
     const bool may_flush = exponential == Op::ExpDiff && !is_weighted_[difference.exponential];
-    terms = out.add({exponential, terms->type, {terms}, {.may_flush = may_flush}});
+    terms =
+        out.add({exponential,
+                 terms->type,
+                 {terms},
+                 {.may_flush = may_flush, .decays = difference.exponential->attributes.decays}});
     for (auto step = found.path.rbegin(); step != found.path.rend(); ++step) {
       std::vector<Value> operands = mapped(step->first->operands);
       operands[step->second] = terms;

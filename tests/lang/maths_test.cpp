@@ -109,6 +109,25 @@ DEVICE_TEST("the exponential of a row difference d is within 4 + 2|d| ulp", "[el
   }));
 }
 
+DEVICE_TEST("so is that of a difference from the row's own maximum", "[elementwise]") {
+  const auto decay = kernel("decay", [](In<FP32, V> x, Out<FP32, V> out) {
+    const auto row = load<1, V>(x, {0});
+    store(row_expand_expdif(row, row_max(row)), {0}, out);
+  });
+  constexpr Int kCount = 4000;
+  Values x = tabulate(
+      1, kCount, [](Int, Int k) { return rounded(-0.028 * static_cast<double>(k), DType::FP32); });
+  x[1] = -kInf;
+  x[2] = -0x1p100;
+  const Tensor<FP32> out{device, {kCount}};
+  decay(device, tensor_of<FP32>(device, {kCount}, x), out);
+
+  const Values want = tabulate(1, kCount, [&](Int, Int k) { return std::exp(x[k]); });
+  CHECK(is_within(out, want, [&](Int k) {
+    return want[k] == 0 ? 0 : (4 - (2 * x[k])) * ulp(want[k], DType::FP32);
+  }));
+}
+
 DEVICE_TEST("approximate functions stay near the exact ones", "[elementwise]") {
   const auto approximate =
       kernel("approximate", every_function<FP32>, {.approximate_functions = true});
