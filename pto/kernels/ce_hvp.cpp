@@ -33,13 +33,10 @@ auto product_kernel(const Features& features) {
                                Out<T, B, S, V> out, detail::Totals totals, In<INT64, 1> count,
                                Index shift, Index ignore_index) {
     for (auto [b, t] : grid(size(B), size(S))) {
-      // Read together, so that a GPU waits for memory once before it can load the row.
       const Index label = read(labels, {b, t + shift}, ignore_index);
-      Index n = features.counts_labels ? detail::count_labels(labels, shift, ignore_index, size(V))
-                                       : read(totals, {detail::kCounted});
-      if (features.has_count) n = read(count, {0});
-      Scalar<Bool> labels_are_valid = true;
-      if (!features.counts_labels) labels_are_valid = read(totals, {detail::kOutOfRange}) == 0;
+      const detail::LabelTotals all{features.counts_labels, totals, labels, shift,
+                                    ignore_index,           size(V)};
+      const Index n = features.has_count ? read(count, {0}) : all.counted;
 
       const auto clear = [&] { store(zeros<1, V, T>(), {b, t, 0}, out); };
       const auto multiply = [&] {
@@ -47,18 +44,11 @@ auto product_kernel(const Features& features) {
         const Tile<1, V, Real> u = cast<Real>(load<1, V>(tangent, {b, t, 0}));
         store(cast<T>(product_of(x, u, n)), {b, t, 0}, out);
       };
-      when(labels_are_valid, [&] { when(label == ignore_index, clear, multiply); });
+      when(all.are_valid, [&] { when(label == ignore_index, clear, multiply); });
     }
   };
   return detail::named(kernel("ce_hvp", body),
                        {"logits", "tangent", "labels", "out", "totals", "count"});
-}
-
-/// Whether the work takes less time than a second launch would.
-bool is_tiny(const Dimensions& logits) {
-  const std::int64_t sequences = logits.size() == 3 ? logits[0] : 1;
-  return sequences <= 4 && sequences * logits[logits.size() - 2] <= 32 &&
-         detail::element_count(logits) <= 1 << 16;
 }
 
 }  // namespace
@@ -74,15 +64,11 @@ void ce_hvp(const Queue& queue, const TensorView<T>& logits, const TensorView<T>
   detail::require_shape("ce_hvp", queue, "out", out.shape(), shape);
   if (options.count) detail::require_shape("ce_hvp", queue, "count", options.count->shape(), {1});
 
-  const Features features{is_tiny(shape), options.count.has_value()};
-  std::optional<detail::Counters> totals;
-  if (!features.counts_labels)
-    detail::count_labels(queue, labels, {options.ignore_index, options.shift, shape.back()},
-                         totals.emplace(queue));
+  const detail::LabelCount counted{queue, shape, labels, {options.ignore_index, options.shift}};
+  const Features features{counted.is_left_to_kernels(), options.count.has_value()};
   detail::kernel_with<product_kernel<T>>(features)(
       queue, with_rank(logits, 3), with_rank(tangent, 3), with_rank(labels, 2), with_rank(out, 3),
-      totals ? totals->view() : detail::unused<INT64>(queue, {detail::Counters::kCount}),
-      options.count.value_or(detail::unused<INT64>(queue, {1})), options.shift,
+      counted.totals(), options.count.value_or(detail::unused<INT64>(queue, {1})), options.shift,
       options.ignore_index);
 }
 

@@ -9,6 +9,7 @@
 #include <pto/kernels/cross_entropy.hpp>
 #include <pto/kernels/instantiate.hpp>
 #include <pto/kernels/labels.hpp>
+#include <pto/kernels/rows.hpp>
 #include <pto/kernels/variants.hpp>
 
 namespace pto::kernels {
@@ -19,6 +20,8 @@ using detail::with_rank;
 constexpr Dim<"B"> B;
 constexpr Dim<"T"> S;
 constexpr Dim<"V"> V;
+constexpr Dim<"R"> R;
+constexpr Dim<"N"> N;
 
 // What is saved of a position. The maximum stays apart from the sum, whose logarithm a large one
 // would swamp.
@@ -32,13 +35,15 @@ struct Features {
   bool smooths;
   bool has_z_loss;
   Reduction reduction;
+  bool counts_labels;  ///< Itself, with no launch before it.
 
   template <class Real>
-  explicit Features(const CrossEntropyOptions<Real>& options)
+  Features(const CrossEntropyOptions<Real>& options, const detail::LabelCount& count)
       : has_weights(options.class_weights.has_value()),
         smooths(options.label_smoothing != 0),
         has_z_loss(options.z_loss != 0),
-        reduction(options.reduction) {}
+        reduction(options.reduction),
+        counts_labels(count.is_left_to_kernels()) {}
 
   friend bool operator==(const Features&, const Features&) = default;
 };
@@ -101,14 +106,15 @@ auto loss_kernel(const Features& features) {
                                Scalar<Real> smoothing, Scalar<Real> z) {
     for (auto [b, t] : grid(size(B), size(S))) {
       const Index label = read(labels, {b, t + shift}, ignore_index);
-      const auto labels_are_valid = read(totals, {detail::kOutOfRange}) == 0;
+      const detail::LabelTotals all{features.counts_labels, totals, labels, shift,
+                                    ignore_index,           size(V)};
       Position<Real> position;
-      when(labels_are_valid & (label != ignore_index), [&] {
+      when(all.are_valid & (label != ignore_index), [&] {
         position.compute(features, cast<Real>(load<1, V>(logits, {b, t, 0})),
                          cast<Real>(read(logits, {b, t, label})),
                          {features, class_weights, label, smoothing}, z);
       });
-      when(labels_are_valid, [&] {
+      when(all.are_valid, [&] {
         write(position.loss, {b, t}, losses);
         for (int k = 0; k < kCrossEntropySaved; ++k) write(position.saved[k], {b, t, k}, saved);
       });
@@ -118,19 +124,35 @@ auto loss_kernel(const Features& features) {
                        {"logits", "labels", "loss", "saved", "class_weights"});
 }
 
+template <class Real>
+Scalar<Real> averaged(const Features& features, const Scalar<Real>& x, const In<Real, 1>& divisor,
+                      const detail::LabelTotals& all) {
+  if (features.reduction != Reduction::mean) return x;
+  return x / (features.has_weights ? read(divisor, {0}) : Scalar<Real>{cast<Real>(all.counted)});
+}
+
 /// With no grid, the order of the sums is fixed.
 template <class Real>
-auto sum_kernel(bool divides) {
-  const auto body = [divides](In<Real, B, S> terms, In<Real, B, S> divisors, detail::Totals totals,
-                              Out<Real, 1> out) {
-    const auto sum_of = [](const In<Real, B, S>& values) {
-      return col_sum(row_sum(load<B, S>(values, {0, 0})));
-    };
-    when(read(totals, {detail::kOutOfRange}) == 0, [&] {
-      Tile<1, 1, Real> sum = sum_of(terms);
-      if (divides) sum /= sum_of(divisors);
-      store(sum, {0}, out);
-    });
+Scalar<Real> sum_of(const In<Real, R, N>& values) {
+  Scalar<Real> sum = 0;
+  for (Index run : range(size(R))) sum += item(row_sum(load<1, N>(values, {run, 0})));
+  return sum;
+}
+
+template <class Real>
+void total_weight(In<Real, R, N> weights, Out<Real, 1> out) {
+  write(sum_of<Real>(weights), {0}, out);
+}
+
+template <class Real>
+auto total_loss_kernel(const Features& features) {
+  const auto body = [features](In<Real, R, N> losses, In<Real, 1> divisor, detail::Labels labels,
+                               detail::Totals totals, Out<Real, 1> out, Index shift,
+                               Index ignore_index, Index vocabulary) {
+    const detail::LabelTotals all{features.counts_labels, totals,    labels, shift,
+                                  ignore_index,           vocabulary};
+    const Scalar<Real> total = averaged<Real>(features, sum_of<Real>(losses), divisor, all);
+    when(all.are_valid, [&] { write(total, {0}, out); });
   };
   return kernel("cross_entropy", body);
 }
@@ -155,16 +177,13 @@ auto gradient_kernel(const Features& features) {
                                In<Real, 1> divisor, detail::Totals totals, Index shift,
                                Index ignore_index, Scalar<Real> smoothing) {
     for (auto [b, t] : grid(size(B), size(S))) {
-      // Read together, so that a GPU waits for memory once before it can load the row.
       const Index label = read(labels, {b, t + shift}, ignore_index);
-      const auto labels_are_valid = read(totals, {detail::kOutOfRange}) == 0;
+      const detail::LabelTotals all{features.counts_labels, totals, labels, shift,
+                                    ignore_index,           size(V)};
       Position<Real> position;
       for (int k = 0; k < kCrossEntropySaved; ++k) position.saved[k] = read(saved, {b, t, k});
-      Scalar<Real> upstream = read(grad_losses, {b, t});
-      if (features.reduction == Reduction::mean)
-        upstream /= features.has_weights
-                        ? read(divisor, {0})
-                        : Scalar<Real>{cast<Real>(read(totals, {detail::kCounted}))};
+      const Scalar<Real> upstream =
+          averaged<Real>(features, read(grad_losses, {b, t}), divisor, all);
 
       const auto clear = [&] { store(zeros<1, V, T>(), {b, t, 0}, grad_logits); };
       const auto differentiate = [&] {
@@ -173,7 +192,7 @@ auto gradient_kernel(const Features& features) {
                                         {features, class_weights, label, smoothing}, upstream)),
               {b, t, 0}, grad_logits);
       };
-      when(labels_are_valid, [&] { when(label == ignore_index, clear, differentiate); });
+      when(all.are_valid, [&] { when(label == ignore_index, clear, differentiate); });
     }
   };
   return detail::named(kernel("cross_entropy_backward", body),
@@ -206,11 +225,33 @@ struct Problem {
   }
 };
 
-/// The weight of each position, as [B, T].
+/// One element of each position, in as few runs as their strides allow.
 template <class Real>
-TensorView<Real> weights_in(const TensorView<Real>& saved) {
-  return with_rank(with_rank(saved, 3).slice(2, kWeight, kWeight + 1).permute({2, 0, 1}), 2);
+TensorView<Real> as_runs(const TensorView<Real>& elements) {
+  const detail::rows::Folding fold{elements};
+  return with_rank(fold(elements).permute({4, 0, 1, 2, 3}), 2);
 }
+
+/// What a mean with class weights divides by.
+template <class Real>
+class Divisor {
+ public:
+  Divisor(const Queue& queue, const Features& features, const TensorView<Real>& saved)
+      : queue_(queue) {
+    if (!features.has_weights || features.reduction != Reduction::mean) return;
+    const auto& add = detail::kernel_of<total_weight<Real>>("cross_entropy");
+    add(queue, as_runs(with_rank(saved, 3).slice(2, kWeight, kWeight + 1)), sum_.emplace(queue, 1));
+  }
+
+  [[nodiscard]] TensorView<Real> view() const {
+    if (sum_) return *sum_;
+    return detail::unused<Real>(queue_, {1});
+  }
+
+ private:
+  Queue queue_;
+  std::optional<detail::Workspace<Real>> sum_;
+};
 
 }  // namespace
 
@@ -228,20 +269,22 @@ void cross_entropy(const Queue& queue, const TensorView<T>& logits, const Tensor
   }
 
   const bool reduces = options.reduction != Reduction::none;
-  const detail::Counters totals{queue};
   std::optional<detail::Workspace<Real>> own_losses, own_saved;
   const TensorView<Real> losses =
       with_rank(reduces ? own_losses.emplace(queue, labels.shape()) : loss, 2);
   const TensorView<Real> kept = saved ? *saved : own_saved.emplace(queue, problem.saved_shape);
-  detail::count_labels(queue, labels, {options.ignore_index, options.shift, logits.shape().back()},
-                       totals);
-  detail::kernel_with<loss_kernel<T>>(Features{options})(
-      queue, with_rank(logits, 3), with_rank(labels, 2), losses, with_rank(kept, 3),
-      problem.class_weights, totals.view(), options.shift, options.ignore_index,
-      options.label_smoothing, options.z_loss);
-  if (reduces)
-    detail::kernel_with<sum_kernel<Real>>(options.reduction == Reduction::mean)(
-        queue, losses, weights_in(kept), totals.view(), loss);
+  const detail::LabelCount count{
+      queue, logits.shape(), labels, {options.ignore_index, options.shift}};
+  const Features features{options, count};
+  detail::kernel_with<loss_kernel<T>>(features)(queue, with_rank(logits, 3), with_rank(labels, 2),
+                                                losses, with_rank(kept, 3), problem.class_weights,
+                                                count.totals(), options.shift, options.ignore_index,
+                                                options.label_smoothing, options.z_loss);
+  if (!reduces) return;
+  const Divisor<Real> divisor{queue, features, kept};
+  detail::kernel_with<total_loss_kernel<Real>>(features)(
+      queue, as_runs(with_rank(losses, 3).permute({1, 2, 0})), divisor.view(), with_rank(labels, 2),
+      count.totals(), loss, options.shift, options.ignore_index, logits.shape().back());
 }
 
 template <FloatElement T>
@@ -262,18 +305,14 @@ void cross_entropy_backward(const Queue& queue, const TensorView<T>& logits,
     grad_losses.shape = with_rank(labels, 2).shape();
     grad_losses.strides = {0, 0};
   }
-  const detail::Counters totals{queue};
-  detail::count_labels(queue, labels, {options.ignore_index, options.shift, logits.shape().back()},
-                       totals);
-  std::optional<detail::Workspace<Real>> divisor;
-  if (options.class_weights && options.reduction == Reduction::mean)
-    detail::kernel_with<sum_kernel<Real>>(false)(queue, weights_in(saved), weights_in(saved),
-                                                 totals.view(), divisor.emplace(queue, 1));
-  detail::kernel_with<gradient_kernel<T>>(Features{options})(
+  const detail::LabelCount count{
+      queue, logits.shape(), labels, {options.ignore_index, options.shift}};
+  const Features features{options, count};
+  const Divisor<Real> divisor{queue, features, saved};
+  detail::kernel_with<gradient_kernel<T>>(features)(
       queue, with_rank(logits, 3), with_rank(labels, 2), with_rank(saved, 3),
       TensorView<Real>{grad_losses}, with_rank(grad_logits, 3), problem.class_weights,
-      divisor ? *divisor : detail::unused<Real>(queue, {1}), totals.view(), options.shift,
-      options.ignore_index, options.label_smoothing);
+      divisor.view(), count.totals(), options.shift, options.ignore_index, options.label_smoothing);
 }
 
 PTO_FOR_FLOAT_TYPES(cross_entropy);

@@ -1,5 +1,3 @@
-#include <functional>
-
 #include <pto/kernels/arguments.hpp>
 #include <pto/kernels/labels.hpp>
 #include <pto/kernels/variants.hpp>
@@ -9,35 +7,40 @@ namespace {
 
 constexpr Dim<"B"> B;
 constexpr Dim<"T"> S;
-constexpr int kLongChunk = 256;
-constexpr int kShortChunk = 16;
+constexpr int kChunk = 256;
+/// A GPU waits for memory once for these many scalars.
+constexpr int kReadTogether = 8;
 
-/// How many labels count in the chunk that starts at position t of sequence b.
-template <int Length>
-Index count_chunk(const Labels& labels, const Index& b, const Index& t, const Index& ignore_index,
-                  const Index& vocabulary, const std::function<void()>& before_failing) {
-  auto label = load<1, Length>(labels, {b, t}, {.fill = ignore_index});
-  auto counted = label != ignore_index;
-  auto out_of_range = counted & ((label < 0) | (label >= vocabulary));
-  Index count = cast<INT64>(item(row_sum(counted)));
-  Index first = item(row_min(where(out_of_range, col_index<1, Length>(), Length)));
-  when(first < Length, [&] {
-    before_failing();
-    check(false,
-          "label {} at position {} of sequence {} is neither ignore_index ({}) nor in [0, {})",
-          read(labels, {b, t + first}), t + first, b, ignore_index, vocabulary);
-  });
-  return count;
+// The words of the totals.
+constexpr int kCounted = 0;
+constexpr int kOutOfRange = 1;
+
+void report(const Labels& labels, const Index& b, const Index& t, const Index& ignore_index,
+            const Index& vocabulary) {
+  check(false, "label {} at position {} of sequence {} is neither ignore_index ({}) nor in [0, {})",
+        read(labels, {b, t}), t, b, ignore_index, vocabulary);
 }
 
 void count_all(Labels labels, InOut<INT64, Counters::kCount> totals, Index shift,
                Index ignore_index, Index vocabulary) {
-  const auto add = [&](int word, const Index& amount) {
-    atomic_add(full<1, 1, INT64>(amount), {word}, totals);
-  };
-  for (auto [b, t] : grid(size(B), range(shift, size(S), kLongChunk)))
-    add(kCounted, count_chunk<kLongChunk>(labels, b, t, ignore_index, vocabulary,
-                                          [&] { add(kOutOfRange, 1); }));
+  for (auto [b, t] : grid(size(B), range(shift, size(S), kChunk))) {
+    auto label = load<1, kChunk>(labels, {b, t}, {.fill = ignore_index});
+    auto counted = label != ignore_index;
+    auto out_of_range = counted & ((label < 0) | (label >= vocabulary));
+    const Tile<1, 1, INT64> count = cast<INT64>(row_sum(counted));
+    const Index first = item(row_min(where(out_of_range, col_index<1, kChunk>(), kChunk)));
+    when(first < kChunk, [&] {
+      atomic_add(full<1, 1, INT64>(1), {kOutOfRange}, totals);
+      report(labels, b, t + first, ignore_index, vocabulary);
+    });
+    atomic_add(count, {kCounted}, totals);
+  }
+}
+
+/// Every thread that has a share of the logits would read every label.
+bool are_few(const Dimensions& logits, std::int64_t labels) {
+  const std::int64_t sequences = logits.size() == 3 ? logits[0] : 1;
+  return sequences <= 4 && labels <= 32 && labels * element_count(logits) <= 1 << 24;
 }
 
 }  // namespace
@@ -51,20 +54,43 @@ void require_labels(std::string_view function, const Queue& queue, const Dimensi
   require_device(function, queue, "labels", labels.device());
 }
 
-void count_labels(const Queue& queue, const TensorView<INT64>& labels, const LabelRules& rules,
-                  const Counters& totals) {
+LabelCount::LabelCount(const Queue& queue, const Dimensions& logits,
+                       const TensorView<INT64>& labels, const LabelRules& rules)
+    : queue_(queue) {
+  if (are_few(logits, labels.size())) return;
   const auto& counter = detail::kernel_of<count_all>("count_labels");
-  counter(queue, with_rank(labels, 2), totals.view(), rules.shift, rules.ignore_index,
-          rules.vocabulary);
+  counter(queue, with_rank(labels, 2), counters_.emplace(queue).view(), rules.shift,
+          rules.ignore_index, logits.back());
 }
 
-Index count_labels(const Labels& labels, const Index& shift, const Index& ignore_index,
-                   const Index& vocabulary) {
-  Index count = 0;
-  for (Index b : range(size(B)))
-    for (Index t : range(shift, size(S), kShortChunk))
-      count += count_chunk<kShortChunk>(labels, b, t, ignore_index, vocabulary, [] {});
-  return count;
+TensorView<INT64> LabelCount::totals() const {
+  return counters_ ? counters_->view() : unused<INT64>(queue_, {Counters::kCount});
+}
+
+LabelTotals::LabelTotals(bool counts_itself, const Totals& totals, const Labels& labels,
+                         const Index& shift, const Index& ignore_index, const Index& vocabulary) {
+  if (!counts_itself) {
+    counted = read(totals, {kCounted});
+    are_valid = read(totals, {kOutOfRange}) == 0;
+    return;
+  }
+  const auto is_bad = [&](const Index& label) {
+    return (label != ignore_index) & ((label < 0) | (label >= vocabulary));
+  };
+  for (Index b : range(size(B))) {
+    Scalar<Bool> has_bad = false;
+    for (Index t : range(shift, size(S), kReadTogether)) {
+      for (int k = 0; k < kReadTogether; ++k) {
+        const Index label = read(labels, {b, t + k}, ignore_index);
+        counted += cast<INT64>(label != ignore_index);
+        has_bad = has_bad | is_bad(label);
+      }
+    }
+    when(has_bad, [&] {
+      for (Index t : range(shift, size(S)))
+        when(is_bad(read(labels, {b, t})), [&] { report(labels, b, t, ignore_index, vocabulary); });
+    });
+  }
 }
 
 }  // namespace pto::detail

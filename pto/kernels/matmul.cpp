@@ -13,7 +13,10 @@ using detail::tiled::Tiling;
 const std::int64_t kCores = std::thread::hardware_concurrency();
 
 /// The largest tiles that are mostly filled, and numerous enough to keep the device busy.
-Tiling choose_tiling(const Device& device, const Dimensions& out) {
+Tiling choose_tiling(const Device& device, const Dimensions& out, bool has_dense_columns) {
+  // One row uses each element of the right factor once, so packing it would gain nothing.
+  if (out[1] == 1 && has_dense_columns && detail::multiplier_of(device) != detail::Multiplier::Cube)
+    return Tiling::Dots;
   const auto suits = [&](std::int64_t rows, std::int64_t cols, std::int64_t least_tiles) {
     const std::int64_t tiles = out[0] * ((out[1] + rows - 1) / rows) * ((out[2] + cols - 1) / cols);
     return 2 * out[1] > rows && 2 * out[2] > cols && tiles >= least_tiles;
@@ -64,9 +67,9 @@ void matmul(const Queue& queue, const TensorView<T>& a, const TensorView<T>& b,
   const TensorView<Result> products = detail::with_rank(out, 3);
   const Dimensions& shape = products.shape();
   const std::int64_t depth = a.shape().back();
-  const detail::tiled::Features features{choose_tiling(queue.device, shape),
-                                         options.bias.has_value(), options.activation,
-                                         options.tf32};
+  const detail::tiled::Features features{
+      choose_tiling(queue.device, shape, b.strides()[b.rank() - 2] == 1), options.bias.has_value(),
+      options.activation, options.tf32};
   detail::kernel_with<detail::tiled::make_kernel<T, Result>>(features)(
       queue, detail::repeated_to("matmul", queue, "a", a, {shape[0], shape[1], depth}),
       detail::repeated_to("matmul", queue, "b", b, {shape[0], depth, shape[2]}),

@@ -1,10 +1,8 @@
 // One pass finds the gradient of x and those of the weight and bias. Each grid iteration takes a
-// stripe of consecutive rows and keeps its own sums; a second launch adds the stripes in order.
-#include <algorithm>
-
-#include <pto/host/workspace.hpp>
+// stripe of rows and keeps its own sums, which are added up afterwards.
 #include <pto/kernels/instantiate.hpp>
 #include <pto/kernels/norm_support.hpp>
+#include <pto/kernels/stripes.hpp>
 
 namespace pto::kernels {
 namespace {
@@ -12,75 +10,106 @@ namespace {
 using namespace detail::rows;
 
 constexpr Dim<"stripes"> S;
-/// One iteration of the second launch adds up this many.
-constexpr int kColumns = 32;
+constexpr Dim<"rows"> R;
 
-/// The gradient of a row, given that of its normalised form.
+/// A GPU cannot keep the sums of a longer row on chip beside the row. It then finds every row's
+/// moments in a launch of their own, after which each stripe can be taken a few columns at a time.
+constexpr std::int64_t kLongestInOnePass = 1 << 14;
+constexpr int kColumns = 256;
+constexpr int kMoments = 4;
+
+template <class Real, Extent Columns>
+using Part = Tile<1, Columns, Real>;
+
+/// All that the gradient of one element needs of the rest of its row.
 template <class Real>
-Wide<Real> gradient_of(const Deviations<Real>& x, const Wide<Real>& g, bool centres) {
-  auto projection = mean_of<Real>(g * x.values) * x.inverse_rms * x.inverse_rms;
-  Wide<Real> across = g - row_expand_mul(x.values, projection);
-  if (centres) across = row_expand_sub(across, mean_of(g));
-  return row_expand_mul(across, x.inverse_rms);
+struct Moments {
+  Tile<1, 1, Real> mean, inverse_rms, projection, mean_gradient;
+
+  /// `g` is the gradient of the normalised row.
+  static Moments of(const Wide<Real>& x, const Wide<Real>& g, bool centres,
+                    const Scalar<Real>& epsilon) {
+    const Deviations<Real> row{x, centres, epsilon};
+    return {row.mean, row.inverse_rms,
+            mean_of<Real>(g * row.values) * row.inverse_rms * row.inverse_rms,
+            centres ? mean_of(g) : zeros<1, 1, Real>()};
+  }
+
+  std::array<Tile<1, 1, Real>*, kMoments> all() {
+    return {&mean, &inverse_rms, &projection, &mean_gradient};
+  }
+};
+
+template <Extent Columns, class T>
+Part<accum_t<T>, Columns> weighted(Part<accum_t<T>, Columns> dy, const Optional<In<T, V>>& weight,
+                                   const Index& column) {
+  when(present(weight), [&] { dy *= load_vector<Columns>(weight, column); });
+  return dy;
 }
 
 template <class T>
+auto moments_kernel(const NormFeatures& features) {
+  using Real = accum_t<T>;
+  const auto body = [features](RowsIn<T> x, Optional<In<T, V>> weight, RowsIn<T> grad_out,
+                               Out<Real, R, kMoments> out, Scalar<Real> epsilon) {
+    for (Index number : grid(Row::count(features.is_flat))) {
+      const Row row{number, features.is_flat};
+      auto moments = Moments<Real>::of(row.load(x), weighted<V>(row.load(grad_out), weight, 0),
+                                       features.centres, epsilon);
+      for (int k = 0; k < kMoments; ++k) store(*moments.all()[k], {number, k}, out);
+    }
+  };
+  return detail::named(kernel(features.name, body), {"x", "weight", "grad_out"});
+}
+
+/// Whole rows give their own moments, and parts of rows read them.
+template <class T, bool TakesWholeRows>
 auto stripe_kernel(const NormFeatures& features) {
   using Real = accum_t<T>;
   using Sums = Optional<Out<Real, S, V>>;
   const auto body = [features](RowsIn<T> x, Optional<In<T, V>> weight, Optional<RowsIn<T>> grad_sum,
-                               RowsIn<T> grad_out, RowsOut<T> grad_x, Sums weight_sums,
-                               Sums bias_sums, Index stripes, Index stripe_rows,
+                               RowsIn<T> grad_out, RowsOut<T> grad_x,
+                               Optional<In<Real, R, kMoments>> known, Sums weight_sums,
+                               Sums bias_sums, Index stripes, Index offset, Index span, Index step,
                                Scalar<Real> epsilon) {
-    for (Index stripe : grid(stripes)) {
-      Wide<T> grad_weight = zeros<1, V, Real>();
-      Wide<T> grad_bias = zeros<1, V, Real>();
+    static constexpr Extent kWidth = TakesWholeRows ? Extent{V} : Extent{kColumns};
+    const auto take = [&](const Index& stripe, const Index& column) {
+      Part<Real, kWidth> grad_weight = zeros<1, kWidth, Real>();
+      Part<Real, kWidth> grad_bias = zeros<1, kWidth, Real>();
       // Never negative, but the compiler must see that to drop the rows' masks.
-      const Index first = maximum(stripe * stripe_rows, 0);
+      const Index first = maximum(stripe * offset, 0);
       for (Index number :
-           range(first, minimum(first + stripe_rows, Row::count(features.is_flat)))) {
+           range(first, minimum(first + span, Row::count(features.is_flat)), maximum(step, 1))) {
         const Row row{number, features.is_flat};
-        const Deviations<Real> deviations{row.load(x), features.centres, epsilon};
-        const Wide<T> dy = row.load(grad_out);
-        Wide<T> g = dy;
-        when(present(weight), [&] { g *= load_vector(weight); });
-        Wide<T> dx = gradient_of<Real>(deviations, g, features.centres);
-        when(present(grad_sum), [&] { dx += row.load(grad_sum); });
-        row.store(dx, grad_x);
-        grad_weight += dy * row_expand_mul(deviations.values, deviations.inverse_rms);
+        Part<Real, kWidth> values = row.load<kWidth>(x, column);
+        const Part<Real, kWidth> dy = row.load<kWidth>(grad_out, column);
+        const Part<Real, kWidth> g = weighted<kWidth>(dy, weight, column);
+        Moments<Real> moments;
+        if constexpr (TakesWholeRows)
+          moments = Moments<Real>::of(values, g, features.centres, epsilon);
+        else
+          for (int k = 0; k < kMoments; ++k)
+            *moments.all()[k] = load<1, 1>(known, {number, k}, {.fill = 0});
+
+        if (features.centres) values = row_expand_sub(values, moments.mean);
+        Part<Real, kWidth> dx = g - row_expand_mul(values, moments.projection);
+        if (features.centres) dx = row_expand_sub(dx, moments.mean_gradient);
+        dx = row_expand_mul(dx, moments.inverse_rms);
+        when(present(grad_sum), [&] { dx += row.load<kWidth>(grad_sum, column); });
+        row.store<kWidth>(dx, grad_x, column);
+        grad_weight += dy * row_expand_mul(values, moments.inverse_rms);
         grad_bias += dy;
       }
-      when(present(weight_sums), [&] { store(grad_weight, {stripe, 0}, weight_sums); });
-      when(present(bias_sums), [&] { store(grad_bias, {stripe, 0}, bias_sums); });
-    }
+      when(present(weight_sums), [&] { store(grad_weight, {stripe, column}, weight_sums); });
+      when(present(bias_sums), [&] { store(grad_bias, {stripe, column}, bias_sums); });
+    };
+    if constexpr (TakesWholeRows)
+      for (Index stripe : grid(stripes)) take(stripe, 0);
+    else
+      for (auto [stripe, column] : grid(stripes, range(0, size(V), kColumns))) take(stripe, column);
   };
   return detail::named(kernel(features.name, body),
                        {"x", "weight", "grad_sum", "grad_out", "grad_x"});
-}
-
-template <class T>
-void add_stripes(Optional<In<accum_t<T>, S, V>> weight_sums,
-                 Optional<In<accum_t<T>, S, V>> bias_sums, Optional<Out<T, V>> grad_weight,
-                 Optional<Out<T, V>> grad_bias) {
-  for (Index j : grid(range(0, size(V), kColumns))) {
-    const auto add = [&](const auto& sums, const auto& gradient) {
-      when(present(gradient),
-           [&] { store(cast<T>(col_sum(load<S, kColumns>(sums, {0, j}))), {j}, gradient); });
-    };
-    add(weight_sums, grad_weight);
-    add(bias_sums, grad_bias);
-  }
-}
-
-/// Enough stripes to fill the device, but no shorter than keeps their sums small beside the rows.
-/// The count depends on nothing but the shape and the kind of device, and so does the rounding.
-std::int64_t rows_in_stripe(const Device& device, std::int64_t rows, std::int64_t width) {
-  // About twice the columns that a large GPU has room to hold at once.
-  constexpr std::int64_t kGpuColumns = 1 << 22;
-  const bool is_gpu = !device.uses_host_memory();
-  const std::int64_t stripes =
-      is_gpu ? kGpuColumns / std::clamp<std::int64_t>(width, 256, 1 << 16) : 128;
-  return std::max<std::int64_t>((rows + stripes - 1) / stripes, is_gpu ? 8 : 32);
 }
 
 template <class T>
@@ -121,18 +150,20 @@ void backward(NormFeatures features, const Queue& queue, const Operands<T>& give
 
   const std::int64_t rows = count_rows(given.x.shape());
   const std::int64_t width = given.x.shape().back();
-  const bool has_sums = given.grad_weight || given.grad_bias;
-  const std::int64_t stripe_rows = has_sums ? rows_in_stripe(queue.device, rows, width) : 1;
-  const std::int64_t stripes = (rows + stripe_rows - 1) / stripe_rows;
-  std::optional<detail::Workspace<accum_t<T>>> weight_sums, bias_sums;
-  if (given.grad_weight) weight_sums.emplace(queue, Dimensions{stripes, width});
-  if (given.grad_bias) bias_sums.emplace(queue, Dimensions{stripes, width});
+  std::optional<detail::Workspace<accum_t<T>>> moments;
+  if (!queue.device.uses_host_memory() && width > kLongestInOnePass &&
+      (given.grad_weight || given.grad_bias))
+    detail::kernel_with<moments_kernel<T>>(features)(
+        queue, fold(given.x), given.weight, fold(given.grad_out),
+        moments.emplace(queue, Dimensions{rows, kMoments}), options.epsilon);
 
-  detail::kernel_with<stripe_kernel<T>>(features)(
-      queue, fold(given.x), given.weight, fold(given.grad_sum), fold(given.grad_out),
-      fold(given.grad_x), weight_sums, bias_sums, stripes, stripe_rows, options.epsilon);
-  const auto& add = detail::kernel_of<add_stripes<T>>("add_stripes");
-  if (has_sums) add(queue, weight_sums, bias_sums, given.grad_weight, given.grad_bias);
+  const detail::Stripes<T> stripes{queue, rows, width, {given.grad_weight, given.grad_bias}};
+  const auto& take = moments ? detail::kernel_with<stripe_kernel<T, false>>(features)
+                             : detail::kernel_with<stripe_kernel<T, true>>(features);
+  take(queue, fold(given.x), given.weight, fold(given.grad_sum), fold(given.grad_out),
+       fold(given.grad_x), moments, stripes.sums(0), stripes.sums(1), stripes.count(),
+       stripes.offset(), stripes.span(), stripes.step(), options.epsilon);
+  stripes.add_up();
 }
 
 }  // namespace

@@ -25,11 +25,15 @@ Tile<1, 1, Real> mean_of(const Tile<1, V, Real>& row) {
 /// The mean is taken off before squaring, since mean(x * x) - mean(x)^2 cancels.
 template <class Real>
 struct Deviations {
+  Tile<1, 1, Real> mean = zeros<1, 1, Real>();
   Tile<1, V, Real> values;
   Tile<1, 1, Real> inverse_rms;
 
   Deviations(const Tile<1, V, Real>& x, bool centres, const Scalar<Real>& epsilon) : values(x) {
-    if (centres) values = row_expand_sub(x, mean_of(x));
+    if (centres) {
+      mean = mean_of(x);
+      values = row_expand_sub(x, mean);
+    }
     inverse_rms = rsqrt(mean_of<Real>(values * values) + epsilon);
   }
 };

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <type_traits>
 
 #include <pto/kernels/arguments.hpp>
 #include <pto/pto.hpp>
@@ -69,25 +70,27 @@ class Row {
 
   Row(const Index& number, bool is_flat);
 
-  /// The fill is never used. It spares a loop over rows from tracking their valid regions.
-  template <class T>
-  [[nodiscard]] Wide<T> load(const RowsIn<T>& tensor) const {
+  /// No fill reaches an output. It spares a loop over rows from tracking their valid regions.
+  template <Extent Columns = V, class T>
+  [[nodiscard]] Tile<1, Columns, accum_t<T>> load(const RowsIn<T>& tensor,
+                                                  const Index& column = 0) const {
     return cast<accum_t<T>>(
-        pto::load<1, V>(tensor, {at_[0], at_[1], at_[2], at_[3], 0}, {.fill = 0}));
+        pto::load<1, Columns>(tensor, {at_[0], at_[1], at_[2], at_[3], column}, {.fill = 0}));
   }
 
-  template <class T>
-  void store(const Wide<T>& values, const RowsOut<T>& tensor) const {
-    pto::store(cast<T>(values), {at_[0], at_[1], at_[2], at_[3], 0}, tensor);
+  template <Extent Columns = V, class T>
+  void store(const std::type_identity_t<Tile<1, Columns, accum_t<T>>>& values,
+             const RowsOut<T>& tensor, const Index& column = 0) const {
+    pto::store(cast<T>(values), {at_[0], at_[1], at_[2], at_[3], column}, tensor);
   }
 
  private:
   std::array<Index, kMaxRank - 1> at_;
 };
 
-template <class T>
-Wide<T> load_vector(const In<T, V>& vector) {
-  return cast<accum_t<T>>(load<1, V>(vector, {0}));
+template <Extent Columns = V, class T>
+Tile<1, Columns, accum_t<T>> load_vector(const In<T, V>& vector, const Index& column = 0) {
+  return cast<accum_t<T>>(load<1, Columns>(vector, {column}, {.fill = 0}));
 }
 
 }  // namespace pto::detail::rows

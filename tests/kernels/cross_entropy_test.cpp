@@ -193,5 +193,20 @@ DEVICE_TEST("cross_entropy reports bad labels and arguments, and writes nothing"
   for (const auto* tensor : {&logits, &loss, &saved}) CHECK(is_equal(*tensor, 7));
 }
 
+DEVICE_TEST("a bad label among many stops both directions too", "[kernels]") {
+  const auto logits = filled<FP32>(device, {300, 5}, 7);
+  const auto saved = filled<FP32>(device, {300, kernels::kCrossEntropySaved}, 7);
+  const auto loss = filled<FP32>(device, {1}, 7);
+  const auto labels = tensor_of<INT64>(
+      device, {300}, tabulate(1, 300, [](Int, Int k) { return k == 299 ? 5 : 0; }));
+  const Words words = {"label 5 at position 299"};
+  CHECK(
+      faults(device, [&] { kernels::cross_entropy(device, logits, labels, loss, saved); }, words));
+  CHECK(faults(
+      device, [&] { kernels::cross_entropy_backward(device, logits, labels, saved, loss, logits); },
+      words));
+  for (const auto* tensor : {&logits, &loss, &saved}) CHECK(is_equal(*tensor, 7));
+}
+
 }  // namespace
 }  // namespace pto::test

@@ -45,6 +45,10 @@ DEVICE_TEST("matmul takes odd sizes, vectors and a transposed weight", "[matrix]
   CHECK(multiplies<BF16, BF16>(device, 1, 80, 144));
   CHECK(multiplies<BF16, BF16>(device, 70, 80, 144, {.by_columns = true}));
   CHECK(multiplies<FP32, FP32>(device, 70, 1, 131));
+  for (const Int depth : {0, 1, 131, 1024}) {
+    CHECK(multiplies<BF16, FP32>(device, 1, 80, depth, {.by_columns = true}));
+    CHECK(multiplies<INT8, INT32>(device, 1, 80, depth, {.by_columns = true}));
+  }
 }
 
 DEVICE_TEST("matmul is right at the sizes that get its largest tiles", "[matrix]") {

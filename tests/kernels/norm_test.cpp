@@ -155,6 +155,21 @@ DEVICE_TEST("a weight's gradient is summed in FP32, within a stripe and across t
   }
 }
 
+DEVICE_TEST("every row counts once in a bias's gradient, however they are striped", "[kernels]") {
+  constexpr Int kWidth = 7;
+  for (const Int rows : {0, 1, 9, 1000, 5003}) {
+    CAPTURE(rows);
+    const Values upstream = small_integers(rows * kWidth, 1);
+    Values sums(kWidth);
+    for (Int k = 0; k < rows * kWidth; ++k) sums[k % kWidth] += upstream[k];
+    const auto dy = tensor_of<FP32>(device, {rows, kWidth}, upstream);
+    const auto grad_x = unwritten<FP32>(device, dy.shape());
+    const auto grad_bias = unwritten<FP32>(device, {kWidth});
+    kernels::layer_norm_backward(device, dy, kNone, dy, grad_x, kNone, grad_bias);
+    CHECK(is_equal(grad_bias, sums));
+  }
+}
+
 DEVICE_TEST("a norm's gradients have the same bits on every run", "[kernels]") {
   require_compiler(device);
   const Dimensions shape{8, 257, 64};
