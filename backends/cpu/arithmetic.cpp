@@ -47,7 +47,6 @@ Lanes extreme_of_vectors(Code& code, Op op, Lanes a, Lanes b) {
                            chosen);
 }
 
-/// Not llvm.maximum, which loses a NaN beside a zero once LLVM has narrowed it to FP16.
 Lanes extreme(Code& code, Op op, Lanes a, Lanes b) {
   if (llvm::getSplatValue(a) != nullptr) std::swap(a, b);
   const Lanes bound = b->getType()->isVectorTy() ? llvm::getSplatValue(b) : b;
@@ -135,8 +134,10 @@ Lanes on_integers(Code& code, Value node, Lanes a, Lanes b) {
 
 Lanes from_half(Code& code, Lanes x, DType from) {
   llvm::Type* single = Code::like(x, code.getFloatTy());
+  // Without the fence LLVM narrows comparisons back to FP16, and then makes them lane by lane.
   if (from == DType::FP16)
-    return code.CreateFPExt(code.CreateBitCast(x, Code::like(x, code.getHalfTy())), single);
+    return code.CreateArithmeticFence(
+        code.CreateFPExt(code.CreateBitCast(x, Code::like(x, code.getHalfTy())), single), single);
   return code.CreateBitCast(
       code.CreateShl(code.CreateZExt(x, Code::like(x, code.getInt32Ty())), 16), single);
 }

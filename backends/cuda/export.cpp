@@ -135,6 +135,7 @@ ExportTarget export_target(std::string_view name) {
   if (error != std::errc{} || end != name.end() || capability < kOldestComputeCapability)
     throw Error{"a GPU is named sm_80, sm_90 and so on, and pto needs sm_80 or later"};
   Target target = Target::of_chip(capability);
+  require_known_to_nvrtc(target);
   // The GPU that runs the code may be a small part of such a chip.
   target.largest_cluster = std::min(target.largest_cluster, kPortableCluster);
   target.largest_team = 1;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/cuda/row_layout.hpp"
 #include "jit/ir/access.hpp"
 #include "jit/passes/passes.hpp"
 
@@ -13,26 +14,9 @@ constexpr int kWidestPack = 8;
 /// Shorter rows are not worth peeling, and have too few threads to take the ragged ends.
 constexpr std::int64_t kShortestPeeled = 257;
 
-// On an H100 an FP32 row kernel is within 2% of the memory floor from half to twice these sizes.
-constexpr int kBlockThreads = 256;
-constexpr int kLargeBlockThreads = 512;
 constexpr int kPackedBlockThreads = 128;
-constexpr int kRowSlots = 8;
-constexpr int kHeldBytesPerThread = 320;
-constexpr int kFreeBlockThreads = 128;
-constexpr std::int64_t kMostFreeBlocks = 1024;
-
-constexpr int kMostSlots = 16;
 constexpr int kMostTileSlots = 32;
 constexpr int kStreamedSlots = 4;
-constexpr std::int64_t kPacksInStretch = 1 << 14;
-/// What one block may hold of a row in registers.
-constexpr std::int64_t kMostRegisterBytes = 64 << 10;
-
-int power_of_two_for(std::int64_t needed, int most) {
-  return static_cast<int>(
-      std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(needed, 1, most))));
-}
 
 class LayoutChooser {
  public:
@@ -57,7 +41,7 @@ class LayoutChooser {
       const Shape largest = std::ranges::max(
           domains_, {}, [&](const Shape& domain) { return element_capacity(program_, domain); });
       if (is_single_row_)
-        spread_row(largest.cols);
+        spread_row(layout_, program_, target_, largest.cols);
       else
         spread_tile(largest);
     }
@@ -94,133 +78,6 @@ class LayoutChooser {
 
   [[nodiscard]] std::int64_t packs_in(Size cols) const {
     return ceil_div(program_.capacity(cols), layout_.lines.cols.at(cols).width);
-  }
-
-  /// The most that is held at once for each column.
-  [[nodiscard]] std::int64_t held_bytes(Size cols) const {
-    const auto bytes = [&](int variable) {
-      const Type& type = program_.variables[variable];
-      return type.shape.cols == cols ? bytes_of(type.dtype) : 0;
-    };
-    int most = 0;
-    for (int variable = 0; const std::vector<int>& neighbours : find_neighbours(program_)) {
-      int together = bytes(variable++);
-      for (const int neighbour : neighbours) together += bytes(neighbour);
-      most = std::max(most, together);
-    }
-    return most;
-  }
-
-  /// The most sweeps that end in a reduction in any one region.
-  [[nodiscard]] int count_exchanges() const {
-    const auto reduces = [](Value node) {
-      return node->op == Op::Sweep &&
-             std::ranges::any_of(node->regions[0].nodes, is_reduction, &Node::op);
-    };
-    auto most = std::ranges::count_if(program_.body.nodes, reduces);
-    walk(program_.body, [&](Value node) {
-      for (const Region& region : node->regions)
-        most = std::max(most, std::ranges::count_if(region.nodes, reduces));
-    });
-    return static_cast<int>(most);
-  }
-
-  [[nodiscard]] bool carries_rows() const {
-    return std::ranges::any_of(find_all(program_.body, Op::For), [](Value loop) {
-      return std::ranges::any_of(find_all(loop->regions[0], Op::Set),
-                                 [](Value set) { return !set->is_scalar(); });
-    });
-  }
-
-  /// Whether the threads of a group ever need one another.
-  [[nodiscard]] bool exchanges_anything() const {
-    const auto is_tile = [](const Type& type) { return !type.shape.cols.is_one(); };
-    for (int tensor = 0; tensor < std::ssize(program_.tensors); ++tensor)
-      if (program_.is_scratch(tensor)) return true;
-    return count_exchanges() > 0 || !find_all(program_.body, Op::Barrier).empty() ||
-           std::ranges::any_of(program_.variables, is_tile);
-  }
-
-  /// Whether the kernel's rows are only reduced, and so need no room.
-  [[nodiscard]] bool only_reduces(Size cols) const {
-    return count_exchanges() > 0 && !find_all(program_.body, Op::Grid).empty() &&
-           held_bytes(cols) == 0;
-  }
-
-  /// Few slots shorten a row's wait for memory, and many spread what each thread does only once.
-  [[nodiscard]] int fewest_slots(Size cols) const {
-    if (only_reduces(cols)) return kRowSlots;
-    if (layout_.lines.cols.at(cols).width == 1) return packs_in(cols) > kWarp ? kRowSlots : 4;
-    const bool reads_scalars =
-        std::ranges::any_of(find_all(program_.body, Op::Load), &Node::is_scalar);
-    return reads_scalars ? 4 : 2;
-  }
-
-  [[nodiscard]] std::int64_t threads_for(Size cols, int slots) const {
-    const std::int64_t pack_bytes = layout_.lines.cols.at(cols).width * held_bytes(cols);
-    while (slots > 1 && slots * pack_bytes > kHeldBytesPerThread) slots /= 2;
-    return ceil_div(packs_in(cols), slots);
-  }
-
-  void spread_row(Size cols) {
-    layout_.loops_over_rows = carries_rows();
-    const std::int64_t threads = threads_for(cols, fewest_slots(cols));
-    if (threads <= kWarp)
-      layout_.threads.cols = power_of_two_for(threads, kWarp);
-    else if (!exchanges_anything())
-      spread_over_free_blocks(threads);
-    else if (only_reduces(cols) && threads > kBlockThreads)
-      stream_through_blocks(cols);
-    else
-      spread_over_linked_blocks(cols);
-    for (const auto& [size, line] : layout_.lines.cols)
-      if (line.peeled) layout_.threads.cols = std::max(layout_.threads.cols, 2 * line.width);
-  }
-
-  /// Small blocks keep the chip's accesses close together in memory, and end together.
-  void spread_over_free_blocks(std::int64_t threads) {
-    layout_.threads.cols = power_of_two_for(threads, kFreeBlockThreads);
-    layout_.blocks =
-        static_cast<int>(std::min(ceil_div(threads, layout_.threads.cols), kMostFreeBlocks));
-  }
-
-  /// Every block adds to the exchange, so each takes a long stretch of the row.
-  void stream_through_blocks(Size cols) {
-    const auto loads = std::ranges::count(find_all(program_.body, Op::Load), cols,
-                                          [](Value load) { return load->shape().cols; });
-    const std::int64_t blocks =
-        ceil_div(packs_in(cols), kPacksInStretch / std::max<std::int64_t>(loads, 1));
-    link_blocks(blocks, blocks > kLargestCluster);
-    layout_.threads.cols = layout_.blocks > 1 ? kLargeBlockThreads : kBlockThreads;
-    layout_.lines.cols[cols].streamed = true;
-  }
-
-  /// A middling row takes a block, a long one a cluster, and a longer one a team.
-  void spread_over_linked_blocks(Size cols) {
-    Line& line = layout_.lines.cols[cols];
-    // An exchange between blocks costs more than one within, which tells where one follows another.
-    const bool exchanges_often = count_exchanges() > 1 || layout_.loops_over_rows;
-    std::int64_t threads = threads_for(cols, std::max(fewest_slots(cols), kRowSlots / 2));
-    if (threads > (exchanges_often ? kLargeBlockThreads : 4 * kBlockThreads))
-      threads = threads_for(cols, line.width == 1 ? kMostSlots : kRowSlots);
-    threads = std::max<std::int64_t>(threads, kWarp);
-
-    const bool wants_team = threads > std::int64_t{kLargestCluster} * kLargeBlockThreads;
-    link_blocks(
-        ceil_div(threads, exchanges_often || wants_team ? kLargeBlockThreads : kBlockThreads),
-        wants_team);
-    layout_.threads.cols = power_of_two_for(ceil_div(threads, layout_.blocks), kLargeBlockThreads);
-
-    const std::int64_t block_capacity = kMostRegisterBytes + target_.shared_bytes / 2;
-    line.streamed = packs_in(cols) > std::int64_t{kMostSlots} * layout_.threads_along(Axis::Cols) ||
-                    held_bytes(cols) * program_.capacity(cols) > block_capacity * layout_.blocks;
-  }
-
-  void link_blocks(std::int64_t wanted, bool wants_team) {
-    const bool is_team = wants_team && target_.largest_team > target_.largest_cluster;
-    layout_.blocks =
-        power_of_two_for(wanted, is_team ? target_.largest_team : target_.largest_cluster);
-    if (layout_.blocks > 1) layout_.link = is_team ? Link::Team : Link::Cluster;
   }
 
   /// Rows stay within a warp where there are enough of them, so that reducing one takes no barrier.

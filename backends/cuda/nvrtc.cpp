@@ -1,8 +1,10 @@
 #include "backends/cuda/nvrtc.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 
+#include <fmt/ranges.h>
 #include <nvrtc.h>
 
 #include "backends/cuda/cuda.hpp"
@@ -27,6 +29,8 @@ std::vector<std::string> candidates(int driver_version) {
 struct Nvrtc {
   SharedLibrary library;
   PTO_IMPORT(nvrtcVersion);
+  PTO_IMPORT(nvrtcGetNumSupportedArchs);
+  PTO_IMPORT(nvrtcGetSupportedArchs);
   PTO_IMPORT(nvrtcCreateProgram);
   PTO_IMPORT(nvrtcDestroyProgram);
   PTO_IMPORT(nvrtcCompileProgram);
@@ -46,6 +50,7 @@ const Nvrtc& nvrtc(int driver_version = 0) {
 enum class Wanted : std::uint8_t { Cubin, UnoptimisedCubin, Report };
 
 std::string run_nvrtc(const std::string& source, const Target& target, Wanted wanted) {
+  require_known_to_nvrtc(target);
   const std::string architecture = "--gpu-architecture=" + target.architecture();
   const Nvrtc& api = nvrtc();
   nvrtcProgram program = nullptr;
@@ -62,8 +67,6 @@ std::string run_nvrtc(const std::string& source, const Target& target, Wanted wa
   if (wanted == Wanted::UnoptimisedCubin) options.push_back("--ptxas-options=-O0");
   const nvrtcResult result =
       api.nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
-  if (result == NVRTC_ERROR_INVALID_OPTION)
-    fail({}, {}, "this NVRTC does not know {}; install a newer CUDA toolkit", architecture);
 
   const auto fetch = [&](auto get_size, auto get) {
     std::size_t size = 0;
@@ -90,6 +93,16 @@ int load_nvrtc(int driver_version) {
   int minor = 0;
   nvrtc(driver_version).nvrtcVersion(&major, &minor);
   return (1000 * major) + (10 * minor);
+}
+
+void require_known_to_nvrtc(const Target& target) {
+  int count = 0;
+  nvrtc().nvrtcGetNumSupportedArchs(&count);
+  std::vector<int> known(count);
+  nvrtc().nvrtcGetSupportedArchs(known.data());
+  if (std::ranges::count(known, target.compute_capability) == 0)
+    fail({}, {}, "this NVRTC knows sm_{}, but not sm_{}; a newer CUDA toolkit may",
+         fmt::join(known, ", sm_"), target.compute_capability);
 }
 
 bool has_nvrtc() {

@@ -10,6 +10,8 @@ namespace pto::jit::cuda {
 /// returns its version. Throws an Error that says what to install.
 int load_nvrtc(int driver_version = 0);
 
+void require_known_to_nvrtc(const Target& target);
+
 /// Machine code for the exact chip, so that the driver's age does not matter. Uses the disk cache.
 std::string compile_cubin(const std::string& source, const Target& target);
 

@@ -9,9 +9,9 @@
 
 namespace pto {
 
-void Dimensions::push_back(std::int64_t value) {
+void Dimensions::push_back(std::int64_t value, std::source_location where) {
   if (size_ == values_.size())
-    jit::fail({}, detail::Site{"shape"},
+    jit::fail({}, detail::Site{"shape", where},
               "a tensor has at most {} dimensions, but {} goes on with {}", values_.size(),
               detail::to_string(*this), value);
   values_[size_++] = value;

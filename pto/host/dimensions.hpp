@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <source_location>
 #include <type_traits>
 
 #include <pto/core/extent.hpp>
@@ -27,16 +28,17 @@ class Dimensions {
   template <std::integral... N>
     requires(sizeof...(N) > 0)
   Dimensions(N... values) {
+    static_assert(sizeof...(N) <= detail::kMaxRank, "pto: a tensor has at most five dimensions");
     (push_back(static_cast<std::int64_t>(values)), ...);
   }
 
   template <detail::NumberRange R>
-  Dimensions(const R& values) {
-    for (const auto value : values) push_back(static_cast<std::int64_t>(value));
+  Dimensions(const R& values, std::source_location where = std::source_location::current()) {
+    for (const auto value : values) push_back(static_cast<std::int64_t>(value), where);
   }
 
   /// Throws past five.
-  void push_back(std::int64_t value);
+  void push_back(std::int64_t value, std::source_location where = std::source_location::current());
 
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] const std::int64_t* begin() const { return values_.data(); }

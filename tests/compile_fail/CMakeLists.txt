@@ -33,6 +33,7 @@ pto_add_compile_failure(FEW_INDICES "mscatter" "[64, 64] and [1, 64]")
 pto_add_compile_failure(FLOAT_SHIFT "shl" "FP32")
 pto_add_compile_failure(TOO_MANY_RANKS "row_topk" "[64, 65] and [64, 64]")
 pto_add_compile_failure(ABSENT_ARGUMENT "argument 1" "Optional")
+pto_add_compile_failure(SIX_DIMENSIONS "at most five dimensions")
 
 # With no mistake selected the file is valid, so each failure is due to its own block.
 add_library(pto_test_no_mistake OBJECT mistakes.cpp)

@@ -64,6 +64,8 @@ const auto mistaken = kernel("mistaken", [](In<FP32, 64, 64> a, Out<FP32, 64, 64
   mistaken(device, x);
 #elif defined(ABSENT_ARGUMENT)
   mistaken(device, std::nullopt, x);
+#elif defined(SIX_DIMENSIONS)
+  mistaken(device, Tensor<FP32>{device, {1, 1, 1, 1, 64, 64}}, x);
 #elif defined(ARGUMENT_TYPE)
   mistaken(device, Tensor<FP16>{device, {64, 64}}, x);
 #else

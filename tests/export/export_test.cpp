@@ -18,6 +18,7 @@ TEST_CASE("an export with a bad name, target, argument or folder is refused, and
   CHECK(refuses({folder / "negate.o", "cpu"}, 8, "the name of a C function"));
   CHECK(refuses({folder / "negate"}, 8, "cannot export for 'ref'"));
   CHECK(refuses({folder / "negate", "sm_75"}, 8, "cannot export for 'sm_75'"));
+  CHECK(refuses({folder / "negate", "sm_99"}, 8, "cannot export for 'sm_99'"));
   if (Device::available("cpu")) {
     CHECK(refuses({folder / "negate", "cpu"}, 9, "argument 1 has the shape [9]"));
     CHECK(refuses({"/dev/null/negate", "cpu"}, 8, "cannot write /dev/null/negate.o"));

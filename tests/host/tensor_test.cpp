@@ -39,7 +39,7 @@ DEVICE_TEST("impossible tensors and views are refused", "[runtime]") {
   const float* null = nullptr;
   CHECK(throws([&] { return Floats(device, {2, -1}); }, {"[2, -1]", line()}));
   CHECK(throws([&] { return Floats(device, {2, 2}, {1, 2, 3}); }, {"4 values", "3", line()}));
-  CHECK(throws([&] { return Floats(device, {1, 1, 1, 1, 1, 1}); }, {"at most 5"}));
+  CHECK(throws([&] { return Floats(device, std::vector<int>(6, 1)); }, {"at most 5", line()}));
   CHECK(throws([&] { return Floats(device, {1LL << 40, 1LL << 40}); }, {"too many", line()}));
   CHECK(throws([&] { return View(device, null, {2}); }, {"null", line()}));
   CHECK(throws([&] { return View(device, odd, {2}); }, {"4 bytes", line()}));
