@@ -93,6 +93,17 @@ Lanes Step::address_of(Value access) {
       has_lane_offsets ? code_.CreateAdd(steps, vector(offset_of(access))) : steps);
 }
 
+/// Scalar accesses at a stride are faster than the machine's gather and scatter.
+bool Step::goes_lane_by_lane(Value access) const {
+  return inside_ == nullptr && !is_indexed(access) && spacing_of(access) == 0;
+}
+
+Lanes Step::lane_address(Value access, int lane) {
+  return code_.address(access->dtype(),
+                       element_address(frame_, access, scalar(offset_of(access)), position_),
+                       code_.CreateMul(code_.index(lane), scalar(stride_of(access, inner_))));
+}
+
 Lanes Step::load(Value node) {
   const DType dtype = node->dtype();
   const Lanes mask = touched_by(node);
@@ -100,6 +111,16 @@ Lanes Step::load(Value node) {
   const Lanes fill = code_.to_memory(vector(payload_of(node)), dtype);
   const llvm::Align alignment(bytes_of(dtype));
   const int spacing = spacing_of(node);
+  if (goes_lane_by_lane(node)) {
+    Lanes loaded = fill;
+    for (int lane = 0; lane < width_; ++lane)
+      loaded =
+          code_.CreateInsertElement(loaded,
+                                    code_.CreateAlignedLoad(fill->getType()->getScalarType(),
+                                                            lane_address(node, lane), alignment),
+                                    lane);
+    return code_.from_memory(loaded, dtype);
+  }
   if (spacing == 0)
     return code_.from_memory(
         code_.CreateMaskedGather(fill->getType(), address_of(node), alignment, mask, fill), dtype);
@@ -116,7 +137,11 @@ void Step::store(Value node) {
   const Lanes stored = code_.to_memory(vector(payload_of(node)), node->dtype());
   const llvm::Align alignment(bytes_of(node->dtype()));
   const int spacing = spacing_of(node);
-  if (spacing == 0)
+  if (goes_lane_by_lane(node))
+    for (int lane = 0; lane < width_; ++lane)
+      code_.CreateAlignedStore(code_.CreateExtractElement(stored, lane), lane_address(node, lane),
+                               alignment);
+  else if (spacing == 0)
     code_.CreateMaskedScatter(stored, address_of(node), alignment, mask);
   else if (mask != nullptr || spacing > 1)
     code_.CreateMaskedStore(spread(stored, spacing), address_of(node), alignment,

@@ -41,6 +41,8 @@ class Step {
   Lanes lanes_before(Lanes limit);
   Lanes touched_by(Value access);
   [[nodiscard]] int spacing_of(Value access) const;
+  [[nodiscard]] bool goes_lane_by_lane(Value access) const;
+  Lanes lane_address(Value access, int lane);
   Lanes spread(Lanes lanes, int spacing);
   Lanes spread_mask(Lanes mask, int spacing);
   void prefetch_lines(DType dtype, Lanes first, int bytes_ahead, Cache cache);

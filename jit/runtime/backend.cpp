@@ -10,6 +10,15 @@
 #include <unistd.h>
 
 namespace pto::jit {
+namespace {
+
+constexpr std::size_t kAlignment = 64;
+
+void* allocate_aligned(std::size_t bytes) {
+  return std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment);
+}
+
+}  // namespace
 
 std::int64_t Backend::free_memory() const {
   std::int64_t bytes = std::int64_t{sysconf(_SC_AVPHYS_PAGES)} * sysconf(_SC_PAGESIZE);
@@ -23,10 +32,9 @@ std::int64_t Backend::free_memory() const {
 }
 
 std::shared_ptr<void> Backend::allocate(std::size_t bytes) {
-  constexpr std::size_t kAlignment = 64;
   constexpr std::size_t kMappedFrom = std::size_t{1} << 21;
   if (bytes < kMappedFrom) {
-    void* memory = std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment);
+    void* memory = allocate_aligned(bytes);
     if (memory == nullptr) return nullptr;
     return {std::memset(memory, 0, bytes), &std::free};
   }
@@ -52,9 +60,17 @@ void Backend::copy(void* to, const void* from, std::size_t bytes, void* /*stream
   std::memcpy(to, from, bytes);
 }
 
-void* Backend::borrow(std::size_t /*bytes*/, void* /*stream*/) {
-  internal_error("a host device has nothing to lend");
+void* Backend::borrow(std::size_t bytes, void* /*stream*/) {
+  // Unlike fresh pages, what the heap hands out again costs no faults.
+  void* memory = allocate_aligned(bytes);
+  if (memory == nullptr)
+    fail({}, {}, "out of memory on {}: a launch needs {} bytes of workspace", name(), bytes);
+  return memory;
 }
+void Backend::clear(void* memory, std::size_t bytes, void* /*stream*/) {
+  std::memset(memory, 0, bytes);
+}
+void Backend::give_back(void* memory, void* /*stream*/) noexcept { std::free(memory); }
 
 double Backend::seconds_of(const std::function<void()>& launch, void* /*stream*/) {
   const auto start = std::chrono::steady_clock::now();

@@ -64,10 +64,10 @@ class Backend {
   virtual void download(void* to, const void* from, std::size_t bytes);
   /// Within the device, in stream order.
   virtual void copy(void* to, const void* from, std::size_t bytes, void* stream);
-  /// Memory that is taken, cleared and returned in stream order; only without host memory.
+  /// Memory that is taken, cleared and returned in stream order.
   virtual void* borrow(std::size_t bytes, void* stream);
-  virtual void clear(void* /*memory*/, std::size_t /*bytes*/, void* /*stream*/) {}
-  virtual void give_back(void* /*memory*/, void* /*stream*/) noexcept {}
+  virtual void clear(void* memory, std::size_t bytes, void* stream);
+  virtual void give_back(void* memory, void* stream) noexcept;
 
   virtual std::shared_ptr<void> create_stream() { return nullptr; }
   virtual void synchronize() {}

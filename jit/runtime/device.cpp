@@ -57,7 +57,9 @@ Counters::Counters(const Queue& queue) : queue_(queue), data_(on_host_) {
   backend.clear(data_, sizeof on_host_, queue.stream);
 }
 
-Counters::~Counters() { queue_.device.backend().give_back(data_, queue_.stream); }
+Counters::~Counters() {
+  if (data_ != on_host_) queue_.device.backend().give_back(data_, queue_.stream);
+}
 
 }  // namespace detail
 }  // namespace pto

@@ -101,10 +101,15 @@ std::shared_ptr<void> allocate(Layout& layout, const Site& site) {
 
 std::shared_ptr<void> borrow(Layout& layout, const Queue& queue) {
   jit::Backend& backend = queue.device.backend();
-  if (backend.uses_host_memory()) return allocate(layout, {"workspace", queue.where});
-  const std::int64_t elements = std::max<std::int64_t>(element_count(layout.shape), 1);
+  // The heap maps anything larger afresh, and in small pages.
+  constexpr std::int64_t kLargestOnHeap = 32 << 20;
+  const Site site{"workspace", queue.where};
+  check_shape(layout.shape, site);
+  const std::int64_t bytes =
+      std::max<std::int64_t>(element_count(layout.shape), 1) * bytes_of(layout.dtype);
+  if (backend.uses_host_memory() && bytes > kLargestOnHeap) return allocate(layout, site);
   // Not by make_layout: a graph that is being captured has no memory behind its pointers yet.
-  layout.data = backend.borrow(elements * bytes_of(layout.dtype), queue.stream);
+  layout.data = backend.borrow(bytes, queue.stream);
   layout.strides = dense_strides(layout.shape);
   return {layout.data,
           [&backend, stream = queue.stream](void* memory) { backend.give_back(memory, stream); }};

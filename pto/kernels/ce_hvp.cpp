@@ -2,6 +2,7 @@
 #include <pto/kernels/ce_hvp.hpp>
 #include <pto/kernels/instantiate.hpp>
 #include <pto/kernels/labels.hpp>
+#include <pto/kernels/row_major.hpp>
 #include <pto/kernels/variants.hpp>
 
 namespace pto::kernels {
@@ -67,7 +68,8 @@ void ce_hvp(const Queue& queue, const TensorView<T>& logits, const TensorView<T>
   const detail::LabelCount counted{queue, shape, labels, {options.ignore_index, options.shift}};
   const Features features{counted.is_left_to_kernels(), options.count.has_value()};
   detail::kernel_with<product_kernel<T>>(features)(
-      queue, with_rank(logits, 3), with_rank(tangent, 3), with_rank(labels, 2), with_rank(out, 3),
+      queue, detail::RowMajor{queue, with_rank(logits, 3)},
+      detail::RowMajor{queue, with_rank(tangent, 3)}, with_rank(labels, 2), with_rank(out, 3),
       counted.totals(), options.count.value_or(detail::unused<INT64>(queue, {1})), options.shift,
       options.ignore_index);
 }

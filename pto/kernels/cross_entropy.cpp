@@ -276,10 +276,10 @@ void cross_entropy(const Queue& queue, const TensorView<T>& logits, const Tensor
   const detail::LabelCount count{
       queue, logits.shape(), labels, {options.ignore_index, options.shift}};
   const Features features{options, count};
-  detail::kernel_with<loss_kernel<T>>(features)(queue, with_rank(logits, 3), with_rank(labels, 2),
-                                                losses, with_rank(kept, 3), problem.class_weights,
-                                                count.totals(), options.shift, options.ignore_index,
-                                                options.label_smoothing, options.z_loss);
+  detail::kernel_with<loss_kernel<T>>(features)(
+      queue, detail::RowMajor{queue, with_rank(logits, 3)}, with_rank(labels, 2), losses,
+      with_rank(kept, 3), problem.class_weights, count.totals(), options.shift,
+      options.ignore_index, options.label_smoothing, options.z_loss);
   if (!reduces) return;
   const Divisor<Real> divisor{queue, features, kept};
   detail::kernel_with<total_loss_kernel<Real>>(features)(
@@ -310,9 +310,10 @@ void cross_entropy_backward(const Queue& queue, const TensorView<T>& logits,
   const Features features{options, count};
   const Divisor<Real> divisor{queue, features, saved};
   detail::kernel_with<gradient_kernel<T>>(features)(
-      queue, with_rank(logits, 3), with_rank(labels, 2), with_rank(saved, 3),
-      TensorView<Real>{grad_losses}, with_rank(grad_logits, 3), problem.class_weights,
-      divisor.view(), count.totals(), options.shift, options.ignore_index, options.label_smoothing);
+      queue, detail::RowMajor{queue, with_rank(logits, 3)}, with_rank(labels, 2),
+      with_rank(saved, 3), TensorView<Real>{grad_losses}, with_rank(grad_logits, 3),
+      problem.class_weights, divisor.view(), count.totals(), options.shift, options.ignore_index,
+      options.label_smoothing);
 }
 
 PTO_FOR_FLOAT_TYPES(cross_entropy);

@@ -12,10 +12,13 @@ using namespace detail::rows;
 constexpr Dim<"stripes"> S;
 constexpr Dim<"rows"> R;
 
-/// A GPU cannot keep the sums of a longer row on chip beside the row. It then finds every row's
-/// moments in a launch of their own, after which each stripe can be taken a few columns at a time.
-constexpr std::int64_t kLongestInOnePass = 1 << 14;
-constexpr int kColumns = 256;
+/// The sums of a longer row do not stay on chip beside the row. Every row's moments are then found
+/// in a launch of their own, after which each stripe can be taken a few columns at a time.
+std::int64_t longest_in_one_pass(const Device& device) {
+  return device.uses_host_memory() ? 1 << 17 : 1 << 14;
+}
+constexpr int kGpuColumns = 256;
+constexpr int kHostColumns = 2048;
 constexpr int kMoments = 4;
 
 template <class Real, Extent Columns>
@@ -63,50 +66,51 @@ auto moments_kernel(const NormFeatures& features) {
 }
 
 /// Whole rows give their own moments, and parts of rows read them.
-template <class T, bool TakesWholeRows>
+template <class T, Extent Columns>
 auto stripe_kernel(const NormFeatures& features) {
   using Real = accum_t<T>;
+  static constexpr bool kTakesWholeRows = Columns == Extent{V};
   using Sums = Optional<Out<Real, S, V>>;
   const auto body = [features](RowsIn<T> x, Optional<In<T, V>> weight, Optional<RowsIn<T>> grad_sum,
                                RowsIn<T> grad_out, RowsOut<T> grad_x,
                                Optional<In<Real, R, kMoments>> known, Sums weight_sums,
                                Sums bias_sums, Index stripes, Index offset, Index span, Index step,
                                Scalar<Real> epsilon) {
-    static constexpr Extent kWidth = TakesWholeRows ? Extent{V} : Extent{kColumns};
     const auto take = [&](const Index& stripe, const Index& column) {
-      Part<Real, kWidth> grad_weight = zeros<1, kWidth, Real>();
-      Part<Real, kWidth> grad_bias = zeros<1, kWidth, Real>();
+      Part<Real, Columns> grad_weight = zeros<1, Columns, Real>();
+      Part<Real, Columns> grad_bias = zeros<1, Columns, Real>();
       // Never negative, but the compiler must see that to drop the rows' masks.
       const Index first = maximum(stripe * offset, 0);
       for (Index number :
            range(first, minimum(first + span, Row::count(features.is_flat)), maximum(step, 1))) {
         const Row row{number, features.is_flat};
-        Part<Real, kWidth> values = row.load<kWidth>(x, column);
-        const Part<Real, kWidth> dy = row.load<kWidth>(grad_out, column);
-        const Part<Real, kWidth> g = weighted<kWidth>(dy, weight, column);
+        Part<Real, Columns> values = row.load<Columns>(x, column);
+        const Part<Real, Columns> dy = row.load<Columns>(grad_out, column);
+        const Part<Real, Columns> g = weighted<Columns>(dy, weight, column);
         Moments<Real> moments;
-        if constexpr (TakesWholeRows)
+        if constexpr (kTakesWholeRows)
           moments = Moments<Real>::of(values, g, features.centres, epsilon);
         else
           for (int k = 0; k < kMoments; ++k)
             *moments.all()[k] = load<1, 1>(known, {number, k}, {.fill = 0});
 
         if (features.centres) values = row_expand_sub(values, moments.mean);
-        Part<Real, kWidth> dx = g - row_expand_mul(values, moments.projection);
+        Part<Real, Columns> dx = g - row_expand_mul(values, moments.projection);
         if (features.centres) dx = row_expand_sub(dx, moments.mean_gradient);
         dx = row_expand_mul(dx, moments.inverse_rms);
-        when(present(grad_sum), [&] { dx += row.load<kWidth>(grad_sum, column); });
-        row.store<kWidth>(dx, grad_x, column);
+        when(present(grad_sum), [&] { dx += row.load<Columns>(grad_sum, column); });
+        row.store<Columns>(dx, grad_x, column);
         grad_weight += dy * row_expand_mul(values, moments.inverse_rms);
         grad_bias += dy;
       }
       when(present(weight_sums), [&] { store(grad_weight, {stripe, column}, weight_sums); });
       when(present(bias_sums), [&] { store(grad_bias, {stripe, column}, bias_sums); });
     };
-    if constexpr (TakesWholeRows)
+    if constexpr (kTakesWholeRows)
       for (Index stripe : grid(stripes)) take(stripe, 0);
     else
-      for (auto [stripe, column] : grid(stripes, range(0, size(V), kColumns))) take(stripe, column);
+      for (auto [stripe, column] : grid(stripes, range(0, size(V), size(Columns))))
+        take(stripe, column);
   };
   return detail::named(kernel(features.name, body),
                        {"x", "weight", "grad_sum", "grad_out", "grad_x"});
@@ -147,22 +151,25 @@ void backward(NormFeatures features, const Queue& queue, const Operands<T>& give
   require_epsilon(features.name, queue, options.epsilon);
   const Folding fold{given.x, given.grad_sum, given.grad_out, given.grad_x};
   features.is_flat = fold.is_flat();
+  const auto x = fold.input(queue, given.x);
+  const auto grad_out = fold.input(queue, given.grad_out);
 
   const std::int64_t rows = count_rows(given.x.shape());
   const std::int64_t width = given.x.shape().back();
   std::optional<detail::Workspace<accum_t<T>>> moments;
-  if (!queue.device.uses_host_memory() && width > kLongestInOnePass &&
-      (given.grad_weight || given.grad_bias))
+  if (width > longest_in_one_pass(queue.device) && (given.grad_weight || given.grad_bias))
     detail::kernel_with<moments_kernel<T>>(features)(
-        queue, fold(given.x), given.weight, fold(given.grad_out),
-        moments.emplace(queue, Dimensions{rows, kMoments}), options.epsilon);
+        queue, x, given.weight, grad_out, moments.emplace(queue, Dimensions{rows, kMoments}),
+        options.epsilon);
 
   const detail::Stripes<T> stripes{queue, rows, width, {given.grad_weight, given.grad_bias}};
-  const auto& take = moments ? detail::kernel_with<stripe_kernel<T, false>>(features)
-                             : detail::kernel_with<stripe_kernel<T, true>>(features);
-  take(queue, fold(given.x), given.weight, fold(given.grad_sum), fold(given.grad_out),
-       fold(given.grad_x), moments, stripes.sums(0), stripes.sums(1), stripes.count(),
-       stripes.offset(), stripes.span(), stripes.step(), options.epsilon);
+  const auto& take = !moments ? detail::kernel_with<stripe_kernel<T, V>>(features)
+                     : queue.device.uses_host_memory()
+                         ? detail::kernel_with<stripe_kernel<T, kHostColumns>>(features)
+                         : detail::kernel_with<stripe_kernel<T, kGpuColumns>>(features);
+  take(queue, x, given.weight, fold.input(queue, given.grad_sum), grad_out, fold(given.grad_x),
+       moments, stripes.sums(0), stripes.sums(1), stripes.count(), stripes.offset(), stripes.span(),
+       stripes.step(), options.epsilon);
   stripes.add_up();
 }
 

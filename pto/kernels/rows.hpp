@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include <pto/kernels/arguments.hpp>
+#include <pto/kernels/row_major.hpp>
 #include <pto/pto.hpp>
 
 namespace pto::detail::rows {
@@ -47,6 +48,18 @@ class Folding {
   template <class T>
   std::optional<TensorView<T>> operator()(const std::optional<TensorView<T>>& view) const {
     return view ? std::optional{(*this)(*view)} : std::nullopt;
+  }
+
+  /// The same for a tensor that is only read.
+  template <class T>
+  [[nodiscard]] RowMajor<T> input(const Queue& queue, const TensorView<T>& view) const {
+    return {queue, (*this)(view)};
+  }
+
+  template <class T>
+  [[nodiscard]] std::optional<RowMajor<T>> input(const Queue& queue,
+                                                 const std::optional<TensorView<T>>& view) const {
+    return view ? std::optional{input(queue, *view)} : std::nullopt;
   }
 
  private:

@@ -102,6 +102,22 @@ DEVICE_TEST("softmax takes any rank and any strides", "[kernels]") {
   }
 }
 
+DEVICE_TEST("softmax takes large inputs whose rows run across memory", "[kernels]") {
+  const auto base = tensor_of<FP32>(device, {2, 131, 3, 5, 67}, normal(2 * 131 * 3 * 5 * 67, 4));
+  const TensorView<FP32> views[] = {base.permute({4, 0, 2, 3, 1}),
+                                    base.permute({3, 2, 0, 4, 1}),
+                                    {device, base.data(), {263, 1000}, {1, 263}}};
+  for (const TensorView<FP32>& x : views) {
+    INFO(detail::to_string(x.shape()) << " by " << detail::to_string(x.strides()));
+    const Values expected = host_softmax(values_of(x), x.shape().back());
+    const Tensor<FP32> out{device, x.shape()};
+    kernels::softmax(device, x, out);
+    CHECK(is_close(out, expected, 0, 1e-5));
+    kernels::softmax(device, x, x);
+    CHECK(is_close(x, expected, 0, 1e-5));
+  }
+}
+
 DEVICE_TEST("softmax works in place on a misaligned view and touches nothing else", "[kernels]") {
   for (const Int width : {7, 781, 4096, 50257, 300000}) {
     CAPTURE(width);
