@@ -123,8 +123,7 @@ class KernelEmitter {
   }
 
   void emit_check(Value check) {
-    // Not a running count: the body of a loop that cannot run is never emitted.
-    const auto number = std::ranges::find(checks_, check) - checks_.begin();
+    const int number = check_numbers_.at(check);
     code_.return_if(code_.CreateNot(value(check->operands[0])), [&] {
       // The values follow the check's number in a Fault as they follow the condition here.
       for (int field = 0; field < std::ssize(check->operands); ++field)
@@ -149,7 +148,7 @@ class KernelEmitter {
   llvm::Function& entry_;
   Frame frame_;
   Products products_{frame_};
-  std::vector<Value> checks_ = find_all(frame_.program.body, Op::Check);
+  std::map<Value, int> check_numbers_ = number_checks(frame_.program);
 };
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace pto::jit::cpu {
 
 ExportedCode export_object(const Program& planned, const Machine& machine,
                            const std::string& symbol) {
-  const bool is_parallel = !find_all(planned.body, Op::Grid).empty() && !prints(planned);
+  const bool is_parallel = parallel_iterations(planned) != nullptr;
   const std::string launcher = fmt::format(
       "#define NAME_entry {}\n"
       "#define NAME_processor \"{}\"\n"

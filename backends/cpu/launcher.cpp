@@ -113,19 +113,16 @@ Launcher::Launcher(const Program& planned, LoadedCode code)
       faults_(planned),
       kernel_(planned.signature->kernel),
       prints_(prints(planned)) {
-  for (const Value grid : find_all(planned.body, Op::Grid)) {
-    grid_size_.emplace(grid->operands[1]);
-    collect_work(grid->regions[0], {});
-  }
-  for (const Value sweep : find_all(planned.body, Op::Sweep))
-    if (has_segments(planned, sweep)) segmented_.insert(sweep->shape().cols);
+  if (const Value iterations = parallel_iterations(planned)) grid_size_.emplace(iterations);
+  collect_work(planned, planned.body, {});
 }
 
-void Launcher::collect_work(const Region& region, const std::vector<HostValue>& trip_counts) {
+void Launcher::collect_work(const Program& planned, const Region& region,
+                            const std::vector<HostValue>& trip_counts) {
   work_.push_back({{}, trip_counts});
   for (const Value node : region.nodes) {
     if (node->op == Op::Sweep) {
-      work_.push_back({node->shape(), trip_counts});
+      work_.push_back({node->shape(), trip_counts, has_segments(planned, node)});
       continue;
     }
     if (node->op == Op::Accumulate) {
@@ -137,44 +134,50 @@ void Launcher::collect_work(const Region& region, const std::vector<HostValue>& 
     }
     std::vector<HostValue> inner_counts = trip_counts;
     if (node->op == Op::For) inner_counts.emplace_back(node->operands[1]);
-    for (const Region& inner : node->regions) collect_work(inner, inner_counts);
+    for (const Region& inner : node->regions) collect_work(planned, inner, inner_counts);
   }
 }
 
-std::int64_t Launcher::count_parts(const std::int64_t* words) const {
-  if (!grid_size_ || prints_) return 1;
-  const std::int64_t iterations = grid_size_->evaluate(words).value_or(kUnknownCount);
-  if (iterations <= 1) return 1;
-
+double Launcher::Work::elements(const std::int64_t* words) const {
   // Even one element costs as much as a register of them.
   constexpr double kLeastElements = 16;
+  double amount = kLeastElements + (static_cast<double>(value_of(domain.rows, words)) *
+                                    static_cast<double>(value_of(domain.cols, words)));
+  for (const HostValue& trips : trip_counts)
+    amount *= static_cast<double>(trips.evaluate(words).value_or(kUnknownCount));
+  return amount;
+}
+
+std::int64_t Launcher::count_parts(const std::int64_t* words, std::int64_t iterations) const {
+  if (iterations <= 1) return 1;
   double elements = 0;
-  for (const Work& work : work_) {
-    double amount = kLeastElements + (static_cast<double>(value_of(work.domain.rows, words)) *
-                                      static_cast<double>(value_of(work.domain.cols, words)));
-    for (const HostValue& trips : work.trip_counts)
-      amount *= static_cast<double>(trips.evaluate(words).value_or(kUnknownCount));
-    elements += amount;
-  }
+  for (const Work& work : work_) elements += work.elements(words);
   const double worthwhile = elements * static_cast<double>(iterations) / kElementsPerPart;
   if (worthwhile < 2 || thread_count() == 1) return 1;
   return std::min(iterations, static_cast<std::int64_t>(
                                   std::min<double>(worthwhile, thread_count() * kPartsPerThread)));
 }
 
-bool Launcher::shares_rows(const std::int64_t* words) const {
-  if (segmented_.empty()) return false;
-  const std::int64_t iterations =
-      grid_size_ ? grid_size_->evaluate(words).value_or(kUnknownCount) : 1;
-  return thread_count() > std::max<std::int64_t>(iterations, 1) &&
-         std::ranges::any_of(segmented_, [&](Size length) {
-           return value_of(length, words) > iterations * kSegmentElements;
-         });
+bool Launcher::shares_rows(const std::int64_t* words, std::int64_t iterations) const {
+  if (std::ranges::none_of(work_, &Work::has_segments) || thread_count() <= iterations)
+    return false;
+  double alone = 0;
+  double shared = 0;
+  for (const Work& work : work_) {
+    const std::int64_t segments =
+        work.has_segments ? ceil_div(value_of(work.domain.cols, words), kSegmentElements) : 1;
+    const double elements = work.elements(words);
+    alone += elements;
+    shared += elements / static_cast<double>(std::clamp<std::int64_t>(segments, 1, thread_count()));
+  }
+  return shared * static_cast<double>(iterations) < alone;
 }
 
 void Launcher::launch(const std::int64_t* words, const Queue& /*queue*/) {
-  const bool shares = shares_rows(words);
-  const std::int64_t parts = shares ? 1 : count_parts(words);
+  const std::int64_t iterations =
+      grid_size_ ? grid_size_->evaluate(words).value_or(kUnknownCount) : 1;
+  const bool shares = shares_rows(words, iterations);
+  const std::int64_t parts = shares ? 1 : count_parts(words, iterations);
   Run run{code_.entry, words, parts, shares ? run_on_threads : run_in_order};
   if (parts == 1) {
     run.work();

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <optional>
-#include <set>
 #include <span>
 #include <vector>
 
@@ -23,16 +22,20 @@ class Launcher final : public Executable {
   void launch(const std::int64_t* words, const Queue& queue) override;
 
  private:
-  /// Work inside the grid: a sweep, a product or one scalar step, repeated by the loops around it.
+  /// A sweep, a product or one scalar step, repeated by the loops around it within one iteration.
   struct Work {
     Shape domain;
     std::vector<HostValue> trip_counts;
+    bool has_segments = false;
+
+    [[nodiscard]] double elements(const std::int64_t* words) const;
   };
 
-  void collect_work(const Region& region, const std::vector<HostValue>& trip_counts);
-  [[nodiscard]] std::int64_t count_parts(const std::int64_t* words) const;
-  /// Whether the segments of a row occupy more threads than the iterations of the grid would.
-  [[nodiscard]] bool shares_rows(const std::int64_t* words) const;
+  void collect_work(const Program& planned, const Region& region,
+                    const std::vector<HostValue>& trip_counts);
+  [[nodiscard]] std::int64_t count_parts(const std::int64_t* words, std::int64_t iterations) const;
+  /// Whether it is sooner done by taking the iterations in turn, and sharing their rows' segments.
+  [[nodiscard]] bool shares_rows(const std::int64_t* words, std::int64_t iterations) const;
 
   LoadedCode code_;
   FaultTable faults_;
@@ -40,7 +43,6 @@ class Launcher final : public Executable {
   bool prints_;
   std::optional<HostValue> grid_size_;
   std::vector<Work> work_;
-  std::set<Size> segmented_;  ///< The lengths of the sweeps that run in segments.
 };
 
 }  // namespace pto::jit::cpu

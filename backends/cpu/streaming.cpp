@@ -22,6 +22,17 @@ Lanes is_long(Code& code, Value access, Lanes length) {
   return code.CreateICmpSGE(length, code.index(kShortestRowBytes / bytes_of(access->dtype())));
 }
 
+bool has_anchor(const Program& program, int tensor) {
+  return std::ranges::any_of(find_all(program.body, Op::Sweep), [&](Value sweep) {
+    const Value anchor = find_anchor(program, sweep);
+    return anchor != nullptr && anchor->index() == tensor;
+  });
+}
+
+Lanes streams_long_rows(Frame& frame, Value access, Lanes length) {
+  return frame.code.CreateAnd(is_large(frame, access), is_long(frame.code, access, length));
+}
+
 }  // namespace
 
 bool may_stream(const Program& program, Value access) {
@@ -48,10 +59,6 @@ Value find_anchor(const Program& program, Value sweep) {
   return anchor == body.end() || std::ranges::any_of(body, needs_whole_vectors) ? nullptr : *anchor;
 }
 
-Lanes streams_long_rows(Frame& frame, Value access, Lanes length) {
-  return frame.code.CreateAnd(is_large(frame, access), is_long(frame.code, access, length));
-}
-
 Lanes unaligned_head(Frame& frame, Value store, Lanes first, Lanes length) {
   Code& code = frame.code;
   const Lanes bytes = code.CreateAnd(code.CreateNeg(code.CreatePtrToInt(first, code.getInt64Ty())),
@@ -72,6 +79,13 @@ Lanes streams(Frame& frame, Value access, Lanes row, Lanes length, int trip) {
                                            divides(std::max(trip, kCacheLine / bytes), length));
   return code.CreateAnd({is_large(frame, access), divides(code.machine.vector_bytes, start),
                          code.CreateOr(is_long(code, access, length), has_no_ends)});
+}
+
+Lanes will_stream(Frame& frame, Value prefetch, Lanes length, int trip) {
+  const Lanes row = frame.tensor_address(prefetch, frame.values[prefetch->operands[0]]);
+  const Lanes as_it_lies = streams(frame, prefetch, row, length, trip);
+  if (!has_anchor(frame.program, prefetch->index())) return as_it_lies;
+  return frame.code.CreateOr(as_it_lies, streams_long_rows(frame, prefetch, length));
 }
 
 void stream(Code& code, Lanes vector, Lanes address) {

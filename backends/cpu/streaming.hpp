@@ -13,14 +13,15 @@ bool may_stream(const Program& program, Value access);
 /// or if it writes a variable or reduces, which fixes where its vectors start.
 Value find_anchor(const Program& program, Value sweep);
 
-/// Whether this launch streams rows of `length` elements wherever they start, given an anchor.
-Lanes streams_long_rows(Frame& frame, Value access, Lanes length);
-/// The elements from `first` to the next cache line if it does, and otherwise zero.
+/// The elements from `first` to the next cache line, or zero if this launch does not stream the
+/// row.
 Lanes unaligned_head(Frame& frame, Value store, Lanes first, Lanes length);
 
 /// Whether this launch streams a row of `length` elements from `row` on, given that it may.
 /// Only whole trips, of `trip` elements, are streamed.
 Lanes streams(Frame& frame, Value access, Lanes row, Lanes length, int trip);
+/// The same of the row that `prefetch` names, which a later sweep stores.
+Lanes will_stream(Frame& frame, Value prefetch, Lanes length, int trip);
 
 /// `address` is a whole number of such vectors into a row that streams.
 void stream(Code& code, Lanes vector, Lanes address);

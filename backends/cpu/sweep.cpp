@@ -60,30 +60,24 @@ class SweepEmitter {
   void emit_in_segments(Lanes spread) {
     reductions_.begin_sweep();
     reductions_.begin_line();
-    const auto divided = [&](Lanes by) {
-      return code_.CreateUDiv(code_.CreateAdd(length_, code_.plus(by, -1)), by);
-    };
-    const Lanes count = code_.maximum(
-        code_.minimum(divided(code_.index(kSegmentElements)), code_.index(kMostSegments)),
-        code_.index(1));
-    // Whole trips and whole cache lines.
-    const Lanes step = code_.round_up(divided(count), std::max(trip_, kCacheLine));
+    const Segments segments = divide(code_, length_, trip_);
 
     const Lanes stack = code_.CreateStackSave();
-    const Lanes records = code_.CreateAlloca(reductions_.record_type(), count);
+    const Lanes records = code_.CreateAlloca(reductions_.record_type(), segments.count);
     const auto record_of = [&](Lanes number) {
       return code_.CreateGEP(reductions_.record_type(), records, number);
     };
     const Closure segment = outline(code_, [&](Lanes number) {
-      const Lanes begin = code_.CreateMul(number, step);
+      const Lanes begin = code_.CreateMul(number, segments.length);
       SweepEmitter{frame_, sweep_}.emit_segment(
-          begin, code_.minimum(code_.CreateAdd(begin, step), length_), record_of(number));
+          begin, code_.minimum(code_.CreateAdd(begin, segments.length), length_),
+          record_of(number));
     });
     code_.CreateCall(
         llvm::FunctionType::get(code_.getVoidTy(),
                                 {code_.getPtrTy(), code_.getPtrTy(), code_.getInt64Ty()}, false),
-        spread, {segment.function, segment.captures, count});
-    code_.loop(code_.index(0), count, 1,
+        spread, {segment.function, segment.captures, segments.count});
+    code_.loop(code_.index(0), segments.count, 1,
                [&](Lanes number) { reductions_.merge(record_of(number)); });
     code_.CreateStackRestore(stack);
     reductions_.end_line({code_.index(0), code_.index(0)});
@@ -193,7 +187,7 @@ class SweepEmitter {
                step.address_of(access));
     };
     code_.branch(is_store ? streams(frame_, access, address_in_line(access, begin_), length_, trip_)
-                          : streams_long_rows(frame_, access, length_),
+                          : will_stream(frame_, access, length_, trip_),
                  streamed, [&] { emit_node(step, access); });
   }
 

@@ -89,7 +89,7 @@ class BarrierInserter final : public Rewriter {
     const std::vector<Value> accesses = accesses_in(step);
     const auto races = [&](const Pending& earlier) {
       return std::ranges::any_of(accesses, [&](Value access) {
-        // Each region settles for itself where a peeled row's packs start.
+        // Another region may settle anew where a peeled row's packs start.
         const bool same_layout = layout_.line(access->shape(), Axis::Cols).peeled
                                      ? earlier.region == &region
                                      : earlier.region != nullptr;

@@ -5,6 +5,7 @@
 #include "backends/cuda/device_code.hpp"
 #include "backends/cuda/matrix/products.hpp"
 #include "backends/cuda/sweep.hpp"
+#include "jit/ir/faults.hpp"
 
 namespace pto::jit::cuda {
 namespace {
@@ -208,7 +209,7 @@ class KernelEmitter {
     if (is_producer_) {
       emit_return();
     } else {
-      std::string fields = std::to_string(checks_++);
+      std::string fields = std::to_string(check_numbers_.at(check));
       for (const Value shown : std::span{check->operands}.subspan(1))
         fields += ", " + Writer::name(shown);
       out_.line("if (group.leads()) report(launch, {});", fields);
@@ -251,7 +252,7 @@ class KernelEmitter {
   const Target& target_;
   Products products_;
   bool is_producer_ = false;
-  int checks_ = 0;
+  std::map<Value, int> check_numbers_ = number_checks(program_);
 };
 
 }  // namespace

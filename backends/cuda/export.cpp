@@ -61,11 +61,10 @@ bool define_in_c(Value value, std::set<Value>& defined, std::string& statements)
 
 /// The kernel loops over its grid with however many groups it gets, so this only bears on speed.
 std::string count_iterations(const Program& program) {
-  const std::vector<Value> grids = find_all(program.body, Op::Grid);
-  if (grids.empty() || prints(program)) return "  return 1;\n";
+  const Value count = parallel_iterations(program);
+  if (count == nullptr) return "  return 1;\n";
   std::set<Value> defined;
   std::string statements;
-  const Value count = grids[0]->operands[1];
   return define_in_c(count, defined, statements)
              ? fmt::format("{}  return v{};\n", statements, count->id)
              : "  return -1;\n";
@@ -104,6 +103,7 @@ std::string write_launcher(const GeneratedKernel& kernel, const Target& target,
                            const std::string& symbol) {
   const Layout& layout = kernel.layout;
   const Pipeline& pipeline = kernel.pipeline;
+  if (layout.link == Link::Team) internal_error("an exported launcher has no mailboxes");
   return fmt::format(
       "#define NAME_entry \"{}\"\n"
       "enum {{\n"

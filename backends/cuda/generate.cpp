@@ -11,7 +11,7 @@
 namespace pto::jit::cuda {
 namespace {
 
-/// No GPU holds a longer row on chip.
+/// Longer rows share one class, and are streamed.
 constexpr std::int64_t kLongestClass = 1 << 21;
 constexpr std::int64_t kLongestInWarp = 1024;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstddef>
 #include <limits>
 
 namespace pto::jit::cuda {
@@ -10,6 +11,7 @@ namespace {
 constexpr int kFree = 0;
 constexpr int kComplete = 2;
 
+/// `Launch` in device/launch.cuh.
 struct LaunchParameters {
   FaultRecord* fault;
   FaultOrigin origin;
@@ -18,6 +20,9 @@ struct LaunchParameters {
   std::int64_t workspace_per_group;
   std::int64_t words[kMaxWords];
 };
+static_assert(offsetof(LaunchParameters, workspace) == 5 * sizeof(std::int64_t) &&
+                  offsetof(LaunchParameters, words) == 7 * sizeof(std::int64_t),
+              "exported_launcher.h fills these in by position");
 
 struct MapParameters {
   std::uint64_t usable = 0;
@@ -57,10 +62,8 @@ Launcher::Launcher(const Gpu& gpu, const GeneratedKernel& kernel, const std::str
       shared_bytes_(static_cast<int>(kernel.pipeline.shared_bytes)),
       maps_(kernel.pipeline.maps),
       faults_(kernel.program),
-      word_count_(kernel.program.signature->word_count),
-      prints_(prints(kernel.program)) {
-  for (const Value grid : find_all(kernel.program.body, Op::Grid))
-    grid_size_.emplace(grid->operands[1]);
+      word_count_(kernel.program.signature->word_count) {
+  if (const Value iterations = parallel_iterations(kernel.program)) grid_size_.emplace(iterations);
 
   const ContextScope scope{gpu_.context};
   require(driver().cuModuleLoadData(&module_, cubin.data()), "load a kernel");
@@ -98,7 +101,7 @@ std::int64_t Launcher::workspace_per_group(const std::int64_t* words) const {
 }
 
 std::int64_t Launcher::count_crews(const std::int64_t* words, std::int64_t workspace_bytes) const {
-  if (!grid_size_ || prints_) return 1;
+  if (!grid_size_) return 1;
   const std::int64_t filling = ceil_div(kResidentThreads * gpu_.multiprocessors,
                                         std::int64_t{layout_.block_threads()} * layout_.blocks);
   const std::optional<std::int64_t> iterations = grid_size_->evaluate(words);

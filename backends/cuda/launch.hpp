@@ -83,7 +83,6 @@ class Launcher final : public Executable {
   std::optional<int> resident_crews_;
   FaultTable faults_;
   int word_count_;
-  bool prints_;
   std::optional<HostValue> grid_size_;
   CUmodule module_ = nullptr;
   CUfunction function_ = nullptr;

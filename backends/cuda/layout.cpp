@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/cuda/block_sizes.hpp"
 #include "backends/cuda/row_layout.hpp"
 #include "jit/ir/access.hpp"
 #include "jit/passes/passes.hpp"
@@ -46,7 +47,7 @@ class LayoutChooser {
         spread_tile(largest);
     }
     const bool is_packed = layout_.fragments.warps == 0 && layout_.group_threads() <= kWarp &&
-                           !find_all(program_.body, Op::Grid).empty() && !prints(program_);
+                           parallel_iterations(program_) != nullptr;
     if (is_packed) layout_.groups = kPackedBlockThreads / layout_.group_threads();
     assign_slots();
     place_tiles(layout_, program_, target_);

@@ -1,5 +1,6 @@
 #include "backends/cuda/row_layout.hpp"
 
+#include "backends/cuda/block_sizes.hpp"
 #include "jit/ir/access.hpp"
 #include "jit/passes/passes.hpp"
 
@@ -32,7 +33,7 @@ class RowSpreader {
       layout_.threads.cols = power_of_two_for(threads, kWarp);
     else if (!exchanges_anything())
       spread_over_free_blocks(threads);
-    else if (only_reduces() && threads > kBlockThreads)
+    else if (reduces_and_holds_nothing() && threads > kBlockThreads)
       stream_through_blocks();
     else
       spread_over_linked_blocks();
@@ -86,14 +87,13 @@ class RowSpreader {
            std::ranges::any_of(program_.variables, is_tile);
   }
 
-  /// Whether the kernel's rows are only reduced, and so need no room.
-  [[nodiscard]] bool only_reduces() const {
+  [[nodiscard]] bool reduces_and_holds_nothing() const {
     return count_exchanges() > 0 && !find_all(program_.body, Op::Grid).empty() && held_bytes() == 0;
   }
 
   /// Few slots shorten a row's wait for memory, and many spread what each thread does only once.
   [[nodiscard]] int fewest_slots() const {
-    if (only_reduces()) return kRowSlots;
+    if (reduces_and_holds_nothing()) return kRowSlots;
     if (line_.width == 1) return packs_ > kWarp ? kRowSlots : kFewSlots;
     const bool reads_scalars =
         std::ranges::any_of(find_all(program_.body, Op::Load), &Node::is_scalar);

@@ -12,6 +12,13 @@ std::string offset_negative(int parameter, int axis, bool is_load) {
                      parameter + 1, is_load ? "; give .fill to load from before the tensor" : "");
 }
 
+std::map<Value, int> number_checks(const Program& program) {
+  std::map<Value, int> numbers;
+  for (int number = 0; const Value check : find_all(program.body, Op::Check))
+    numbers[check] = number++;
+  return numbers;
+}
+
 std::string fill_in(std::string text, std::span<const std::int64_t> values) {
   for (const std::int64_t value : values) {
     const std::size_t hole = text.find("{}");

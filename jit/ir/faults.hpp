@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 
@@ -23,11 +24,14 @@ inline constexpr const char* kItemNotValid = "the tile's only element is outside
 std::string offset_outside(int parameter, int axis);
 std::string offset_negative(int parameter, int axis, bool is_load);
 
-/// What compiled code reports: the position of a Check among all of its program's, and its values.
+/// What compiled code reports: the number of a Check, and its values.
 struct Fault {
   std::int64_t check = 0;
   std::int64_t values[kMaxFaultValues] = {};
 };
+
+/// Gives each Check of a program the number that a `Fault` reports.
+std::map<Value, int> number_checks(const Program& program);
 
 /// Puts `values` in place of the first `{}`s of `text`.
 std::string fill_in(std::string text, std::span<const std::int64_t> values);

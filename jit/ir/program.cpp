@@ -20,4 +20,9 @@ std::vector<Value> find_all(const Region& region, Op op) {
   return found;
 }
 
+Value parallel_iterations(const Program& planned) {
+  const std::vector<Value> grids = find_all(planned.body, Op::Grid);
+  return grids.empty() || prints(planned) ? nullptr : grids[0]->operands[1];
+}
+
 }  // namespace pto::jit

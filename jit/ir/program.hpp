@@ -244,7 +244,9 @@ inline bool is_constant(Value value, std::int64_t integer) {
 NodeMap<int> count_uses(const Program& program);
 /// The nodes of one kind, in program order.
 std::vector<Value> find_all(const Region& region, Op op);
-/// A kernel that prints runs its grid in order, so that its lines come out in order too.
 inline bool prints(const Program& program) { return !find_all(program.body, Op::Print).empty(); }
+/// How many iterations may run at once. Null if there is no grid, or if the kernel prints: its
+/// lines must come out in order.
+Value parallel_iterations(const Program& planned);
 
 }  // namespace pto::jit

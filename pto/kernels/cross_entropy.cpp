@@ -149,8 +149,9 @@ auto total_loss_kernel(const Features& features) {
   const auto body = [features](In<Real, R, N> losses, In<Real, 1> divisor, detail::Labels labels,
                                detail::Totals totals, Out<Real, 1> out, Index shift,
                                Index ignore_index, Index vocabulary) {
-    const detail::LabelTotals all{features.counts_labels, totals,    labels, shift,
-                                  ignore_index,           vocabulary};
+    const detail::LabelTotals all{
+        features.counts_labels,          totals, labels, shift, ignore_index, vocabulary,
+        detail::LabelTotals::Turn::Later};
     const Scalar<Real> total = averaged<Real>(features, sum_of<Real>(losses), divisor, all);
     when(all.are_valid, [&] { write(total, {0}, out); });
   };

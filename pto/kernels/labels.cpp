@@ -68,7 +68,8 @@ TensorView<INT64> LabelCount::totals() const {
 }
 
 LabelTotals::LabelTotals(bool counts_itself, const Totals& totals, const Labels& labels,
-                         const Index& shift, const Index& ignore_index, const Index& vocabulary) {
+                         const Index& shift, const Index& ignore_index, const Index& vocabulary,
+                         Turn turn) {
   if (!counts_itself) {
     counted = read(totals, {kCounted});
     are_valid = read(totals, {kOutOfRange}) == 0;
@@ -86,10 +87,15 @@ LabelTotals::LabelTotals(bool counts_itself, const Totals& totals, const Labels&
         has_bad = has_bad | is_bad(label);
       }
     }
-    when(has_bad, [&] {
-      for (Index t : range(shift, size(S)))
-        when(is_bad(read(labels, {b, t})), [&] { report(labels, b, t, ignore_index, vocabulary); });
-    });
+    if (turn == Turn::Later) {
+      are_valid = are_valid & !has_bad;
+    } else {
+      when(has_bad, [&] {
+        for (Index t : range(shift, size(S)))
+          when(is_bad(read(labels, {b, t})),
+               [&] { report(labels, b, t, ignore_index, vocabulary); });
+      });
+    }
   }
 }
 

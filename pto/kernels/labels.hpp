@@ -44,9 +44,12 @@ struct LabelTotals {
   /// They must then write nothing.
   Scalar<Bool> are_valid = true;
 
+  /// Only one launch of a call reports a bad label, lest the error be raised twice.
+  enum class Turn { First, Later };
+
   /// Reads `totals`, or if `counts_itself` the labels.
   LabelTotals(bool counts_itself, const Totals& totals, const Labels& labels, const Index& shift,
-              const Index& ignore_index, const Index& vocabulary);
+              const Index& ignore_index, const Index& vocabulary, Turn turn = Turn::First);
 };
 
 }  // namespace pto::detail

@@ -1,5 +1,5 @@
-// One pass finds the gradient of x and those of the weight and bias. Each grid iteration takes a
-// stripe of rows and keeps its own sums, which are added up afterwards.
+// The gradient of x is found together with those of the weight and bias. Each grid iteration takes
+// a stripe of rows and keeps its own sums, which are added up afterwards.
 #include <pto/kernels/instantiate.hpp>
 #include <pto/kernels/norm_support.hpp>
 #include <pto/kernels/stripes.hpp>

@@ -92,7 +92,7 @@ __device__ __noinline__ Pack<T, N> read_lanes_rarely(const T* address, unsigned 
 }
 
 // `Once` says that the kernel does not come back to these elements. Telling the caches so helps a
-// kernel whose prefetched rows wait there (kEvictsEarly), and costs any other up to 4%.
+// kernel that loops over rows (kEvictsEarly), and costs any other up to 4%.
 template <class T, Alignment Aligned, bool Once, class RowSpan, class ColSpan>
 struct Access {
   T* origin;
