@@ -3,6 +3,7 @@
 #include "backends/cpu/export.hpp"
 #include "backends/cpu/launcher.hpp"
 #include "backends/cpu/prefetch.hpp"
+#include "backends/cpu/row_limits.hpp"
 #include "backends/cpu/segments.hpp"
 #include "jit/ir/printer.hpp"
 #include "jit/runtime/disk_cache.hpp"
@@ -13,7 +14,8 @@ namespace {
 /// The bounds at which code changes: one register, FP32 partial sums, what caches hold, and what is
 /// worth sharing among threads.
 std::int64_t size_class(std::int64_t size) {
-  for (const std::int64_t capacity : {16, 1 << 13, 1 << 14, 1 << 15, kLongestUndivided})
+  for (const std::int64_t capacity :
+       {16, 1 << 13, 1 << 14, 1 << 15, kLongestUndivided, kLongestHeld})
     if (size <= capacity) return capacity;
   return Facts{}.high;
 }
@@ -25,17 +27,18 @@ bool suits_micro_kernel(Value product) {
 }
 
 Program plan_for(const Machine& machine, const Program& program, const Observer& observer) {
+  const Program lowered = lower(program, observer, &suits_micro_kernel);
+  const RowLimits limits = find_row_limits(lowered, machine);
   const Capacities capacities = [&](std::int64_t elements) {
-    // Holding exponentials saves computing them twice, until they crowd the row out of the cache.
-    const bool fits = elements <= machine.cached_row();
+    const bool fits = elements <= limits.held;
     return Retention{.hold_cost = fits ? kCostlyOperation : 8 * kCostlyOperation,
                      .merge_exp_sums = !fits};
   };
-  Program planned = plan(lower(program, observer, &suits_micro_kernel), capacities, observer);
+  Program planned = plan(lowered, capacities, observer);
   // Sweeps between products are bound by arithmetic, so their masks are worth a second form.
   if (!find_all(planned.body, Op::Accumulate).empty())
     planned = checked("split_interior", split_interior(planned), observer);
-  return checked("add_prefetches", add_prefetches(planned, machine), observer);
+  return checked("add_prefetches", add_prefetches(planned, limits.cached), observer);
 }
 
 class CpuBackend final : public Backend {

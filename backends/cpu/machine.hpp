@@ -28,11 +28,6 @@ struct Machine {
 
   [[nodiscard]] std::string key() const;
   [[nodiscard]] int vector_registers() const { return vector_bytes == 64 ? 32 : 16; }
-  /// The longest row whose inputs, outputs and held values stay in the cache, with the next row.
-  /// Narrow vectors compute so slowly that the shared cache keeps up with them.
-  [[nodiscard]] std::int64_t cached_row() const {
-    return vector_bytes < 64 ? 1 << 16 : cache_bytes / 64;
-  }
 
   /// Whether `fraction` and `scale` have instructions for values like this one.
   [[nodiscard]] bool scales(const llvm::Value* model) const;

@@ -26,8 +26,8 @@ Value best_host(std::span<const Value> sweeps) {
 
 class Prefetcher final : public LookAhead {
  public:
-  Prefetcher(const Program& planned, const Machine& machine)
-      : LookAhead(planned), machine_(machine) {}
+  Prefetcher(const Program& planned, std::int64_t longest_row)
+      : LookAhead(planned), longest_row_(longest_row) {}
 
  private:
   Value rewrite(Value node) override {
@@ -61,7 +61,7 @@ class Prefetcher final : public LookAhead {
   /// Fetching a longer row whole would evict the one in use.
   [[nodiscard]] bool is_cached_row(const Shape& shape) const {
     const std::int64_t length = source.capacity(shape.cols);
-    return shape.rows.is_one() && length > kShortRow && length <= machine_.cached_row();
+    return shape.rows.is_one() && length > kShortRow && length <= longest_row_;
   }
 
   void plan_prefetches(std::span<const Value> sweeps) {
@@ -83,15 +83,15 @@ class Prefetcher final : public LookAhead {
     }
   }
 
-  const Machine& machine_;
+  std::int64_t longest_row_;
   Value counter_ = nullptr;
   std::map<Value, std::vector<Value>> prefetches_;  ///< For each sweep, the accesses it prepares.
 };
 
 }  // namespace
 
-Program add_prefetches(const Program& planned, const Machine& machine) {
-  return Prefetcher{planned, machine}.run();
+Program add_prefetches(const Program& planned, std::int64_t longest_row) {
+  return Prefetcher{planned, longest_row}.run();
 }
 
 }  // namespace pto::jit::cpu

@@ -166,20 +166,21 @@ void Step::atomic_add(Value node) {
 }
 
 /// Asks for the lines of one vector of `dtype`, `bytes_ahead` after `first`.
-void Step::prefetch_lines(DType dtype, Lanes first, int bytes_ahead, Cache cache) {
+void Step::prefetch_lines(DType dtype, Lanes first, int bytes_ahead) {
   for (int byte = 0; byte < width_ * bytes_of(dtype); byte += kCacheLine)
-    code_.prefetch(code_.address(DType::INT8, first, code_.index(bytes_ahead + byte)), cache);
+    code_.prefetch(code_.address(DType::INT8, first, code_.index(bytes_ahead + byte)),
+                   Cache::Second);
 }
 
 /// Arithmetic fills the reorder window before the hardware has asked for enough lines. Fetching
-/// ahead took a two-sweep row kernel from 0.62 to 0.91 of the memory floor.
-void Step::prefetch_ahead(Value access) {
-  constexpr int kBytesAhead = 2048;
+/// into the first cache, or ahead of stores, was up to 30% slower on Zen 4 than not fetching.
+void Step::prefetch_ahead(Value load) {
+  constexpr int kBytesAhead = 4096;
+  constexpr std::int64_t kShortestLine = 2048;
   const bool runs_on =
-      domain_[other(inner_)].is_one() || frame_.program.capacity(domain_[inner_]) > kBytesAhead;
-  if (inside_ == nullptr && runs_on && is_contiguous(access) &&
-      !frame_.program.is_scratch(access->index()))
-    prefetch_lines(access->dtype(), address_of(access), kBytesAhead, Cache::First);
+      domain_[other(inner_)].is_one() || frame_.program.capacity(domain_[inner_]) > kShortestLine;
+  if (runs_on && is_contiguous(load) && !frame_.program.is_scratch(load->index()))
+    prefetch_lines(load->dtype(), address_of(load), kBytesAhead);
 }
 
 Lanes Step::iota(Value node) {
@@ -191,7 +192,7 @@ Lanes Step::iota(Value node) {
 
 void Step::prefetch(Value node) {
   const Lanes offset = code_.CreateAdd(scalar(node->operands[0]), position_[inner_]);
-  prefetch_lines(node->dtype(), frame_.tensor_address(node, offset), 0, Cache::Second);
+  prefetch_lines(node->dtype(), frame_.tensor_address(node, offset), 0);
 }
 
 }  // namespace pto::jit::cpu

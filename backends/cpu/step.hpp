@@ -34,7 +34,7 @@ class Step {
   void atomic_add(Value node);
   void prefetch(Value node);
   /// Asks for what the same access will need some steps later.
-  void prefetch_ahead(Value access);
+  void prefetch_ahead(Value load);
 
  private:
   Lanes scalar(Value value) { return frame_.values[value]; }
@@ -45,7 +45,7 @@ class Step {
   Lanes lane_address(Value access, int lane);
   Lanes spread(Lanes lanes, int spacing);
   Lanes spread_mask(Lanes mask, int spacing);
-  void prefetch_lines(DType dtype, Lanes first, int bytes_ahead, Cache cache);
+  void prefetch_lines(DType dtype, Lanes first, int bytes_ahead);
 
   Frame& frame_;
   Code& code_;

@@ -6,7 +6,9 @@ namespace pto::jit::cpu {
 namespace {
 
 /// The ends of a row take ordinary stores, and a line that gets both kinds is slow.
-constexpr std::int64_t kShortestRowBytes = 1024;
+constexpr std::int64_t kShortestRowBytes = 4096;
+/// A narrower tile is part of a row, whose other parts are stored at other times.
+constexpr std::int64_t kNarrowestTileBytes = 1024;
 /// Not the size that a processor reports, which counts caches that most of its cores cannot use.
 constexpr std::int64_t kSmallestTensorBytes = 64 << 20;
 
@@ -39,7 +41,7 @@ bool may_stream(const Program& program, Value access) {
   const bool stores_rows = access->op == Op::Store && is_contiguous(access) && !is_indexed(access);
   if (access->op != Op::Prefetch && !stores_rows) return false;
   if (program.is_scratch(access->index()) ||
-      program.capacity(access->shape().cols) < kShortestRowBytes / bytes_of(access->dtype()))
+      program.capacity(access->shape().cols) < kNarrowestTileBytes / bytes_of(access->dtype()))
     return false;
   bool is_read = false;
   walk(program.body, [&](Value node) {

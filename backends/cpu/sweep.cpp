@@ -151,7 +151,7 @@ class SweepEmitter {
       for (const Value each : node->operands) operands.push_back(step.vector(each));
       return emit_elementwise(code_, node, operands);
     }
-    if (is_access(node->op)) step.prefetch_ahead(node);
+    if (node->op == Op::Load) step.prefetch_ahead(node);
     switch (node->op) {
       case Op::Broadcast: return operand();
       case Op::Iota: return step.iota(node);
