@@ -184,7 +184,7 @@ void check_shapes(const Queue& queue, const Dimensions& query, const Dimensions&
 
 std::int64_t count_spans(const Device& device, std::int64_t iterations, std::int64_t longest) {
   constexpr std::int64_t kShortestSpan = 256;
-  const std::int64_t wanted = device.uses_host_memory() ? 64 : 1024;
+  const std::int64_t wanted = device.uses_host_memory() ? 256 : 1024;
   return std::max<std::int64_t>(
       std::min(wanted / std::max<std::int64_t>(iterations, 1), longest / kShortestSpan), 1);
 }
@@ -203,9 +203,12 @@ void paged_attention(const Queue& queue, const TensorView<T>& query, const Tenso
   detail::require_shape(kName, queue, "lengths", lengths.shape(), {shape[0]});
   detail::require_output(kName, queue, "out", layout_of(out), shape);
 
-  const bool multiplies = detail::is_half(T::dtype) && shape[2] <= kLargestMultipliedHead;
+  const std::int64_t sharing = shape[1] / keys.shape()[2];
+  // A CPU pays for every row of a product, used or not.
+  const bool multiplies = detail::is_half(T::dtype) && shape[2] <= kLargestMultipliedHead &&
+                          (queue.device.name() != "cpu" || sharing > kMultipliedHeads / 2);
   int heads = multiplies ? kMultipliedHeads : kSweptHeads;
-  while (shape[1] / keys.shape()[2] % heads != 0) --heads;
+  while (sharing % heads != 0) --heads;
   const std::int64_t spans = count_spans(queue.device, shape[0] * shape[1] / heads,
                                          page_table.shape()[1] * keys.shape()[1]);
   const detail::Workspace<accum_t<T>> scales{queue, {shape[0], shape[1], spans, 2}};
