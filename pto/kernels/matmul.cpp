@@ -1,5 +1,6 @@
 #include <thread>
 
+#include <pto/kernels/aligned_factor.hpp>
 #include <pto/kernels/matrix_support.hpp>
 #include <pto/kernels/tiled_product.hpp>
 
@@ -12,8 +13,16 @@ using detail::tiled::Tiling;
 
 const std::int64_t kCores = std::thread::hardware_concurrency();
 
+/// With so few tiles a GPU waits for memory, and deep trips keep more of it in flight.
+Tiling choose_small_gpu_tiling(DType dtype, std::int64_t rows, std::int64_t depth) {
+  if (!detail::is_half(dtype) || depth < 256) return Tiling::Small;
+  if (rows > 32) return Tiling::Deep;
+  return rows > 16 ? Tiling::Rows32 : Tiling::Rows16;
+}
+
 /// The largest tiles that are mostly filled, and numerous enough to keep the device busy.
-Tiling choose_tiling(const Device& device, const Dimensions& out, bool has_dense_columns) {
+Tiling choose_tiling(const Device& device, DType dtype, const Dimensions& out, std::int64_t depth,
+                     bool has_dense_columns) {
   // One row uses each element of the right factor once, so packing it would gain nothing.
   if (out[1] == 1 && has_dense_columns && detail::multiplier_of(device) != detail::Multiplier::Cube)
     return Tiling::Dots;
@@ -30,7 +39,8 @@ Tiling choose_tiling(const Device& device, const Dimensions& out, bool has_dense
     case detail::Multiplier::Cube: return Tiling::Small;
     default:
       if (device.backend().moves_registers() && suits(128, 256, kEnoughForGpu)) return Tiling::Wide;
-      return suits(128, 128, kEnoughForGpu) ? Tiling::Square : Tiling::Small;
+      return suits(128, 128, kEnoughForGpu) ? Tiling::Square
+                                            : choose_small_gpu_tiling(dtype, out[1], depth);
   }
 }
 
@@ -68,11 +78,13 @@ void matmul(const Queue& queue, const TensorView<T>& a, const TensorView<T>& b,
   const Dimensions& shape = products.shape();
   const std::int64_t depth = a.shape().back();
   const detail::tiled::Features features{
-      choose_tiling(queue.device, shape, b.strides()[b.rank() - 2] == 1), options.bias.has_value(),
-      options.activation, options.tf32};
+      choose_tiling(queue.device, T::dtype, shape, depth, b.strides()[b.rank() - 2] == 1),
+      options.bias.has_value(), options.activation, options.tf32};
+  const detail::AlignedFactor<T> left{queue, detail::with_rank(a, 3), shape[2]};
+  const detail::AlignedFactor<T> right{queue, detail::with_rank(b, 3), shape[1]};
   detail::kernel_with<detail::tiled::make_kernel<T, Result>>(features)(
-      queue, detail::repeated_to("matmul", queue, "a", a, {shape[0], shape[1], depth}),
-      detail::repeated_to("matmul", queue, "b", b, {shape[0], depth, shape[2]}),
+      queue, detail::repeated_to("matmul", queue, "a", left, {shape[0], shape[1], depth}),
+      detail::repeated_to("matmul", queue, "b", right, {shape[0], depth, shape[2]}),
       options.bias.value_or(detail::unused<Result>(queue, {shape[2]})), products);
 }
 

@@ -88,6 +88,10 @@ Product<T, Result> make_kernel(const Features& features) {
   if constexpr (bytes_of(T::dtype) <= 2)
     if (features.tiling == Tiling::Wide)
       return tiled_product<T, Result, 128, 256, kDepth>(features);
+  if constexpr (is_half(T::dtype)) {
+    if (features.tiling == Tiling::Rows16) return tiled_product<T, Result, 16, 32, 256>(features);
+    if (features.tiling == Tiling::Rows32) return tiled_product<T, Result, 32, 32, 256>(features);
+  }
   if (features.tiling == Tiling::Dots) return dot_products<T, Result>(features);
   if (features.tiling == Tiling::Tall) return tiled_product<T, Result, 512, 128, 256>(features);
   if (features.tiling == Tiling::Deep) return tiled_product<T, Result, 64, 64, 128>(features);

@@ -13,7 +13,7 @@ inline constexpr Dim<"M"> M;
 inline constexpr Dim<"K"> K;
 inline constexpr Dim<"N"> N;
 
-enum class Tiling : std::uint8_t { Dots, Small, Square, Wide, Deep, Tall };
+enum class Tiling : std::uint8_t { Dots, Rows16, Rows32, Small, Square, Wide, Deep, Tall };
 
 struct Features {
   Tiling tiling;

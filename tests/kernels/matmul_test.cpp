@@ -51,6 +51,14 @@ DEVICE_TEST("matmul takes odd sizes, vectors and a transposed weight", "[matrix]
   }
 }
 
+DEVICE_TEST("matmul takes a few rows of a deep product", "[matrix]") {
+  for (const Int rows : {2, 16, 17, 32, 33}) {
+    CAPTURE(rows);
+    CHECK(multiplies<BF16, BF16>(device, rows, 72, 520, {.by_columns = true}));
+    CHECK(multiplies<FP16, FP32>(device, rows, 71, 301));
+  }
+}
+
 DEVICE_TEST("matmul is right at the sizes that get its largest tiles", "[matrix]") {
   require_compiler(device);
   CHECK(multiplies<BF16, BF16>(device, 2200, 2312, 584));
@@ -60,6 +68,14 @@ DEVICE_TEST("matmul is right at the sizes that get its largest tiles", "[matrix]
   CHECK(multiplies<INT8, INT32>(device, 1700, 2000, 400, {.by_columns = true}));
   CHECK(multiplies<FP32, FP32>(device, 1300, 1400, 300));
   CHECK(multiplies<FP64, FP64>(device, 1300, 1400, 300));
+}
+
+DEVICE_TEST("a large matmul takes factors whose lines are not aligned", "[matrix]") {
+  require_compiler(device);
+  CHECK(multiplies<BF16, BF16>(device, 600, 520, 261, {.by_columns = true}));
+  CHECK(multiplies<FP16, FP32>(device, 600, 520, 264, {.lead = 1}));
+  CHECK(multiplies<BF16, FP32>(device, 600, 520, 264, {.step = 2}));
+  CHECK(multiplies<INT8, INT32>(device, 600, 521, 263, {.by_columns = true, .gap = 3}));
 }
 
 DEVICE_TEST("matmul repeats a factor that has no batch of its own", "[matrix]") {
