@@ -159,7 +159,8 @@ std::int64_t Launcher::count_parts(const std::int64_t* words, std::int64_t itera
 }
 
 bool Launcher::shares_rows(const std::int64_t* words, std::int64_t iterations) const {
-  if (std::ranges::none_of(work_, &Work::has_segments) || thread_count() <= iterations)
+  if (std::ranges::none_of(work_, &Work::has_segments) ||
+      thread_count() <= std::max<std::int64_t>(iterations, 1))
     return false;
   double alone = 0;
   double shared = 0;

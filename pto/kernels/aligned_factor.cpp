@@ -4,6 +4,8 @@
 #include <pto/kernels/variants.hpp>
 #include <pto/pto.hpp>
 
+#include "jit/runtime/overlap.hpp"
+
 namespace pto::detail {
 namespace {
 
@@ -31,13 +33,10 @@ bool is_worth_copying(const Layout& lines, std::int64_t uses) {
     return false;
   bool is_aligned =
       lines.strides[2] == 1 && reinterpret_cast<std::uintptr_t>(lines.data) % kAlignedBytes == 0;
-  for (int axis = 0; axis < 3; ++axis) {
-    if (lines.shape[axis] == 1) continue;
-    // A copy would hold every repeat of a broadcast.
-    if (lines.strides[axis] == 0) return false;
-    is_aligned &= axis == 2 || lines.strides[axis] * bytes % kAlignedBytes == 0;
-  }
-  return !is_aligned;
+  for (int axis = 0; axis < 2; ++axis)
+    is_aligned &= lines.shape[axis] == 1 || lines.strides[axis] * bytes % kAlignedBytes == 0;
+  // A copy would hold every repeat of a broadcast or a sliding window.
+  return !is_aligned && !jit::may_repeat_elements(lines);
 }
 
 }  // namespace

@@ -42,10 +42,14 @@ void require_output(std::string_view function, const Queue& queue, std::string_v
                        argument, to_string(given.strides)));
 }
 
+bool overlap(const Layout& first, const Layout& second) {
+  return jit::byte_range(first).intersects(jit::byte_range(second)) &&
+         jit::may_share_bytes(first, second);
+}
+
 void require_distinct(std::string_view function, const Queue& queue, std::string_view arguments,
                       const Layout& first, const Layout& second) {
-  if (jit::byte_range(first).intersects(jit::byte_range(second)) &&
-      jit::may_share_bytes(first, second))
+  if (overlap(first, second))
     refuse(function, queue, fmt::format("{} overlap, and both are outputs", arguments));
 }
 

@@ -71,8 +71,11 @@ void matmul(const Queue& queue, const TensorView<T>& a, const TensorView<T>& b,
     detail::require_shape("matmul", queue, "bias", options.bias->shape(), {out.shape().back()});
   if (!FloatElement<T> && options.activation > Activation::relu)
     detail::refuse("matmul", queue, "an integer product takes no activation but relu");
-  if (detail::starts_together(out, a) || detail::starts_together(out, b))
-    detail::refuse("matmul", queue, "out is one of the factors, which every tile of it reads");
+  // The launch cannot tell, as it may be given a copy of a factor.
+  if (detail::overlap(layout_of(out), layout_of(a)) ||
+      detail::overlap(layout_of(out), layout_of(b)))
+    detail::refuse("matmul", queue,
+                   "out is one of the factors, or overlaps one; every tile of it reads them");
 
   const TensorView<Result> products = detail::with_rank(out, 3);
   const Dimensions& shape = products.shape();

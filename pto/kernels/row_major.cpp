@@ -2,6 +2,8 @@
 #include <pto/kernels/rows.hpp>
 #include <pto/kernels/variants.hpp>
 
+#include "jit/runtime/overlap.hpp"
+
 namespace pto::detail {
 namespace {
 
@@ -26,9 +28,8 @@ std::optional<Dimensions> order_for_copy(const Layout& layout) {
   constexpr int kLast = kMaxRank - 1;
   if (element_count(layout.shape) < kFewestElements || layout.shape[kLast] < kSide)
     return std::nullopt;
-  // A copy would hold every repeat of a broadcast.
-  for (int axis = 0; axis < kMaxRank; ++axis)
-    if (layout.strides[axis] == 0 && layout.shape[axis] > 1) return std::nullopt;
+  // A copy would hold every repeat of a broadcast or a sliding window.
+  if (jit::may_repeat_elements(layout)) return std::nullopt;
   for (int axis = 0; axis < kLast; ++axis) {
     if (layout.strides[axis] != 1 || layout.shape[axis] < kSide / 4) continue;
     Dimensions order{0, 1, 2, 3, 4};

@@ -52,6 +52,11 @@ DEVICE_TEST("the bits do not depend on the number of threads", "[runtime]") {
   }
 }
 
+void fill_with_sum(In<FP32, V> terms, Out<FP32, N> out) {
+  const auto sum = row_sum(load<1, V>(terms, {0}));
+  for (const Index i : grid(size(N))) store(sum, {i}, out);
+}
+
 TEST_CASE("child: fork after a threaded launch", "[.]") {
   const Device& device = selected_devices().at(0);
   const std::string before = fingerprint(device);
@@ -62,6 +67,9 @@ TEST_CASE("child: fork after a threaded launch", "[.]") {
     alarm(120);
     const Tensor<FP32> x{device, {256, 1024}};
     kernels::softmax(device, x, x);
+    // A row long enough to share among threads, before a grid that is empty.
+    kernel("fill_with_sum", fill_with_sum)(device, Tensor<FP32>{device, {100000}},
+                                           Tensor<FP32>{device, {0}});
     _exit(is_equal(x, 0x1p-10) && fingerprint(device) == before ? 0 : 1);
   }
   int status = -1;

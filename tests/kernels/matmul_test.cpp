@@ -167,6 +167,11 @@ TEST_CASE("matmul refuses what does not fit, and writes nothing", "[matrix]") {
   CHECK(throws([&] { kernels::matmul(device, out, x, out); }, {"out is one of the factors"}));
   CHECK(throws([&] { kernels::matmul(device, x, out.permute({1, 0}), out); }, {"matmul"}));
   CHECK(is_equal(out, 7));
+  const Tensor<BF16> wide{device, {600, 1041}};
+  const Tensor<BF16> square{device, {521, 521}};
+  CHECK(throws(
+      [&] { kernels::matmul(device, wide.slice(1, 0, 521), square, wide.slice(1, 520, 1041)); },
+      {"overlaps one"}));
 
   const Tensor<INT8> bytes{device, {4, 4}};
   const Tensor<INT32> sums{device, {4, 4}};
