@@ -46,10 +46,13 @@ def ce_hvp(case: Case) -> Iterator[Score]:
 def softmax(case: Case) -> Iterator[Score]:
     (x, dy), (y, dx) = case.inputs(2), case.outputs(2)
     function = getattr(torch, case.name)
-    forward = {"pto": case.pto(f"{case.name}_forward", x, y), "floor": partial(y.copy_, x)}
+    forward: Contenders = {
+        "pto": case.pto(f"{case.name}_forward", x, y),
+        "floor": partial(y.copy_, x),
+    }
     if case.name == "softmax" and case.layout == "dense":
         forward |= case.triton("triton_kernels", "softmax", x, y)
-    backward = {
+    backward: Contenders = {
         "pto": case.pto(f"{case.name}_backward", y, dy, dx),
         "floor": partial(torch.add, y, dy, out=dx),
     }
@@ -62,8 +65,11 @@ def rms_norm(case: Case) -> Iterator[Score]:
     def formula(x: Tensor, w: Tensor) -> tuple[Tensor]:
         return (functional.rms_norm(x, w.shape, w, EPSILON),)
 
-    forward = {"pto": case.pto("rms_norm_forward", x, w, out), "floor": partial(out.copy_, x)}
-    backward = {
+    forward: Contenders = {
+        "pto": case.pto("rms_norm_forward", x, w, out),
+        "floor": partial(out.copy_, x),
+    }
+    backward: Contenders = {
         "pto": case.pto("rms_norm_backward", x, w, dy, dw, out),
         "floor": partial(torch.add, x, dy, out=out),
     }
@@ -78,11 +84,11 @@ def add_rms_norm(case: Case) -> Iterator[Score]:
         total = x + residual
         return functional.rms_norm(total, w.shape, w, EPSILON), total
 
-    forward = {
+    forward: Contenders = {
         "pto": case.pto("add_rms_norm_forward", x, residual, w, total, out),
         "floor": both(partial(total.copy_, x), partial(out.copy_, residual)),
     }
-    backward = {
+    backward: Contenders = {
         "pto": case.pto("add_rms_norm_backward", total, w, dsum, dy, dw, out),
         "floor": partial(torch.addcmul, total, dsum, dy, out=out),
     }
@@ -95,8 +101,11 @@ def layer_norm(case: Case) -> Iterator[Score]:
     def formula(x: Tensor, w: Tensor, b: Tensor) -> tuple[Tensor]:
         return (functional.layer_norm(x, w.shape, w, b, EPSILON),)
 
-    forward = {"pto": case.pto("layer_norm_forward", x, w, b, out), "floor": partial(out.copy_, x)}
-    backward = {
+    forward: Contenders = {
+        "pto": case.pto("layer_norm_forward", x, w, b, out),
+        "floor": partial(out.copy_, x),
+    }
+    backward: Contenders = {
         "pto": case.pto("layer_norm_backward", x, w, dy, dw, db, out),
         "floor": partial(torch.add, x, dy, out=out),
     }
@@ -111,8 +120,8 @@ def glu(case: Case) -> Iterator[Score]:
         return (activation(gate) * up,)
 
     add = partial(torch.add, gate, up, out=out)
-    forward = {"pto": case.pto(f"{case.name}_forward", gate, up, out), "floor": add}
-    backward = {
+    forward: Contenders = {"pto": case.pto(f"{case.name}_forward", gate, up, out), "floor": add}
+    backward: Contenders = {
         "pto": case.pto(f"{case.name}_backward", gate, up, dy, dup, out),
         "floor": both(add, partial(dup.copy_, dy)),
     }
@@ -133,8 +142,14 @@ def rope(case: Case) -> Iterator[Score]:
         return (torch.stack(turned, -1).flatten(-2) if interleaved else torch.cat(turned, -1),)
 
     floor = partial(out.copy_, x)
-    forward = {"pto": case.pto("rope_forward", interleaved, x, cos, sin, out), "floor": floor}
-    backward = {"pto": case.pto("rope_backward", interleaved, dy, cos, sin, out), "floor": floor}
+    forward: Contenders = {
+        "pto": case.pto("rope_forward", interleaved, x, cos, sin, out),
+        "floor": floor,
+    }
+    backward: Contenders = {
+        "pto": case.pto("rope_backward", interleaved, dy, cos, sin, out),
+        "floor": floor,
+    }
     return case.compare(formula, [x], [dy], (2, forward), (2, backward))
 
 
@@ -156,11 +171,11 @@ def cross_entropy(case: Case) -> Iterator[Score]:
         # A 16-bit total of the losses would overflow, or stop growing.
         return (functional.cross_entropy(x, labels, reduction="none").mean().view(1),)
 
-    forward = {
+    forward: Contenders = {
         "pto": case.pto("cross_entropy_forward", x, labels, saved, loss),
         "floor": summing(x),
     }
-    backward = {
+    backward: Contenders = {
         "pto": case.pto("cross_entropy_backward", x, labels, saved, one, dx),
         "floor": partial(dx.copy_, x),
     }

@@ -9,7 +9,7 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 from scores import Score
 
-STYLES = {
+STYLES: dict[str, dict[str, object]] = {
     "floor": {"label": "Floor", "color": "0.55", "linestyle": "--"},
     "eager": {"label": "Eager PyTorch", "color": "#e69f00", "marker": "v"},
     "compile": {"label": "torch.compile", "color": "#009e73", "marker": "s"},

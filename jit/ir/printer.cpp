@@ -44,7 +44,8 @@ class Printer {
     for (int word = 0; const Facts& facts : program_.words) {
       const std::string name = signature_.word_name(word++);
       if (facts.high != Facts{}.high)
-        text_ += fmt::format("assume {} {} {}\n", name, facts.low == facts.high ? "==" : "<=", facts.high);
+        text_ += fmt::format("assume {} {} {}\n", name,
+                             facts.low == facts.high ? "==" : "<=", facts.high);
       if (facts.zero_bits != 0)
         text_ += fmt::format("assume {} % {} == 0\n", name, 1 << facts.zero_bits);
     }
