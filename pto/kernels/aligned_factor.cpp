@@ -5,15 +5,17 @@
 #include <pto/pto.hpp>
 
 #include "jit/runtime/overlap.hpp"
+#include "jit/runtime/specialise.hpp"
 
 namespace pto::detail {
 namespace {
+
+using jit::kAlignedBytes;
 
 constexpr Dim<"B"> B;
 constexpr Dim<"lines"> L;
 constexpr Dim<"V"> V;
 
-constexpr int kAlignedBytes = 16;
 constexpr int kPaddedBytes = 128;
 constexpr std::int64_t kFewestUses = 128;
 /// Fewer multiplications take no longer than one more launch.
@@ -51,9 +53,8 @@ AlignedFactor<T>::AlignedFactor(const Queue& queue, const TensorView<T>& factor,
   const TensorView<T> lines = factor.permute(order);
   if (!is_worth_copying(layout_of(lines), uses)) return;
 
-  constexpr int kMultiple = kPaddedBytes / bytes_of(T::dtype);
   Dimensions padded = lines.shape();
-  padded[2] = (padded[2] + kMultiple - 1) / kMultiple * kMultiple;
+  padded[2] = jit::round_up(padded[2], kPaddedBytes / bytes_of(T::dtype));
   const TensorView<T> copied = copy_.emplace(queue, padded).slice(2, 0, lines.shape()[2]);
   kernel_of<copy_lines<T>>("copy_lines")(queue, lines, copied);
   this->layout_ = layout_of(copied.permute(order));

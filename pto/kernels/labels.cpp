@@ -15,6 +15,12 @@ constexpr int kReadTogether = 8;
 constexpr int kCounted = 0;
 constexpr int kOutOfRange = 1;
 
+/// Of one label or a tile of them.
+template <class Label>
+auto is_out_of_range(const Label& label, const Index& ignore_index, const Index& vocabulary) {
+  return (label != ignore_index) & ((label < 0) | (label >= vocabulary));
+}
+
 void report(const Labels& labels, const Index& b, const Index& t, const Index& ignore_index,
             const Index& vocabulary) {
   check(false, "label {} at position {} of sequence {} is neither ignore_index ({}) nor in [0, {})",
@@ -26,7 +32,7 @@ void count_all(Labels labels, InOut<INT64, Counters::kCount> totals, Index shift
   for (auto [b, t] : grid(size(B), range(shift, size(S), kChunk))) {
     auto label = load<1, kChunk>(labels, {b, t}, {.fill = ignore_index});
     auto counted = label != ignore_index;
-    auto out_of_range = counted & ((label < 0) | (label >= vocabulary));
+    auto out_of_range = is_out_of_range(label, ignore_index, vocabulary);
     const Tile<1, 1, INT64> count = cast<INT64>(row_sum(counted));
     const Index first = item(row_min(where(out_of_range, col_index<1, kChunk>(), kChunk)));
     when(first < kChunk, [&] {
@@ -76,7 +82,7 @@ LabelTotals::LabelTotals(bool counts_itself, const Totals& totals, const Labels&
     return;
   }
   const auto is_bad = [&](const Index& label) {
-    return (label != ignore_index) & ((label < 0) | (label >= vocabulary));
+    return is_out_of_range(label, ignore_index, vocabulary);
   };
   for (Index b : range(size(B))) {
     Scalar<Bool> has_bad = false;

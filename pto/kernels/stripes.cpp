@@ -3,8 +3,12 @@
 #include <pto/kernels/stripes.hpp>
 #include <pto/kernels/variants.hpp>
 
+#include "jit/support.hpp"
+
 namespace pto::detail {
 namespace {
+
+using jit::ceil_div;
 
 constexpr Dim<"stripes"> S;
 constexpr Dim<"V"> V;
@@ -12,8 +16,6 @@ constexpr Dim<"V"> V;
 constexpr std::int64_t kFewStripes = 8;
 constexpr std::int64_t kManyStripes = 1024;
 constexpr std::int64_t kBundle = 64;
-
-std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 /// Enough stripes to fill the device, but no shorter than keeps their sums small beside the rows.
 std::int64_t rows_in_stripe(const Device& device, std::int64_t rows, std::int64_t width) {
@@ -86,7 +88,7 @@ Stripes<T>::Stripes(const Queue& queue, std::int64_t rows, std::int64_t width,
   if (!totals[0] && !totals[1]) return;
   rows_ = rows_in_stripe(queue.device, rows, width);
   count_ = ceil_div(rows, rows_);
-  if (count_ > kManyStripes) count_ = ceil_div(count_, kBundle) * kBundle;
+  if (count_ > kManyStripes) count_ = jit::round_up(count_, kBundle);
   for (std::size_t k = 0; k < totals.size(); ++k)
     if (totals[k]) sums_[k].emplace(queue, Dimensions{count_, width});
 }
