@@ -1,4 +1,5 @@
-target_sources(pto PRIVATE registry.cpp ref/interpreter.cpp ref/memory.cpp ref/ref.cpp ref/tile.cpp)
+target_sources(pto PRIVATE registry.cpp)
+pto_add_folders(pto ref/*.cpp)
 
 add_subdirectory(sim)
 

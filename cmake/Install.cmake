@@ -6,7 +6,7 @@ if(SKBUILD)
 endif()
 
 install(TARGETS pto EXPORT ptoTargets LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} ${skip_link})
-install(DIRECTORY pto DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} FILES_MATCHING PATTERN *.hpp)
+install(DIRECTORY pto DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} FILES_MATCHING PATTERN *.hpp PATTERN support EXCLUDE)
 install(EXPORT ptoTargets NAMESPACE pto:: DESTINATION ${package_dir})
 write_basic_package_version_file(ptoConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/ptoConfig.cmake ${PROJECT_BINARY_DIR}/ptoConfigVersion.cmake DESTINATION ${package_dir})

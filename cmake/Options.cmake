@@ -3,6 +3,7 @@ option(PTO_WITH_CUDA "Build the cuda device, if the CUDA toolkit's headers are f
 option(PTO_BUILD_EXAMPLES "Build the examples, if CLI11 is found" ${PROJECT_IS_TOP_LEVEL})
 option(PTO_BUILD_BENCHMARKS "Build the benchmarks, if Google Benchmark is found" ${PROJECT_IS_TOP_LEVEL})
 option(PTO_BUILD_PYTHON "Add the Python extension, which needs nanobind; pip sets this" OFF)
+option(PTO_UNITY_BUILD "Compile each folder of the compiler as one unit" ON)
 option(PTO_WARNINGS_AS_ERRORS "Fail on compiler warnings in pto's own code" OFF)
 
 set(PTO_SANITIZERS "" CACHE STRING "What to give -fsanitize=, such as address,undefined")
@@ -24,6 +25,22 @@ endif()
 function(pto_own_target target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${PTO_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+# Adds the sources under this folder to `target`. Each folder is compiled as one unit, which takes a
+# fifth of the time, so the names that its files keep to themselves must differ.
+function(pto_add_folders target)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+  target_sources(${target} PRIVATE ${sources})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${PTO_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  # GCC would take the included sources for headers.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${folder} unit)
+    set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${unit})
+  endforeach()
 endfunction()
 
 # Makes `header`, in the current binary folder, hold the text of the file `source` as `constant`.

@@ -1,5 +1,7 @@
 add_library(pto_example_support STATIC support/command_line.cpp support/host.cpp)
 pto_own_target(pto_example_support)
+# Only host.cpp loops over elements.
+set_property(SOURCE support/command_line.cpp PROPERTY COMPILE_OPTIONS -O0)
 target_link_libraries(pto_example_support PUBLIC pto::pto CLI11::CLI11)
 
 # Builds bin/<name> as the target pto_example_<name>.
@@ -30,17 +32,8 @@ foreach(lesson IN LISTS lessons)
   list(APPEND lesson_programs ${program})
 endforeach()
 
-pto_add_example(ce_hvp
-  ce_hvp/accuracy.cpp
-  ce_hvp/comparison.cpp
-  ce_hvp/floor.cpp
-  ce_hvp/inputs.cpp
-  ce_hvp/main.cpp
-  ce_hvp/plan.cpp
-  ce_hvp/report.cpp
-  ce_hvp/timing.cpp
-  ce_hvp/unfused.cpp
-)
+pto_add_example(ce_hvp)
+pto_add_folders(pto_example_ce_hvp ce_hvp/*.cpp)
 target_link_libraries(pto_example_ce_hvp PRIVATE fmt::fmt)
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)

@@ -5,18 +5,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(pto_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  src/call.cpp
-  src/devices.cpp
-  src/exchange.cpp
-  src/indices.cpp
-  src/layers.cpp
-  src/losses.cpp
-  src/module.cpp
-  src/products.cpp
-  src/pytorch.cpp
-  src/user_launch.cpp
-)
+nanobind_add_module(pto_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS)
+pto_add_folders(pto_python src/*.cpp)
 pto_own_target(pto_python)
 set_target_properties(pto_python PROPERTIES OUTPUT_NAME _native INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 target_compile_definitions(pto_python PRIVATE PTO_VERSION="${PROJECT_VERSION}")

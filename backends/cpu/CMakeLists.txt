@@ -9,10 +9,10 @@ if(NOT LLVM_FOUND OR LLVM_VERSION_MAJOR LESS 19)
 endif()
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-pto_embed(exported_launcher.h embedded.hpp pto::jit::cpu kExportedLauncher)
+pto_embed(launch/exported_launcher.h embedded.hpp pto::jit::cpu kExportedLauncher)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(pto_cpu OBJECT ${sources})
+add_library(pto_cpu OBJECT)
+pto_add_folders(pto_cpu *.cpp)
 pto_own_target(pto_cpu)
 set_target_properties(pto_cpu PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_compile_features(pto_cpu PRIVATE cxx_std_20)
@@ -28,5 +28,5 @@ target_link_libraries(pto PRIVATE ${llvm_libraries} OpenMP::OpenMP_CXX)
 # Clang checks a call through a pointer by reading the bytes before the function, which compiled
 # kernels do not have.
 if(PTO_SANITIZERS AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  set_property(SOURCE launcher.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
+  target_compile_options(pto_cpu PRIVATE -fno-sanitize=function)
 endif()

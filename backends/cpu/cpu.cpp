@@ -1,12 +1,12 @@
 #include "backends/cpu/cpu.hpp"
 
-#include "backends/cpu/export.hpp"
-#include "backends/cpu/launcher.hpp"
-#include "backends/cpu/prefetch.hpp"
-#include "backends/cpu/row_limits.hpp"
-#include "backends/cpu/segments.hpp"
+#include "backends/cpu/launch/export.hpp"
+#include "backends/cpu/launch/launcher.hpp"
+#include "backends/cpu/plan/prefetch.hpp"
+#include "backends/cpu/plan/row_limits.hpp"
+#include "backends/cpu/plan/segments.hpp"
 #include "jit/ir/printer.hpp"
-#include "jit/runtime/disk_cache.hpp"
+#include "jit/runtime/cache/disk_cache.hpp"
 
 namespace pto::jit::cpu {
 namespace {

@@ -6,8 +6,8 @@
 #include <bit>
 #include <map>
 
-#include "backends/cuda/launch.hpp"
-#include "backends/cuda/nvrtc.hpp"
+#include "backends/cuda/compile/nvrtc.hpp"
+#include "backends/cuda/launch/launcher.hpp"
 
 namespace pto::jit::cuda {
 namespace {

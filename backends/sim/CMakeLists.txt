@@ -7,30 +7,8 @@ endforeach()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${embedded})
 configure_file(embedded.hpp.in embedded.hpp @ONLY)
 
-add_library(pto_sim OBJECT
-  lower/allocate.cpp
-  lower/assembler.cpp
-  lower/compile.cpp
-  lower/insert_flags.cpp
-  lower/prune_flags.cpp
-  lower/report_overflow.cpp
-  lower/residence.cpp
-  lower/select_instructions.cpp
-  lower/stream_named_extents.cpp
-  machine.cpp
-  machine_file.cpp
-  profile/profile.cpp
-  profile/recorder.cpp
-  profile/report.cpp
-  profile/trace.cpp
-  run/buffers.cpp
-  run/clock.cpp
-  run/compute.cpp
-  run/core.cpp
-  run/hazards.cpp
-  sim.cpp
-  stream.cpp
-)
+add_library(pto_sim OBJECT)
+pto_add_folders(pto_sim *.cpp)
 pto_own_target(pto_sim)
 set_target_properties(pto_sim PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(pto_sim PRIVATE cxx_std_20)

@@ -12,9 +12,6 @@ namespace {
 
 using namespace pto;
 
-constexpr Dim<"N"> N;
-constexpr Dim<"V"> V;
-
 template <class T, int Width>
 void add_chunks(In<T, N> a, In<T, N> b, Out<T, N> out) {
   for (Index k : grid(range(0, size(N), Width)))

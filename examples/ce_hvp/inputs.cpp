@@ -6,13 +6,12 @@
 #include <pto/pto.hpp>
 #include <pto/testing.hpp>
 
+#include "examples/ce_hvp/operands.hpp"
+
 namespace example {
 namespace {
 
 using namespace pto;
-
-constexpr Dim<"N"> N;
-constexpr Dim<"V"> V;
 
 template <class T>
 void copy_rows(In<T, N, V> from, Out<T, N, V> to) {

@@ -8,6 +8,9 @@
 
 namespace example {
 
+inline constexpr pto::Dim<"N"> N;
+inline constexpr pto::Dim<"V"> V;
+
 /// The problem as dense [rows, vocab] matrices, with each row's share of the mean loss.
 template <class T>
 struct Operands {

@@ -9,9 +9,6 @@ namespace {
 
 using namespace pto;
 
-constexpr Dim<"N"> N;
-constexpr Dim<"V"> V;
-
 template <class P>
 auto load_row(const P& matrix, const Index& i) {
   return cast<accum_t<element_t<P>>>(load<1, V>(matrix, {i, 0}));

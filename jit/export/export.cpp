@@ -6,11 +6,11 @@
 
 #include "jit/export/header.hpp"
 #include "jit/ir/printer.hpp"
-#include "jit/runtime/build_id.hpp"
-#include "jit/runtime/disk_cache.hpp"
+#include "jit/runtime/cache/build_id.hpp"
+#include "jit/runtime/cache/disk_cache.hpp"
 #include "jit/runtime/fork_guard.hpp"
-#include "jit/runtime/kernel.hpp"
-#include "jit/runtime/overlap.hpp"
+#include "jit/runtime/launch/kernel.hpp"
+#include "jit/runtime/memory/overlap.hpp"
 #include "jit/runtime/replace_file.hpp"
 
 namespace pto::detail {

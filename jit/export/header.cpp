@@ -5,7 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "jit/export/embedded.hpp"
-#include "jit/runtime/specialise.hpp"
+#include "jit/runtime/launch/specialise.hpp"
 
 namespace pto::jit {
 namespace {

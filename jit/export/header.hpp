@@ -3,7 +3,7 @@
 #include <string>
 
 #include "jit/export/target.hpp"
-#include "jit/runtime/binding.hpp"
+#include "jit/runtime/launch/binding.hpp"
 
 namespace pto::jit {
 

@@ -1,8 +1,8 @@
 #include <cmath>
 
-#include <pto/kernels/flash_attention.hpp>
-#include <pto/kernels/instantiate.hpp>
-#include <pto/kernels/matrix_support.hpp>
+#include <pto/kernels/support/flash_attention.hpp>
+#include <pto/kernels/support/instantiate.hpp>
+#include <pto/kernels/support/matrix_support.hpp>
 
 namespace pto::kernels {
 namespace {

@@ -1,9 +1,9 @@
-#include <pto/kernels/arguments.hpp>
 #include <pto/kernels/ce_hvp.hpp>
-#include <pto/kernels/instantiate.hpp>
-#include <pto/kernels/labels.hpp>
-#include <pto/kernels/row_major.hpp>
-#include <pto/kernels/variants.hpp>
+#include <pto/kernels/support/arguments.hpp>
+#include <pto/kernels/support/instantiate.hpp>
+#include <pto/kernels/support/labels.hpp>
+#include <pto/kernels/support/row_major.hpp>
+#include <pto/kernels/support/variants.hpp>
 
 namespace pto::kernels {
 namespace {

@@ -5,12 +5,12 @@
 #include <cmath>
 
 #include <pto/host/workspace.hpp>
-#include <pto/kernels/arguments.hpp>
 #include <pto/kernels/cross_entropy.hpp>
-#include <pto/kernels/instantiate.hpp>
-#include <pto/kernels/labels.hpp>
-#include <pto/kernels/rows.hpp>
-#include <pto/kernels/variants.hpp>
+#include <pto/kernels/support/arguments.hpp>
+#include <pto/kernels/support/instantiate.hpp>
+#include <pto/kernels/support/labels.hpp>
+#include <pto/kernels/support/rows.hpp>
+#include <pto/kernels/support/variants.hpp>
 
 namespace pto::kernels {
 namespace {

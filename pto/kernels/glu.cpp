@@ -1,9 +1,9 @@
 #include <numbers>
 
 #include <pto/kernels/glu.hpp>
-#include <pto/kernels/instantiate.hpp>
-#include <pto/kernels/rows.hpp>
-#include <pto/kernels/variants.hpp>
+#include <pto/kernels/support/instantiate.hpp>
+#include <pto/kernels/support/rows.hpp>
+#include <pto/kernels/support/variants.hpp>
 
 namespace pto::kernels {
 namespace {

@@ -1,8 +1,8 @@
 #include <thread>
 
-#include <pto/kernels/aligned_factor.hpp>
-#include <pto/kernels/matrix_support.hpp>
-#include <pto/kernels/tiled_product.hpp>
+#include <pto/kernels/support/aligned_factor.hpp>
+#include <pto/kernels/support/matrix_support.hpp>
+#include <pto/kernels/support/tiled_product.hpp>
 
 #include "jit/runtime/backend.hpp"
 

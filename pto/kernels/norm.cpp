@@ -1,5 +1,5 @@
-#include <pto/kernels/instantiate.hpp>
-#include <pto/kernels/norm_support.hpp>
+#include <pto/kernels/support/instantiate.hpp>
+#include <pto/kernels/support/norm_support.hpp>
 
 namespace pto::kernels {
 namespace {

@@ -1,8 +1,8 @@
 // The gradient of x is found together with those of the weight and bias. Each grid iteration takes
 // a stripe of rows and keeps its own sums, which are added up afterwards.
-#include <pto/kernels/instantiate.hpp>
-#include <pto/kernels/norm_support.hpp>
-#include <pto/kernels/stripes.hpp>
+#include <pto/kernels/support/instantiate.hpp>
+#include <pto/kernels/support/norm_support.hpp>
+#include <pto/kernels/support/stripes.hpp>
 
 namespace pto::kernels {
 namespace {

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include <pto/host/workspace.hpp>
-#include <pto/kernels/arguments.hpp>
-#include <pto/kernels/instantiate.hpp>
 #include <pto/kernels/paged_attention.hpp>
-#include <pto/kernels/paged_cache.hpp>
-#include <pto/kernels/variants.hpp>
+#include <pto/kernels/support/arguments.hpp>
+#include <pto/kernels/support/instantiate.hpp>
+#include <pto/kernels/support/paged_cache.hpp>
+#include <pto/kernels/support/variants.hpp>
 
 namespace pto::kernels {
 namespace {

@@ -2,10 +2,10 @@
 #include <array>
 #include <cstdint>
 
-#include <pto/kernels/arguments.hpp>
-#include <pto/kernels/instantiate.hpp>
 #include <pto/kernels/rope.hpp>
-#include <pto/kernels/variants.hpp>
+#include <pto/kernels/support/arguments.hpp>
+#include <pto/kernels/support/instantiate.hpp>
+#include <pto/kernels/support/variants.hpp>
 #include <pto/pto.hpp>
 
 namespace pto::kernels {

@@ -114,7 +114,9 @@ class Kernel {
          detail::Here here = detail::Here::current())
       : state_(detail::make_kernel(
             name, kParameters,
-            std::make_unique<detail::TypedBody<Function, Parameters...>>(std::move(function)),
+            // Not make_unique, whose pointer type would be compiled afresh for every kernel.
+            std::unique_ptr<detail::KernelBody>{static_cast<detail::KernelBody*>(
+                new detail::TypedBody<Function, Parameters...>{std::move(function)})},
             options, {"kernel", here})) {}
 
   /// Launches on a device or a stream.

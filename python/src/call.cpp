@@ -7,7 +7,7 @@
 #include <pto/host/dlpack.hpp>
 
 #include "jit/runtime/backend.hpp"
-#include "jit/runtime/overlap.hpp"
+#include "jit/runtime/memory/overlap.hpp"
 #include "python/src/devices.hpp"
 
 namespace pto_tile {

@@ -11,7 +11,7 @@
 
 #include <nanobind/stl/string_view.h>
 
-#include <pto/kernels/arguments.hpp>
+#include <pto/kernels/support/arguments.hpp>
 
 #include "python/src/call.hpp"
 #include "python/src/indices.hpp"

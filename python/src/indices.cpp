@@ -1,6 +1,6 @@
 #include "python/src/indices.hpp"
 
-#include <pto/kernels/arguments.hpp>
+#include <pto/kernels/support/arguments.hpp>
 #include <pto/pto.hpp>
 
 namespace pto_tile {

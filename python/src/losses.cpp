@@ -1,7 +1,7 @@
 // Cross-entropy and its Hessian, whole and in shards.
 #include <pto/kernels/ce_hvp.hpp>
 #include <pto/kernels/cross_entropy.hpp>
-#include <pto/kernels/sharded_loss.hpp>
+#include <pto/kernels/support/sharded_loss.hpp>
 
 #include "python/src/define.hpp"
 #include "python/src/module.hpp"

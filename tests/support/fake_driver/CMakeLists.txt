@@ -1,5 +1,5 @@
 # Weak stubs, under the names that cuda.h gives them, for all that the back end imports.
-set(imports_header ${PROJECT_SOURCE_DIR}/backends/cuda/driver.hpp)
+set(imports_header ${PROJECT_SOURCE_DIR}/backends/cuda/launch/driver.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${imports_header})
 file(READ ${imports_header} text)
 string(REGEX MATCHALL "PTO_IMPORT\\([A-Za-z0-9]+\\)" imports "${text}")

@@ -1,0 +1,121 @@
+#include "backends/cpu/compile/compiler.hpp"
+
+#include <atomic>
+
+#include <llvm/ExecutionEngine/Orc/CompileUtils.h>
+#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/Transforms/InstCombine/InstCombine.h>
+#include <llvm/Transforms/Scalar/EarlyCSE.h>
+#include <llvm/Transforms/Scalar/LICM.h>
+#include <llvm/Transforms/Scalar/SROA.h>
+#include <llvm/Transforms/Scalar/SimplifyCFG.h>
+
+#include "backends/cpu/emit/emit.hpp"
+#include "jit/runtime/fork_guard.hpp"
+
+namespace pto::jit::cpu {
+namespace {
+
+template <class T>
+T unwrap(llvm::Expected<T> result) {
+  if (!result) internal_error("LLVM: " + llvm::toString(result.takeError()));
+  return std::move(*result);
+}
+
+llvm::orc::JITTargetMachineBuilder host_target() {
+  [[maybe_unused]] static const bool registered =
+      !llvm::InitializeNativeTarget() && !llvm::InitializeNativeTargetAsmPrinter();
+  llvm::orc::JITTargetMachineBuilder target{llvm::Triple{llvm::sys::getProcessTriple()}};
+  target.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
+  return target;
+}
+
+/// The emitted code is already fused, vectorised and unrolled, so a few cheap passes are enough.
+void optimise(llvm::Module& module, llvm::TargetMachine& target) {
+  llvm::LoopAnalysisManager loop_analyses;
+  llvm::FunctionAnalysisManager function_analyses;
+  llvm::CGSCCAnalysisManager call_graph_analyses;
+  llvm::ModuleAnalysisManager module_analyses;
+  llvm::PassBuilder builder{&target};
+  builder.registerModuleAnalyses(module_analyses);
+  builder.registerFunctionAnalyses(function_analyses);
+  builder.registerLoopAnalyses(loop_analyses);
+  builder.crossRegisterProxies(loop_analyses, function_analyses, call_graph_analyses,
+                               module_analyses);
+
+  llvm::FunctionPassManager passes;
+  passes.addPass(llvm::SROAPass{llvm::SROAOptions::ModifyCFG});
+  passes.addPass(llvm::EarlyCSEPass{});
+  passes.addPass(llvm::InstCombinePass{});
+  passes.addPass(llvm::SimplifyCFGPass{});
+  passes.addPass(llvm::createFunctionToLoopPassAdaptor(llvm::LICMPass{llvm::LICMOptions{}}, true));
+  for (llvm::Function& function : module)
+    if (!function.isDeclaration()) passes.run(function, function_analyses);
+}
+
+struct Compilation {
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::TargetMachine> target;
+  std::unique_ptr<llvm::Module> module;
+
+  Compilation(const Program& program, const Machine& machine)
+      : target(unwrap(
+            host_target().setCPU(machine.cpu).setFeatures(machine.features).createTargetMachine())),
+        module(emit_module(context, program, machine)) {
+    module->setDataLayout(target->createDataLayout());
+    std::string problems;
+    if (llvm::raw_string_ostream stream{problems}; llvm::verifyModule(*module, &stream))
+      internal_error("invalid LLVM IR: " + problems);
+    optimise(*module, *target);
+  }
+};
+
+/// Never destroyed, since kernels that are globals unload their code at exit.
+llvm::orc::LLJIT& session() {
+  static llvm::orc::LLJIT* const jit =
+      unwrap(llvm::orc::LLJITBuilder{}
+                 .setJITTargetMachineBuilder(host_target())
+                 .setPlatformSetUp(llvm::orc::setUpInactivePlatform)
+                 .create())
+          .release();
+  return *jit;
+}
+
+}  // namespace
+
+std::string optimised_llvm_ir(const Program& program, const Machine& machine) {
+  std::string text;
+  llvm::raw_string_ostream stream{text};
+  Compilation{program, machine}.module->print(stream, nullptr);
+  return text;
+}
+
+std::string compile_object(const Program& program, const Machine& machine,
+                           const std::string& symbol) {
+  const Compilation compilation{program, machine};
+  compilation.module->getFunction(kEntryName)->setName(symbol);
+  return unwrap(llvm::orc::SimpleCompiler{*compilation.target}(*compilation.module))
+      ->getBuffer()
+      .str();
+}
+
+LoadedCode load_object(const std::string& object) {
+  static std::atomic<std::uint64_t> libraries = 0;
+  llvm::orc::LLJIT& jit = session();
+  auto library = jit.createJITDylib(std::to_string(++libraries));
+  if (!library) internal_error("LLVM: " + llvm::toString(library.takeError()));
+  LoadedCode code{nullptr, {&*library, [&jit](llvm::orc::JITDylib* loaded) {
+                              const ForkGuard no_fork;
+                              llvm::consumeError(jit.getExecutionSession().removeJITDylib(*loaded));
+                            }}};
+  if (llvm::Error error = jit.addObjectFile(*library, llvm::MemoryBuffer::getMemBufferCopy(object)))
+    internal_error("LLVM: " + llvm::toString(std::move(error)));
+  code.entry = unwrap(jit.lookup(*library, kEntryName)).toPtr<Entry>();
+  return code;
+}
+
+}  // namespace pto::jit::cpu

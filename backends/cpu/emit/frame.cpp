@@ -1,0 +1,57 @@
+#include "backends/cpu/emit/frame.hpp"
+
+namespace pto::jit::cpu {
+
+Frame::Frame(Code& emitter, const Program& planned, Lanes words, Lanes scratch)
+    : code(emitter),
+      program(planned),
+      values(planned),
+      words_(words),
+      scratch_(scratch),
+      scratch_bytes_(code.index(0)) {
+  for (int index = 0; const TensorInfo& tensor : program.tensors) {
+    tensors_.push_back(
+        program.is_scratch(index)
+            ? reserve({tensor.dtype, tensor.scratch_shape})
+            : code.CreateLoad(code.getPtrTy(),
+                              code.address(DType::INT64, words_,
+                                           code.index(program.signature->parameters[index].word))));
+    ++index;
+  }
+  for (const Type& type : program.variables)
+    variables_.push_back(is_scalar(type.shape) ? code.local(code.memory_type(type.dtype))
+                                               : reserve(type));
+}
+
+Lanes Frame::argument(int word, DType dtype) {
+  llvm::LoadInst* load = code.CreateLoad(code.memory_type(dtype),
+                                         code.address(DType::INT64, words_, code.index(word)));
+  load->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(code.getContext(), {}));
+  return code.from_memory(load, dtype);
+}
+
+Lanes Frame::pitch(Size size) {
+  return code.CreateAnd(code.CreateAdd(extent(size), code.index(kCacheLine - 1)),
+                        code.index(-kCacheLine));
+}
+
+Lanes Frame::reserve(const Type& type) {
+  const Axis inner = inner_axis(type.shape);
+  const Lanes start = code.address(DType::INT8, scratch_, scratch_bytes_);
+  const Lanes elements = code.CreateMul(extent(type.shape[other(inner)]), pitch(type.shape[inner]));
+  const Lanes bytes = code.CreateMul(elements, code.index(bytes_of(type.dtype)));
+  scratch_bytes_ = code.CreateAdd(scratch_bytes_, code.plus(bytes, kCacheLine));
+  return start;
+}
+
+Lanes Frame::variable_address(int variable, const PerAxis<Lanes>& position) {
+  const Type& type = program.variables[variable];
+  if (is_scalar(type.shape)) return variables_[variable];
+  const Axis inner = inner_axis(type.shape);
+  Lanes offset = position[inner];
+  if (!type.shape[other(inner)].is_one())
+    offset = code.CreateAdd(code.CreateMul(position.rows, pitch(type.shape.cols)), offset);
+  return code.address(type.dtype, variables_[variable], offset);
+}
+
+}  // namespace pto::jit::cpu

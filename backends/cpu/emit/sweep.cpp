@@ -1,0 +1,232 @@
+#include "backends/cpu/emit/sweep.hpp"
+
+#include <algorithm>
+
+#include "backends/cpu/emit/arithmetic.hpp"
+#include "backends/cpu/emit/outline.hpp"
+#include "backends/cpu/emit/reductions.hpp"
+#include "backends/cpu/emit/step.hpp"
+#include "backends/cpu/emit/streaming.hpp"
+#include "backends/cpu/plan/segments.hpp"
+
+namespace pto::jit::cpu {
+namespace {
+
+int register_lanes(const Frame& frame, Value sweep) {
+  int widest = 4;
+  for (const Value node : sweep->regions[0].nodes)
+    widest = std::max(widest, bytes_of(node->dtype()));
+  return frame.code.machine.vector_bytes / widest;
+}
+
+/// Four independent registers hide the latency of a short body; a long one has enough of its own.
+int registers_per_trip(const Frame& frame, Value sweep, int lanes) {
+  int work = 0;
+  for (const Value node : sweep->regions[0].nodes) {
+    if (is_access(node->op) && !is_contiguous(node)) return 1;
+    work += info(node->op).cost == detail::Cost::Costly ? 12 : 1;
+  }
+  int registers = work <= 48 ? 4 : 1;
+  const std::int64_t length = frame.program.capacity(sweep->shape()[inner_axis(sweep->shape())]);
+  while (registers > 1 && std::int64_t{registers} * lanes > length) registers /= 2;
+  return registers;
+}
+
+class SweepEmitter {
+ public:
+  SweepEmitter(Frame& frame, Value sweep)
+      : frame_(frame),
+        code_(frame.code),
+        sweep_(sweep),
+        body_(sweep->regions[0].nodes),
+        domain_(sweep->shape()),
+        inner_(inner_axis(domain_)),
+        outer_(other(inner_)),
+        lanes_(register_lanes(frame, sweep)),
+        trip_(lanes_ * registers_per_trip(frame, sweep, lanes_)),
+        length_(frame.extent(domain_[inner_])),
+        reductions_(frame, sweep, lanes_) {}
+
+  void emit() {
+    reductions_.begin_sweep();
+    code_.loop(code_.index(0), frame_.extent(domain_[outer_]), 1, [&](Lanes line) {
+      position_[outer_] = line;
+      reductions_.begin_line();
+      emit_line(code_.index(0), length_);
+      reductions_.end_line(position_);
+    });
+  }
+
+  void emit_in_segments(Lanes spread) {
+    reductions_.begin_sweep();
+    reductions_.begin_line();
+    const Segments segments = divide(code_, length_, trip_);
+
+    const Lanes stack = code_.CreateStackSave();
+    const Lanes records = code_.CreateAlloca(reductions_.record_type(), segments.count);
+    const auto record_of = [&](Lanes number) {
+      return code_.CreateGEP(reductions_.record_type(), records, number);
+    };
+    const Closure segment = outline(code_, [&](Lanes number) {
+      const Lanes begin = code_.CreateMul(number, segments.length);
+      SweepEmitter{frame_, sweep_}.emit_segment(
+          begin, code_.minimum(code_.CreateAdd(begin, segments.length), length_),
+          record_of(number));
+    });
+    code_.CreateCall(
+        llvm::FunctionType::get(code_.getVoidTy(),
+                                {code_.getPtrTy(), code_.getPtrTy(), code_.getInt64Ty()}, false),
+        spread, {segment.function, segment.captures, segments.count});
+    code_.loop(code_.index(0), segments.count, 1,
+               [&](Lanes number) { reductions_.merge(record_of(number)); });
+    code_.CreateStackRestore(stack);
+    reductions_.end_line({code_.index(0), code_.index(0)});
+  }
+
+ private:
+  void emit_segment(Lanes begin, Lanes end, Lanes record) {
+    position_[outer_] = code_.index(0);
+    reductions_.begin_sweep();
+    reductions_.begin_line();
+    emit_line(begin, end);
+    reductions_.save(record);
+    await_streams(code_, frame_.program, sweep_->regions[0]);
+  }
+
+  /// Only aligned vectors can be streamed, so the elements before the first are a run of their own.
+  void emit_line(Lanes begin, Lanes end) {
+    const Value anchor = find_anchor(frame_.program, sweep_);
+    if (anchor == nullptr) return emit_run(begin, end);
+    const Lanes head = unaligned_head(frame_, anchor, address_in_line(anchor, begin), length_);
+    const Lanes middle = code_.minimum(code_.CreateAdd(begin, head), end);
+    code_.loop(code_.CreateZExt(code_.CreateIsNull(head), code_.getInt64Ty()), code_.index(2), 1,
+               [&](Lanes run) {
+                 const Lanes is_head = code_.CreateIsNull(run);
+                 emit_run(code_.CreateSelect(is_head, begin, middle),
+                          code_.CreateSelect(is_head, middle, end));
+               });
+  }
+
+  void emit_run(Lanes begin, Lanes end) {
+    begin_ = begin;
+    end_ = end;
+    // A row of one register or less is all remainder, which halves its code.
+    const bool is_short =
+        domain_[inner_].is_named() && frame_.program.capacity(domain_[inner_]) <= lanes_;
+    const Lanes unmasked = code_.maximum(code_.CreateSub(unmasked_end(), begin), code_.index(0));
+    const Lanes split =
+        is_short ? begin : code_.CreateAdd(begin, code_.CreateAnd(unmasked, code_.index(-trip_)));
+    if (!is_short)
+      code_.loop(begin, split, trip_, [&](Lanes first) { emit_body(first, trip_, false); });
+    code_.loop(split, end, lanes_, [&](Lanes first) { emit_body(first, lanes_, true); });
+  }
+
+  Lanes scalar(Value value) { return frame_.values[value]; }
+
+  /// How far this run is inside every window.
+  Lanes unmasked_end() {
+    Lanes length = end_;
+    for (const Value node : body_) {
+      if (!has_window(node->op) || (is_whole(node, inner_) && is_whole(node, outer_))) continue;
+      const Span span = window_of(node)[inner_];
+      const Lanes from_start =
+          code_.CreateAnd(line_is_inside(frame_, node, outer_, position_[outer_]),
+                          code_.CreateIsNull(scalar(span.begin)));
+      length =
+          code_.minimum(length, code_.CreateSelect(from_start, scalar(span.end), code_.index(0)));
+    }
+    return length;
+  }
+
+  Lanes address_in_line(Value access, Lanes element) {
+    PerAxis<Lanes> position = position_;
+    position[inner_] = element;
+    return element_address(frame_, access, scalar(offset_of(access)), position);
+  }
+
+  Lanes emit_node(Step& step, Value node) {
+    const auto operand = [&] { return step.vector(node->operands[0]); };
+    if (is_elementwise(node->op)) {
+      llvm::SmallVector<Lanes> operands;
+      for (const Value each : node->operands) operands.push_back(step.vector(each));
+      return emit_elementwise(code_, node, operands);
+    }
+    if (node->op == Op::Load) step.prefetch_ahead(node);
+    switch (node->op) {
+      case Op::Broadcast: return operand();
+      case Op::Iota: return step.iota(node);
+      case Op::Load: return step.load(node);
+      case Op::Get:
+        return code_.load(node->dtype(), frame_.variable_address(node->index(), step.position()),
+                          node->shape()[inner_].is_one() ? 0 : step.width());
+      case Op::Mask: {
+        const Lanes kept = step.vector(masked_by(node));
+        const Lanes mask = step.mask_of(node);
+        return mask != nullptr ? code_.CreateSelect(mask, kept, step.vector(payload_of(node)))
+                               : kept;
+      }
+      case Op::RunningMax: return reductions_.track_maximum(node, operand(), step.inside());
+      case Op::Set:
+        code_.store(node->dtype(), frame_.variable_address(node->index(), step.position()),
+                    operand());
+        break;
+      case Op::Store: step.store(node); break;
+      case Op::AtomicAdd: step.atomic_add(node); break;
+      case Op::Prefetch: step.prefetch(node); break;
+      default: reductions_.accumulate(node, operand(), step.inside(), step.position());
+    }
+    return nullptr;
+  }
+
+  /// Does an access the ordinary way, unless its row is streamed.
+  void emit_unless_streamed(Step& step, Value access) {
+    const bool is_store = access->op == Op::Store;
+    const auto streamed = [&] {
+      if (is_store)
+        stream(code_, code_.to_memory(step.vector(payload_of(access)), access->dtype()),
+               step.address_of(access));
+    };
+    code_.branch(is_store ? streams(frame_, access, address_in_line(access, begin_), length_, trip_)
+                          : will_stream(frame_, access, length_, trip_),
+                 streamed, [&] { emit_node(step, access); });
+  }
+
+  void emit_body(Lanes first, int width, bool is_masked) {
+    position_[inner_] = first;
+    Step step{frame_, domain_, position_, width, is_masked ? end_ : nullptr};
+    for (const Value node : body_) {
+      if (!is_masked && may_stream(frame_.program, node))
+        emit_unless_streamed(step, node);
+      else
+        frame_.values[node] = emit_node(step, node);
+    }
+  }
+
+  Frame& frame_;
+  Code& code_;
+  Value sweep_;
+  const std::vector<Value>& body_;
+  Shape domain_;
+  Axis inner_;
+  Axis outer_;
+  int lanes_;
+  int trip_;
+  Lanes length_;
+  Reductions reductions_;
+
+  Lanes begin_ = nullptr;  ///< Of the run of a line that is being emitted.
+  Lanes end_ = nullptr;
+  PerAxis<Lanes> position_;
+};
+
+}  // namespace
+
+void emit_sweep(Frame& frame, Value sweep, Lanes spread) {
+  SweepEmitter emitter{frame, sweep};
+  if (has_segments(frame.program, sweep))
+    emitter.emit_in_segments(spread);
+  else
+    emitter.emit();
+}
+
+}  // namespace pto::jit::cpu

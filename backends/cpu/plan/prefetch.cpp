@@ -1,0 +1,97 @@
+#include "backends/cpu/plan/prefetch.hpp"
+
+#include <algorithm>
+#include <map>
+#include <span>
+
+#include "jit/passes/look_ahead.hpp"
+
+namespace pto::jit::cpu {
+namespace {
+
+/// Rows this short are adjacent lines, which the hardware fetches by itself.
+constexpr std::int64_t kShortRow = 16;
+
+bool has_costly_work(Value sweep) {
+  return std::ranges::any_of(sweep->regions[0].nodes, [](Value node) {
+    return info(node->op).cost == detail::Cost::Costly;
+  });
+}
+
+/// The last sweep that is slow enough to hide a fetch, or failing that the last.
+Value best_host(std::span<const Value> sweeps) {
+  const auto costly = std::find_if(sweeps.rbegin(), sweeps.rend(), has_costly_work);
+  return costly != sweeps.rend() ? *costly : sweeps.back();
+}
+
+class Prefetcher final : public LookAhead {
+ public:
+  Prefetcher(const Program& planned, std::int64_t longest_row)
+      : LookAhead(planned), longest_row_(longest_row) {}
+
+ private:
+  Value rewrite(Value node) override {
+    if (node->op == Op::Grid || node->op == Op::For) {
+      const Value outer = std::exchange(counter_, node->regions[0].parameters[0]);
+      const Value loop = copy(node);
+      counter_ = outer;
+      return loop;
+    }
+    const auto wanted = prefetches_.find(node);
+    if (wanted == prefetches_.end()) return copy(node);
+
+    std::vector<Node> prefetches;
+    for (const Value access : wanted->second) {
+      if (const Value offset = ahead(offset_of(access), counter_, access->op == Op::Load ? 1 : 0))
+        prefetches.push_back({Op::Prefetch, access->type, {offset}, {access->index()}});
+    }
+    return with_prefetches(node, prefetches);
+  }
+
+  void rewrite_nodes(const Region& region) override {
+    std::map<Shape, std::vector<Value>> by_domain;
+    for (const Value node : region.nodes)
+      if (node->op == Op::Sweep && counter_ != nullptr && is_cached_row(node->shape()))
+        by_domain[node->shape()].push_back(node);
+    for (const auto& [domain, sweeps] : by_domain)
+      if (sweeps.size() > 1) plan_prefetches(sweeps);
+    Rewriter::rewrite_nodes(region);
+  }
+
+  /// Fetching a longer row whole would evict the one in use.
+  [[nodiscard]] bool is_cached_row(const Shape& shape) const {
+    const std::int64_t length = source.capacity(shape.cols);
+    return shape.rows.is_one() && length > kShortRow && length <= longest_row_;
+  }
+
+  void plan_prefetches(std::span<const Value> sweeps) {
+    // Each later sweep fetches one of the next row's inputs, so that memory is never idle.
+    std::vector<Value> free_sweeps(sweeps.begin() + 1, sweeps.end());
+    for (std::size_t position = 0; position < sweeps.size(); ++position) {
+      for (const Value node : sweeps[position]->regions[0].nodes) {
+        if (!is_access(node->op) || !is_contiguous(node) ||
+            offset_of(node)->depth < counter_->depth)
+          continue;
+        if (node->op == Op::Load && position == 0 && !free_sweeps.empty()) {
+          const Value host = best_host(free_sweeps);
+          prefetches_[host].push_back(node);
+          std::erase(free_sweeps, host);
+        }
+        if (node->op == Op::Store && position > 0)
+          prefetches_[best_host(sweeps.first(position))].push_back(node);
+      }
+    }
+  }
+
+  std::int64_t longest_row_;
+  Value counter_ = nullptr;
+  std::map<Value, std::vector<Value>> prefetches_;  ///< For each sweep, the accesses it prepares.
+};
+
+}  // namespace
+
+Program add_prefetches(const Program& planned, std::int64_t longest_row) {
+  return Prefetcher{planned, longest_row}.run();
+}
+
+}  // namespace pto::jit::cpu

@@ -1,0 +1,125 @@
+#include "backends/cuda/compile/nvrtc.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+
+#include <fmt/ranges.h>
+#include <nvrtc.h>
+
+#include "backends/cuda/cuda.hpp"
+#include "backends/cuda/shared_library.hpp"
+#include "jit/runtime/cache/disk_cache.hpp"
+
+namespace pto::jit::cuda {
+namespace {
+
+std::vector<std::string> candidates(int driver_version) {
+  if (const char* chosen = std::getenv("PTO_NVRTC"); chosen != nullptr && *chosen != '\0')
+    return {chosen};
+  constexpr int kOldest = 12;
+  std::vector<std::string> paths;
+  for (int major = driver_version > 0 ? driver_version / 1000 : kOldest + 1; major >= kOldest;
+       --major)
+    for (const char* folder : {"", PTO_CUDA_LIBRARY_DIR "/", "/usr/local/cuda/lib64/"})
+      paths.push_back(fmt::format("{}libnvrtc.so.{}", folder, major));
+  return paths;
+}
+
+struct Nvrtc {
+  SharedLibrary library;
+  PTO_IMPORT(nvrtcVersion);
+  PTO_IMPORT(nvrtcGetNumSupportedArchs);
+  PTO_IMPORT(nvrtcGetSupportedArchs);
+  PTO_IMPORT(nvrtcCreateProgram);
+  PTO_IMPORT(nvrtcDestroyProgram);
+  PTO_IMPORT(nvrtcCompileProgram);
+  PTO_IMPORT(nvrtcGetProgramLogSize);
+  PTO_IMPORT(nvrtcGetProgramLog);
+  PTO_IMPORT(nvrtcGetCUBINSize);
+  PTO_IMPORT(nvrtcGetCUBIN);
+};
+
+const Nvrtc& nvrtc(int driver_version = 0) {
+  static const auto* const loaded = new Nvrtc{
+      {candidates(driver_version),
+       "install NVRTC from the CUDA toolkit 12 or later, or set PTO_NVRTC to the library's path"}};
+  return *loaded;
+}
+
+enum class Wanted : std::uint8_t { Cubin, UnoptimisedCubin, Report };
+
+std::string run_nvrtc(const std::string& source, const Target& target, Wanted wanted) {
+  require_known_to_nvrtc(target);
+  const std::string architecture = "--gpu-architecture=" + target.architecture();
+  const Nvrtc& api = nvrtc();
+  nvrtcProgram program = nullptr;
+  if (api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) !=
+      NVRTC_SUCCESS)
+    fail({}, {}, "NVRTC is out of memory");
+  const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner{
+      &program, api.nvrtcDestroyProgram};
+
+  // The IR has chosen its fused multiply-adds already.
+  std::vector options = {architecture.c_str(), "--std=c++17", "--device-as-default-execution-space",
+                         "--fmad=false", "--disable-warnings"};
+  if (wanted == Wanted::Report) options.push_back("--ptxas-options=-v");
+  if (wanted == Wanted::UnoptimisedCubin) options.push_back("--ptxas-options=-O0");
+  const nvrtcResult result =
+      api.nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
+
+  const auto fetch = [&](auto get_size, auto get) {
+    std::size_t size = 0;
+    get_size(program, &size);
+    std::string bytes(size, '\0');
+    get(program, bytes.data());
+    return bytes;
+  };
+  std::string log = fetch(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
+  if (result != NVRTC_SUCCESS) {
+    // The assembler's optimiser can run itself out of predicate registers on valid code.
+    if (wanted == Wanted::Cubin && log.find("Register allocation failed") != std::string::npos)
+      return run_nvrtc(source, target, Wanted::UnoptimisedCubin);
+    internal_error("NVRTC rejected the generated code:\n" + log);
+  }
+  if (wanted == Wanted::Report) return log;
+  return fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN);
+}
+
+}  // namespace
+
+int load_nvrtc(int driver_version) {
+  int major = 0;
+  int minor = 0;
+  nvrtc(driver_version).nvrtcVersion(&major, &minor);
+  return (1000 * major) + (10 * minor);
+}
+
+void require_known_to_nvrtc(const Target& target) {
+  int count = 0;
+  nvrtc().nvrtcGetNumSupportedArchs(&count);
+  std::vector<int> known(count);
+  nvrtc().nvrtcGetSupportedArchs(known.data());
+  if (std::ranges::count(known, target.compute_capability) == 0)
+    fail({}, {}, "this NVRTC knows sm_{}, but not sm_{}; a newer CUDA toolkit may",
+         fmt::join(known, ", sm_"), target.compute_capability);
+}
+
+bool has_nvrtc() {
+  try {
+    return load_nvrtc() > 0;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::string compile_cubin(const std::string& source, const Target& target) {
+  return cached_binary({"cuda", source, target.architecture(), std::to_string(load_nvrtc())},
+                       [&] { return run_nvrtc(source, target, Wanted::Cubin); });
+}
+
+std::string assembler_report(const std::string& source, const Target& target) {
+  return run_nvrtc(source, target, Wanted::Report);
+}
+
+}  // namespace pto::jit::cuda

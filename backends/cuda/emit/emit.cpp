@@ -1,0 +1,265 @@
+// The kernel function, and the scalar code and control flow around its sweeps. Every thread of a
+// group computes every scalar, so they all take the same path.
+#include "backends/cuda/emit/emit.hpp"
+
+#include "backends/cuda/device_code.hpp"
+#include "backends/cuda/emit/products.hpp"
+#include "backends/cuda/emit/sweep.hpp"
+#include "jit/ir/faults.hpp"
+
+namespace pto::jit::cuda {
+namespace {
+
+std::string quoted(std::string_view text) {
+  std::string escaped;
+  for (const char character : text)
+    escaped += fmt::format("\\{:03o}", static_cast<unsigned char>(character));
+  return '"' + escaped + '"';
+}
+
+class KernelEmitter {
+ public:
+  KernelEmitter(const GeneratedKernel& kernel, const Target& target, const KernelOptions& options)
+      : out_(kernel.program, kernel.layout, kernel.pipeline, options),
+        program_(kernel.program),
+        layout_(kernel.layout),
+        pipeline_(kernel.pipeline),
+        target_(target),
+        products_(out_, target) {}
+
+  std::string emit() {
+    emit_prelude();
+    open_kernel();
+    if (target_.overlaps_launches()) out_.line("await_earlier_kernels();");
+    out_.line("Group group{{launch.mail}};");
+    if (!layout_.workspace.empty())
+      out_.line(
+          "Workspace workspace{{launch.workspace + group.index() * launch.workspace_per_group}};");
+    declare_variables();
+    declare_tensors();
+    if (has_products()) divide_roles();
+    emit_region(program_.body, {});
+    out_.line("}}");
+    return out_.take();
+  }
+
+ private:
+  [[nodiscard]] bool has_products() const { return layout_.fragments.warps > 0; }
+
+  void emit_prelude() {
+    out_.line("#define PTO_CLUSTER {:d}", layout_.link == Link::Cluster);
+    out_.line("#define PTO_TEAM {:d}", layout_.link == Link::Team);
+    out_.line("constexpr bool kEvictsEarly = {};", layout_.loops_over_rows);
+    out_.line("constexpr int kRowThreads = {}, kColThreads = {}, kBlocks = {}, kGroups = {};",
+              layout_.threads.rows, layout_.threads.cols, layout_.blocks, layout_.groups);
+    out_.line("constexpr int kExchangeBytes = {}, kStateBytes = {}, kWords = {};",
+              layout_.exchange_bytes, layout_.state_bytes,
+              std::max(program_.signature->word_count, 1));
+    out_.line("constexpr int kProducerThreads = {}, kSharedAlignment = {};",
+              kWarp * pipeline_.producer_warps, has_products() ? kPanelAlignment : kVectorBytes);
+    out_.append(kDeviceCode);
+    if (!has_products()) return;
+    out_.line("#define PTO_HOPPER {:d}", target_.has_hopper_units());
+
+    out_.append(kMatrixCode);
+    products_.define_instructions();
+  }
+
+  void open_kernel() {
+    // Moving registers between warps needs a known number of them at launch.
+    out_.line("extern \"C\" __global__ void __launch_bounds__({}{}){}",
+              layout_.block_threads() + (kWarp * pipeline_.producer_warps),
+              has_products() ? ", 1" : "",
+              layout_.link == Link::Cluster ? " __cluster_dims__(kBlocks, 1, 1)" : "");
+    out_.line("{}(const __grid_constant__ Launch launch{}) {{", kEntryName,
+              pipeline_.maps.empty() ? ""
+                                     : fmt::format(", const __grid_constant__ TensorMaps<{}> maps",
+                                                   pipeline_.maps.size()));
+  }
+
+  /// The producers run what they can foresee of the program, and return.
+  void divide_roles() {
+    products_.declare_rings();
+
+    if (pipeline_.foreseeable) {
+      out_.line("if (warp >= kGroupThreads / 32) {{");
+      if (pipeline_.producer_registers > 0)
+        out_.line("asm volatile(\"setmaxnreg.dec.sync.aligned.u32 {};\");",
+                  pipeline_.producer_registers);
+      if (pipeline_.maps.size() == pipeline_.loaded.size())
+        out_.line("if (warp >= kGroupThreads / 32 + {}) return;", pipeline_.maps.size());
+      is_producer_ = true;
+      emit_region(program_.body, {});
+      is_producer_ = false;
+      emit_return();
+      out_.line("}}");
+    }
+    if (pipeline_.group_registers > 0)
+      out_.line("asm volatile(\"setmaxnreg.inc.sync.aligned.u32 {};\");",
+                pipeline_.group_registers);
+    products_.prepare_group();
+  }
+
+  /// A producer's copies must still be able to signal their barriers.
+  void emit_return() {
+    out_.line("await_fetches();");
+    out_.line("return;");
+  }
+
+  void declare_variables() {
+    for (int index = 0; const Type& type : program_.variables) {
+      const Placement& placement = layout_.variables[index];
+      const auto panel = pipeline_.computed.find(index);
+      const std::string name = Writer::variable(index++);
+      if (panel != pipeline_.computed.end())
+        out_.line("const {} {}{{{}}};", panel->second.panel.type(), name, panel->second.start);
+      else if (placement.in_workspace)
+        out_.line("const Spilled<{}, {}, {}> {}(workspace, group, {}, {});", type_name(type.dtype),
+                  type.shape.rows.is_one(), type.shape.cols.is_one(), name,
+                  Writer::extent(type.shape.rows), Writer::extent(type.shape.cols));
+      else  // The padding of a factor is never written, and must be zero.
+        out_.line("{} {}{};", out_.held(type, placement), name, has_products() ? " = {}" : "");
+    }
+  }
+
+  void declare_tensors() {
+    for (int index = 0; index < std::ssize(program_.tensors); ++index)
+      if (program_.is_scratch(index) || program_.signature->parameters[index].is_tensor())
+        out_.line("auto* const tensor{} = reinterpret_cast<{}*>({});", index,
+                  type_name(program_.tensors[index].dtype), start_of(index));
+  }
+
+  [[nodiscard]] std::string start_of(int index) const {
+    if (!program_.is_scratch(index))
+      return fmt::format("launch.words[{}]", program_.signature->parameters[index].word);
+    const TensorInfo& tensor = program_.tensors[index];
+    const Placement& placement = layout_.scratch_tensors.at(index);
+    if (placement.in_workspace)
+      return fmt::format("workspace.take<{}>({}, {})", type_name(tensor.dtype),
+                         Writer::extent(tensor.scratch_shape.rows),
+                         Writer::extent(tensor.scratch_shape.cols));
+    return fmt::format(
+        "shared_memory + {} + group.in_block * {}", placement.shared_offset,
+        round_up(element_capacity(program_, tensor.scratch_shape) * bytes_of(tensor.dtype),
+                 kVectorBytes));
+  }
+
+  void emit_region(const Region& region, std::set<Size> peeled) {
+    if (has_products() && !is_producer_)
+      return products_.emit_region(region, [&](Value node) { emit_node(node, peeled); });
+    for (const Value node : region.nodes)
+      if (!is_producer_ || (*pipeline_.foreseeable)[node]) emit_node(node, peeled);
+  }
+
+  void emit_node(Value node, std::set<Size>& peeled) {
+    if (node->op == Op::Sweep)
+      emit_sweep(out_, node, peeled);
+    else if (!node->regions.empty())
+      emit_control(node, peeled);
+    else if (has_effect(node->op))
+      emit_effect(node);
+    else if (node->op == Op::LoadPanel)
+      products_.produce(node);
+    else if (node->op != Op::Constant && node->is_scalar())
+      out_.line("const {} {} = {};", type_name(node->dtype()), Writer::name(node),
+                expression(node));
+  }
+
+  [[nodiscard]] std::string expression(Value node) const {
+    switch (node->op) {
+      case Op::Argument:
+        return fmt::format("from_bits(Tag<{}>{{}}, u64(launch.words[{}]))",
+                           type_name(node->dtype()), node->index());
+      case Op::Get:
+        return fmt::format("{}.get(At<1, false>{{}})[0]", Writer::variable(node->index()));
+      case Op::Load:
+        return fmt::format("{}.load(At<1, false>{{}}, {})[0]", out_.access(node),
+                           Writer::name(payload_of(node)));
+      case Op::Mask:
+        return fmt::format("op_where({}, {}, {})", Writer::in_window(node, "0", "0"),
+                           Writer::name(masked_by(node)), Writer::name(payload_of(node)));
+      default: return out_.elementwise(node);
+    }
+  }
+
+  void emit_effect(Value node) {
+    const auto pack = [](Value scalar) {
+      return fmt::format("Pack<{}, 1>{{{}}}", type_name(scalar->dtype()), Writer::name(scalar));
+    };
+    switch (node->op) {
+      case Op::Set:
+        out_.line("{}.set(At<1, false>{{}}, {});", Writer::variable(node->index()),
+                  pack(node->operands[0]));
+        break;
+      case Op::Store:
+      case Op::AtomicAdd:
+        out_.line("if (group.leads()) {}.{}(At<1, false>{{}}, {});", out_.access(node),
+                  node->op == Op::Store ? "store" : "add", pack(payload_of(node)));
+        break;
+      case Op::Barrier: out_.line("group.sync();"); break;
+      case Op::Check: emit_check(node); break;
+      case Op::Print: emit_print(node); break;
+      default: internal_error(fmt::format("no CUDA code for {}", info(node->op).name));
+    }
+  }
+
+  void emit_check(Value check) {
+    out_.line("if (!{}) {{", Writer::name(check->operands[0]));
+    products_.abandon(is_producer_);
+    if (is_producer_) {
+      emit_return();
+    } else {
+      std::string fields = std::to_string(check_numbers_.at(check));
+      for (const Value shown : std::span{check->operands}.subspan(1))
+        fields += ", " + Writer::name(shown);
+      out_.line("if (group.leads()) report(launch, {});", fields);
+      out_.line("return;");
+    }
+    out_.line("}}");
+  }
+
+  void emit_print(Value print) {
+    const Value number = print->operands.empty() ? nullptr : print->operands[0];
+    std::string_view conversion;
+    if (number != nullptr) conversion = is_float(number->dtype()) ? "%.7g" : "%lld";
+    out_.line("if (group.leads()) printf(\"%s{}\", {}{});", conversion,
+              quoted(print->attributes.text), number != nullptr ? ", " + Writer::name(number) : "");
+  }
+
+  void emit_control(Value node, const std::set<Size>& peeled) {
+    const Region& body = node->regions[0];
+    if (node->op == Op::If) {
+      out_.line("if ({}) {{", Writer::name(node->operands[0]));
+    } else {
+      const bool is_grid = node->op == Op::Grid;
+      out_.line("#pragma unroll 1");
+      out_.line("for (i64 {0} = {1}; {0} < {2}; {0} += {3}) {{", Writer::name(body.parameters[0]),
+                is_grid ? "group.index()" : "0", Writer::name(node->operands[1]),
+                is_grid ? "group.count()" : "1");
+    }
+    emit_region(body, peeled);
+    if (node->op == Op::If && !node->regions[1].nodes.empty()) {
+      out_.line("}} else {{");
+      emit_region(node->regions[1], peeled);
+    }
+    out_.line("}}");
+  }
+
+  Writer out_;
+  const Program& program_;
+  const Layout& layout_;
+  const Pipeline& pipeline_;
+  const Target& target_;
+  Products products_;
+  bool is_producer_ = false;
+  std::map<Value, int> check_numbers_ = number_checks(program_);
+};
+
+}  // namespace
+
+std::string emit_source(const GeneratedKernel& kernel, const Target& target,
+                        const KernelOptions& options) {
+  return KernelEmitter{kernel, target, options}.emit();
+}
+
+}  // namespace pto::jit::cuda

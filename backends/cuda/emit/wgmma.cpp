@@ -1,0 +1,74 @@
+#include "backends/cuda/emit/wgmma.hpp"
+
+#include <fmt/ranges.h>
+
+namespace pto::jit::cuda {
+namespace {
+
+std::string_view ptx_type(DType dtype) {
+  if (dtype == DType::INT8) return "s8";
+  return type_name(dtype);
+}
+
+/// `{%first, ...}`.
+std::string vector_of(int first, int count) {
+  std::vector<std::string> names(count);
+  for (std::string& name : names) name = fmt::format("%{}", first++);
+  return fmt::format("{{{}}}", fmt::join(names, ", "));
+}
+
+/// A thread's registers of the sum, as outputs of an `asm`.
+std::vector<std::string> sum_operands(int cols, char modifier, char constraint) {
+  std::vector<std::string> sums;
+  for (int slot = 0; slot < cols / 8; ++slot)
+    for (const char* row : {"upper", "lower"})
+      for (const int lane : {0, 1})
+        sums.push_back(
+            fmt::format("\"{}{}\"({}[{}].lanes[{}])", modifier, constraint, row, slot, lane));
+  return sums;
+}
+
+void define_form(Writer& out, Value product, bool overwrites) {
+  const DType factor = product->operands[0]->dtype();
+  const Buffer* left = out.pipeline.buffer_of(product->operands[0]);
+  const Buffer* right = out.pipeline.buffer_of(product->operands[1]);
+  const auto cols = static_cast<int>(round_up(product->shape().cols.number, kFragment));
+
+  const std::vector<std::string> sums =
+      sum_operands(cols, overwrites ? '=' : '+', is_half(factor) ? 'f' : 'r');
+  const auto count = static_cast<int>(sums.size());
+
+  std::string operands = left != nullptr ? fmt::format("%{}, %{}", count + 1, count)
+                                         : fmt::format("{}, %{}", vector_of(count + 1, 4), count);
+  operands += overwrites ? ", 0" : ", 1";
+  if (is_half(factor)) {
+    // Neither factor is negated; then, for each in shared memory, whether it is transposed.
+    operands += ", 1, 1";
+    for (const Buffer* buffer : {left, right})
+      if (buffer != nullptr) operands += buffer->panel.is_along_depth ? ", 0" : ", 1";
+  }
+
+  out.line("static INLINE void {0}(Pack<{1}, 2>* upper, Pack<{1}, 2>* lower, {2} a, u64 b) {{",
+           overwrites ? "overwrite" : "add", type_name(product->dtype()),
+           left != nullptr ? "u64" : "Fragment");
+  out.line("asm volatile(\"wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{3} {4}, {5};\"", cols,
+           kStepBytes / bytes_of(factor), is_half(factor) ? "f32" : "s32", ptx_type(factor),
+           vector_of(0, count), operands);
+  out.line(": {}", fmt::join(sums, ", "));
+  out.line(": \"l\"(b), {});",
+           left != nullptr
+               ? R"("l"(a))"
+               : R"("r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]))");
+  out.line("}}");
+}
+
+}  // namespace
+
+void define_wgmma(Writer& out, Value product) {
+  out.line("struct Instruction{} {{", product->id);
+  define_form(out, product, false);
+  define_form(out, product, true);
+  out.line("}};");
+}
+
+}  // namespace pto::jit::cuda

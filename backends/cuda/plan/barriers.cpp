@@ -1,0 +1,119 @@
+#include "backends/cuda/plan/barriers.hpp"
+
+#include <algorithm>
+
+#include "jit/ir/rewriter.hpp"
+
+namespace pto::jit::cuda {
+namespace {
+
+class BarrierInserter final : public Rewriter {
+ public:
+  BarrierInserter(const Program& planned, const Layout& layout)
+      : Rewriter(planned, Folding::Off), layout_(layout) {}
+
+ private:
+  /// An access since the last barrier. `region` is null for one from an earlier trip of a loop.
+  struct Pending {
+    Value access;
+    const Region* region;
+  };
+
+  static std::vector<Value> accesses_in(Value node) {
+    std::vector<Value> found;
+    walk(node, [&](Value inner) {
+      if (is_access(inner->op)) found.push_back(inner);
+    });
+    return found;
+  }
+
+  void rewrite_nodes(const Region& region) override {
+    for (const Value node : region.nodes) {
+      if (node->op == Op::Sweep || is_access(node->op)) order_after_pending(node, region);
+      out.set_site(node->site);
+      map(node, rewrite(node));
+    }
+  }
+
+  Value rewrite(Value node) override {
+    if (node->op == Op::Sweep) return rewrite_sweep(node);
+    if (node->regions.empty()) return copy(node);
+
+    // Grid iterations share only their scratch memory.
+    for (const Value access : accesses_in(node))
+      if (node->op == Op::For || (node->op == Op::Grid && source.is_scratch(access->index())))
+        pending_.push_back({access, nullptr});
+    const std::vector<Pending> before = pending_;
+    std::vector<Pending> after = before;
+    Node owner = remapped(node);
+    for (const Region& region : node->regions) {
+      pending_ = before;
+      open_loop(node);
+      rewrite_nodes(region);
+      owner.regions.push_back(out.close_region());
+      for (const Pending& left : pending_)
+        if (std::ranges::find(after, left.access, &Pending::access) == after.end())
+          after.push_back(left);
+    }
+    pending_ = after;
+    return out.add(std::move(owner));
+  }
+
+  /// Replicas load an element that one of them then stores, so all loads must come first.
+  Value rewrite_sweep(Value sweep) {
+    const std::vector<Value> accesses = accesses_in(sweep);
+    const auto is_overwritten = [&](Value load) {
+      return load->op == Op::Load &&
+             std::ranges::any_of(accesses, [&](Value other) { return may_conflict(load, other); });
+    };
+    Node result = remapped(sweep);
+    out.open_region();
+    if (is_replicated(sweep) && std::ranges::any_of(accesses, is_overwritten))
+      out.add({Op::Barrier});
+    for (const Value node : sweep->regions[0].nodes) map(node, copy(node));
+    result.regions.push_back(out.close_region());
+    return out.add(std::move(result));
+  }
+
+  [[nodiscard]] bool is_replicated(Value node) const {
+    return layout_.is_replicated(node->shape(), Axis::Rows) ||
+           layout_.is_replicated(node->shape(), Axis::Cols);
+  }
+
+  /// Every thread reads a scalar, but only the first writes it.
+  static bool is_left_to_leader(Value access) {
+    return writes_tensor(access->op) && access->is_scalar();
+  }
+
+  void order_after_pending(Value step, const Region& region) {
+    const std::vector<Value> accesses = accesses_in(step);
+    const auto races = [&](const Pending& earlier) {
+      return std::ranges::any_of(accesses, [&](Value access) {
+        // Another region may settle anew where a peeled row's packs start.
+        const bool same_layout = layout_.line(access->shape(), Axis::Cols).peeled
+                                     ? earlier.region == &region
+                                     : earlier.region != nullptr;
+        const bool same_thread =
+            (is_left_to_leader(earlier.access) && is_left_to_leader(access)) ||
+            (same_layout && same_elements(earlier.access, access) && !is_replicated(access));
+        return may_conflict(earlier.access, access) && !same_thread;
+      });
+    };
+    if (layout_.group_threads() > 1 && std::ranges::any_of(pending_, races)) {
+      out.add({Op::Barrier});
+      pending_.clear();
+    }
+    for (const Value access : accesses) pending_.push_back({access, &region});
+  }
+
+  const Layout& layout_;
+  std::vector<Pending> pending_;
+};
+
+}  // namespace
+
+Program insert_barriers(const Program& planned, const Layout& layout) {
+  return BarrierInserter{planned, layout}.run();
+}
+
+}  // namespace pto::jit::cuda

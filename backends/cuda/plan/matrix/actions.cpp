@@ -1,0 +1,201 @@
+#include "backends/cuda/plan/matrix/actions.hpp"
+
+#include <algorithm>
+
+#include "backends/cuda/plan/matrix/dependences.hpp"
+#include "backends/cuda/plan/matrix/rotation.hpp"
+
+namespace pto::jit::cuda {
+namespace {
+
+using Kind = Action::Kind;
+
+/// Each of a region's LoadPanels, by the node of the region that uses it last.
+std::multimap<Value, Value> find_last_uses(const Region& region) {
+  std::map<Value, Value> last_user;
+  for (const Value node : region.nodes)
+    walk(node, [&](Value user) {
+      for (const Value operand : user->operands) last_user[operand] = node;
+    });
+  std::multimap<Value, Value> loads;
+  for (const Value node : region.nodes)
+    if (node->op == Op::LoadPanel && last_user.contains(node)) loads.emplace(last_user[node], node);
+  return loads;
+}
+
+class RegionPlanner {
+ public:
+  RegionPlanner(const Pipeline& pipeline, Actions& all, const Region& region, Running busy = {})
+      : pipeline_(pipeline), all_(all), region_(region), busy_(std::move(busy)) {
+    if (pipeline.foreseeable) last_uses_ = find_last_uses(region);
+  }
+
+  /// Returns what is still running at the end.
+  Running plan(Value loop = nullptr, const std::optional<Rotation>& rotation = {}) {
+    for (const Value node : region_.nodes) {
+      if (can_be_put_off(node))
+        put_off_.insert(node);
+      else if (rotation && node == rotation->first)
+        issue_rotated(loop, *rotation);
+      else if (!rotation || node != rotation->last)
+        run(node);
+    }
+    if (loop == nullptr) await_all();
+    all_.of_region[&region_] = std::move(actions_);
+    return busy_;
+  }
+
+ private:
+  [[nodiscard]] bool can_be_put_off(Value node) const {
+    return is_pure(node->op) || (node->op == Op::LoadPanel && pipeline_.foreseeable);
+  }
+
+  void run_inputs(Value node) {
+    walk(node, [&](Value user) {
+      // Only the producers need a panel's address.
+      if (user->op == Op::LoadPanel && pipeline_.foreseeable) return;
+      for (const Value input : user->operands) {
+        if (put_off_.erase(input) == 0) continue;
+        run_inputs(input);
+        actions_.push_back({Kind::Run, input});
+      }
+    });
+  }
+
+  void run(Value node) {
+    run_inputs(node);
+    if (all_.asynchronous.contains(node)) return issue(node);
+    // A region starts with nothing of its own running, and the group's own loads reuse one slot.
+    bool needs_quiet = touches(node, busy_.variables);
+    walk(node, [&](Value inner) {
+      needs_quiet |= inner->op == Op::Accumulate || inner->op == Op::LoadPanel;
+    });
+    if (needs_quiet) await_all();
+    actions_.push_back({Kind::Run, node});
+    if (node->op == Op::For)
+      plan_loop(node);
+    else if (node->op != Op::Sweep)
+      for (const Region& inner : node->regions) RegionPlanner{pipeline_, all_, inner}.plan();
+    if (!last_uses_.contains(node)) return;
+    await_all();
+    hand_back(Kind::Release, node);
+  }
+
+  void issue(Value product) {
+    actions_.push_back({Kind::Run, product});
+    await_earlier(product);
+    // A ring of one slot cannot be filled again while a running product holds it.
+    const auto [first, last] = last_uses_.equal_range(product);
+    if (std::any_of(first, last,
+                    [&](auto use) { return pipeline_.buffer_of(use.second)->stages == 1; })) {
+      await_all();
+      hand_back(Kind::Release, product);
+    } else {
+      hand_back(Kind::Retire, product);
+    }
+  }
+
+  void issue_rotated(Value loop, const Rotation& rotation) {
+    run_inputs(rotation.first);
+    issue(rotation.first);
+    const Running first_alone = busy_;
+    actions_.push_back({Kind::IfLaterTrip, loop});
+    issue_late(rotation.last, loop);
+    await_earlier(rotation.last);
+    hand_back(Kind::Retire, rotation.last);
+    actions_.push_back({Kind::Else});
+    actions_.push_back({Kind::Await, nullptr, 0, first_alone});
+    actions_.push_back({Kind::End});
+  }
+
+  void issue_late(Value product, Value loop) {
+    for (const Value factor : product->operands)
+      if (factor->op == Op::LoadPanel && factor->depth > loop->depth)
+        actions_.push_back({Kind::Run, factor});
+    actions_.push_back({Kind::Run, product});
+  }
+
+  [[nodiscard]] std::optional<Rotation> rotation_of(Value loop) const {
+    const auto is_asynchronous = [&](Value product) { return all_.asynchronous.contains(product); };
+    const auto is_ring = [&](Value load) { return pipeline_.buffer_of(load)->stages > 1; };
+    const bool suits =
+        std::ranges::all_of(find_all(loop->regions[0], Op::Accumulate), is_asynchronous) &&
+        std::ranges::all_of(find_all(loop->regions[0], Op::LoadPanel), is_ring);
+    return suits ? find_rotation(loop) : std::nullopt;
+  }
+
+  void plan_loop(Value loop) {
+    const std::optional<Rotation> rotation = rotation_of(loop);
+    Running carried;
+    for (std::size_t before = ~std::size_t{0}; before != carried.size();) {
+      before = carried.size();
+      carried.merge(RegionPlanner{pipeline_, all_, loop->regions[0], carried}.plan(loop, rotation));
+    }
+    busy_.merge(carried);
+    if (!rotation) return;
+    await_all();
+    actions_.push_back({Kind::IfLoopRan, loop});
+    issue_late(rotation->last, loop);
+    actions_.push_back({Kind::Await, nullptr, 0, {variables_of(rotation->last), {}}});
+    for (const Value factor : rotation->last->operands)
+      if (factor->op == Op::LoadPanel && factor->depth > loop->depth)
+        actions_.push_back({Kind::Release, factor});
+    actions_.push_back({Kind::End});
+  }
+
+  /// Leaves only `product`, which has just been issued, running.
+  void await_earlier(Value product) {
+    Running finished = std::exchange(busy_, {variables_of(product), {}});
+    if (finished.size() == 0) return;
+    std::erase_if(finished.variables,
+                  [&](int variable) { return busy_.variables.contains(variable); });
+    actions_.push_back({Kind::Await, nullptr, 1, std::move(finished)});
+  }
+
+  void await_all() {
+    if (busy_.size() > 0) actions_.push_back({Kind::Await, nullptr, 0, std::exchange(busy_, {})});
+  }
+
+  void hand_back(Kind kind, Value user) {
+    for (auto [use, end] = last_uses_.equal_range(user); use != end; ++use) {
+      actions_.push_back({kind, use->second});
+      if (kind == Kind::Retire) busy_.retired.insert(use->second);
+    }
+  }
+
+  const Pipeline& pipeline_;
+  Actions& all_;
+  const Region& region_;
+  Running busy_;
+  std::multimap<Value, Value> last_uses_;
+  std::set<Value> put_off_;
+  std::vector<Action> actions_;
+};
+
+/// wgmma transposes nothing but 16-bit elements, and would truncate to TF32 rather than round. The
+/// assembler also wants its sum to fit the registers that a thread starts with.
+bool suits_wgmma(Value product, const Pipeline& pipeline) {
+  constexpr int kOtherRegisters = 32;
+  const std::int64_t registers =
+      (round_up(product->shape().cols.number, kFragment) / 2) + kOtherRegisters;
+  return registers <= pipeline.launch_registers &&
+         std::ranges::all_of(product->operands, [&](Value factor) {
+           return is_half(factor->dtype()) || (bytes_of(factor->dtype()) == 1 &&
+                                               pipeline.buffer_of(factor)->panel.is_along_depth);
+         });
+}
+
+}  // namespace
+
+Actions plan_actions(const Program& planned, const Layout& layout, const Pipeline& pipeline,
+                     const Target& target) {
+  Actions actions;
+  if (layout.fragments.warps == 0) return actions;
+  if (target.has_hopper_units() && layout.fragments.warps % kWarpgroupWarps == 0)
+    for (const Value product : find_all(planned.body, Op::Accumulate))
+      if (suits_wgmma(product, pipeline)) actions.asynchronous.insert(product);
+  RegionPlanner{pipeline, actions, planned.body}.plan();
+  return actions;
+}
+
+}  // namespace pto::jit::cuda

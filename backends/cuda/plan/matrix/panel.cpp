@@ -1,0 +1,36 @@
+#include "backends/cuda/plan/matrix/panel.hpp"
+
+#include <numeric>
+
+#include "backends/cuda/emit/writer.hpp"
+
+namespace pto::jit::cuda {
+
+std::string PanelLayout::type() const {
+  return fmt::format("Panel<{}, {}, {}, {}, {}>", type_name(dtype), lines, length, swizzle,
+                     is_along_depth);
+}
+
+PanelLayout lay_out_panel(Value factor, Axis depth, const Fragments& fragments) {
+  const Shape& shape = factor->shape();
+  const int bytes = bytes_of(factor->dtype());
+  const bool is_transposed = factor->op == Op::LoadPanel &&
+                             is_constant(stride_of(factor, Axis::Rows), 1) &&
+                             !is_constant(stride_of(factor, Axis::Cols), 1);
+  const Axis along = is_transposed ? Axis::Rows : Axis::Cols;
+
+  PerAxis<std::int64_t> padded = {fragments.padded_rows(shape.rows),
+                                  round_up(shape.cols.number, kFragment)};
+  padded[depth] = round_up(shape[depth].number, kStepBytes / bytes);
+  const auto length = static_cast<int>(round_up(padded[along], kStepBytes / bytes));
+  constexpr int kWidestSwizzle = 128;
+  return {.dtype = factor->dtype(),
+          .along = along,
+          .is_along_depth = along == depth,
+          .has_padded_depth = padded[depth] != shape[depth].number,
+          .lines = static_cast<int>(padded[other(along)]),
+          .length = length,
+          .swizzle = std::gcd(length * bytes, kWidestSwizzle)};
+}
+
+}  // namespace pto::jit::cuda

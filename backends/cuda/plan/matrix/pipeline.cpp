@@ -1,0 +1,198 @@
+#include "backends/cuda/plan/matrix/pipeline.hpp"
+
+#include <algorithm>
+
+#include "backends/cuda/plan/matrix/foresight.hpp"
+#include "jit/ir/access.hpp"
+
+namespace pto::jit::cuda {
+namespace {
+
+/// A small group leaves room for other blocks. A large one has its multiprocessor to itself.
+constexpr int kSmallGroupStages = 4;
+constexpr int kLargeGroupStages = 6;
+/// Enough of a loop's panels in flight to hide the latency of memory.
+constexpr std::int64_t kEnoughAhead = 128 << 10;
+constexpr int kBarrierBytesPerSlot = 16;
+/// What one thread of each warpgroup has between them.
+constexpr int kRegistersPerLane = 512;
+/// Tiles of up to this many registers leave room without taking any from the producers.
+constexpr int kModestRegisters = 64;
+
+constexpr int kProducerRegisters = 56;
+constexpr int kFewestProducerRegisters = 32;
+
+/// Registers are given out eight at a time.
+int share_of(int registers, int warpgroups) { return registers / warpgroups / 8 * 8; }
+
+/// How often one run through `region` can touch a tensor; 2 stands for more. Only one arm of a
+/// branch runs.
+int count_accesses(const Region& region, int tensor) {
+  int count = 0;
+  for (const Value node : region.nodes) {
+    int inside = is_access(node->op) && node->index() == tensor ? 1 : 0;
+    for (const Region& inner : node->regions)
+      inside = std::max(inside, count_accesses(inner, tensor));
+    count += node->op == Op::For ? 2 * inside : inside;
+  }
+  return std::min(count, 2);
+}
+
+std::int64_t outlet_bytes(const Type& type) {
+  constexpr int kPadding = 8;
+  return type.shape.rows.number * (type.shape.cols.number + kPadding) * bytes_of(type.dtype);
+}
+
+class PipelinePlanner {
+ public:
+  PipelinePlanner(const Program& program, const Layout& layout, const Target& target)
+      : program_(program), layout_(layout), fragments_(layout.fragments), target_(target) {}
+
+  std::optional<Pipeline> plan(int wanted_stages) {
+    find_buffers();
+    if (!plan_.loaded.empty()) plan_.foreseeable = find_foreseeable(program_);
+    if (plan_.foreseeable) assign_producers();
+    plan_.launch_registers = share_of(
+        kRegistersPerLane,
+        static_cast<int>(ceil_div(fragments_.warps + plan_.producer_warps, kWarpgroupWarps)));
+    if (target_.has_hopper_units()) find_outlets();
+    // Uneven iterations are better left to the hardware, which hands them out as blocks finish.
+    plan_.is_persistent = std::ranges::none_of(
+        find_all(program_.body, Op::For), [](Value loop) { return loop->operands[1]->depth > 0; });
+
+    const int usual = fragments_.warps > kWarpgroupWarps ? kLargeGroupStages : kSmallGroupStages;
+    const int wanted = wanted_stages > 0 ? wanted_stages : usual;
+    int stages = deepest_that_fits(wanted);
+    if (stages < wanted &&
+        (wanted_stages > 0 || stages < 2 || stages * trip_bytes() < kEnoughAhead)) {
+      plan_.outlets.clear();
+      stages = deepest_that_fits(wanted);
+    }
+    if (stages == 0) return std::nullopt;
+    return std::move(plan_);
+  }
+
+ private:
+  void find_buffers() {
+    for (const Value product : find_all(program_.body, Op::Accumulate)) {
+      for (const Axis depth : {Axis::Cols, Axis::Rows}) {
+        const Value factor = product->operands[depth == Axis::Cols ? 0 : 1];
+        if (plan_.buffer_of(factor) != nullptr) continue;
+        const Buffer buffer{lay_out_panel(factor, depth, fragments_)};
+        if (factor->op == Op::LoadPanel)
+          plan_.loaded.emplace_back(factor, buffer);
+        else if (fragments_.shared_factors.contains(factor->index()))
+          plan_.computed.emplace(factor->index(), buffer);
+      }
+    }
+    for (const Value loop : find_all(program_.body, Op::For))
+      for (const Value load : find_all(loop->regions[0], Op::LoadPanel)) in_loops_.insert(load);
+  }
+
+  void assign_producers() {
+    for (auto& [load, buffer] : plan_.loaded) {
+      const std::optional<TensorMap> map = map_tensor(program_, load, buffer.panel);
+      if (!map || !target_.has_hopper_units() || plan_.maps.size() == kMostTensorMaps) continue;
+      buffer.map = static_cast<int>(plan_.maps.size());
+      plan_.maps.push_back(*map);
+    }
+    const bool only_maps = plan_.maps.size() == plan_.loaded.size();
+    const int warpgroups = fragments_.warps / kWarpgroupWarps;
+    const bool shifts_registers =
+        target_.has_hopper_units() && warpgroups > 1 && fragments_.registers > kModestRegisters;
+    plan_.producer_warps = only_maps && !shifts_registers
+                               ? std::min(static_cast<int>(plan_.maps.size()), kWarpgroupWarps)
+                               : kWarpgroupWarps;
+    if (!shifts_registers) return;
+    const int all = share_of(kRegistersPerLane, warpgroups + 1) * (warpgroups + 1);
+    const int spared = warpgroups == 2 ? kProducerRegisters : kFewestProducerRegisters;
+    plan_.group_registers = share_of(all - spared, warpgroups);
+    plan_.producer_registers = all - (warpgroups * plan_.group_registers);
+  }
+
+  /// Nothing orders the copy engine's writes, so the store must be its tensor's only access.
+  void find_outlets() {
+    std::vector<Value> candidates;
+    for (const Value store : find_all(program_.body, Op::Store)) {
+      const Shape& shape = store->shape();
+      const int lanes = kVectorBytes / bytes_of(store->dtype());
+
+      if (fragments_.extents.rows.contains(shape.rows) &&
+          fragments_.extents.cols.contains(shape.cols) && shape.cols.number % kFragment == 0 &&
+          (lanes == 4 || lanes == 8) && !program_.is_scratch(store->index()) &&
+          has_aligned_packs(program_, store, Axis::Cols, lanes) &&
+          count_accesses(program_.body, store->index()) == 1)
+        candidates.push_back(store);
+    }
+    // A tensor stored in either arm of a branch must suit the outlet in both.
+    for (const Value store : candidates) plan_.outlets[store->index()] = {store->type};
+    for (const Value store : find_all(program_.body, Op::Store))
+      if (std::ranges::find(candidates, store) == candidates.end())
+        plan_.outlets.erase(store->index());
+  }
+
+  [[nodiscard]] std::int64_t trip_bytes() const {
+    std::int64_t bytes = 0;
+    for (const auto& [load, buffer] : plan_.loaded)
+      if (in_loops_.contains(load)) bytes += buffer.panel.bytes();
+    return bytes;
+  }
+
+  /// Leaves that many stages placed; zero if not even one fits.
+  int deepest_that_fits(int stages) {
+    while (stages > 0 && place(stages) > target_.shared_bytes) --stages;
+    return stages;
+  }
+
+  std::int64_t place(int stages) {
+    std::int64_t& end = plan_.shared_bytes = round_up(layout_.shared_bytes, kPanelAlignment);
+    const auto take = [&](std::int64_t bytes) { return std::exchange(end, end + bytes); };
+    for (auto& [load, buffer] : plan_.loaded) {
+      // A panel outside the loops is loaded for the next tile while this one's result is stored.
+      const bool is_ring = in_loops_.contains(load) || (in_loops_.empty() && load->depth > 0);
+      buffer.stages = plan_.foreseeable && is_ring ? stages : 1;
+      buffer.start = take(buffer.stages * buffer.panel.bytes());
+    }
+    for (auto& [variable, buffer] : plan_.computed) buffer.start = take(buffer.panel.bytes());
+    for (auto& [tensor, outlet] : plan_.outlets) outlet.start = take(outlet_bytes(outlet.type));
+    for (auto& [load, buffer] : plan_.loaded)
+      buffer.barriers = take(std::int64_t{buffer.stages} * kBarrierBytesPerSlot);
+    return end;
+  }
+
+  const Program& program_;
+  const Layout& layout_;
+  const Fragments& fragments_;
+  const Target& target_;
+  std::set<Value> in_loops_;
+
+  Pipeline plan_;
+};
+
+}  // namespace
+
+const Buffer* Pipeline::buffer_of(Value factor) const {
+  if (factor->op == Op::Get) {
+    const auto found = computed.find(factor->index());
+    return found != computed.end() ? &found->second : nullptr;
+  }
+  const auto found = std::ranges::find(loaded, factor, &std::pair<Value, Buffer>::first);
+  return found != loaded.end() ? &found->second : nullptr;
+}
+
+bool Pipeline::has_outlet(Value store) const {
+  const auto found = store->op == Op::Store ? outlets.find(store->index()) : outlets.end();
+  return found != outlets.end() && found->second.type == store->type &&
+         is_whole(store, Axis::Rows) && is_whole(store, Axis::Cols);
+}
+
+std::optional<Pipeline> plan_pipeline(const Program& planned, const Layout& layout,
+                                      const Target& target, const KernelOptions& options) {
+  if (layout.fragments.warps > 0)
+    return PipelinePlanner{planned, layout, target}.plan(options.stages);
+  Pipeline none;
+  none.shared_bytes = layout.shared_bytes;
+  return none;
+}
+
+}  // namespace pto::jit::cuda

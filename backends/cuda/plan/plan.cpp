@@ -1,0 +1,109 @@
+// The GPU's capacities, and the order of its own passes.
+#include <algorithm>
+#include <bit>
+
+#include "backends/cuda/compile/nvrtc.hpp"
+#include "backends/cuda/cuda.hpp"
+#include "backends/cuda/emit/emit.hpp"
+#include "backends/cuda/plan/barriers.hpp"
+#include "backends/cuda/plan/prefetch.hpp"
+
+namespace pto::jit::cuda {
+namespace {
+
+/// Longer rows share one class, and are streamed.
+constexpr std::int64_t kLongestClass = 1 << 21;
+constexpr std::int64_t kLongestInWarp = 1024;
+
+/// A class wastes the slots between a row's length and its capacity, and every class costs a
+/// compilation, so they grow finer as rows grow longer.
+std::int64_t size_class(std::int64_t size) {
+  if (size > kLongestClass) return Facts{}.high;
+  const auto octave = static_cast<std::int64_t>(
+      std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(size, 8))));
+  if (octave <= 256) return octave;
+  return round_up(size, octave / (octave <= 4096 ? 4 : 8));
+}
+
+/// Up to `largest_held` elements, a tile's loads stay on chip.
+Capacities capacities(std::int64_t longest_in_warp, std::int64_t largest_held) {
+  return [=](std::int64_t elements) {
+    if (elements > largest_held)
+      return Retention{.hold_cost = 16 * kCostlyOperation, .merge_exp_sums = true};
+    // Within a warp an exchange is a few shuffles, cheaper than a second exponential. Beyond one,
+    // barriers cost more, and recomputing keeps 16-bit rows packed.
+    if (elements <= longest_in_warp)
+      return Retention{.hold_loads = true, .hold_cost = kCostlyOperation, .feeds_last = true};
+    return Retention{.hold_loads = true, .hold_cost = 3 * kCostlyOperation, .merge_exp_sums = true};
+  };
+}
+
+/// What does not fit on chip is better read again than held in the workspace, and only a layout
+/// shows what fits.
+Program plan_for_chip(const Program& lowered, const Target& target, const KernelOptions& options,
+                      const Observer& observer) {
+  const bool has_products = !find_all(lowered.body, Op::MatMul).empty();
+  const std::int64_t longest_in_warp = has_products ? kLongestClass : kLongestInWarp;
+  std::int64_t largest_held = kLongestClass;
+  Program planned = plan(lowered, capacities(longest_in_warp, largest_held), {});
+  const Layout layout = choose_layout(planned, target, options);
+  for (int index = 0; const Type& variable : planned.variables)
+    if (layout.variables[index++].in_workspace && !variable.shape.cols.is_one())
+      largest_held = std::min(largest_held, element_capacity(planned, variable.shape) - 1);
+  if (largest_held < kLongestClass || observer)
+    planned = plan(lowered, capacities(longest_in_warp, largest_held), observer);
+  if (has_products) return checked("split_interior", split_interior(planned), observer);
+  return checked("add_prefetches", add_prefetches(planned), observer);
+}
+
+/// Nothing if the products that `unit` takes need more shared memory than there is.
+std::optional<GeneratedKernel> generate_with(const MatrixUnit& unit, const Program& program,
+                                             const Target& target, const KernelOptions& options,
+                                             const Observer& observer) {
+  Program planned = plan_for_chip(lower(program, observer, unit), target, options, observer);
+  planned = checked("insert_barriers",
+                    insert_barriers(planned, choose_layout(planned, target, options)), observer);
+  // A barrier needs the blocks of a group linked, which may change how many there are.
+  Layout layout = choose_layout(planned, target, options);
+  std::optional<Pipeline> pipeline = plan_pipeline(planned, layout, target, options);
+  if (!pipeline) {
+    // Scratch can move to the workspace, and panels cannot.
+    Target without_room = target;
+    without_room.shared_bytes = 0;
+    layout = choose_layout(planned, without_room, options);
+    pipeline = plan_pipeline(planned, layout, target, options);
+  }
+  if (!pipeline) return std::nullopt;
+  GeneratedKernel kernel{std::move(planned), std::move(layout), std::move(*pipeline), {}};
+  kernel.source = emit_source(kernel, target, options);
+  return kernel;
+}
+
+}  // namespace
+
+Sensitivity sensitivity() { return {&size_class, true}; }
+
+GeneratedKernel generate_kernel(const Program& program, const Target& target,
+                                const KernelOptions& options, const Observer& observer) {
+  if (auto kernel = generate_with(tensor_cores(options), program, target, options, observer))
+    return std::move(*kernel);
+  if (auto kernel = generate_with({}, program, target, options, observer))
+    return std::move(*kernel);
+  internal_error("a kernel without panels has run out of shared memory");
+}
+
+OfflineBuild compile_offline(const Program& program, const KernelOptions& options,
+                             int compute_capability) {
+  const Target target = Target::of_chip(compute_capability);
+  std::string source = generate_kernel(program, target, options, {}).source;
+  std::string cubin = compile_cubin(source, target);
+  return {std::move(source), std::move(cubin)};
+}
+
+std::string report_resources(const Program& program, const KernelOptions& options,
+                             int compute_capability) {
+  const Target target = Target::of_chip(compute_capability);
+  return assembler_report(generate_kernel(program, target, options, {}).source, target);
+}
+
+}  // namespace pto::jit::cuda
