@@ -17,6 +17,8 @@ target_link_libraries(pto PUBLIC Boost::headers PRIVATE fmt::fmt Threads::Thread
 # The build id keys the disk cache. The export list keeps LLVM from meeting another copy of itself.
 target_link_options(pto PRIVATE LINKER:--build-id LINKER:--as-needed LINKER:--gc-sections
                     LINKER:-Bsymbolic-functions LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+# See jit/runtime/immortal.cpp.
+target_link_options(pto PRIVATE LINKER:--wrap=__cxa_atexit LINKER:-z,nodelete)
 set_target_properties(pto PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}
                                      LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 # A wheel holds no symbolic links, so there each further name would be a copy of the library.

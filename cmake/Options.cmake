@@ -43,9 +43,13 @@ function(pto_add_folders target)
   endforeach()
 endfunction()
 
-# Makes `header`, in the current binary folder, hold the text of the file `source` as `constant`.
-function(pto_embed source header namespace constant)
-  file(READ ${source} text)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+# Makes `header`, in the current binary folder, hold the text of the files that follow as `constant`.
+function(pto_embed header namespace constant)
+  foreach(source IN LISTS ARGN)
+    file(READ ${source} part)
+    string(APPEND text "${part}\n")
+  endforeach()
+  list(JOIN ARGN ", " source)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
   configure_file(${PROJECT_SOURCE_DIR}/cmake/embedded.hpp.in ${header} @ONLY)
 endfunction()

@@ -3,4 +3,4 @@ target_include_directories(pto PRIVATE ${PROJECT_BINARY_DIR})
 target_include_directories(pto SYSTEM PRIVATE ${PTO_XXHASH_INCLUDE_DIR})
 target_link_libraries(pto PRIVATE nlohmann_json::nlohmann_json)
 
-pto_embed(export/support.h export/embedded.hpp pto::jit kExportSupport)
+pto_embed(export/embedded.hpp pto::jit kExportSupport export/support.h)

@@ -4,6 +4,7 @@ namespace pto {
 
 Error::Error(const std::string& message) : std::runtime_error(message) {}
 Error::~Error() = default;
+Error::Internal::~Internal() = default;
 
 namespace jit {
 
@@ -17,7 +18,12 @@ std::string describe_error(std::string_view kernel, const Site& site, std::strin
 }
 
 void internal_error(std::string_view what, std::source_location here) {
-  throw Error{describe_error({}, {"internal error, please report it", here}, what)};
+  throw Error::Internal{describe_error({}, {"internal error, please report it", here}, what)};
+}
+
+void reword(const Error& error, const std::string& message) {
+  if (dynamic_cast<const Error::Internal*>(&error) != nullptr) throw Error::Internal{message};
+  throw Error{message};
 }
 
 }  // namespace jit

@@ -41,6 +41,9 @@ template <class... Values>
 [[noreturn]] void internal_error(std::string_view what,
                                  std::source_location here = std::source_location::current());
 
+/// Throws `message` as the kind of error that `error` is.
+[[noreturn]] void reword(const Error& error, const std::string& message);
+
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) {
   return a / b + (a % b > 0 ? 1 : 0);
 }

@@ -9,7 +9,7 @@ if(NOT LLVM_FOUND OR LLVM_VERSION_MAJOR LESS 19)
 endif()
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-pto_embed(launch/exported_launcher.h embedded.hpp pto::jit::cpu kExportedLauncher)
+pto_embed(embedded.hpp pto::jit::cpu kExportedLauncher entry.h launch/exported_launcher.h)
 
 add_library(pto_cpu OBJECT)
 pto_add_folders(pto_cpu *.cpp)

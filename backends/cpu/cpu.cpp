@@ -2,6 +2,7 @@
 
 #include "backends/cpu/launch/export.hpp"
 #include "backends/cpu/launch/launcher.hpp"
+#include "backends/cpu/launch/threads.hpp"
 #include "backends/cpu/plan/prefetch.hpp"
 #include "backends/cpu/plan/row_limits.hpp"
 #include "backends/cpu/plan/segments.hpp"
@@ -69,7 +70,12 @@ class CpuBackend final : public Backend {
   }
 
   void evict_caches(void* memory, std::size_t bytes, void* /*stream*/) override {
-    touch_from_every_core({static_cast<unsigned char*>(memory), bytes});
+    // Not memset, which writes large blocks past the caches.
+    constexpr std::size_t kPage = 4096;
+    on_threads(static_cast<std::int64_t>(bytes / kPage), [&](std::size_t page) {
+      for (std::size_t byte = 0; byte < kPage; byte += kCacheLine)
+        ++static_cast<unsigned char*>(memory)[(page * kPage) + byte];
+    });
   }
 
  private:
@@ -79,8 +85,8 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 Backend& backend() {
-  static auto* const instance = new CpuBackend;
-  return *instance;
+  static CpuBackend instance;
+  return instance;
 }
 
 ExportTarget export_target() {

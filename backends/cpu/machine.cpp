@@ -71,6 +71,7 @@ Machine Machine::detect() {
   if (has_avx2) machine.vector_bytes = has_avx512 ? 64 : 32;
   machine.cache_bytes = std::max<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10);
   machine.shared_cache_bytes = std::max<std::int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE), 32 << 20);
+  machine.converts_fp16 = !is_x86() || features.contains("+f16c");
 
   const char* setting = std::getenv("PTO_CPU_ISA");
   const std::string_view cap = setting != nullptr && *setting != '\0' ? setting : "avx512";
@@ -84,7 +85,8 @@ Machine Machine::detect() {
 
 Machine Machine::generic() const {
   const char* level = is_x86() ? level_of(*this).name : "generic";
-  return {level, "", vector_bytes, cache_bytes, shared_cache_bytes};
+  return {
+      level, "", vector_bytes, cache_bytes, shared_cache_bytes, !is_x86() || vector_bytes >= 32};
 }
 
 std::string Machine::test_in_c() const {

@@ -17,6 +17,7 @@ struct Machine {
   int vector_bytes = 16;
   std::int64_t cache_bytes = 0;  ///< The largest cache that a core has to itself.
   std::int64_t shared_cache_bytes = 0;
+  bool converts_fp16 = true;  ///< With an instruction.
 
   /// This processor, capped by PTO_CPU_ISA.
   static Machine detect();

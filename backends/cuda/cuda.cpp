@@ -26,12 +26,15 @@ class CudaBackend final : public Backend {
     int driver_version = 0;
     driver().cuDriverGetVersion(&driver_version);
     load_nvrtc(driver_version);
+    // Said now, so that `auto` takes another device.
+    require_known_to_nvrtc(target_);
+    target_ = limited_by_nvrtc(target_);
     // An older driver cannot capture such a launch in a graph.
     overlaps_launches_ = target_.overlaps_launches() && driver_version >= 12030;
     require(driver().cuDevicePrimaryCtxRetain(&context_, device_), "create a context");
     const ContextScope scope{context_};
     faults_ = std::make_unique<FaultMailbox>();
-    create_pool();
+    if (attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) != 0) create_pool();
   }
 
   [[nodiscard]] std::string name() const override { return fmt::format("cuda:{}", ordinal_); }
@@ -46,10 +49,18 @@ class CudaBackend final : public Backend {
 
   std::unique_ptr<Executable> compile(const Program& program,
                                       const KernelOptions& options) override {
-    const GeneratedKernel kernel = generate_kernel(program, target_, options, {});
-    return std::make_unique<Launcher>(
-        Gpu{*this, context_, *faults_, multiprocessors_, overlaps_launches_}, kernel,
-        compile_cubin(kernel.source, target_));
+    // At exit the driver goes before NVRTC does, and can still say so.
+    int gpus = 0;
+    require(driver().cuDeviceGetCount(&gpus), "compile a kernel");
+    const Gpu gpu{context_, *faults_, retired_, multiprocessors_, overlaps_launches_};
+    // Only the driver knows how many of a given kernel's blocks can run together.
+    for (Target target = target_;;) {
+      const GeneratedKernel kernel = generate_kernel(program, target, options, {});
+      auto launcher = std::make_unique<Launcher>(gpu, kernel, compile_cubin(kernel.source, target));
+      if (launcher->fits()) return launcher;
+      (kernel.layout.link == Link::Team ? target.largest_team : target.largest_cluster) =
+          kernel.layout.blocks / 2;
+    }
   }
 
   GeneratedSource generate(const Program& program, const KernelOptions& options,
@@ -61,7 +72,7 @@ class CudaBackend final : public Backend {
     return fmt::format("sm_{}", target_.compute_capability);
   }
 
-  [[nodiscard]] bool moves_registers() const override { return target_.has_hopper_units(); }
+  [[nodiscard]] Device::Traits traits() const override { return target_.traits(multiprocessors_); }
   [[nodiscard]] bool uses_host_memory() const override { return false; }
 
   // A stray pointer would be a fault that no context survives.
@@ -118,15 +129,20 @@ class CudaBackend final : public Backend {
             "copy within the GPU");
   }
 
-  void* borrow(std::size_t bytes, void* stream) override {
+  std::shared_ptr<void> borrow(std::size_t bytes, const Queue& queue) override {
+    // Freeing ordinary memory waits for the device, which is slow but keeps the order.
+    if (pool_ == nullptr) return allocate(bytes);
     const ContextScope scope{context_};
     CUdeviceptr pointer = 0;
-    const CUresult result =
-        driver().cuMemAllocFromPoolAsync(&pointer, bytes, pool_, static_cast<CUstream>(stream));
-    if (result == CUDA_ERROR_OUT_OF_MEMORY)
-      fail({}, {}, "out of memory on {}: a launch needs {} bytes of workspace", name(), bytes);
+    const CUresult result = driver().cuMemAllocFromPoolAsync(&pointer, bytes, pool_,
+                                                             static_cast<CUstream>(queue.stream));
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
     require(result, "allocate a workspace");
-    return reinterpret_cast<void*>(pointer);
+    return {reinterpret_cast<void*>(pointer), [context = context_, queue](void* borrowed) {
+              const ContextScope releasing{context};
+              driver().cuMemFreeAsync(device_pointer(borrowed),
+                                      static_cast<CUstream>(queue.stream));
+            }};
   }
 
   void clear(void* memory, std::size_t bytes, void* stream) override {
@@ -134,11 +150,6 @@ class CudaBackend final : public Backend {
     require(
         driver().cuMemsetD8Async(device_pointer(memory), 0, bytes, static_cast<CUstream>(stream)),
         "clear memory");
-  }
-
-  void give_back(void* memory, void* stream) noexcept override {
-    const ContextScope scope{context_};
-    driver().cuMemFreeAsync(device_pointer(memory), static_cast<CUstream>(stream));
   }
 
   std::shared_ptr<void> create_stream() override {
@@ -150,7 +161,11 @@ class CudaBackend final : public Backend {
 
   void synchronize() override {
     const ContextScope scope{context_};
-    finish(driver().cuCtxSynchronize());
+    RetiredModules::List idle = retired_.take();
+    const CUresult waited = driver().cuCtxSynchronize();
+    if (waited != CUDA_SUCCESS)
+      for (std::unique_ptr<Module>& module : idle) retired_.add(std::move(module));
+    finish(waited);
   }
 
   void synchronize(void* stream) override {
@@ -205,12 +220,12 @@ class CudaBackend final : public Backend {
            "cpu device",
            target_.architecture());
     target_.shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
-    // Only a whole data-centre chip is sure to schedule 16 blocks together.
-    if (major >= 9)
-      target_.largest_cluster =
-          major <= 10 && multiprocessors_ >= 100 ? kLargestCluster : kPortableCluster;
-    target_.largest_team = std::min(
-        static_cast<int>(std::bit_floor(static_cast<unsigned>(multiprocessors_))), kLargestTeam);
+    // Only a data-centre chip may schedule 16 blocks together.
+    if (attribute(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) != 0)
+      target_.largest_cluster = major <= 10 ? kLargestCluster : kPortableCluster;
+    if (attribute(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH) != 0)
+      target_.largest_team = std::min(
+          static_cast<int>(std::bit_floor(static_cast<unsigned>(multiprocessors_))), kLargestTeam);
   }
 
   /// A pool of our own keeps small workspaces mapped between launches.
@@ -238,15 +253,16 @@ class CudaBackend final : public Backend {
   bool overlaps_launches_ = false;
   Target target_;
   std::unique_ptr<FaultMailbox> faults_;
+  RetiredModules retired_;
 };
 
 }  // namespace
 
 Backend& backend(int ordinal) {
   static std::mutex mutex;
-  static auto* const opened = new std::map<int, CudaBackend>;
+  static std::map<int, CudaBackend> opened;
   const std::scoped_lock lock{mutex};
-  return opened->try_emplace(ordinal, ordinal).first->second;
+  return opened.try_emplace(ordinal, ordinal).first->second;
 }
 
 }  // namespace pto::jit::cuda

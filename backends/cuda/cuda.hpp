@@ -16,20 +16,16 @@ Sensitivity sensitivity();
 /// `name` is such as "sm_90". Needs NVRTC, but no GPU.
 ExportTarget export_target(std::string_view name);
 
-struct OfflineBuild {
-  std::string source;
-  std::string cubin;
-};
+// These three need NVRTC, but no GPU. A compute capability is such as 80 or 90.
 
-/// Compiles a traced and specialised program for a compute capability such as 80 or 90. Needs
-/// NVRTC, but no GPU.
-OfflineBuild compile_offline(const Program& program, const KernelOptions& options,
+/// The source of a traced and specialised program.
+std::string generate_offline(const Program& program, const KernelOptions& options,
                              int compute_capability);
-
-/// What the assembler says of such a program: its registers, its spills, and any product that it
-/// had to serialise.
-std::string report_resources(const Program& program, const KernelOptions& options,
-                             int compute_capability);
+/// Its cubin.
+std::string compile_offline(const std::string& source, int compute_capability);
+/// What the assembler says of it: its registers, its spills, and any product that it had to
+/// serialise.
+std::string report_resources(const std::string& source, int compute_capability);
 
 bool has_nvrtc();
 

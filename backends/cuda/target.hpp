@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include <pto/host/device.hpp>
+
 namespace pto::jit::cuda {
 
 inline constexpr int kWarp = 32;
@@ -24,6 +26,8 @@ struct Target {
 
   /// A whole chip of this kind, for when there is none to ask.
   static Target of_chip(int compute_capability);
+
+  [[nodiscard]] Device::Traits traits(int multiprocessors) const;
 
   /// Whether a kernel can start while the one before it drains, and wait for it on the chip.
   [[nodiscard]] bool overlaps_launches() const { return compute_capability >= 90; }

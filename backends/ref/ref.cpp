@@ -38,8 +38,8 @@ class RefBackend final : public Backend {
 }  // namespace
 
 Backend& backend() {
-  static auto* const instance = new RefBackend;
-  return *instance;
+  static RefBackend instance;
+  return instance;
 }
 
 }  // namespace pto::jit::ref

@@ -66,6 +66,8 @@ struct VectorCost {
 
 struct Machine {
   std::string name, description, timing_model;
+  /// A built-in machine's name, or a digest of what its file says.
+  std::string identity;
   double clock_ghz = 0;
   std::int64_t cube_cores = 0, vector_cores = 0;
   std::int64_t flag_ids = 0;

@@ -7,6 +7,7 @@
 #include "backends/sim/embedded.hpp"
 #include "backends/sim/json_field.hpp"
 #include "backends/sim/machine.hpp"
+#include "jit/runtime/cache/disk_cache.hpp"
 
 namespace pto::jit::sim {
 namespace {
@@ -187,14 +188,18 @@ Machine read_machine(std::istream& text) {
     throw Error{fmt::format("the file is not JSON: {}", error.what())};
   }
   const Json document = completed(given);
-  return MachineReader{}.read(JsonField{document});
+  Machine machine = MachineReader{}.read(JsonField{document});
+  machine.identity = digest(given.dump());
+  return machine;
 }
 
 Machine load_machine(std::string_view name) {
   if (const auto* found = std::ranges::find(kBuiltInNames, name);
       found != std::end(kBuiltInNames)) {
     std::istringstream text{std::string{kBuiltInTexts[found - kBuiltInNames]}};
-    return read_machine(text);
+    Machine machine = read_machine(text);
+    machine.identity = name;
+    return machine;
   }
   std::error_code ignored;
   std::ifstream file{std::string{name}};

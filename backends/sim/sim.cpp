@@ -46,6 +46,11 @@ class SimBackend final : public Backend {
     return fmt::format("{}, {} cube and {} vector cores, simulated", machine_.description,
                        machine_.cube_cores, machine_.vector_cores);
   }
+  [[nodiscard]] std::string identity() const override { return machine_.identity; }
+  [[nodiscard]] Device::Traits traits() const override {
+    return {Device::Traits::Kind::npu, static_cast<int>(machine_.vector_cores),
+            machine_.buffers[Space::Vec].bytes, machine_.buffers[Space::Acc].bytes};
+  }
   [[nodiscard]] Sensitivity sensitivity() const override { return {&size_class}; }
 
   std::unique_ptr<Executable> compile(const Program& program,
@@ -72,9 +77,9 @@ class SimBackend final : public Backend {
 
 Backend& backend(std::string_view machine) {
   static std::mutex mutex;
-  static auto* const loaded = new std::map<std::string, SimBackend>;
+  static std::map<std::string, SimBackend> loaded;
   const std::scoped_lock lock{mutex};
-  return loaded->try_emplace(std::string{machine}, machine).first->second;
+  return loaded.try_emplace(std::string{machine}, machine).first->second;
 }
 
 }  // namespace pto::jit::sim

@@ -21,7 +21,7 @@ using Block = Tile<16, 128, FP32>;
 
 Block rectify(const Block& x) { return relu(x); }
 Block silu(const Block& x) { return x * sigmoid(x); }
-Block gelu(const Block& x) { return x * (erf(x / std::numbers::sqrt2) + 1) / 2; }
+Block gelu(const Block& x) { return x * erfc(-x / std::numbers::sqrt2) / 2; }
 
 /// A gated linear unit: the activation of one input, times the other.
 auto gated(Block (*activation)(const Block&)) {

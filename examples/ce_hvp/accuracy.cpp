@@ -70,6 +70,7 @@ class ErrorTally {
     return {.rows_checked = rows_checked,
             .largest_error = largest_,
             .relative_error = largest_ == 0 ? 0 : error_.value() / exact_.value(),
+            .is_finite = is_finite_,
             .acceptable = error_.value() <= rounding + underflow,
             .underflows = error_.value() > rounding && underflow > rounding};
   }
@@ -79,7 +80,8 @@ class ErrorTally {
 
   void add(double got, double exact, double term) {
     if (!std::isfinite(got) || !std::isfinite(exact)) {
-      if (std::isfinite(got) || std::isfinite(exact)) add_error(kInfinity);
+      add_error(kInfinity);
+      is_finite_ = false;
       return;
     }
     add_error(std::abs(got - exact));
@@ -95,6 +97,7 @@ class ErrorTally {
 
   Precision precision_;
   double largest_ = 0;
+  bool is_finite_ = true;
   Norm error_;
   Norm exact_;
   Norm allowed_rounding_;

@@ -11,6 +11,7 @@ struct Accuracy {
   std::int64_t rows_checked = 0;
   double largest_error = 0;
   double relative_error = 0;  ///< The norm of the error over that of the exact result.
+  bool is_finite = false;     ///< Whether every element checked is, here and in FP64.
   bool acceptable = false;    ///< Whether rounding explains the error.
   bool underflows = false;    ///< Whether the exact result is too small for the element type.
 };

@@ -24,6 +24,10 @@ Accuracy run_and_check(std::string_view name, const Launch& launch, const Operan
   operands.out.fill(NAN);
   launch();
   const Accuracy accuracy = measure_accuracy(operands);
+  if (!accuracy.is_finite)
+    throw std::runtime_error{fmt::format(
+        "the {} result is not finite: it overflows its type, or an input holds NaN or infinity",
+        name)};
   if (!accuracy.acceptable)
     throw std::runtime_error{
         fmt::format("the {} result differs from FP64 by up to {:.1e}, and by {:.1e} of its norm",

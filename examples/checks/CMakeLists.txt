@@ -63,4 +63,7 @@ pto_add_ce_hvp_refusal(too_large 1 "needs .* GB, but ref has only" --device ref 
 pto_add_ce_hvp_refusal(missing_labels 2 "--logits requires --labels" ${files})
 pto_add_ce_hvp_refusal(missing_file 2 "does not exist: absent.npy" ${files} --labels absent.npy)
 pto_add_ce_hvp_refusal(other_format 1 "cannot read .*CMakeLists.txt" ${files} --labels ${CMAKE_CURRENT_LIST_FILE})
+pto_add_ce_hvp_refusal(narrowing 1 "huge.npy is 100000, which does not fit FP16"
+  --logits logits.npy --tangent huge.npy --labels labels.npy --shift --dtype fp16)
+pto_add_ce_hvp_refusal(not_a_number 1 "result is not finite" ${files} --labels labels.npy)
 pto_add_ce_hvp_refusal(wrong_shape 1 "shape .2, 3, 2., but the logits call for .2, 3." ${files} --labels tangent.npy)

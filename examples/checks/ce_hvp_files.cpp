@@ -19,6 +19,7 @@ void write_inputs(const Device& host) {
   testing::write_npy("logits.npy", logits);
   testing::write_npy("tangent.npy", tangent);
   testing::write_npy("labels.npy", labels);
+  testing::write_npy("huge.npy", Tensor<FP32>{host, {2, 3, 2}, std::vector(12, 1e5F)});
 }
 
 void check_result(const Device& device, const char* path) {

@@ -1,17 +1,17 @@
-#include <algorithm>
-#include <cctype>
 #include <filesystem>
 
 #include <pto/export.hpp>
 
 #include "jit/export/header.hpp"
+#include "jit/export/names.hpp"
 #include "jit/ir/printer.hpp"
 #include "jit/runtime/cache/build_id.hpp"
 #include "jit/runtime/cache/disk_cache.hpp"
 #include "jit/runtime/fork_guard.hpp"
+#include "jit/runtime/launch/compilation.hpp"
 #include "jit/runtime/launch/kernel.hpp"
 #include "jit/runtime/memory/overlap.hpp"
-#include "jit/runtime/replace_file.hpp"
+#include "jit/runtime/save_file.hpp"
 
 namespace pto::detail {
 namespace {
@@ -19,17 +19,12 @@ namespace {
 namespace fs = std::filesystem;
 using namespace jit;
 
-bool is_identifier(const std::string& name) {
-  return !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) == 0 &&
-         std::ranges::all_of(name,
-                             [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
-}
-
 ExportTarget target_named(const std::string& name, const std::string& kernel, const Site& site) {
   try {
     return find_export_target(name);
   } catch (const Error& reason) {
-    fail(kernel, site, "cannot export for '{}': {}", name, reason.what());
+    reword(reason, describe_error(kernel, site,
+                                  fmt::format("cannot export for '{}': {}", name, reason.what())));
   }
 }
 
@@ -37,7 +32,7 @@ void write_file(const std::string& path, const std::string& contents, const std:
                 const Site& site) {
   std::error_code ignored;
   fs::create_directories(fs::path{path}.parent_path(), ignored);
-  if (const std::error_code error = replace_file(path, {contents}))
+  if (const std::error_code error = save_file(path, {contents}))
     fail(kernel, site, "cannot write {}: {}", path, error.message());
 }
 
@@ -71,6 +66,10 @@ void export_kernel(KernelState& kernel, const ExportOptions& options, const Queu
   if (!is_identifier(name))
     fail(label, site, "the path '{}' must end in the name of a C function, with no extension",
          options.path);
+  if (is_reserved(name))
+    fail(label, site,
+         "the path '{}' ends in '{}', which C, C++ or the header already uses; choose another name",
+         options.path, name);
   const std::string target_name =
       options.target.empty() ? queue.device.backend().export_target() : options.target;
   const ExportTarget target = target_named(target_name, label, site);
@@ -83,9 +82,11 @@ void export_kernel(KernelState& kernel, const ExportOptions& options, const Queu
   const std::string symbol =
       fmt::format("pto_{:.16}", digest(name + to_string(program) + target.key + build_id() +
                                        cache_key(kernel_options(kernel))));
-  const ExportedCode code = target.compile(program, kernel_options(kernel), symbol);
-  write_file(options.path + std::string{code.extension}, code.binary, label, site);
-  write_file(options.path + ".h", write_header(name, program, example, code), label, site);
+  run_compilation(program, [&] {
+    const ExportedCode code = target.compile(program, kernel_options(kernel), symbol);
+    write_file(options.path + std::string{code.extension}, code.binary, label, site);
+    write_file(options.path + ".h", write_header(name, program, example, code), label, site);
+  });
 }
 
 }  // namespace pto::detail

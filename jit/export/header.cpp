@@ -2,6 +2,7 @@
 
 #include <cctype>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <fmt/ranges.h>
 
 #include "jit/export/embedded.hpp"
@@ -15,13 +16,13 @@ constexpr std::string_view kScalarTypes[] = {"double",  "float",   "uint16_t", "
 constexpr std::string_view kRoles[] = {"Scalar", "In", "Out", "InOut"};
 
 /// Names and messages are the user's, so nothing in them may end the literal or a comment around
-/// it, or be taken for the placeholder of the function's name.
+/// it, or be taken for a placeholder of the function's name.
 std::string literal(std::string_view text) {
   std::string escaped;
   for (const unsigned char c : text) {
-    const bool is_plain = std::isprint(c) != 0 &&
-                          std::string_view{"\"\\?*"}.find(c) == std::string_view::npos &&
-                          !(c == 'E' && escaped.ends_with("NAM"));
+    const bool is_plain =
+        std::isprint(c) != 0 && std::string_view{"\"\\?*"}.find(c) == std::string_view::npos &&
+        !(c == 'E' && escaped.ends_with("NAM")) && !(c == '_' && escaped.ends_with("pto"));
     escaped += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("\\{:03o}", c);
   }
   return '"' + escaped + '"';
@@ -76,8 +77,8 @@ class EntryWriter {
   /// `shown` fills the `{}`s of `rule`.
   void require(int position, const std::string& condition, const std::string& rule,
                const std::string& shown = "0, 0") {
-    const std::string message = describe_error(signature_.kernel, Site{"launch"},
-                                               signature_.argument_name(position) + " " + rule);
+    const std::string message = describe_pattern(
+        signature_.kernel, Site{"launch"}, signature_.argument_name(position) + " " + rule, 2);
     body_ += fmt::format("  if (!({}))\n    return NAME_fail(error, PTO_BAD_ARGUMENT, {}, {});\n",
                          condition, literal(message), shown);
   }
@@ -194,6 +195,11 @@ class EntryWriter {
   std::string body_;
 };
 
+std::string replaced(std::string text, std::string_view from, std::string_view to) {
+  boost::algorithm::replace_all(text, from, to);
+  return text;
+}
+
 std::string list_faults(const FaultTable& faults) {
   std::string text = "static const char* const NAME_faults[] = {\n";
   for (const std::string& pattern : faults.patterns()) text += "    " + literal(pattern) + ",\n";
@@ -211,14 +217,8 @@ std::string write_header(const std::string& name, const Program& program, const 
       literal(program.signature->kernel), code.extension, kExportSupport,
       std::max(program.signature->word_count, 1), list_faults(code.faults), code.launcher,
       EntryWriter{program, example}.write(code));
-  std::string named;
-  for (std::size_t from = 0;;) {
-    const std::size_t at = text.find("NAME", from);
-    named += text.substr(from, at - from);
-    if (at == std::string::npos) return named;
-    named += name;
-    from = at + std::string_view{"NAME"}.size();
-  }
+  // What the JIT shares takes the function's name too, since it may differ between two headers.
+  return replaced(replaced(text, "pto_launch_", "NAME_launch_"), "NAME", name);
 }
 
 }  // namespace pto::jit

@@ -42,19 +42,21 @@ typedef struct pto_error {
 
 #endif
 
-/* Puts `values` in place of the first `{}`s of `text`. `error` may be null. */
+/* Puts `values` in place of the `{}`s of `text`, where `{{` stands for a brace. `error` may be
+ * null. */
 static inline pto_status NAME_report(pto_error* error, pto_status status, const char* text,
-                                     const int64_t* values, int count) {
+                                     const int64_t* values) {
   const size_t longest_number = 21;
   size_t length = 0;
   if (error == NULL) return status;
   for (; *text != '\0' && length + longest_number < sizeof error->message; ++text) {
-    if (text[0] == '{' && text[1] == '}' && count-- > 0) {
+    if (text[0] == '{' && text[1] == '}') {
       length +=
           (size_t)snprintf(error->message + length, longest_number, "%lld", (long long)*values++);
       ++text;
     } else {
       error->message[length++] = *text;
+      if (text[0] == '{' && text[1] == '{') ++text;
     }
   }
   error->message[length] = '\0';
@@ -64,7 +66,7 @@ static inline pto_status NAME_report(pto_error* error, pto_status status, const 
 static inline pto_status NAME_fail(pto_error* error, pto_status status, const char* text,
                                    int64_t first, int64_t second) {
   const int64_t values[] = {first, second};
-  return NAME_report(error, status, text, values, 2);
+  return NAME_report(error, status, text, values);
 }
 
 static inline bool NAME_is_empty(const pto_tensor* tensor) {

@@ -1,6 +1,22 @@
 #include "jit/ir/faults.hpp"
 
 namespace pto::jit {
+namespace {
+
+/// But for those that open the first `holes` of its `{}`s.
+std::string with_braces_doubled(std::string_view text, std::size_t holes) {
+  std::string pattern;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    pattern += text[0];
+    if (holes > 0 && text.starts_with("{}"))
+      --holes;
+    else if (text[0] == '{')
+      pattern += '{';
+  }
+  return pattern;
+}
+
+}  // namespace
 
 std::string offset_outside(int parameter, int axis) {
   return fmt::format("offset {{}} is outside dimension {} of argument {}, whose size is {{}}", axis,
@@ -28,6 +44,13 @@ std::string fill_in(std::string text, std::span<const std::int64_t> values) {
   return text;
 }
 
+std::string describe_pattern(std::string_view kernel, Site site, std::string_view text,
+                             std::size_t holes) {
+  const std::string file = with_braces_doubled(site.file != nullptr ? site.file : "", 0);
+  if (site.file != nullptr) site.file = file.c_str();
+  return describe_error(with_braces_doubled(kernel, 0), site, with_braces_doubled(text, holes));
+}
+
 std::string with_launch_site(std::string_view message, const char* file, std::int64_t line) {
   return fmt::format("{}, launched at {}:{}", message, file, line);
 }
@@ -40,7 +63,7 @@ FaultTable::FaultTable(const Program& program) : kernel_(program.signature->kern
 std::vector<std::string> FaultTable::patterns() const {
   std::vector<std::string> messages;
   for (const Entry& entry : entries_)
-    messages.push_back(describe_error(kernel_, entry.site, entry.text));
+    messages.push_back(describe_pattern(kernel_, entry.site, entry.text, entry.value_count));
   return messages;
 }
 

@@ -36,6 +36,11 @@ std::map<Value, int> number_checks(const Program& program);
 /// Puts `values` in place of the first `{}`s of `text`.
 std::string fill_in(std::string text, std::span<const std::int64_t> values);
 
+/// A whole message, in which only the first `holes` of the `{}`s of `text` stand for values. Every
+/// other opening brace is doubled.
+std::string describe_pattern(std::string_view kernel, Site site, std::string_view text,
+                             std::size_t holes);
+
 std::string with_launch_site(std::string_view message, const char* file, std::int64_t line);
 
 /// Turns a program's faults into messages, after the program is gone.
@@ -43,7 +48,7 @@ class FaultTable {
  public:
   explicit FaultTable(const Program& program);
   [[nodiscard]] std::string describe(const Fault& fault) const;
-  /// Each check's whole message, with a `{}` for each of its values.
+  /// Each check's `describe_pattern`.
   [[nodiscard]] std::vector<std::string> patterns() const;
 
  private:

@@ -154,13 +154,17 @@ Number reinterpret(Number value, DType from, DType to) {
   return load_element(to, &bits);
 }
 
+bool overflowed(double given, Number rounded) {
+  return std::isinf(rounded.real()) && std::isfinite(given);
+}
+
 std::optional<Number> from_literal(const Literal& literal, DType dtype) {
-  if (!literal.integral) {
-    if (!is_float(dtype)) return std::nullopt;
-    return rounded(literal.real, dtype);
-  }
-  const Number number = convert(Number::from_integer(literal.integer), DType::INT64, dtype);
-  if (!is_float(dtype) && number.integer() != literal.integer) return std::nullopt;
+  if (!literal.integral && !is_float(dtype)) return std::nullopt;
+  const Number number = literal.integral
+                            ? convert(Number::from_integer(literal.integer), DType::INT64, dtype)
+                            : rounded(literal.real, dtype);
+  if (is_float(dtype) ? overflowed(literal.real, number) : number.integer() != literal.integer)
+    return std::nullopt;
   return number;
 }
 

@@ -36,7 +36,9 @@ Number identity_of(Op combiner, DType dtype);
 Number convert(Number value, DType from, DType to);
 /// The same bits, less the high ones or with zeros above them.
 Number reinterpret(Number value, DType from, DType to);
-/// Nothing if an integer type cannot hold the literal.
+/// Whether rounding a finite number has made it infinite.
+bool overflowed(double given, Number rounded);
+/// Nothing if the literal is outside the range of `dtype`.
 std::optional<Number> from_literal(const Literal& literal, DType dtype);
 /// An operation of the element-wise table on operands of type `dtype`.
 Number evaluate(Op op, DType dtype, Number first, Number second = {}, Number third = {});

@@ -2,8 +2,26 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 namespace pto::jit {
+namespace {
+
+/// A name ends up in generated code, in cache keys and in messages with holes, so one that could be
+/// read as anything else is quoted.
+std::string as_plain_text(std::string_view name) {
+  const auto is_plain = [](unsigned char c) {
+    return c >= 0x80 || std::isalnum(c) != 0 || c == '_' || c == ' ';
+  };
+  const bool starts_like_a_name = std::isdigit(static_cast<unsigned char>(name[0])) == 0;
+  if (starts_like_a_name && std::ranges::all_of(name, is_plain)) return std::string{name};
+  std::string text;
+  for (const unsigned char c : name)
+    text += is_plain(c) ? std::string(1, static_cast<char>(c)) : fmt::format("\\x{:02x}", c);
+  return '"' + text + '"';
+}
+
+}  // namespace
 
 Signature::Signature(std::string_view name, std::span<const detail::ParameterType> types,
                      const Site& site)
@@ -12,7 +30,7 @@ Signature::Signature(std::string_view name, std::span<const detail::ParameterTyp
     Parameter parameter{type.role, type.dtype, {}, 0, type.is_optional};
     for (const Extent& extent : std::span{type.extents}.first(type.rank)) {
       const Size size = find(extent).value_or(Size::named(static_cast<int>(dims.size())));
-      if (size.dim == std::ssize(dims)) dims.emplace_back(extent.name.view());
+      if (size.dim == std::ssize(dims)) dims.push_back(as_plain_text(extent.name.view()));
       parameter.extents.push_back(size);
     }
     parameters.push_back(parameter);
@@ -30,7 +48,7 @@ Signature::Signature(std::string_view name, std::span<const detail::ParameterTyp
 
 std::optional<Size> Signature::find(const Extent& extent) const {
   if (!extent.is_named()) return Size{extent.size};
-  const auto found = std::ranges::find(dims, extent.name.view());
+  const auto found = std::ranges::find(dims, as_plain_text(extent.name.view()));
   if (found == dims.end()) return std::nullopt;
   return Size::named(static_cast<int>(found - dims.begin()));
 }

@@ -33,7 +33,7 @@ struct Parameter {
 
 struct Signature {
   std::string kernel;
-  std::vector<std::string> dims;
+  std::vector<std::string> dims;  ///< Quoted and escaped, unless they are plain words.
   std::vector<Parameter> parameters;
   int word_count = 0;
   /// What the library's functions call the first few parameters. A user's kernel has none.

@@ -80,6 +80,17 @@ bool control_is_typed(Value node) {
   }
 }
 
+/// The offsets of a traced access, and from `fewest` to `most` more operands.
+bool has_offsets(Value node, const Program& program, int fewest, int most) {
+  if (program.is_scratch(node->index())) return false;
+  const int rank = program.signature->parameters[node->index()].rank();
+  const auto others = std::ssize(node->operands) - rank;
+  return others >= fewest && others <= most &&
+         std::ranges::all_of(Values{node->operands}.first(rank),
+                             [](Value offset) { return offset->dtype() == DType::INT64; });
+}
+
+/// Every operation is listed, so a new one fails here until it says what it takes.
 bool is_typed(Value node, const Program& program) {
   const Values operands = node->operands;
   if (is_elementwise(node->op)) return elementwise_is_typed(node);
@@ -94,6 +105,8 @@ bool is_typed(Value node, const Program& program) {
     case Op::MatMul: return product_is_typed(node);
     case Op::Accumulate:
       return product_is_typed(node) && program.variables.at(node->index()) == node->type;
+    case Op::Item:
+    case Op::RunningMax:
     case Op::Panel:
     case Op::Place:
     case Op::Move: return operands.size() == 1 && operands[0]->type == node->type;
@@ -130,7 +143,27 @@ bool is_typed(Value node, const Program& program) {
     case Op::Get: return program.variables.at(node->index()) == node->type;
     case Op::Set:
       return operands.size() == 1 && program.variables.at(node->index()) == operands[0]->type;
-    default: return true;
+    case Op::Constant:
+    case Op::Iota:
+    case Op::Scratch:
+    case Op::Barrier: return operands.empty();
+    case Op::Argument: return operands.empty() && node->index() < std::ssize(program.words);
+    case Op::LoadTile: return has_offsets(node, program, 2, 3);
+    case Op::StoreTile:
+    case Op::AddTile: return has_offsets(node, program, 3, 3);
+    case Op::Read: return has_offsets(node, program, 0, 1);
+    case Op::Write: return has_offsets(node, program, 1, 1);
+    case Op::FillPad:
+      return operands.size() == 2 && operands[0]->type == node->type &&
+             operands[1]->type == Type{node->dtype()};
+    case Op::Transpose:
+      return operands.size() == 1 &&
+             operands[0]->type == Type{node->dtype(), {node->shape().cols, node->shape().rows}};
+    case Op::ValidExtent: return operands.size() == 1 && node->type == Type{};
+    case Op::PrintTile: return operands.size() == 1;
+    case Op::Print: return operands.size() <= 1;
+    case Op::Prefetch: return operands.size() == 1 && all_indices(operands);
+    default: return false;
   }
 }
 
@@ -142,8 +175,11 @@ class Verifier {
   void verify(const Region& region) {
     set_visible(region.parameters, true);
     for (const Value node : region.nodes) {
+      if (static_cast<std::size_t>(node->op) >= std::size(detail::kOpTable))
+        internal_error(fmt::format("after {}, there is an operation number {}, which is unknown",
+                                   stage_, static_cast<int>(node->op)));
       require(are_visible(node->operands), node, "uses a value that is not defined there");
-      require(is_typed(node, program_), node, "is ill-typed");
+      require(is_typed(node, program_), node, "is ill-typed, or has no rule of typing");
       for (const Region& inner : node->regions) verify(inner);
       visible_[node] = true;
       set_visible(node->results, true);

@@ -7,7 +7,7 @@
 namespace pto::jit {
 
 /// Throws an internal error, naming `stage`, unless every value is defined before its uses and
-/// every node is well typed.
+/// every node is a known operation, well typed.
 void verify(const Program& program, std::string_view stage);
 
 }  // namespace pto::jit

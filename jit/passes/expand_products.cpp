@@ -27,8 +27,10 @@ class ProductExpander final : public Rewriter {
     const Value sum = out.add_parameter({Op::Carried, node->type});
     const Value column = slice(left, Axis::Cols, k);
     const Value row = slice(right, Axis::Rows, k);
-    loop.regions.push_back(
-        out.close_region({out.apply(Op::Add, {sum, out.apply(Op::Mul, {column, row})})}));
+    const Value next = is_float(node->dtype())
+                           ? out.apply(Op::Fma, {column, row, sum})
+                           : out.apply(Op::Add, {sum, out.apply(Op::Mul, {column, row})});
+    loop.regions.push_back(out.close_region({next}));
     return out.add(std::move(loop))->results[0];
   }
 

@@ -54,7 +54,6 @@ Program mark_exp_differences(const Program& program);
 Program factor_sums(const Program& program);
 Program use_reciprocals(const Program& program);
 Program merge_exp_sums(const Program& program, const Capacities& capacities);
-Program contract(const Program& program);
 Program normalise_loops(const Program& program);
 Program demote_carried(const Program& program);
 Program demote_products(const Program& program);

@@ -29,7 +29,6 @@ Program plan(const Program& lowered, const Capacities& capacities, const Observe
     return checked(stage, prune(program), observer);
   };
   Program program = tidy("merge_exp_sums", merge_exp_sums(lowered, capacities));
-  program = tidy("contract", contract(program));
   program = tidy("normalise_loops", normalise_loops(program));
   program = checked("demote_carried", demote_carried(program), observer);
   program = checked("demote_products", demote_products(program), observer);

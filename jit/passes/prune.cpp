@@ -2,6 +2,7 @@
 // change.
 #include <algorithm>
 
+#include "jit/ir/contributors.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/passes.hpp"
 
@@ -9,33 +10,11 @@ namespace pto::jit {
 namespace {
 
 NodeMap<bool> find_live(const Program& program) {
-  // needs[n] lists what must be live if n is.
-  NodeMap<std::vector<Value>> needs{program};
-  std::vector<Value> pending;
+  std::vector<Value> effects;
   walk(program.body, [&](Value node) {
-    const auto used = node->op == Op::For ? kBoundsPerAxis : std::ssize(node->operands);
-    needs[node].insert(needs[node].end(), node->operands.begin(), node->operands.begin() + used);
-    if (has_effect(node->op)) pending.push_back(node);
-    for (const Region& region : node->regions) {
-      for (const Value inner : region.nodes) needs[inner].push_back(node);
-      for (const Value result : node->results)
-        needs[result].insert(needs[result].end(), {node, region.yields[result->index()]});
-    }
-    if (node->op != Op::For) return;
-    for (const Value result : node->results) {
-      needs[result].push_back(node->operands[kBoundsPerAxis + result->index()]);
-      needs[node->regions[0].parameters[1 + result->index()]].push_back(result);
-    }
+    if (has_effect(node->op)) effects.push_back(node);
   });
-
-  NodeMap<bool> live{program};
-  while (!pending.empty()) {
-    const Value node = pending.back();
-    pending.pop_back();
-    if (!std::exchange(live[node], true))
-      pending.insert(pending.end(), needs[node].begin(), needs[node].end());
-  }
-  return live;
+  return find_contributors(program, std::move(effects));
 }
 
 class Pruner final : public Rewriter {

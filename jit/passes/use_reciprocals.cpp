@@ -1,6 +1,9 @@
-// Dividing many elements by one number becomes multiplying by a reciprocal that is a normal number.
+// Dividing many exponentials by one number becomes multiplying by its reciprocal. They are inexact
+// already, so one more rounding hardly shows. Any other quotient may be exact, and stays as
+// written.
 #include <cmath>
 
+#include "jit/ir/contributors.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/exponentials.hpp"
 #include "jit/passes/passes.hpp"
@@ -8,14 +11,37 @@
 namespace pto::jit {
 namespace {
 
+/// Whether the last bit of a float operand can change the result altogether.
+bool is_discontinuous(Value node) {
+  if (!is_elementwise(node->op) || !is_float(node->operands.back()->dtype())) return false;
+  return !is_float(node->dtype()) || node->op == Op::Floor || node->op == Op::Rint ||
+         node->op == Op::Rem || node->op == Op::Bitcast;
+}
+
+NodeMap<bool> find_decisive(const Program& program) {
+  std::vector<Value> steps;
+  walk(program.body, [&](Value node) {
+    if (is_discontinuous(node)) steps.push_back(node);
+  });
+  return find_contributors(program, std::move(steps));
+}
+
+bool has_exponential_factor(Value product, int depth = kDeepestFactor) {
+  if (product->op == Op::Exp || product->op == Op::ExpDiff || product->op == Op::Exp2) return true;
+  for (int position = 0; position < factor_count(product) && depth > 0; ++position)
+    if (has_exponential_factor(product->operands[position], depth - 1)) return true;
+  return false;
+}
+
 class ReciprocalUser final : public Rewriter {
  public:
-  using Rewriter::Rewriter;
+  explicit ReciprocalUser(const Program& program)
+      : Rewriter(program), is_decisive_(find_decisive(program)) {}
 
  private:
   Value rewrite(Value node) override {
-    if (node->op != Op::Div || !is_float(node->dtype()) ||
-        node->operands[1]->shape() == node->shape())
+    if (node->op != Op::Div || node->operands[1]->shape() == node->shape() || is_decisive_[node] ||
+        !has_exponential_factor(node->operands[0]))
       return copy(node);
     Value dividend = mapped(node->operands[0]);
     Value divisor = mapped(node->operands[1]);
@@ -41,6 +67,8 @@ class ReciprocalUser final : public Rewriter {
     return out.select(is_tiny, power(dtype == DType::FP64 ? 53 : 24),
                       out.select(is_huge, power(-2), power(0)));
   }
+
+  NodeMap<bool> is_decisive_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <thread>
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -19,6 +20,13 @@ void* allocate_aligned(std::size_t bytes) {
 }
 
 }  // namespace
+
+Device::Traits Backend::traits() const {
+  static const auto cores = static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
+  static const std::int64_t cache =
+      std::max<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10);
+  return {Device::Traits::Kind::cpu, cores, cache, cache / 2};
+}
 
 std::int64_t Backend::free_memory() const {
   std::int64_t bytes = std::int64_t{sysconf(_SC_AVPHYS_PAGES)} * sysconf(_SC_PAGESIZE);
@@ -60,22 +68,32 @@ void Backend::copy(void* to, const void* from, std::size_t bytes, void* /*stream
   std::memcpy(to, from, bytes);
 }
 
-void* Backend::borrow(std::size_t bytes, void* /*stream*/) {
-  // Unlike fresh pages, what the heap hands out again costs no faults.
-  void* memory = allocate_aligned(bytes);
-  if (memory == nullptr)
-    fail({}, {}, "out of memory on {}: a launch needs {} bytes of workspace", name(), bytes);
-  return memory;
+std::shared_ptr<void> Backend::borrow(std::size_t bytes, const Queue& /*queue*/) {
+  // Unlike fresh pages, what the heap hands out again costs no faults. It maps anything larger than
+  // this afresh, and in small pages.
+  constexpr std::size_t kLargestOnHeap = 32 << 20;
+  if (bytes > kLargestOnHeap) return allocate(bytes);
+  return {allocate_aligned(bytes), &std::free};
 }
+
 void Backend::clear(void* memory, std::size_t bytes, void* /*stream*/) {
   std::memset(memory, 0, bytes);
 }
-void Backend::give_back(void* memory, void* /*stream*/) noexcept { std::free(memory); }
 
 double Backend::seconds_of(const std::function<void()>& launch, void* /*stream*/) {
   const auto start = std::chrono::steady_clock::now();
   launch();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+std::shared_ptr<void> temporary_memory(const Queue& queue, std::size_t bytes, const Site& site) {
+  std::shared_ptr<void> memory = queue.allocator != nullptr
+                                     ? queue.allocator->take(bytes, queue)
+                                     : queue.device.backend().borrow(bytes, queue);
+  if (!memory)
+    fail({}, site, "out of memory on {}: a launch needs {} bytes of workspace", queue.device.name(),
+         bytes);
+  return memory;
 }
 
 }  // namespace pto::jit

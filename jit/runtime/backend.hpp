@@ -41,6 +41,9 @@ class Backend {
 
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual std::string description() const = 0;
+  /// Tells apart the machines that have one description. It must not change between releases.
+  [[nodiscard]] virtual std::string identity() const { return {}; }
+  [[nodiscard]] virtual Device::Traits traits() const;
   [[nodiscard]] virtual Sensitivity sensitivity() const { return {}; }
 
   /// `program` is traced and specialised.
@@ -52,9 +55,6 @@ class Backend {
   /// What `find_export_target` calls this device.
   [[nodiscard]] virtual std::string export_target() const { return name(); }
 
-  /// Whether the warps that load a product's factors can give their registers to those that sum.
-  [[nodiscard]] virtual bool moves_registers() const { return false; }
-
   [[nodiscard]] virtual bool uses_host_memory() const { return true; }
   [[nodiscard]] virtual bool can_access(const void* /*pointer*/) const { return true; }
   [[nodiscard]] virtual std::int64_t free_memory() const;
@@ -64,10 +64,9 @@ class Backend {
   virtual void download(void* to, const void* from, std::size_t bytes);
   /// Within the device, in stream order.
   virtual void copy(void* to, const void* from, std::size_t bytes, void* stream);
-  /// Memory that is taken, cleared and returned in stream order.
-  virtual void* borrow(std::size_t bytes, void* stream);
+  /// Memory that is taken and returned in the queue's order; null if there is not enough.
+  virtual std::shared_ptr<void> borrow(std::size_t bytes, const Queue& queue);
   virtual void clear(void* memory, std::size_t bytes, void* stream);
-  virtual void give_back(void* memory, void* stream) noexcept;
 
   virtual std::shared_ptr<void> create_stream() { return nullptr; }
   virtual void synchronize() {}
@@ -82,6 +81,9 @@ class Backend {
   /// How long the device takes over what `launch` puts on `stream`. Waits, and throws if it fails.
   virtual double seconds_of(const std::function<void()>& launch, void* stream);
 };
+
+/// From the queue's allocator if it has one, and else from its device. Throws if there is no room.
+std::shared_ptr<void> temporary_memory(const Queue& queue, std::size_t bytes, const Site& site);
 
 /// The back end behind a device name, which lives as long as the process. Throws an Error that
 /// says why if there is none. Defined in backends/, which alone knows what was built.

@@ -1,5 +1,4 @@
 #include <pto/host/device.hpp>
-#include <pto/host/launch.hpp>
 
 #include "jit/runtime/backend.hpp"
 #include "jit/runtime/fork_guard.hpp"
@@ -19,19 +18,24 @@ jit::Backend& backend_named(std::string_view name, const std::source_location& w
   } catch (const Error& reason) {
     std::string_view why = reason.what();
     if (why.starts_with("pto: ")) why.remove_prefix(5);
-    jit::fail({}, {"Device", where}, "'{}' is not available: {}", name, why);
+    jit::reword(reason, jit::describe_error({}, {"Device", where},
+                                            fmt::format("'{}' is not available: {}", name, why)));
   }
 }
 
 }  // namespace
 
-Device::Device(std::string_view name, std::source_location here)
-    : backend_(&backend_named(name, here)) {}
+Device::Device(std::string_view name, std::source_location here, const detail::Headers& headers) {
+  require_same_headers(headers, {"Device", here});
+  backend_ = &backend_named(name, here);
+}
 
 bool Device::available(std::string_view name) {
   try {
     backend_named(name, {});
     return true;
+  } catch (const Error::Internal&) {
+    throw;
   } catch (const Error&) {
     return false;
   }
@@ -39,6 +43,7 @@ bool Device::available(std::string_view name) {
 
 std::string Device::name() const { return backend_->name(); }
 std::string Device::description() const { return backend_->description(); }
+Device::Traits Device::traits() const { return backend_->traits(); }
 bool Device::uses_host_memory() const { return backend_->uses_host_memory(); }
 std::int64_t Device::free_memory() const { return backend_->free_memory(); }
 void Device::synchronize() const { backend_->synchronize(); }
@@ -48,18 +53,4 @@ Stream::Stream(const Device& device, void* native_handle)
     : device_(device), handle_(std::shared_ptr<void>{}, native_handle) {}
 void Stream::synchronize() const { device_.backend().synchronize(handle_.get()); }
 
-namespace detail {
-
-Counters::Counters(const Queue& queue) : queue_(queue), data_(on_host_) {
-  jit::Backend& backend = queue.device.backend();
-  if (backend.uses_host_memory()) return;
-  data_ = backend.borrow(sizeof on_host_, queue.stream);
-  backend.clear(data_, sizeof on_host_, queue.stream);
-}
-
-Counters::~Counters() {
-  if (data_ != on_host_) queue_.device.backend().give_back(data_, queue_.stream);
-}
-
-}  // namespace detail
 }  // namespace pto

@@ -9,7 +9,8 @@
 
 #include "jit/ir/number.hpp"
 #include "jit/runtime/backend.hpp"
-#include "jit/runtime/replace_file.hpp"
+#include "jit/runtime/float_mode.hpp"
+#include "jit/runtime/save_file.hpp"
 #include "jit/testing/npy_header.hpp"
 
 namespace pto {
@@ -60,6 +61,7 @@ testing::NpyInfo testing::npy_info(const std::string& path, std::source_location
 }
 
 void detail::read_npy(const std::string& path, const Layout& into, const Site& site) try {
+  const StandardFloatMode mode;
   std::ifstream file;
   const NpyHeader header = open_npy(file, path, site);
   if (is_float(header.dtype) != is_float(into.dtype))
@@ -85,9 +87,9 @@ void detail::read_npy(const std::string& path, const Layout& into, const Site& s
       if (!decoded) fail({}, site, "element {} of {} is too large for INT64", position, path);
       const Number given = *decoded;
       const Number value = convert(given, header.dtype, into.dtype);
-      if (!is_float(into.dtype) && value != given)
+      if (is_float(into.dtype) ? overflowed(given.real(), value) : value != given)
         fail({}, site, "element {} of {} is {}, which does not fit {}", position, path,
-             given.integer(), name_of(into.dtype));
+             jit::to_string(header.dtype, given), name_of(into.dtype));
       store_element(into.dtype, &converted[position * bytes_of(into.dtype)], value);
     }
     stored = std::move(converted);
@@ -98,6 +100,7 @@ void detail::read_npy(const std::string& path, const Layout& into, const Site& s
 }
 
 void detail::write_npy(const std::string& path, const Layout& from, const Site& site) try {
+  const StandardFloatMode mode;
   const DType host = is_half(from.dtype) ? DType::FP32 : from.dtype;
   const DType stored = from.dtype == DType::BF16 ? DType::FP32 : from.dtype;
   const std::int64_t count = element_count(from.shape);
@@ -109,7 +112,7 @@ void detail::write_npy(const std::string& path, const Layout& from, const Site& 
 
   const std::string_view elements{bytes.data(), static_cast<std::size_t>(count * bytes_of(stored))};
   if (const std::error_code error =
-          replace_file(path, {format_npy_header(stored, from.shape), elements}))
+          save_file(path, {format_npy_header(stored, from.shape), elements}))
     fail({}, site, "cannot write {}: {}", path, error.message());
 } catch (const std::bad_alloc&) {
   no_room_on_host(from, site);

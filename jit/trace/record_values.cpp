@@ -1,6 +1,7 @@
 // The recorder's variables, constants and computations.
 #include <algorithm>
 
+#include "jit/trace/lost_numbers.hpp"
 #include "jit/trace/tracer.hpp"
 
 namespace pto::detail::record {
@@ -55,6 +56,15 @@ void set(VariableId variable, ValueId value, const Site& site) {
   tracer.set(variable, tracer.resolve(value));
 }
 
+bool is_carried(VariableId variable) noexcept {
+  const Tracer* tracer = Tracer::current();
+  return tracer != nullptr && tracer->is_carried(variable);
+}
+
+void retire(VariableId variable) noexcept {
+  if (Tracer* tracer = Tracer::current()) tracer->retire(variable);
+}
+
 ValueId scalar_parameter(int parameter) {
   Tracer& tracer = Tracer::at({});
   const Parameter& declared = tracer.signature().parameters[parameter];
@@ -68,6 +78,7 @@ ValueId size(const Extent& extent, const Site& site) {
 
 ValueId constant(const Literal& literal, DType dtype, const Site& site) {
   Tracer& tracer = Tracer::at(site);
+  if (is_float(dtype)) return tracer.handle(float_constant(tracer.builder(), literal, dtype));
   const std::optional<Number> number = from_literal(literal, dtype);
   if (!number)
     tracer.fail("the number {} does not fit {}", jit::to_string(literal), name_of(dtype));

@@ -1,8 +1,10 @@
 #include "jit/trace/tracer.hpp"
 
+#include <algorithm>
 #include <atomic>
 
 #include "jit/ir/verifier.hpp"
+#include "jit/trace/lost_numbers.hpp"
 
 namespace pto::jit {
 namespace {
@@ -36,6 +38,7 @@ Program trace(std::shared_ptr<const Signature> signature, detail::KernelBody& bo
   body.trace(site);
   Program program = build_ssa(tracer.finish());
   verify(program, "tracing");
+  refuse_lost_numbers(program);
   return program;
 }
 
@@ -84,6 +87,12 @@ void Tracer::require_intact() const {
     jit::fail(signature_->kernel, *abandoned_,
               "break, return or an exception left this body, which is traced once for all its "
               "runs; guard the rest of the body with when()");
+  if (dropped_)
+    jit::fail(
+        signature_->kernel, dropped_->loop,
+        "the variable declared at {} is read in this loop and then destroyed, so the next "
+        "trip has no value for it; assign to it, and do not replace, grow or shrink what holds it",
+        where(dropped_->declared));
 }
 
 void Tracer::require_ours(std::uint32_t trace) const {
@@ -149,13 +158,14 @@ Value Tracer::iota(Axis axis, const Shape& shape) {
 }
 
 detail::VariableId Tracer::declare(const Type& type) {
-  variables_.push_back({open_scopes_.back(), site_});
+  variables_.push_back({{open_scopes_.back(), site_}});
   return {id_, static_cast<std::uint32_t>(builder_.add_variable(type))};
 }
 
 Value Tracer::get(detail::VariableId variable) {
   require_ours(variable.trace);
   require_open(variables_[variable.index]);
+  variables_[variable.index].scopes_at_last_read = std::ssize(scopes_);
   return builder_.get(static_cast<int>(variable.index));
 }
 
@@ -169,6 +179,21 @@ void Tracer::set(detail::VariableId variable, Value value) {
         "independent; use range, or atomic_add into a tensor",
         where(origin.site));
   builder_.set(static_cast<int>(variable.index), value);
+}
+
+bool Tracer::is_carried(detail::VariableId variable) const {
+  if (variable.trace != id_) return false;
+  const int home = variables_[variable.index].scope;
+  return std::ranges::any_of(
+      open_scopes_, [&](int scope) { return scope > home && scopes_[scope].owner != Op::Grid; });
+}
+
+void Tracer::retire(detail::VariableId variable) {
+  if (variable.trace != id_ || dropped_) return;
+  const DeclaredVariable& gone = variables_[variable.index];
+  for (const int scope : open_scopes_)
+    if (scopes_[scope].owner == Op::For && scope > gone.scope && scope < gone.scopes_at_last_read)
+      dropped_ = {gone.site, scopes_[scope].site};
 }
 
 Value Tracer::presence(int tensor) {
@@ -226,7 +251,7 @@ std::span<const Value> Tracer::grid_counters() const {
 void Tracer::enter(const Node& owner) {
   const bool in_grid = owner.op == Op::Grid || scopes_[open_scopes_.back()].in_grid;
   open_scopes_.push_back(static_cast<int>(scopes_.size()));
-  scopes_.push_back({owner.site, true, in_grid});
+  scopes_.push_back({owner.site, true, in_grid, owner.op});
   builder_.open_region();
 }
 

@@ -53,6 +53,9 @@ class Tracer {
   detail::VariableId declare(const Type& type);
   Value get(detail::VariableId variable);
   void set(detail::VariableId variable, Value value);
+  [[nodiscard]] bool is_carried(detail::VariableId variable) const;
+  /// The next record fails if an open loop needs the variable for its next trip.
+  void retire(detail::VariableId variable);
   /// Applies the rules for an `op` on `tensor` here.
   void note_access(Op op, int tensor);
   /// Whether the launch supplies `tensor`.
@@ -70,14 +73,22 @@ class Tracer {
   Program finish();
 
  private:
+  /// They are numbered in the order that they open.
   struct Scope {
     Site site;
     bool open = true;
     bool in_grid = false;
+    Op owner = Op::Grid;
   };
   struct Declared {
     int scope;
     Site site;
+  };
+  struct DeclaredVariable : Declared {
+    std::ptrdiff_t scopes_at_last_read = 0;
+  };
+  struct Dropped {
+    Site declared, loop;
   };
 
   void count_operations();
@@ -100,9 +111,10 @@ class Tracer {
   std::vector<int> open_scopes_;
   std::vector<Node> owners_;
   std::vector<std::pair<Value, Declared>> values_;
-  std::vector<Declared> variables_;
+  std::vector<DeclaredVariable> variables_;
   std::vector<Value> grid_counters_;
   std::optional<Site> grid_, store_outside_grid_, abandoned_;
+  std::optional<Dropped> dropped_;
 };
 
 }  // namespace pto::jit

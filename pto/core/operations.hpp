@@ -23,6 +23,7 @@
   ROW(Sin,     "sin",      1, Floats,  Same,    Costly, std::sin(a),         0)                     \
   ROW(Cos,     "cos",      1, Floats,  Same,    Costly, std::cos(a),         0)                     \
   ROW(Erf,     "erf",      1, Floats,  Same,    Costly, std::erf(a),         0)                     \
+  ROW(Erfc,    "erfc",     1, Floats,  Same,    Costly, std::erfc(a),        0)                     \
   ROW(Sigmoid, "sigmoid",  1, Floats,  Same,    Costly, logistic(a),         0)                     \
   ROW(Log1p,   "log1p",    1, Floats,  Same,    Costly, std::log1p(a),       0)                     \
   ROW(Floor,   "floor",    1, Floats,  Same,    Cheap,  std::floor(a),       0)                     \

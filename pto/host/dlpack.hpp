@@ -25,16 +25,11 @@ TensorView<T> from_dlpack(const DLTensor& tensor,
   return TensorView<T>{detail::import_dlpack(tensor, T::dtype, {"from_dlpack", here})};
 }
 
-/// Describes memory that the caller keeps alive. The consumer calls the result's `deleter`.
+/// A tensor's memory lives until the consumer calls the result's `deleter`. Any other is the
+/// caller's to keep alive.
 template <Element T>
 [[nodiscard]] DLManagedTensor* to_dlpack(const TensorView<T>& view) {
-  return detail::export_dlpack(layout_of(view), nullptr);
-}
-
-/// Shares the tensor's memory, which then lives until the consumer calls the result's `deleter`.
-template <Element T>
-[[nodiscard]] DLManagedTensor* to_dlpack(const Tensor<T>& tensor) {
-  return detail::export_dlpack(layout_of(tensor), memory_of(tensor));
+  return detail::export_dlpack(layout_of(view), memory_of(view));
 }
 
 }  // namespace pto

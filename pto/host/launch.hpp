@@ -40,7 +40,8 @@ class KernelBody {
 std::shared_ptr<jit::KernelState> make_kernel(std::string_view name,
                                               std::span<const ParameterType> parameters,
                                               std::unique_ptr<KernelBody> body,
-                                              const KernelOptions& options, const Site& site);
+                                              const KernelOptions& options, const Site& site,
+                                              const Headers& headers);
 std::shared_ptr<jit::KernelState> with_options(const jit::KernelState& kernel,
                                                const KernelOptions& options, const Site& site);
 const std::string& kernel_name(const jit::KernelState& kernel);
@@ -52,27 +53,6 @@ void launch(jit::KernelState& kernel, const Queue& queue, std::span<const Argume
 std::string traced_ir(jit::KernelState& kernel);
 std::string generated_source(jit::KernelState& kernel, const Queue& queue,
                              std::span<const Argument> arguments);
-
-/// A few zeroed words on the device, for the launches queued during this object's life. Making
-/// one neither waits for the device nor breaks a graph capture.
-class Counters {
- public:
-  static constexpr int kCount = 4;
-
-  explicit Counters(const Queue& queue);
-  Counters(const Counters&) = delete;
-  Counters& operator=(const Counters&) = delete;
-  ~Counters();
-
-  [[nodiscard]] TensorView<INT64> view() const {
-    return TensorView<INT64>{{queue_.device, DType::INT64, data_, {kCount}, {1}}};
-  }
-
- private:
-  Queue queue_;
-  std::int64_t on_host_[kCount] = {};
-  void* data_;
-};
 
 }  // namespace detail
 }  // namespace pto

@@ -30,13 +30,23 @@ Layout make_layout(const Device& device, DType dtype, const void* data, bool wri
 /// Points `layout` at new, dense, zeroed memory, which lives as long as the result.
 std::shared_ptr<void> allocate(Layout& layout, const Site& site);
 
+/// What an error says of a tensor that a launch cannot reach.
+std::string on_another_device(const Device& tensor, const Device& launch);
+
 std::int64_t element_count(const Dimensions& shape);
 std::string to_string(const Dimensions& dimensions);
+
+/// Whether they share a byte. Exact, except that a search which grows too long answers yes.
+bool overlap(const Layout& a, const Layout& b);
+/// False if each axis steps over all that the axes of smaller stride cover.
+bool may_repeat_elements(const Layout& layout);
 
 // `values` are the element type's host values, in row-major order.
 void copy_from_host(const Layout& layout, const void* values, std::int64_t count, const Site& site);
 void copy_to_host(const Layout& layout, void* values);
 void fill(const Layout& layout, const Literal& value, const Site& site);
+[[noreturn]] void does_not_fit(const Layout& layout, std::int64_t position, const Literal& value,
+                               const Site& site);
 [[noreturn]] void no_room_on_host(const Layout& layout, const Site& site);
 
 Layout slice(const Layout& layout, int axis, std::int64_t start, std::int64_t stop,

@@ -1,4 +1,4 @@
-// Tensors, which own their memory, and views of memory that someone else owns.
+// Tensors, which own their memory, and views of a tensor's memory or the user's.
 #pragma once
 
 #include <cstdint>
@@ -28,10 +28,21 @@ concept StorageFor =
 template <class T>
 using transfer_t = std::conditional_t<T::dtype == DType::Bool, std::uint8_t, typename T::host>;
 
+/// Whether `value` survives as a `Host`, but for rounding. Any number is true or false.
+template <class Host, class Given>
+bool survives_as(Given value) {
+  if constexpr (std::is_floating_point_v<Host> && std::is_floating_point_v<Given>)
+    return __builtin_isinf(value) || !__builtin_isinf(static_cast<Host>(value));
+  else if constexpr (std::is_floating_point_v<Host> || std::is_same_v<Host, bool>)
+    return true;
+  else
+    return std::in_range<Host>(+value);
+}
+
 }  // namespace detail
 
 /// Any memory on a device, with strides in elements: sliced, transposed, broadcast or misaligned.
-/// A view of a pointer to const can only be read.
+/// A view of a pointer to const can only be read, and one of a tensor keeps its memory alive.
 template <Element T>
 class TensorView {
   using Here = std::source_location;
@@ -51,7 +62,19 @@ class TensorView {
       : layout_(detail::make_layout(device, T::dtype, data, !std::is_const_v<P>, shape, strides,
                                     {"TensorView", here})) {}
 
-  explicit TensorView(const detail::Layout& layout) : layout_(layout) {}
+  explicit TensorView(const detail::Layout& layout, std::shared_ptr<void> memory = {})
+      : layout_(layout), memory_(std::move(memory)) {}
+
+  // There is no move, which could take a tensor's memory from under it.
+  TensorView(const TensorView&) = default;
+  TensorView& operator=(const TensorView&) & = default;
+  ~TensorView() = default;
+
+  template <class X>
+  void operator=(X&& /*other*/) && {  // NOLINT(misc-unconventional-assign-operator)
+    static_assert(sizeof(X) == 0,
+                  "pto: assigning to a temporary view would write no element; use assign or fill");
+  }
 
   [[nodiscard]] const Device& device() const { return layout_.device; }
   [[nodiscard]] const Dimensions& shape() const { return layout_.shape; }
@@ -67,13 +90,23 @@ class TensorView {
   /// The elements `start` to `stop - 1` of one axis, without a copy.
   [[nodiscard]] TensorView slice(int axis, std::int64_t start, std::int64_t stop,
                                  Here here = Here::current()) const {
-    return TensorView{detail::slice(layout_, axis, start, stop, {"slice", here})};
+    return TensorView{detail::slice(layout_, axis, start, stop, {"slice", here}), memory_};
   }
 
   /// The view whose axis k is axis `order[k]` of this one.
   [[nodiscard]] TensorView permute(const Dimensions& order, Here here = Here::current()) const {
-    return TensorView{detail::permute(layout_, order, {"permute", here})};
+    return TensorView{detail::permute(layout_, order, {"permute", here}), memory_};
   }
+
+  /// Whether the two share a byte. Views that only interleave do not.
+  template <Element U>
+  [[nodiscard]] bool overlaps(const TensorView<U>& other) const {
+    return device().shares_memory_with(other.device()) &&
+           detail::overlap(layout_, layout_of(other));
+  }
+
+  /// Whether two elements may have one address, as a broadcast's do. No output may.
+  [[nodiscard]] bool may_repeat_elements() const { return detail::may_repeat_elements(layout_); }
 
   template <class N>
     requires std::is_integral_v<N> || (std::is_floating_point_v<N> && FloatElement<T>)
@@ -81,7 +114,8 @@ class TensorView {
     detail::fill(layout_, value, {"fill", here});
   }
 
-  /// Overwrites every element with `values`, given in row-major order.
+  /// Overwrites every element with `values`, given in row-major order. If one does not fit `T`,
+  /// nothing is written.
   template <detail::NumberRange R = std::initializer_list<host>>
   void assign(const R& values, Here here = Here::current()) const try {
     using Given = std::remove_cvref_t<decltype(*values.begin())>;
@@ -93,7 +127,11 @@ class TensorView {
     } else {
       std::vector<detail::transfer_t<T>> converted;
       converted.reserve(values.size());
-      for (const Given value : values) converted.push_back(static_cast<host>(value));
+      for (const Given value : values) {
+        if (!detail::survives_as<host>(value))
+          detail::does_not_fit(layout_, std::ssize(converted), value, {"Tensor", here});
+        converted.push_back(static_cast<host>(value));
+      }
       detail::copy_from_host(layout_, converted.data(), count, {"Tensor", here});
     }
   } catch (const std::bad_alloc&) {
@@ -113,9 +151,11 @@ class TensorView {
   }
 
   friend const detail::Layout& layout_of(const TensorView& view) { return view.layout_; }
+  friend const std::shared_ptr<void>& memory_of(const TensorView& view) { return view.memory_; }
 
  protected:
   detail::Layout layout_;
+  std::shared_ptr<void> memory_;  ///< Null for the user's own.
 };
 
 /// Dense, row-major memory on a device. Copying a tensor copies its elements.
@@ -126,8 +166,9 @@ class Tensor : public TensorView<T> {
  public:
   /// All zeros.
   Tensor(const Device& device, const Dimensions& shape, Here here = Here::current())
-      : TensorView<T>({device, T::dtype, nullptr, shape, {}}),
-        memory_(detail::allocate(this->layout_, {"Tensor", here})) {}
+      : TensorView<T>({device, T::dtype, nullptr, shape, {}}) {
+    this->memory_ = detail::allocate(this->layout_, {"Tensor", here});
+  }
 
   template <detail::NumberRange R = std::initializer_list<typename T::host>>
   Tensor(const Device& device, const Dimensions& shape, const R& values,
@@ -143,26 +184,20 @@ class Tensor : public TensorView<T> {
   Tensor(const Tensor& other) : Tensor(other.device(), other) {}
 
   /// Leaves `other` with no elements.
-  Tensor(Tensor&& other) noexcept
-      : TensorView<T>(other.layout_), memory_(std::move(other.memory_)) {
+  Tensor(Tensor&& other) noexcept : TensorView<T>(other.layout_, std::move(other.memory_)) {
     other.layout_.data = nullptr;
     other.layout_.shape[0] = 0;
   }
 
-  Tensor& operator=(Tensor other) noexcept {
+  Tensor& operator=(Tensor other) & noexcept {
     std::swap(this->layout_, other.layout_);
-    memory_.swap(other.memory_);
+    this->memory_.swap(other.memory_);
     return *this;
   }
 
   ~Tensor() = default;
 
-  [[nodiscard]] TensorView<T> view() const { return TensorView<T>{this->layout_}; }
-
-  friend const std::shared_ptr<void>& memory_of(const Tensor& tensor) { return tensor.memory_; }
-
- private:
-  std::shared_ptr<void> memory_;
+  [[nodiscard]] TensorView<T> view() const { return *this; }
 };
 
 }  // namespace pto

@@ -7,10 +7,19 @@
 namespace pto::kernels {
 namespace {
 
-bool suits_large_tiles(const Device& device, DType dtype, std::int64_t queries) {
-  const detail::Multiplier multiplier = detail::multiplier_of(device);
-  return queries > 32 && (multiplier == detail::Multiplier::Vectors ||
-                          (multiplier == detail::Multiplier::Gpu && detail::is_half(dtype)));
+using detail::flash::Tiles;
+
+Tiles choose_tiles(const Device& device, DType dtype, std::int64_t queries, std::int64_t head) {
+  using Kind = Device::Traits::Kind;
+  const Device::Traits traits = device.traits();
+  if (queries <= 32 || traits.kind == Kind::npu) return Tiles::Small;
+  if (traits.kind == Kind::cpu) return Tiles::Large;
+  if (!detail::is_half(dtype)) return Tiles::Small;
+  // Tensor cores read the queries, keys and values from shared memory: 256 rows in all, at the
+  // largest heads.
+  constexpr std::int64_t kRows = 256;
+  return kRows * head * detail::bytes_of(dtype) < traits.on_chip_bytes ? Tiles::Large
+                                                                       : Tiles::Middling;
 }
 
 template <class T>
@@ -52,8 +61,9 @@ void attention(const Queue& queue, const TensorView<T>& q, const TensorView<T>& 
 
   const Dimensions scores{shape[0], shape[1], shape[2], k.shape()[2]};
   const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(shape[3])));
-  const detail::flash::Features features{(shape[3] + 31) / 32 * 32,
-                                         suits_large_tiles(queue.device, T::dtype, shape[2]),
+  const std::int64_t head = (shape[3] + 31) / 32 * 32;
+  const detail::flash::Features features{head,
+                                         choose_tiles(queue.device, T::dtype, shape[2], head),
                                          options.causal,
                                          options.query_lengths.has_value(),
                                          options.key_lengths.has_value(),

@@ -68,8 +68,8 @@ void ce_hvp(const Queue& queue, const TensorView<T>& logits, const TensorView<T>
   const detail::LabelCount counted{queue, shape, labels, {options.ignore_index, options.shift}};
   const Features features{counted.is_left_to_kernels(), options.count.has_value()};
   detail::kernel_with<product_kernel<T>>(features)(
-      queue, detail::RowMajor{queue, with_rank(logits, 3)},
-      detail::RowMajor{queue, with_rank(tangent, 3)}, with_rank(labels, 2), with_rank(out, 3),
+      queue, detail::row_major(queue, with_rank(logits, 3)),
+      detail::row_major(queue, with_rank(tangent, 3)), with_rank(labels, 2), with_rank(out, 3),
       counted.totals(), options.count.value_or(detail::unused<INT64>(queue, {1})), options.shift,
       options.ignore_index);
 }

@@ -4,13 +4,13 @@
 //   mass = sum(q) + 2 * z * w[y] * lse.
 #include <cmath>
 
-#include <pto/host/workspace.hpp>
 #include <pto/kernels/cross_entropy.hpp>
 #include <pto/kernels/support/arguments.hpp>
 #include <pto/kernels/support/instantiate.hpp>
 #include <pto/kernels/support/labels.hpp>
 #include <pto/kernels/support/rows.hpp>
 #include <pto/kernels/support/variants.hpp>
+#include <pto/temporary.hpp>
 
 namespace pto::kernels {
 namespace {
@@ -166,7 +166,7 @@ Tile<1, V, Real> gradient_of(const Features& features, const Tile<1, V, Real>& x
   Tile<1, V, Real> q =
       where(col_index<1, V>() == cast<INT32>(label), upstream * target.on_label, 0);
   if (features.smooths) q += target.weights * (upstream * target.per_class);
-  return exp(x - saved[kMaximum]) * (upstream * saved[kMass] / saved[kSum]) - q;
+  return fma(exp(x - saved[kMaximum]), upstream * saved[kMass] / saved[kSum], -q);
 }
 
 template <class T>
@@ -251,7 +251,7 @@ class Divisor {
 
  private:
   Queue queue_;
-  std::optional<detail::Workspace<Real>> sum_;
+  std::optional<TemporaryTensor<Real>> sum_;
 };
 
 }  // namespace
@@ -270,7 +270,7 @@ void cross_entropy(const Queue& queue, const TensorView<T>& logits, const Tensor
   }
 
   const bool reduces = options.reduction != Reduction::none;
-  std::optional<detail::Workspace<Real>> own_losses, own_saved;
+  std::optional<TemporaryTensor<Real>> own_losses, own_saved;
   const TensorView<Real> losses =
       with_rank(reduces ? own_losses.emplace(queue, labels.shape()) : loss, 2);
   const TensorView<Real> kept = saved ? *saved : own_saved.emplace(queue, problem.saved_shape);
@@ -278,7 +278,7 @@ void cross_entropy(const Queue& queue, const TensorView<T>& logits, const Tensor
       queue, logits.shape(), labels, {options.ignore_index, options.shift}};
   const Features features{options, count};
   detail::kernel_with<loss_kernel<T>>(features)(
-      queue, detail::RowMajor{queue, with_rank(logits, 3)}, with_rank(labels, 2), losses,
+      queue, detail::row_major(queue, with_rank(logits, 3)), with_rank(labels, 2), losses,
       with_rank(kept, 3), problem.class_weights, count.totals(), options.shift,
       options.ignore_index, options.label_smoothing, options.z_loss);
   if (!reduces) return;
@@ -311,7 +311,7 @@ void cross_entropy_backward(const Queue& queue, const TensorView<T>& logits,
   const Features features{options, count};
   const Divisor<Real> divisor{queue, features, saved};
   detail::kernel_with<gradient_kernel<T>>(features)(
-      queue, detail::RowMajor{queue, with_rank(logits, 3)}, with_rank(labels, 2),
+      queue, detail::row_major(queue, with_rank(logits, 3)), with_rank(labels, 2),
       with_rank(saved, 3), TensorView<Real>{grad_losses}, with_rank(grad_logits, 3),
       problem.class_weights, divisor.view(), count.totals(), options.shift, options.ignore_index,
       options.label_smoothing);

@@ -1,6 +1,5 @@
-#include <numbers>
-
 #include <pto/kernels/glu.hpp>
+#include <pto/kernels/support/activations.hpp>
 #include <pto/kernels/support/instantiate.hpp>
 #include <pto/kernels/support/rows.hpp>
 #include <pto/kernels/support/variants.hpp>
@@ -21,24 +20,22 @@ struct Features {
 };
 
 /// Each activation is x times a distribution function of x. This is that function, and its slope.
-template <class Real>
+template <class T>
 struct Distribution {
-  Wide<Real> value;
-  Wide<Real> density;
+  Wide<T> value;
+  Wide<T> density;
 
-  Distribution(const Wide<Real>& x, Gate gate) {
-    constexpr double kPeak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+  Distribution(const Wide<T>& x, Gate gate) {
     if (gate == Gate::Gelu) {
-      value = erf(x * (1 / std::numbers::sqrt2)) * 0.5 + 0.5;
-      density = exp(x * x * -0.5) * kPeak;
+      value = detail::normal_distribution<T>(x);
+      density = exp(x * x * -0.5) * detail::kNormalPeak;
       return;
     }
-    // (1 + tanh(u)) / 2 is sigmoid(2 * u), which does not cancel below zero.
-    constexpr double kLinear = 4 * kPeak;
-    constexpr double kCubic = 0.044715 * kLinear;
-    value = sigmoid(gate == Gate::Silu ? x : Wide<Real>{x * (x * x * kCubic + kLinear)});
+    value = gate == Gate::Silu ? Wide<T>{sigmoid(x)} : detail::tanh_gelu_distribution(x);
     density = value * (1 - value);
-    if (gate == Gate::TanhGelu) density = density * x * x * (3 * kCubic) + density * kLinear;
+    // In this order, a density of zero meets no infinite square.
+    if (gate == Gate::TanhGelu)
+      density = fma(density * x * x, 3 * detail::kGeluCubic, density * detail::kGeluLinear);
   }
 };
 
@@ -48,7 +45,7 @@ auto forward_kernel(const Features& features) {
     for (Index number : grid(Row::count(features.is_flat))) {
       const Row row{number, features.is_flat};
       const Wide<T> x = row.load(gate);
-      row.store(x * Distribution<accum_t<T>>{x, features.gate}.value * row.load(up), out);
+      row.store(x * Distribution<T>{x, features.gate}.value * row.load(up), out);
     }
   };
   return detail::named(kernel(features.name, body), {"gate", "up", "out"});
@@ -63,8 +60,8 @@ auto backward_kernel(const Features& features) {
       const Wide<T> x = row.load(gate);
       const Wide<T> u = row.load(up);
       const Wide<T> dy = row.load(grad_out);
-      const Distribution<accum_t<T>> distribution{x, features.gate};
-      row.store(dy * u * (x * distribution.density + distribution.value), grad_gate);
+      const Distribution<T> distribution{x, features.gate};
+      row.store(dy * u * fma(x, distribution.density, distribution.value), grad_gate);
       row.store(dy * (x * distribution.value), grad_up);
     }
   };

@@ -1,17 +1,11 @@
-#include <thread>
-
 #include <pto/kernels/support/aligned_factor.hpp>
 #include <pto/kernels/support/matrix_support.hpp>
 #include <pto/kernels/support/tiled_product.hpp>
-
-#include "jit/runtime/backend.hpp"
 
 namespace pto::kernels {
 namespace {
 
 using detail::tiled::Tiling;
-
-const std::int64_t kCores = std::thread::hardware_concurrency();
 
 /// With so few tiles a GPU waits for memory, and deep trips keep more of it in flight.
 Tiling choose_small_gpu_tiling(DType dtype, std::int64_t rows, std::int64_t depth) {
@@ -23,22 +17,25 @@ Tiling choose_small_gpu_tiling(DType dtype, std::int64_t rows, std::int64_t dept
 /// The largest tiles that are mostly filled, and numerous enough to keep the device busy.
 Tiling choose_tiling(const Device& device, DType dtype, const Dimensions& out, std::int64_t depth,
                      bool has_dense_columns) {
+  using Kind = Device::Traits::Kind;
+  const Device::Traits traits = device.traits();
   // One row uses each element of the right factor once, so packing it would gain nothing.
-  if (out[1] == 1 && has_dense_columns && detail::multiplier_of(device) != detail::Multiplier::Cube)
-    return Tiling::Dots;
+  if (out[1] == 1 && has_dense_columns && traits.kind != Kind::npu) return Tiling::Dots;
   const auto suits = [&](std::int64_t rows, std::int64_t cols, std::int64_t least_tiles) {
     const std::int64_t tiles = out[0] * ((out[1] + rows - 1) / rows) * ((out[2] + cols - 1) / cols);
     return 2 * out[1] > rows && 2 * out[2] > cols && tiles >= least_tiles;
   };
   constexpr int kEnoughForGpu = 96;
-  switch (detail::multiplier_of(device)) {
-    case detail::Multiplier::Vectors:
+  constexpr int kWideSumBytes = 128 * 256 * 4;
+  switch (traits.kind) {
+    case Kind::cpu:
       // A CPU packs only the right factor, so tall tiles share that work best.
-      if (suits(512, 128, 4 * kCores)) return Tiling::Tall;
-      return suits(128, 128, 2 * kCores) ? Tiling::Square : Tiling::Deep;
-    case detail::Multiplier::Cube: return Tiling::Small;
+      if (suits(512, 128, 4 * traits.cores)) return Tiling::Tall;
+      return suits(128, 128, 2 * traits.cores) ? Tiling::Square : Tiling::Deep;
+    case Kind::npu: return Tiling::Small;
     default:
-      if (device.backend().moves_registers() && suits(128, 256, kEnoughForGpu)) return Tiling::Wide;
+      if (traits.accumulator_bytes >= kWideSumBytes && suits(128, 256, kEnoughForGpu))
+        return Tiling::Wide;
       return suits(128, 128, kEnoughForGpu) ? Tiling::Square
                                             : choose_small_gpu_tiling(dtype, out[1], depth);
   }
@@ -72,8 +69,7 @@ void matmul(const Queue& queue, const TensorView<T>& a, const TensorView<T>& b,
   if (!FloatElement<T> && options.activation > Activation::relu)
     detail::refuse("matmul", queue, "an integer product takes no activation but relu");
   // The launch cannot tell, as it may be given a copy of a factor.
-  if (detail::overlap(layout_of(out), layout_of(a)) ||
-      detail::overlap(layout_of(out), layout_of(b)))
+  if (out.overlaps(a) || out.overlaps(b))
     detail::refuse("matmul", queue,
                    "out is one of the factors, or overlaps one; every tile of it reads them");
 
@@ -83,8 +79,8 @@ void matmul(const Queue& queue, const TensorView<T>& a, const TensorView<T>& b,
   const detail::tiled::Features features{
       choose_tiling(queue.device, T::dtype, shape, depth, b.strides()[b.rank() - 2] == 1),
       options.bias.has_value(), options.activation, options.tf32};
-  const detail::AlignedFactor<T> left{queue, detail::with_rank(a, 3), shape[2]};
-  const detail::AlignedFactor<T> right{queue, detail::with_rank(b, 3), shape[1]};
+  const TensorView<T> left = detail::aligned_factor(queue, detail::with_rank(a, 3), shape[2]);
+  const TensorView<T> right = detail::aligned_factor(queue, detail::with_rank(b, 3), shape[1]);
   detail::kernel_with<detail::tiled::make_kernel<T, Result>>(features)(
       queue, detail::repeated_to("matmul", queue, "a", left, {shape[0], shape[1], depth}),
       detail::repeated_to("matmul", queue, "b", right, {shape[0], depth, shape[2]}),

@@ -19,8 +19,9 @@ auto norm_kernel(const NormFeatures& features) {
         input = cast<Real>(cast<T>(input + row.load(residual)));
         row.store(input, sum);
       });
-      const Deviations<Real> deviations{input, features.centres, epsilon};
-      Wide<T> y = row_expand_mul(deviations.values, deviations.inverse_rms);
+      const Spread<Real> spread{input, features.centres};
+      Wide<T> y = row_expand_mul(features.centres ? spread.mean.taken_from(input) : input,
+                                 spread.inverse_rms(features.centres, epsilon));
       when(present(weight), [&] { y *= load_vector(weight); });
       when(present(bias), [&] { y += load_vector(bias); });
       row.store(y, out);

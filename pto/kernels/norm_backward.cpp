@@ -15,11 +15,11 @@ constexpr Dim<"rows"> R;
 /// The sums of a longer row do not stay on chip beside the row. Every row's moments are then found
 /// in a launch of their own, after which each stripe can be taken a few columns at a time.
 std::int64_t longest_in_one_pass(const Device& device) {
-  return device.uses_host_memory() ? 1 << 17 : 1 << 14;
+  return detail::is_gpu(device) ? 1 << 14 : 1 << 17;
 }
 constexpr int kGpuColumns = 256;
 constexpr int kHostColumns = 2048;
-constexpr int kMoments = 4;
+constexpr int kMoments = 6;
 
 template <class Real, Extent Columns>
 using Part = Tile<1, Columns, Real>;
@@ -27,19 +27,22 @@ using Part = Tile<1, Columns, Real>;
 /// All that the gradient of one element needs of the rest of its row.
 template <class Real>
 struct Moments {
-  Tile<1, 1, Real> mean, inverse_rms, projection, mean_gradient;
+  Mean<Real> mean, mean_gradient;
+  Tile<1, 1, Real> inverse_rms, projection;
 
   /// `g` is the gradient of the normalised row.
   static Moments of(const Wide<Real>& x, const Wide<Real>& g, bool centres,
                     const Scalar<Real>& epsilon) {
-    const Deviations<Real> row{x, centres, epsilon};
-    return {row.mean, row.inverse_rms,
-            mean_of<Real>(g * row.values) * row.inverse_rms * row.inverse_rms,
-            centres ? mean_of(g) : zeros<1, 1, Real>()};
+    const Spread<Real> row{x, centres};
+    const Spread<Real> gradient{g, centres};
+    const Tile<1, 1, Real> inverse_rms = row.inverse_rms(centres, epsilon);
+    return {row.mean, gradient.mean, inverse_rms,
+            row.covariance(gradient, centres) * inverse_rms * inverse_rms};
   }
 
   std::array<Tile<1, 1, Real>*, kMoments> all() {
-    return {&mean, &inverse_rms, &projection, &mean_gradient};
+    return {&mean.rough,         &mean.rest,   &mean_gradient.rough,
+            &mean_gradient.rest, &inverse_rms, &projection};
   }
 };
 
@@ -86,7 +89,7 @@ auto stripe_kernel(const NormFeatures& features) {
         const Row row{number, features.is_flat};
         Part<Real, Columns> values = row.load<Columns>(x, column);
         const Part<Real, Columns> dy = row.load<Columns>(grad_out, column);
-        const Part<Real, Columns> g = weighted<Columns>(dy, weight, column);
+        Part<Real, Columns> g = weighted<Columns>(dy, weight, column);
         Moments<Real> moments;
         if constexpr (kTakesWholeRows)
           moments = Moments<Real>::of(values, g, features.centres, epsilon);
@@ -94,13 +97,15 @@ auto stripe_kernel(const NormFeatures& features) {
           for (int k = 0; k < kMoments; ++k)
             *moments.all()[k] = load<1, 1>(known, {number, k}, {.fill = 0});
 
-        if (features.centres) values = row_expand_sub(values, moments.mean);
-        Part<Real, Columns> dx = g - row_expand_mul(values, moments.projection);
-        if (features.centres) dx = row_expand_sub(dx, moments.mean_gradient);
-        dx = row_expand_mul(dx, moments.inverse_rms);
+        if (features.centres) {
+          values = moments.mean.taken_from(values);
+          g = moments.mean_gradient.taken_from(g);
+        }
+        Part<Real, Columns> dx = row_expand_mul(
+            fma(values, row_expand<Columns>(-moments.projection), g), moments.inverse_rms);
         when(present(grad_sum), [&] { dx += row.load<Columns>(grad_sum, column); });
         row.store<Columns>(dx, grad_x, column);
-        grad_weight += dy * row_expand_mul(values, moments.inverse_rms);
+        grad_weight = fma(dy, row_expand_mul(values, moments.inverse_rms), grad_weight);
         grad_bias += dy;
       }
       when(present(weight_sums), [&] { store(grad_weight, {stripe, column}, weight_sums); });
@@ -156,7 +161,7 @@ void backward(NormFeatures features, const Queue& queue, const Operands<T>& give
 
   const std::int64_t rows = count_rows(given.x.shape());
   const std::int64_t width = given.x.shape().back();
-  std::optional<detail::Workspace<accum_t<T>>> moments;
+  std::optional<TemporaryTensor<accum_t<T>>> moments;
   if (width > longest_in_one_pass(queue.device) && (given.grad_weight || given.grad_bias))
     detail::kernel_with<moments_kernel<T>>(features)(
         queue, x, given.weight, grad_out, moments.emplace(queue, Dimensions{rows, kMoments}),
@@ -164,7 +169,7 @@ void backward(NormFeatures features, const Queue& queue, const Operands<T>& give
 
   const detail::Stripes<T> stripes{queue, rows, width, {given.grad_weight, given.grad_bias}};
   const auto& take = !moments ? detail::kernel_with<stripe_kernel<T, V>>(features)
-                     : queue.device.uses_host_memory()
+                     : !detail::is_gpu(queue.device)
                          ? detail::kernel_with<stripe_kernel<T, kHostColumns>>(features)
                          : detail::kernel_with<stripe_kernel<T, kGpuColumns>>(features);
   take(queue, x, given.weight, fold.input(queue, given.grad_sum), grad_out, fold(given.grad_x),

@@ -5,12 +5,12 @@
 #include <limits>
 #include <vector>
 
-#include <pto/host/workspace.hpp>
 #include <pto/kernels/paged_attention.hpp>
 #include <pto/kernels/support/arguments.hpp>
 #include <pto/kernels/support/instantiate.hpp>
 #include <pto/kernels/support/paged_cache.hpp>
 #include <pto/kernels/support/variants.hpp>
+#include <pto/temporary.hpp>
 
 namespace pto::kernels {
 namespace {
@@ -73,7 +73,7 @@ void attend(Sums<kSlots, D, Real>& sums, const Tile<1, D, Real>& query,
   for (int k = 0; k < kChunks; ++k) {
     auto p = exp(scores[k] - top);
     sums.weight += p;
-    sums.values += row_expand_mul(chunks[k].values, p);
+    sums.values = fma(chunks[k].values, row_expand<D>(p), sums.values);
   }
 }
 
@@ -184,7 +184,7 @@ void check_shapes(const Queue& queue, const Dimensions& query, const Dimensions&
 
 std::int64_t count_spans(const Device& device, std::int64_t iterations, std::int64_t longest) {
   constexpr std::int64_t kShortestSpan = 256;
-  const std::int64_t wanted = device.uses_host_memory() ? 256 : 1024;
+  const std::int64_t wanted = detail::is_gpu(device) ? 1024 : 256;
   return std::max<std::int64_t>(
       std::min(wanted / std::max<std::int64_t>(iterations, 1), longest / kShortestSpan), 1);
 }
@@ -205,14 +205,15 @@ void paged_attention(const Queue& queue, const TensorView<T>& query, const Tenso
 
   const std::int64_t sharing = shape[1] / keys.shape()[2];
   // A CPU pays for every row of a product, used or not.
-  const bool multiplies = detail::is_half(T::dtype) && shape[2] <= kLargestMultipliedHead &&
-                          (queue.device.name() != "cpu" || sharing > kMultipliedHeads / 2);
+  const bool multiplies =
+      detail::is_half(T::dtype) && shape[2] <= kLargestMultipliedHead &&
+      (queue.device.traits().kind != Device::Traits::Kind::cpu || sharing > kMultipliedHeads / 2);
   int heads = multiplies ? kMultipliedHeads : kSweptHeads;
   while (sharing % heads != 0) --heads;
   const std::int64_t spans = count_spans(queue.device, shape[0] * shape[1] / heads,
                                          page_table.shape()[1] * keys.shape()[1]);
-  const detail::Workspace<accum_t<T>> scales{queue, {shape[0], shape[1], spans, 2}};
-  const detail::Workspace<accum_t<T>> partial{queue, {shape[0], shape[1], spans, shape[2]}};
+  const TemporaryTensor<accum_t<T>> scales{queue, {shape[0], shape[1], spans, 2}};
+  const TemporaryTensor<accum_t<T>> partial{queue, {shape[0], shape[1], spans, shape[2]}};
   const Features features{heads, multiplies, multiplies && 2 * shape[2] <= kLargestMultipliedHead};
   detail::kernel_with<span_kernel<T>>(features)(
       queue, query, keys, values, page_table, lengths, scales, partial,

@@ -77,6 +77,7 @@ PTO_UNARY_FUNCTION(tanh, Tanh)
 PTO_UNARY_FUNCTION(sin, Sin)
 PTO_UNARY_FUNCTION(cos, Cos)
 PTO_UNARY_FUNCTION(erf, Erf)
+PTO_UNARY_FUNCTION(erfc, Erfc)
 PTO_UNARY_FUNCTION(sigmoid, Sigmoid)
 PTO_UNARY_FUNCTION(log1p, Log1p)
 PTO_UNARY_FUNCTION(floor, Floor)
@@ -103,6 +104,14 @@ PTO_BINARY_FUNCTION(xor_, Xor)  // NOLINT(readability-identifier-naming)
 PTO_BINARY_FUNCTION(shl, Shl)
 PTO_BINARY_FUNCTION(shr, Shr)
 #undef PTO_BINARY_FUNCTION
+
+/// `a * b + c`, rounded once on a device that has the instruction. Nothing else is ever fused.
+template <detail::Operand A, detail::Operand B, detail::Operand C>
+  requires(detail::Traced<A> || detail::Traced<B> || detail::Traced<C>)
+auto fma(A&& a, B&& b, C&& c, detail::Here here = detail::Here::current()) {
+  return detail::apply<"fma", detail::Op::Fma>({"fma", here}, std::forward<A>(a),
+                                               std::forward<B>(b), std::forward<C>(c));
+}
 
 template <detail::Traced X>
 auto recip(X&& x, detail::Here here = detail::Here::current()) {

@@ -117,7 +117,7 @@ class Kernel {
             // Not make_unique, whose pointer type would be compiled afresh for every kernel.
             std::unique_ptr<detail::KernelBody>{static_cast<detail::KernelBody*>(
                 new detail::TypedBody<Function, Parameters...>{std::move(function)})},
-            options, {"kernel", here})) {}
+            options, {"kernel", here}, detail::Headers{})) {}
 
   /// Launches on a device or a stream.
   template <class... Arguments>

@@ -46,6 +46,10 @@ namespace record {
 VariableId declare(DType dtype, const Extent& rows, const Extent& cols, const Site& site);
 ValueId get(VariableId variable, const Site& site);
 void set(VariableId variable, ValueId value, const Site& site);
+/// Whether a `range` or `when` has opened since the variable was declared, and is still open.
+bool is_carried(VariableId variable) noexcept;
+/// Notes that the variable's C++ object is gone.
+void retire(VariableId variable) noexcept;
 
 TensorId tensor_parameter(int parameter);
 ValueId scalar_parameter(int parameter);

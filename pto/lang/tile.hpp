@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pto/lang/expression.hpp>
+#include <pto/lang/vectors.hpp>
 
 namespace pto {
 namespace detail {
@@ -16,10 +17,26 @@ struct AssignedOperand {
   AssignedOperand(Y& target, Here here = Here::current()) : variable(target), where(here) {}
 };
 
+/// What `slice`, `read` and the like return is a copy, so assigning to it would do nothing.
+template <class Self>
+void refuse_temporary() {
+  static_assert(!Self::form.is_tile(),
+                "pto: this tile is a temporary copy, and assigning to it would change nothing; use "
+                "assemble for part of a tile, and store for a tensor");
+  static_assert(
+      Self::form.is_tile(),
+      "pto: this scalar is a temporary copy, and assigning to it would change nothing; use "
+      "write for an element of a tensor, and assemble for one of a tile");
+}
+
 #define PTO_COMPOUND_ASSIGNMENT(symbol, name, code)                                             \
   template <Operand B>                                                                          \
   friend Self& operator symbol(AssignedOperand<Self> a, B && b) {                               \
     return a.variable = apply<name, Op::code>({name, a.where}, a.variable, std::forward<B>(b)); \
+  }                                                                                             \
+  template <Operand B>                                                                          \
+  void operator symbol(const B& /*value*/)&& {                                                  \
+    refuse_temporary<Self>();                                                                   \
   }
 
 template <class Self, Form F>
@@ -31,6 +48,7 @@ class Variable : public Operators<Self> {
   Variable& operator=(const Variable&) = delete;
 
   [[nodiscard]] ValueId record(const Site& consumer) const { return record::get(id_, consumer); }
+  [[nodiscard]] VariableId variable() const { return id_; }
 
   PTO_COMPOUND_ASSIGNMENT(+=, "add", Add)
   PTO_COMPOUND_ASSIGNMENT(-=, "sub", Sub)
@@ -45,7 +63,7 @@ class Variable : public Operators<Self> {
 
  protected:
   explicit Variable(const Site& site) : id_(record::declare(F.dtype, F.rows, F.cols, site)) {}
-  ~Variable() = default;
+  ~Variable() { record::retire(id_); }
 
   void assign(ValueId value, const Site& site) { record::set(id_, value, site); }
 
@@ -98,15 +116,20 @@ class Tile
 
   ~Tile() = default;
 
-  Tile& operator=(const Tile& other) {  // NOLINT(bugprone-unhandled-self-assignment)
+  Tile& operator=(const Tile& other) & {  // NOLINT(bugprone-unhandled-self-assignment)
     this->assign(other, detail::Site{"assignment"});
     return *this;
   }
 
   template <detail::Traced X>
-  Tile& operator=(const X& value) {
+  Tile& operator=(const X& value) & {
     this->assign(value, detail::Site{"assignment"});
     return *this;
+  }
+
+  template <class X>
+  void operator=(const X& /*value*/) && {  // NOLINT(misc-unconventional-assign-operator)
+    detail::refuse_temporary<Tile>();
   }
 };
 
@@ -139,15 +162,20 @@ class Scalar : public detail::Variable<Scalar<T>, detail::Form{detail::Kind::Sca
 
   ~Scalar() = default;
 
-  Scalar& operator=(const Scalar& other) {  // NOLINT(bugprone-unhandled-self-assignment)
+  Scalar& operator=(const Scalar& other) & {  // NOLINT(bugprone-unhandled-self-assignment)
     this->assign(other, detail::Site{"assignment"});
     return *this;
   }
 
   template <detail::Operand X>
-  Scalar& operator=(const X& value) {
+  Scalar& operator=(const X& value) & {
     this->assign(value, detail::Site{"assignment"});
     return *this;
+  }
+
+  template <class X>
+  void operator=(const X& /*value*/) && {  // NOLINT(misc-unconventional-assign-operator)
+    detail::refuse_temporary<Scalar>();
   }
 };
 

@@ -29,8 +29,8 @@ void write_npy(const std::string& path, const Layout& from, const Site& site);
 
 namespace testing {
 
-/// Any float file can be read as any float type, and any integer file as an integer type that holds
-/// its values.
+/// A file of floats can be read as any float type, and one of integers as any integer type, that
+/// has the range for its values.
 template <Element T>
 Tensor<T> read_npy(const Device& device, const std::string& path,
                    std::source_location here = std::source_location::current()) {
@@ -40,7 +40,7 @@ Tensor<T> read_npy(const Device& device, const std::string& path,
 }
 
 /// NumPy has no BF16, so that is written as float32. An existing file is replaced only once the new
-/// one is complete.
+/// one is complete, and a link, a pipe or a device is written through.
 template <Element T>
 void write_npy(const std::string& path, const TensorView<T>& view,
                std::source_location here = std::source_location::current()) {

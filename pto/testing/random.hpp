@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <new>
 #include <source_location>
 #include <span>
 #include <vector>
@@ -24,9 +25,13 @@ template <FloatElement T>
 Tensor<T> randn(const Device& device, const Dimensions& shape, std::uint64_t seed = 0,
                 std::source_location here = std::source_location::current()) {
   Tensor<T> tensor{device, shape, here};
-  std::vector<typename T::host> values(static_cast<std::size_t>(tensor.size()));
-  detail::fill_normal(values, seed);
-  tensor.assign(values, here);
+  try {
+    std::vector<typename T::host> values(static_cast<std::size_t>(tensor.size()));
+    detail::fill_normal(values, seed);
+    tensor.assign(values, here);
+  } catch (const std::bad_alloc&) {
+    detail::no_room_on_host(layout_of(tensor), {"randn", here});
+  }
   return tensor;
 }
 
@@ -37,8 +42,13 @@ Tensor<T> randint(const Device& device, const Dimensions& shape, std::int64_t lo
                   std::int64_t high, std::uint64_t seed = 0,
                   std::source_location here = std::source_location::current()) {
   Tensor<T> tensor{device, shape, here};
-  tensor.assign(
-      detail::uniform_integers(tensor.size(), low, high, T::dtype, seed, {"randint", here}), here);
+  try {
+    tensor.assign(
+        detail::uniform_integers(tensor.size(), low, high, T::dtype, seed, {"randint", here}),
+        here);
+  } catch (const std::bad_alloc&) {
+    detail::no_room_on_host(layout_of(tensor), {"randint", here});
+  }
   return tensor;
 }
 

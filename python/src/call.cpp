@@ -183,12 +183,11 @@ pto::Queue Call::open_queue() const {
 void Call::explain_overlaps() const {
   for (const Borrowed& output : borrowed_) {
     if (output.access != Access::write) continue;
-    if (pto::jit::may_repeat_elements(output.layout))
+    if (may_repeat_elements(output.layout))
       refuse_value(output.position, "is written, but its elements overlap, as a broadcast's do");
     for (const Borrowed& other : borrowed_)
-      if (pto::jit::byte_range(output.layout).intersects(pto::jit::byte_range(other.layout)) &&
-          !pto::jit::is_same_view(output.layout, other.layout) &&
-          pto::jit::may_share_bytes(output.layout, other.layout))
+      if (!pto::jit::is_same_view(output.layout, other.layout) &&
+          overlap(output.layout, other.layout))
         refuse_value(output.position,
                      std::string{"partly overlaps "} + name(other.position) +
                          "; a function that can work in place needs the very same view");

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include <pto/host/workspace.hpp>
+#include <pto/temporary.hpp>
 
 namespace pto_tile {
 
@@ -16,7 +16,7 @@ class Indices {
 
  private:
   pto::detail::Layout given_;
-  std::optional<pto::detail::Workspace<pto::INT64>> widened_;
+  std::optional<pto::TemporaryTensor<pto::INT64>> widened_;
 };
 
 }  // namespace pto_tile

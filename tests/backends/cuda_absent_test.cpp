@@ -37,5 +37,36 @@ DEVICE_TEST("a missing or old driver, GPU or NVRTC is an error that says what to
   }
 }
 
+TEST_CASE("child: sum long rows", "[.]") {
+  const Device gpu{"cuda"};
+  const auto centre = kernel("centre", [](InOut<FP32, V> x) {
+    const auto row = load<1, V>(x, {0});
+    store(row_expand_sub(row, row_sum(row)), {0}, x);
+  });
+  for (const Int width : {1 << 17, 1 << 20}) centre(gpu, Tensor<FP32>{gpu, {width}});
+}
+
+DEVICE_TEST("a long row takes only as many blocks as the GPU can run together", "[runtime]") {
+  if (!is_stand_in(device)) skip("this is checked on a machine with NVRTC and no GPU");
+  const ScopedVariable driver{"LD_LIBRARY_PATH", PTO_TEST_DRIVER_FOLDER};
+  const TemporaryFolder cache;
+  // None of them has memory pools, and a team needs temporary memory.
+  for (const auto& [machine, launches] : std::vector<std::pair<std::string, std::string>>{
+           {"13000 1 90 16 132 1 0", "16 blocks;64 blocks together;"},
+           {"13000 1 90 8 20 1 0", "8 blocks;8 blocks;"},
+           {"13000 1 90 1 132 0 0", "1 blocks;1 blocks;"}}) {
+    const ScopedVariable setting{"PTO_TEST_MACHINE", machine};
+    CHECK(contains(ChildTest{"child: sum long rows", Device{"ref"}, cache.path()}.finish(),
+                   {launches}));
+  }
+}
+
+DEVICE_TEST("a GPU that NVRTC does not know is not available", "[runtime]") {
+  if (!is_stand_in(device)) skip("this is checked on a machine with NVRTC and no GPU");
+  const ScopedVariable driver{"LD_LIBRARY_PATH", PTO_TEST_DRIVER_FOLDER};
+  const ScopedVariable setting{"PTO_TEST_MACHINE", "13000 1 990"};
+  check_message("but not sm_990; a newer CUDA toolkit may");
+}
+
 }  // namespace
 }  // namespace pto::test

@@ -129,5 +129,23 @@ DEVICE_TEST("a launch that the driver refuses throws, and the next one runs", "[
   CHECK(is_equal(x, 2));
 }
 
+DEVICE_TEST("destroying a kernel does not break a capture", "[runtime]") {
+  if (!device.name().starts_with("cuda:")) skip("only a GPU has graphs");
+  const Stream stream{device};
+  const Tensor<FP32> x{device, {1, 4}};
+  std::optional doomed{
+      kernel("doomed", [](Out<FP32, 1, 4> out) { check(false, "late"), write(1, {0, 0}, out); })};
+  kernels::softmax(stream, x, x);
+  x.fill(0);
+  (*doomed)(stream, x);
+  const Graph graph{stream, [&] {
+                      doomed.reset();
+                      kernels::softmax(stream, x, x);
+                    }};
+  CHECK(throws([&] { device.synchronize(); }, {"'doomed'", "late"}));
+  graph.replay();
+  CHECK(is_equal(x, 0.25));
+}
+
 }  // namespace
 }  // namespace pto::test

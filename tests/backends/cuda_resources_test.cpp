@@ -58,5 +58,51 @@ DEVICE_TEST("the tuned products neither spill nor serialise", "[runtime]") {
   }
 }
 
+DEVICE_TEST("attention stays on the tensor cores of a GPU with 99 KB of shared memory",
+            "[runtime]") {
+  if (!is_stand_in(device)) skip("this is checked on a machine with NVRTC and no GPU");
+  for (const Int head : {128, 192, 256}) {
+    CAPTURE(head);
+    const Dimensions heads{1, 2, 512, head};
+    const std::string source = generated_for(86, [&](const Device& gpu) {
+      Addresses at{gpu};
+      kernels::attention(gpu, at.take(heads), at.take(heads), at.take(heads), at.take(heads));
+    });
+    CHECK(contains(source, {"mma.sync"}));
+  }
+}
+
+/// These take shapes too large for `ref`, so the other tests do not reach them without a GPU.
+DEVICE_TEST("the kernels that the library picks for a GPU's large problems compile", "[runtime]") {
+  if (!is_stand_in(device)) skip("this is checked on a machine with NVRTC and no GPU");
+  const auto compiles = [](const std::function<void(const Device&, Addresses&)>& launch,
+                           const Words& kernels) {
+    return contains(assembler_report(90,
+                                     [&](const Device& gpu) {
+                                       Addresses at{gpu};
+                                       launch(gpu, at);
+                                     }),
+                    kernels);
+  };
+  for (const Int rows : {16, 32, 64})
+    CHECK(compiles(
+        [&](const Device& gpu, Addresses& at) {
+          kernels::matmul(gpu, at.take({rows, 4096}), at.take({4096, 4096}), at.take({rows, 4096}));
+        },
+        {"matmul"}));
+  CHECK(compiles(
+      [](const Device& gpu, Addresses& at) {
+        kernels::matmul(gpu, at.take({1001, 1001}), at.take({1001, 1001}), at.take({1001, 1001}));
+      },
+      {"copy_lines", "matmul"}));
+  const Dimensions wide{4096, 32768};
+  CHECK(compiles(
+      [&](const Device& gpu, Addresses& at) {
+        kernels::layer_norm_backward(gpu, at.take(wide), at.take({32768}), at.take(wide),
+                                     at.take(wide), at.take({32768}), at.take({32768}));
+      },
+      {"layer_norm_backward", "add_stripes"}));
+}
+
 }  // namespace
 }  // namespace pto::test

@@ -3,6 +3,7 @@
 #include <iostream>
 #include <string_view>
 
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -108,19 +109,19 @@ DEVICE_TEST("no access strays into the page before or after a tensor", "[runtime
   });
 }
 
-DEVICE_TEST("a large fixed tile is computed, or refused with its size", "[runtime]") {
+DEVICE_TEST("a large fixed tile is refused by sim with its size, and computed elsewhere",
+            "[runtime]") {
   const auto large = kernel("large", [](InOut<FP32, 512, 512> x) {
     const auto tile = load<512, 512>(x, {0, 0});
     store(row_expand_add(transpose(tile), row_max(tile)), {0, 0}, x);
   });
   const auto x = tensor_of<FP32>(device, {512, 512}, counting(512 * 512));
-  try {
-    large(device, x);
-  } catch (const Error& error) {
-    CHECK(contains(error.what(), {"'large'", "[512, 512]", "bytes", __FILE__}));
+  if (is_simulated(device)) {
+    CHECK(throws([&] { large(device, x); }, {"'large'", "[512, 512]", "bytes", __FILE__}));
     CHECK(is_equal(x, counting(512 * 512)));
     return;
   }
+  large(device, x);
   CHECK(is_equal(x, tabulate(512, 512, [](Int i, Int j) {
                    return static_cast<double>((j * 512) + i + (i * 512) + 511);
                  })));
@@ -144,6 +145,68 @@ TEST_CASE("ref accumulates float sums in FP64") {
   const Tensor<FP32> x{device, {3}, {0x1p30F, 1, -0x1p30F}};
   total(device, x);
   CHECK(is_equal(x.slice(0, 0, 1), 1));
+}
+
+void launch_at_exit() {
+  const Device device{"cpu"};
+  // The second width is in another class, and so is compiled now.
+  for (const Int width : {1000, 10000}) {
+    const Tensor<FP32> x{device, {64, width}};
+    const std::vector<std::string> neighbours(100, std::string(4000, 'x'));
+    kernels::softmax(device, x, x);
+    if (is_close(x, 1.0 / static_cast<double>(width), 0, 1e-6) &&
+        std::ranges::count(neighbours, std::string(4000, 'x')) == 100)
+      std::cout << "right at " << width << std::endl;
+  }
+}
+
+TEST_CASE("child: launch before and at exit", "[.]") {
+  std::atexit(launch_at_exit);
+  const Tensor<FP32> x{Device{"cpu"}, {1, 1000}};
+  kernels::softmax(x.device(), x, x);
+}
+
+DEVICE_TEST("a kernel runs and compiles after main has returned", "[runtime]") {
+  require_threads(device);
+  const TemporaryFolder cache;
+  CHECK(contains(ChildTest{"child: launch before and at exit", device, cache.path()}.finish(),
+                 {"right at 1000\n", "right at 10000\n"}));
+}
+
+DEVICE_TEST("a long chain of operations compiles from a thread with a small stack", "[runtime]") {
+  const Tensor<FP32> x{device, {8}};
+  auto launch = [&] {
+    kernel("chain", [](InOut<FP32, 8> io) {
+      Tile<1, 8, FP32> a = load<1, 8>(io, {0});
+      for (int k = 0; k < 2000; ++k) a = a + 1;
+      store(a, {0}, io);
+    })(device, x);
+  };
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 128 << 10);
+  pthread_t thread = {};
+  REQUIRE(pthread_create(
+              &thread, &attributes,
+              [](void* erased) -> void* {
+                return (*static_cast<decltype(launch)*>(erased))(), nullptr;
+              },
+              &launch) == 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
+  CHECK(is_equal(x, 2000));
+}
+
+DEVICE_TEST("the name of an extent stays text", "[runtime]") {
+  static constexpr Dim<"a\n#error x\n//\\"> kOdd;
+  const Tensor<FP32> x{device, {5}};
+  const auto bump = kernel("{}", [](InOut<FP32, kOdd> io, Index most) {
+    check(size(kOdd) <= most, "{} is over {}", size(kOdd), most);
+    store(load<1, kOdd>(io, {0}) + 1, {0}, io);
+  });
+  bump(device, x, 5);
+  CHECK(is_equal(x, 1));
+  CHECK(faults(device, [&] { bump(device, x, 4); }, {"'{}'", "5 is over 4"}));
 }
 
 }  // namespace

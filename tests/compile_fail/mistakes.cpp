@@ -53,6 +53,12 @@ const auto mistaken = kernel("mistaken", [](In<FP32, 64, 64> a, Out<FP32, 64, 64
   store(row_topk<65>(x).values, {0, 0}, out);
 #elif defined(INFINITE_INTEGER_PAD)
   x = cast<FP32>(fillpad(cast<INT32>(x), -__builtin_inff()));
+#elif defined(ASSIGNED_SLICE)
+  slice<1, 1>(x, {0, 0}) = zeros<1, 1, FP32>();
+#elif defined(ADDED_TO_SLICE)
+  slice<1, 1>(x, {0, 0}) += 1;
+#elif defined(ASSIGNED_ELEMENT)
+  read(out, {0, 1}) = 9;
 #elif defined(NATIVE_IF)
   if (read(a, {0, 0}) > 0) x = -x;
 #endif
@@ -66,6 +72,8 @@ const auto mistaken = kernel("mistaken", [](In<FP32, 64, 64> a, Out<FP32, 64, 64
   mistaken(device, std::nullopt, x);
 #elif defined(SIX_DIMENSIONS)
   mistaken(device, Tensor<FP32>{device, {1, 1, 1, 1, 64, 64}}, x);
+#elif defined(ASSIGNED_VIEW)
+  x.slice(0, 0, 1) = x.slice(0, 1, 2);
 #elif defined(ARGUMENT_TYPE)
   mistaken(device, Tensor<FP16>{device, {64, 64}}, x);
 #else

@@ -41,5 +41,16 @@ TEST_CASE("an export refuses interleaved views, which its entry could never be g
       {"argument 2 is interleaved with argument 1"}));
 }
 
+TEST_CASE("an export is refused a name that its header could not define") {
+  const auto one = kernel("one", [](Out<FP32, 1> out) { write(1, {0}, out); });
+  const Tensor<FP32> x{Device{"ref"}, {1}};
+  const TemporaryFolder folder;
+  for (const char* name :
+       {"double", "class", "restrict", "free", "NULL", "size_t", "pto_error", "_Bool"})
+    CHECK(throws([&] { export_kernel(one, {folder / name, "cpu"}, x.device(), x); },
+                 {name, "already uses", line()}));
+  CHECK(folder.files().empty());
+}
+
 }  // namespace
 }  // namespace pto::test

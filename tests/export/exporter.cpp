@@ -36,7 +36,7 @@ void gemm(In<INT8, M, K> a, In<INT8, N, K> b, Out<INT32, M, N> c) {
 void flip(In<INT32, N, N> in, Index most, Out<INT32, N, N> out) {
   const auto x = load<N, N>(in, {0, 0});
   const Index largest = cast<INT64>(item(col_max(row_max(x))));
-  check(largest <= most, "\"NAME\" */ {} is over {}", largest, most);
+  check(largest <= most, "\"NAME\" */ {} is over {}, not {}", largest, most);
   store(transpose(x + 1), {0, 0}, out);
 }
 
@@ -54,7 +54,7 @@ int main(int argc, char** argv) try {
   export_kernel(kernel("gemm", gemm), to("gemm"), host, factor, factor,
                 Tensor<INT32>{host, {64, 64}});
   const Tensor<INT32> square{host, {300, 300}};
-  export_kernel(kernel("flip", flip), to("flip"), host, square, 0, square);
+  export_kernel(kernel("{} pto_launch_{{", flip), to("flip"), host, square, 0, square);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -1,4 +1,5 @@
 /* Uses exported kernels and nothing else of pto. With ON_GPU they are cubins. */
+#include <fenv.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -70,6 +71,13 @@ static void test_softmax(void) {
   }
   CHECK(wrong == 0);
 
+  /* The caller's rounding mode changes nothing. */
+  const pto_tensor upward = matrix(PTO_FP32, 4, kRows, kWidth);
+  fesetround(FE_UPWARD);
+  CHECK(RUN(softmax, &in, NULL, 0.5F, &upward) == PTO_OK && fegetround() == FE_UPWARD);
+  fesetround(FE_TONEAREST);
+  CHECK(memcmp(upward.data, out.data, 4 * kRows * kWidth) == 0);
+
   pto_tensor bad;
 #define WITH(change, words) \
   (bad = out, bad.change, REFUSED(RUN(softmax, &in, NULL, 1, &bad), PTO_BAD_ARGUMENT, words))
@@ -115,7 +123,8 @@ static void test_flip(void) {
                    other = matrix(PTO_INT32, 4, kSide, kSide);
   int32_t* const elements = (int32_t*)x.data;
   for (int at = 0; at < kSide * kSide; ++at) elements[at] = at;
-  REFUSED(RUN(flip, &x, 5, &x), PTO_FAILED_CHECK, "'flip': check: \"NAME\" */ 87615 is over 5 (");
+  REFUSED(RUN(flip, &x, 5, &x), PTO_FAILED_CHECK,
+          "'{} pto_launch_{{': check: \"NAME\" */ 87615 is over 5, not {} (");
   REFUSED(RUN(flip, &x, 5, &other), PTO_BAD_ARGUMENT, "exported as the very same view");
   CHECK(RUN(flip, &x, 87615, &x) == PTO_OK);
   int wrong = 0;

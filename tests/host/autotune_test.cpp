@@ -215,5 +215,47 @@ TEST_CASE("mistakes in tuning and in options are refused", "[tuning]") {
   CHECK(throws([] { (void)fast.with_options({.stages = -1}); }, {"stages is -1"}));
 }
 
+TEST_CASE("machines with one description and other costs have a contest each", "[tuning]") {
+  const TemporaryFolder folder;
+  const auto by_adding = kernel("adding", [](InOut<FP32, 64> x) {
+    const auto a = load<1, 64>(x, {0});
+    store(a + a, {0}, x);
+  });
+  const auto by_scaling =
+      kernel("scaling", [](InOut<FP32, 64> x) { store(load<1, 64>(x, {0}) * 2, {0}, x); });
+  for (const auto& [costly, winner] :
+       {std::pair<std::string, std::string>{"add", "scaling"}, {"muls", "adding"}}) {
+    const Json machine{
+        {"format", 1}, {"extends", "a2a3"}, {"vector_costs", {{costly, {{"startup", 1e6}}}}}};
+    write_file(folder / costly, machine.dump());
+    const Tensor<FP32> x{Device{"sim:" + folder / costly}, {64}};
+    CHECK(autotune({.file = folder / "t.json"}, {by_adding, by_scaling}, x.device(), x).name() ==
+          winner);
+  }
+}
+
+TEST_CASE("another build's winner is found by name and options, until it is retuned", "[tuning]") {
+  const TemporaryFolder folder;
+  const std::string path = folder / "t.json";
+  const Tensor<FP32> x{Device{"sim"}, {4096}};
+  const auto winner = [&](const auto& other, bool retune = false) {
+    return autotune({.file = path, .trials = 1, .retune = retune}, {other, slow}, x.device(), x, x)
+        .name();
+  };
+  REQUIRE(winner(fast) == "fast");
+  Json file = Json::parse(read_file(path));
+  Json contest = file["contests"].front();
+  contest["build"] = "an earlier one";
+  contest["candidates"][0]["id"] = "traced differently";
+  contest["winner"] = contest["candidates"][1]["id"] = "and this too";
+  file["contests"] = {{"its key", contest}};
+  write_file(path, file.dump());
+
+  CHECK(winner(fast) == "slow");
+  CHECK(winner(fast.with_options({.stages = 2})) == "fast");
+  CHECK(winner(fast, true) == "fast");
+  CHECK(winner(fast) == "fast");
+}
+
 }  // namespace
 }  // namespace pto::test

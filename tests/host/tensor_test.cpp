@@ -1,5 +1,6 @@
 // Tensors, views and DLPack.
 #include <pto/host/dlpack.hpp>
+#include <pto/temporary.hpp>
 
 #include "tests/support/test.hpp"
 
@@ -88,6 +89,86 @@ DEVICE_TEST("an imported tensor may have a byte offset and no strides", "[runtim
   const double low = 1 / (1 + std::exp(1.0));
   CHECK(is_close(base, {0, 1, 2, low, 1 - low, low, 1 - low, 7}, 1e-6));
   exported->deleter(exported);
+}
+
+DEVICE_TEST("a value that does not fit is refused, and nothing is written", "[runtime]") {
+  CHECK(throws([&] { Tensor<INT32>{device, {2}, std::vector<long>{1, 5000000000}}; },
+               {"value 1 is 5000000000", "INT32", line()}));
+  CHECK(throws([&] { Tensor<UINT8>{device, {1}, std::vector{-1}}; }, {"-1", "UINT8"}));
+  CHECK(throws([&] { Tensor<INT64>{device, {1}, std::vector{~0UL}}; }, {"INT64"}));
+  CHECK(throws([&] { Tensor<FP32>{device, {1}, std::vector{1e39}}; }, {"1e+39", "FP32"}));
+  const Tensor<FP16> x{device, {3}, {65519, -INFINITY, NAN}};
+  CHECK(throws([&] { x.assign({1, 2, 65520}); }, {"value 2 is 65520", "FP16", line()}));
+  CHECK(throws([&] { x.fill(1e5); }, {"100000", "FP16", line()}));
+  CHECK(is_equal(x, {65504, -kInf, kNaN}));
+
+  const TemporaryFolder folder;
+  testing::write_npy(folder / "wide.npy", Tensor<FP32>{device, {2}, {0, 1e5}});
+  CHECK(throws([&] { testing::read_npy<FP16>(device, folder / "wide.npy"); },
+               {"element 1", "100000", "FP16"}));
+}
+
+DEVICE_TEST("views and queues keep what they were made from alive", "[runtime]") {
+  const auto turned = Tensor<FP32>{device, {2, 2}, {1, 2, 3, 4}}.permute({1, 0});
+  const TensorView<FP32> whole = Tensor<FP32>{device, {2, 2}, {5, 6, 7, 8}};
+  Tensor<FP32> replaced{device, {2, 2}, {9, 10, 11, 12}};
+  const auto row = replaced.view().slice(0, 1, 2);
+  replaced = filled<FP32>(device, {2, 2}, -1);
+  const std::vector<Tensor<FP32>> reusers(8, replaced);
+  CHECK(is_equal(turned, {1, 3, 2, 4}));
+  CHECK(is_equal(whole, {5, 6, 7, 8}));
+  CHECK(is_equal(row, {11, 12}));
+
+  const Queue queue = Stream{device};
+  kernels::softmax(queue, replaced, replaced);
+  CHECK(is_equal(replaced, 0.5));
+}
+
+TEST_CASE("views say whether they share memory, with each other or themselves") {
+  const Tensor<FP32> x{Device{"ref"}, {4, 8}};
+  CHECK(x.overlaps(x.slice(0, 3, 4)));
+  CHECK(x.slice(1, 0, 5).overlaps(x.slice(1, 4, 8).permute({1, 0})));
+  CHECK_FALSE(x.slice(1, 0, 4).overlaps(x.slice(1, 4, 8)));
+  CHECK_FALSE(x.overlaps(x.slice(0, 2, 2)));
+  CHECK(x.overlaps(TensorView<UINT8>{x.device(), static_cast<void*>(x.data() + 31), {1}}));
+  CHECK_FALSE(x.permute({1, 0}).may_repeat_elements());
+  CHECK(TensorView<FP32>{x.device(), x.data(), {4, 8}, {1, 1}}.may_repeat_elements());
+}
+
+DEVICE_TEST("temporary tensors come from the queue's allocator, and go back to it", "[runtime]") {
+  struct Counting final : Queue::Allocator {
+    mutable std::vector<std::weak_ptr<void>> given;
+
+    std::shared_ptr<void> take(std::size_t bytes, const Queue& queue) const override {
+      if (bytes > 1000) return nullptr;
+      const auto memory = std::make_shared<Tensor<UINT8>>(filled<UINT8>(queue.device, {bytes}, 7));
+      given.emplace_back(memory);
+      return {memory, memory->data()};
+    }
+  } allocator;
+  Queue queue{device};
+  CHECK(is_equal(TemporaryTensor<FP32>::zeros(queue, {3, 5}), 0));
+
+  queue.allocator = &allocator;
+  {
+    const TensorView<FP32> row = TemporaryTensor<FP32>::zeros(queue, {2, 4}).slice(0, 1, 2);
+    kernels::softmax(queue, row, row);
+    CHECK(is_equal(row, 0.25));
+    CHECK_FALSE(allocator.given.at(0).expired());
+  }
+  CHECK(allocator.given.at(0).expired());
+  CHECK(throws([&] { TemporaryTensor<FP32>{queue, {251}}; }, {"out of memory", "1004 bytes"}));
+}
+
+DEVICE_TEST("a device's traits say what kind it is", "[runtime]") {
+  using Kind = Device::Traits::Kind;
+  const Device::Traits traits = device.traits();
+  const bool is_gpu = device.name().starts_with("cuda");
+  CHECK(traits.kind == (is_gpu ? Kind::gpu : is_simulated(device) ? Kind::npu : Kind::cpu));
+  CHECK(traits.alignment == (is_gpu ? 16 : 1));
+  CHECK(traits.on_chip_bytes >= 64 << 10);
+  CHECK(traits.accumulator_bytes >= 64 << 10);
+  CHECK(traits.cores >= 1);
 }
 
 }  // namespace

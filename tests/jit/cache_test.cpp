@@ -76,12 +76,12 @@ DEVICE_TEST("generated code does not grow with the tile", "[runtime]") {
   };
   const std::size_t smallest = code_size(kernel("small", strided_exp_sum<256>), 256);
   CHECK(code_size(kernel("middling", strided_exp_sum<4096>), 4096) < 4 * smallest);
-  try {
-    const std::size_t largest = code_size(kernel("large", strided_exp_sum<65536>), 65536);
-    CHECK(largest < 4 * smallest);
-  } catch (const Error& too_large) {
-    CHECK(contains(too_large.what(), {"[1, 65536]", "bytes"}));
-  }
+  const auto large = kernel("large", strided_exp_sum<65536>);
+  // Only the simulated core must hold a fixed tile in a buffer.
+  if (is_simulated(device))
+    CHECK(throws([&] { code_size(large, 65536); }, {"[1, 65536]", "bytes"}));
+  else
+    CHECK(code_size(large, 65536) < 4 * smallest);
 }
 
 DEVICE_TEST("PTO_DUMP writes the traced program and the source on a cache hit too", "[runtime]") {

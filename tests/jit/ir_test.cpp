@@ -125,5 +125,49 @@ TEST_CASE("the verifier rejects a value used outside its region") {
   CHECK(throws([&] { build_and_verify(leak_counter); }, {"neg", "not defined there"}));
 }
 
+TEST_CASE("the verifier rejects an operation that it does not know, as a bug") {
+  const auto add = [](Op op) {
+    build_and_verify([=](jit::Builder& out) { out.add({op, {DType::FP32}}); });
+  };
+  CHECK(throws([&] { add(static_cast<Op>(250)); }, {"operation number 250"}));
+  CHECK_THROWS_AS(add(Op::Carried), Error::Internal);
+}
+
+TEST_CASE("a compiler's bug keeps its kind through a launch, and stops a contest") {
+  struct Buggy final : jit::Backend {
+    [[nodiscard]] std::string name() const override { return "buggy"; }
+    [[nodiscard]] std::string description() const override { return name(); }
+    std::unique_ptr<jit::Executable> compile(const jit::Program& program,
+                                             const KernelOptions& options) override {
+      if (options.stages == 1) jit::internal_error("planted");
+      if (options.stages == 2) std::ignore = program.variables.at(0);
+      return Device{"ref"}.backend().compile(program, options);
+    }
+    jit::GeneratedSource generate(const jit::Program&, const KernelOptions&,
+                                  const jit::Observer&) override {
+      return {};
+    }
+  };
+  static Buggy backend;
+  const Device device{backend};
+  const Tensor<FP32> x{device, {1}};
+  const auto sound = kernel("one", [](Out<FP32, 1> out) { write(1, {0}, out); });
+  for (const int stages : {1, 2}) {
+    const auto broken = sound.with_options({.stages = stages});
+    CHECK_THROWS_AS(broken(device, x), Error::Internal);
+    CHECK_THROWS_AS(autotune({.file = ""}, {sound, broken}, device, x), Error::Internal);
+  }
+}
+
+TEST_CASE("a program with other headers than the library's is refused") {
+  for (const detail::Headers& headers :
+       {detail::Headers{.revision = 0}, {.operations = "Neg Cbrt Abs"}, {.options_bytes = 4}}) {
+    CHECK(throws([&] { Device{"ref", std::source_location::current(), headers}; },
+                 {"headers of another version", line()}));
+    CHECK(throws([&] { detail::make_kernel("k", {}, nullptr, {}, {}, headers); },
+                 {"compile it again"}));
+  }
+}
+
 }  // namespace
 }  // namespace pto::test

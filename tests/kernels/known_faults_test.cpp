@@ -162,5 +162,49 @@ TEST_CASE("sim refuses a tile larger than the core when it compiles, and gives b
   CHECK(is_equal(x, 1));
 }
 
+DEVICE_TEST("a row that hardly varies is centred exactly, forward and backward", "[kernels]") {
+  const kernels::NormOptions tiny{.epsilon = 1e-12};
+  const auto x = tensor_of<FP32>(device, {4, 768}, tabulate(4, 768, [](Int row, Int col) {
+                                   return std::array{1000.1, 0.7, 3e30,
+                                                     4096 + (col % 2 == 0 ? 0x1p-11 : 0)}[row];
+                                 }));
+  const Tensor<FP32> out{device, x.shape()};
+  kernels::layer_norm(device, x, std::nullopt, std::nullopt, out, tiny);
+  CHECK(is_equal(out.slice(0, 0, 3), 0));
+  CHECK(is_close(out.slice(0, 3, 4),
+                 tabulate(1, 768, [](Int, Int col) { return col % 2 == 0 ? 1 : -1; }), 1e-4));
+
+  const Tensor<FP32> grad_weight{device, {768}};
+  const auto level = x.slice(0, 0, 2);
+  kernels::layer_norm_backward(device, level, filled<FP32>(device, {768}, 1),
+                               filled<FP32>(device, level.shape(), 0.7), out.slice(0, 0, 2),
+                               grad_weight, std::nullopt, tiny);
+  CHECK(is_equal(out.slice(0, 0, 2), 0));
+  CHECK(is_equal(grad_weight, 0));
+}
+
+DEVICE_TEST("GELU keeps its relative accuracy in the lower tail", "[kernels]") {
+  const Values gates = {-1e30, -12, -9, -6, -5.5, -3, 0.5, 30};
+  const auto tail = [&](Int, Int k) { return std::erfc(-gates[k] / std::sqrt(2.0)) / 2; };
+  const Values gelu = tabulate(1, 8, [&](Int, Int k) { return gates[k] * tail(0, k); });
+  const Values slope = tabulate(1, 8, [&](Int, Int k) {
+    return tail(0, k) +
+           (gates[k] * std::exp(-gates[k] * gates[k] / 2) / std::sqrt(4 * std::acos(0.0)));
+  });
+  for_types<FP32, BF16>(device, [&]<class T>(T) {
+    const double tolerance = std::same_as<T, FP32> ? 2e-5 : 5e-3;
+    const auto gate = tensor_of<T>(device, {1, 8}, gates);
+    const auto ones = filled<T>(device, {1, 8}, 1);
+    const Tensor<T> out{device, {1, 8}};
+    kernels::geglu(device, gate, ones, out);
+    CHECK(is_close(out, gelu, 0, tolerance));
+    kernels::geglu_backward(device, gate, ones, ones, out, Tensor<T>{device, {1, 8}});
+    CHECK(is_close(out, slope, 0, tolerance));
+    kernels::matmul(device, ones.slice(1, 0, 1), gate, out,
+                    {.activation = kernels::Activation::gelu});
+    CHECK(is_close(out, gelu, 0, tolerance));
+  });
+}
+
 }  // namespace
 }  // namespace pto::test

@@ -5,6 +5,8 @@
 #include <pto/export.hpp>
 #include <pto/kernels.hpp>
 #include <pto/pto.hpp>
+#include <pto/sim.hpp>
+#include <pto/temporary.hpp>
 #include <pto/testing.hpp>
 
 using namespace pto;
@@ -16,7 +18,7 @@ int main() {
     const Device device{"auto"};
     const Tensor<FP32> logits{device, {1, 4}};
     const Tensor<FP32> u{device, {1, 4}, {1, 2, 3, 6}};
-    kernels::ce_hvp(device, logits, u, Tensor<INT64>{device, {1}}, u);
+    kernels::ce_hvp(device, logits, u, TemporaryTensor<INT64>::zeros(device, {1}), u);
     twice(device, u);
     testing::assert_close(u, {-1.0, -0.5, 0.0, 1.5});
     return 0;

@@ -12,6 +12,7 @@ if [[ $1 == archive ]]; then
   cpack --config "$2/CPackConfig.cmake" -B packed
   mkdir prefix
   tar -xf packed/pto-*.tar.gz -C prefix --strip-components 1
+  [[ -d prefix/include/pto/kernels && ! -e prefix/include/pto/kernels/support ]]
   source=-DCMAKE_PREFIX_PATH=$folder/prefix
 else
   # A repository of the working tree, whose changes may not be committed yet.

@@ -4,6 +4,7 @@
 
 #if PTO_WITH_CUDA
 #include "backends/cuda/cuda.hpp"
+#include "backends/cuda/target.hpp"
 #include "backends/ref/ref.hpp"
 #endif
 
@@ -12,23 +13,30 @@ namespace pto::test {
 #if PTO_WITH_CUDA
 namespace {
 
+constexpr int kMultiprocessors = 132;
+
 class OfflineCuda final : public jit::Backend {
  public:
   [[nodiscard]] std::string name() const override { return "cuda-offline"; }
   [[nodiscard]] std::string description() const override { return "NVRTC without a GPU"; }
+  [[nodiscard]] Device::Traits traits() const override {
+    return jit::cuda::Target::of_chip(90).traits(kMultiprocessors);
+  }
   [[nodiscard]] jit::Sensitivity sensitivity() const override { return jit::cuda::sensitivity(); }
 
   std::unique_ptr<jit::Executable> compile(const jit::Program& program,
                                            const KernelOptions& options) override {
     for (const int capability : {80, 90})
-      if (jit::cuda::compile_offline(program, options, capability).cubin.empty())
+      if (jit::cuda::compile_offline(jit::cuda::generate_offline(program, options, capability),
+                                     capability)
+              .empty())
         throw Error{"NVRTC gave no binary for sm_" + std::to_string(capability)};
     return jit::ref::backend().compile(program, options);
   }
 
   jit::GeneratedSource generate(const jit::Program& program, const KernelOptions& options,
                                 const jit::Observer& /*observer*/) override {
-    return {jit::cuda::compile_offline(program, options, 90).source, ".cu"};
+    return {jit::cuda::generate_offline(program, options, 90), ".cu"};
   }
 };
 
@@ -37,7 +45,9 @@ class Assembler final : public jit::Backend {
   [[nodiscard]] std::string name() const override { return "cuda-assembler"; }
   [[nodiscard]] std::string description() const override { return name(); }
   [[nodiscard]] jit::Sensitivity sensitivity() const override { return jit::cuda::sensitivity(); }
-  [[nodiscard]] bool moves_registers() const override { return capability == 90; }
+  [[nodiscard]] Device::Traits traits() const override {
+    return jit::cuda::Target::of_chip(capability).traits(kMultiprocessors);
+  }
   [[nodiscard]] bool uses_host_memory() const override { return false; }
 
   std::unique_ptr<jit::Executable> compile(const jit::Program& program,
@@ -45,7 +55,10 @@ class Assembler final : public jit::Backend {
     struct Idle final : jit::Executable {
       void launch(const std::int64_t* /*words*/, const Queue& /*queue*/) override {}
     };
-    report = jit::cuda::report_resources(program, options, capability);
+    const std::string source = jit::cuda::generate_offline(program, options, capability);
+    report += assembles ? program.signature->kernel + ":\n" +
+                              jit::cuda::report_resources(source, capability)
+                        : source;
     return std::make_unique<Idle>();
   }
 
@@ -55,19 +68,31 @@ class Assembler final : public jit::Backend {
   }
 
   int capability = 0;
+  bool assembles = false;
   std::string report;
 };
+
+std::string run_offline(int compute_capability, bool assembles,
+                        const std::function<void(const Device&)>& launch) {
+  // Kernels remember their back ends by address, so none is ever reused.
+  static std::deque<Assembler> assemblers;
+  Assembler& assembler = assemblers.emplace_back();
+  assembler.capability = compute_capability;
+  assembler.assembles = assembles;
+  launch(Device{assembler});
+  return assembler.report;
+}
 
 }  // namespace
 
 std::string assembler_report(int compute_capability,
                              const std::function<void(const Device&)>& launch) {
-  // Kernels remember their back ends by address, so none is ever reused.
-  static std::deque<Assembler> assemblers;
-  Assembler& assembler = assemblers.emplace_back();
-  assembler.capability = compute_capability;
-  launch(Device{assembler});
-  return assembler.report;
+  return run_offline(compute_capability, true, launch);
+}
+
+std::string generated_for(int compute_capability,
+                          const std::function<void(const Device&)>& launch) {
+  return run_offline(compute_capability, false, launch);
 }
 
 jit::Backend* offline_cuda() {
@@ -81,6 +106,10 @@ jit::Backend* offline_cuda() { return nullptr; }
 bool has_nvrtc() { return false; }
 std::string assembler_report(int /*compute_capability*/,
                              const std::function<void(const Device&)>& /*launch*/) {
+  return {};
+}
+std::string generated_for(int /*compute_capability*/,
+                          const std::function<void(const Device&)>& /*launch*/) {
   return {};
 }
 #endif

@@ -13,9 +13,12 @@ jit::Backend* offline_cuda();
 
 bool has_nvrtc();
 
-/// What the assembler says of the kernel that `launch` launches. Its device runs nothing and
-/// touches no memory, but counts as a GPU, so the library chooses a GPU's tiles.
+/// What the assembler says of each kernel that `launch` launches, after its name. Its device runs
+/// nothing and touches no memory, but counts as a GPU, so the library chooses a GPU's tiles.
 std::string assembler_report(int compute_capability,
                              const std::function<void(const Device&)>& launch);
+
+/// The same, but their source, which is not compiled.
+std::string generated_for(int compute_capability, const std::function<void(const Device&)>& launch);
 
 }  // namespace pto::test

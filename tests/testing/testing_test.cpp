@@ -1,7 +1,11 @@
 // The helpers that pto gives its users for their own tests.
 #include "tests/support/test.hpp"
 
+#include <fstream>
 #include <numeric>
+
+#include <sys/resource.h>
+#include <unistd.h>
 
 namespace pto::test {
 namespace {
@@ -41,6 +45,26 @@ DEVICE_TEST("assert_matches_ref launches once on the device and compares outputs
   const Tensor<FP32> x{device, {2}, {1, 2}};
   testing::assert_matches_ref(doubling, device, x, x);
   CHECK(is_equal(x, {2, 4}));
+}
+
+TEST_CASE("child: draw more than the host has room for", "[.]") {
+  // Room for the tensor, but not for the wider values that are drawn first.
+  std::size_t pages = 0;
+  std::ifstream{"/proc/self/statm"} >> pages;
+  const rlim_t bytes = (pages * getpagesize()) + (3UL << 29);
+  const rlimit limit{bytes, bytes};
+  REQUIRE(setrlimit(RLIMIT_AS, &limit) == 0);
+  const Device host{"ref"};
+  CHECK(throws([&] { testing::randn<BF16>(host, {1 << 29}); }, {"randn", "out of memory", line()}));
+  CHECK(
+      throws([&] { testing::randint<INT8>(host, {1 << 29}, 0, 2); }, {"randint", "out of memory"}));
+}
+
+DEVICE_TEST("a random tensor that runs out of memory is an Error", "[runtime]") {
+  if (PTO_SANITIZED) skip("a sanitizer ends the process when operator new fails");
+  if (device.name() != "ref") skip("the host draws the values for every device");
+  const TemporaryFolder cache;
+  ChildTest{"child: draw more than the host has room for", Device{"ref"}, cache.path()}.finish();
 }
 
 }  // namespace

@@ -74,14 +74,12 @@ struct Compilation {
   }
 };
 
-/// Never destroyed, since kernels that are globals unload their code at exit.
 llvm::orc::LLJIT& session() {
-  static llvm::orc::LLJIT* const jit =
+  static const std::unique_ptr<llvm::orc::LLJIT> jit =
       unwrap(llvm::orc::LLJITBuilder{}
                  .setJITTargetMachineBuilder(host_target())
                  .setPlatformSetUp(llvm::orc::setUpInactivePlatform)
-                 .create())
-          .release();
+                 .create());
   return *jit;
 }
 

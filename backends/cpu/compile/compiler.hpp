@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "backends/cpu/launch/entry.hpp"
+#include "backends/cpu/entry.hpp"
 #include "backends/cpu/machine.hpp"
 
 namespace pto::jit::cpu {

@@ -2,6 +2,7 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 
+#include "backends/cpu/emit/halves.hpp"
 #include "backends/cpu/emit/maths.hpp"
 
 namespace pto::jit::cpu {
@@ -68,6 +69,7 @@ Lanes on_floats(Code& code, Op op, Lanes a, Lanes b, Lanes c) {
     case Op::Sin: return emit_sin(code, a);
     case Op::Cos: return emit_cos(code, a);
     case Op::Erf: return emit_erf(code, a);
+    case Op::Erfc: return emit_erfc(code, a);
     case Op::Sigmoid: return emit_sigmoid(code, a);
     case Op::Log1p: return emit_log1p(code, a);
     case Op::Floor: return code.CreateUnaryIntrinsic(intrinsic::floor, a);
@@ -130,28 +132,6 @@ Lanes on_integers(Code& code, Value node, Lanes a, Lanes b) {
     case Op::Le: return code.CreateICmpSLE(a, b);
     default: internal_error(fmt::format("no CPU code for {} on integers", info(node->op).name));
   }
-}
-
-Lanes from_half(Code& code, Lanes x, DType from) {
-  llvm::Type* single = Code::like(x, code.getFloatTy());
-  // Without the fence LLVM narrows comparisons back to FP16, and then makes them lane by lane.
-  if (from == DType::FP16)
-    return code.CreateArithmeticFence(
-        code.CreateFPExt(code.CreateBitCast(x, Code::like(x, code.getHalfTy())), single), single);
-  return code.CreateBitCast(
-      code.CreateShl(code.CreateZExt(x, Code::like(x, code.getInt32Ty())), 16), single);
-}
-
-Lanes to_half(Code& code, Lanes x, DType to) {
-  llvm::Type* narrow = Code::like(x, code.getInt16Ty());
-  if (to == DType::FP16)
-    return code.CreateBitCast(code.CreateFPTrunc(x, Code::like(x, code.getHalfTy())), narrow);
-  const Lanes bits = code.CreateBitCast(x, Code::like(x, code.getInt32Ty()));
-  const Lanes to_even =
-      code.CreateAdd(code.CreateAnd(code.CreateLShr(bits, 16), 1), integer_like(bits, 0x7fff));
-  const Lanes rounded = code.CreateLShr(code.CreateAdd(bits, to_even), 16);
-  return code.CreateTrunc(
-      code.CreateSelect(code.CreateFCmpUNO(x, x), integer_like(bits, 0x7fc0), rounded), narrow);
 }
 
 Lanes saturate(Code& code, Lanes x, DType to) {

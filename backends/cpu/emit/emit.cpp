@@ -9,7 +9,7 @@
 #include "backends/cpu/emit/matrix/products.hpp"
 #include "backends/cpu/emit/streaming.hpp"
 #include "backends/cpu/emit/sweep.hpp"
-#include "backends/cpu/launch/entry.hpp"
+#include "backends/cpu/entry.hpp"
 
 namespace pto::jit::cpu {
 namespace {

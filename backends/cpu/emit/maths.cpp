@@ -141,6 +141,40 @@ class Maths {
                                 x);
   }
 
+  /// exp(-x^2) / (1 + 2|x|), times a fit in (|x| - k) / (|x| + k) that stays near 1.
+  Lanes erfc(Lanes x) {
+    const std::vector<double> single_fit = {0.276978391,     -0.0927639157, -0.166031324,
+                                            0.164053594,     -0.0542054161, -0.00804737348,
+                                            0.00863850709,   0.00128016806, -0.00125095371,
+                                            -0.000370280981, 2.29956845e-05};
+    const std::vector<double> double_fit = {
+        0.2329951186255525,      -0.13962111684056253,    0.01537965210261958,
+        0.06809705425469352,     -0.10103906603629584,    0.093732834998319636,
+        -0.06633036581238401,    0.037167515537953291,    -0.016197734056238172,
+        0.0050319699739963765,   -0.00075777329625974785, -0.00019925667414366369,
+        0.00015062169570559023,  -2.439928115695222e-05,  -1.122205541934421e-05,
+        5.7098679064917742e-06,  2.9382506618195176e-07,  -8.2558044217020066e-07,
+        7.4624026709969036e-08,  1.1013209627863077e-07,  -1.7903857865311667e-08,
+        -1.4097691451427016e-08, 1.830102785039184e-09,   1.2516495510350196e-09};
+    const double underflows_at = is_double_ ? 27.3 : 10.1;
+    const Lanes size = unary(llvm::Intrinsic::fabs, x);
+    const Lanes a = at_most(size, underflows_at);
+    const Lanes k = real(is_double_ ? 4 : 2);
+    const Lanes fit =
+        polynomial(code_.CreateFDiv(sub(a, k), add(a, k)), is_double_ ? double_fit : single_fit);
+
+    // The square of the leading half is exact, and the rest joins the exponent once that is small.
+    const Lanes high = from_bits(
+        code_.CreateShl(code_.CreateLShr(to_bits(a), mantissa_ / 2 + 1), mantissa_ / 2 + 1));
+    const Lanes multiple = round(fma(mul(a, a), real(-std::numbers::log2e), rounder())).real;
+    const Lanes remainder = add(fma(multiple, real(-kLn2High), code_.CreateFNeg(mul(high, high))),
+                                fma(multiple, real(-kLn2Low), mul(sub(high, a), add(high, a))));
+    const Lanes decay = exp_near_zero(remainder);
+    const Lanes tail = scaled(code_.CreateFDiv(fma(fit, decay, decay), fma(a, real(2), real(1))),
+                              multiple, code_.CreateFCmpULT(size, real(underflows_at)));
+    return code_.CreateSelect(code_.CreateFCmpOLT(x, real(0)), sub(real(2), tail), tail);
+  }
+
   /// sin(x + quarter_turns * pi / 2) in FP64, from `terms` terms of each series.
   Lanes sine(Lanes x, int quarter_turns, int terms) {
     // The first three have 33 bits, so their products with a multiple below 2^20 are exact.
@@ -296,6 +330,7 @@ Lanes emit_exp2(Code& code, Lanes x) { return Maths{code, x}.exp2(x); }
 Lanes emit_log(Code& code, Lanes x) { return Maths{code, x}.log(x); }
 Lanes emit_log1p(Code& code, Lanes x) { return Maths{code, x}.log1p(x); }
 Lanes emit_erf(Code& code, Lanes x) { return Maths{code, x}.erf(x); }
+Lanes emit_erfc(Code& code, Lanes x) { return Maths{code, x}.erfc(x); }
 Lanes emit_sigmoid(Code& code, Lanes x) { return Maths{code, x}.sigmoid(x); }
 Lanes emit_tanh(Code& code, Lanes x) { return Maths{code, x}.tanh(x); }
 Lanes emit_sin(Code& code, Lanes x) { return emit_sine(code, x, 0); }

@@ -13,6 +13,7 @@ Lanes emit_exp2(Code& code, Lanes x);
 Lanes emit_log(Code& code, Lanes x);
 Lanes emit_log1p(Code& code, Lanes x);
 Lanes emit_erf(Code& code, Lanes x);
+Lanes emit_erfc(Code& code, Lanes x);
 Lanes emit_sigmoid(Code& code, Lanes x);
 Lanes emit_tanh(Code& code, Lanes x);
 /// Arguments past a million are handed to the C library, off the main path.

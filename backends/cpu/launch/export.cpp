@@ -9,6 +9,7 @@ ExportedCode export_object(const Program& planned, const Machine& machine,
                            const std::string& symbol) {
   const bool is_parallel = parallel_iterations(planned) != nullptr;
   const std::string launcher = fmt::format(
+      "#include <fenv.h>\n#include <stdlib.h>\n#ifdef _OPENMP\n#include <omp.h>\n#endif\n\n"
       "#define NAME_entry {}\n"
       "#define NAME_processor \"{}\"\n"
       "#define NAME_suits_processor ({})\n"

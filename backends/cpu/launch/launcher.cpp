@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
 
-#include <omp.h>
-#include <pthread.h>
-
+#include "backends/cpu/launch/threads.hpp"
 #include "backends/cpu/plan/segments.hpp"
 
 namespace pto::jit::cpu {
@@ -21,59 +20,23 @@ constexpr int kPartsPerThread = 16;
 /// Stands in for a count that only the running kernel knows.
 constexpr std::int64_t kUnknownCount = 256;
 
-/// OpenMP's threads do not survive a fork, and a child that waited for them would hang.
-std::atomic<bool> is_forked_child = false;
-[[maybe_unused]] const int fork_handler =
-    pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
-
-class Scratch {
- public:
-  [[nodiscard]] void* data() const { return memory_.get(); }
-  [[nodiscard]] std::int64_t size() const { return size_; }
-
-  bool grow(std::int64_t bytes) {
-    memory_.reset();
-    memory_.reset(std::aligned_alloc(kCacheLine, static_cast<std::size_t>(bytes)));
-    size_ = memory_ ? bytes : 0;
-    return memory_ != nullptr;
-  }
-
-  void release_if_large() {
-    if (size_ > (64 << 20)) *this = {};
-  }
-
- private:
-  std::unique_ptr<void, decltype([](void* memory) { std::free(memory); })> memory_;
-  std::int64_t size_ = 0;
-};
-
-void run_in_order(Segment segment, void* captures, std::int64_t count) {
-  for (std::int64_t number = 0; number < count; ++number) segment(captures, number);
-}
-
-/// A thread takes the same segments of every sweep, and finds them in its own cache.
-void run_on_threads(Segment segment, void* captures, std::int64_t count) {
-#pragma omp parallel for default(none) shared(segment, captures, count) schedule(static)
-  for (std::int64_t number = 0; number < count; ++number) segment(captures, number);
-}
+constexpr std::int64_t kLargestKeptScratch = 64 << 20;
 
 /// Hands out parts, and keeps the first that fails.
 class Run {
  public:
-  Run(Entry entry, const std::int64_t* words, std::int64_t parts, Spread spread)
+  Run(Entry entry, const std::int64_t* words, std::int64_t parts, pto_launch_spread spread)
       : entry_(entry), spread_(spread), words_(words), parts_(parts), failed_part_(parts) {}
 
   void work() {
-    thread_local Scratch scratch;
+    pto_launch_scratch& scratch = own_scratch();
     for (std::int64_t part = next_++; part < parts_; part = next_++) {
-      Fault found;
-      std::int64_t result = kFinished;
-      do {
-        result = entry_(words_, scratch.data(), scratch.size(), part, parts_, &found, spread_);
-      } while (result > 0 && scratch.grow(result));
-      if (result != kFinished) stop(part, result, found);
+      std::int64_t found[1 + kMaxFaultValues] = {};
+      const std::int64_t result =
+          pto_launch_part(entry_, words_, &scratch, part, parts_, found, spread_);
+      if (result != kFinished) stop(part, result, std::bit_cast<Fault>(found));
     }
-    scratch.release_if_large();
+    if (scratch.bytes > kLargestKeptScratch) std::free(std::exchange(scratch, {}).memory);
   }
 
   std::int64_t outcome = kFinished;
@@ -90,7 +53,7 @@ class Run {
   }
 
   Entry entry_;
-  Spread spread_;
+  pto_launch_spread spread_;
   const std::int64_t* words_;
   std::int64_t parts_;
   std::int64_t failed_part_;
@@ -99,14 +62,6 @@ class Run {
 };
 
 }  // namespace
-
-int thread_count() { return is_forked_child ? 1 : omp_get_max_threads(); }
-
-void touch_from_every_core(std::span<unsigned char> memory) {
-  // Not memset, which writes large blocks past the caches.
-#pragma omp parallel for default(none) shared(memory) if (thread_count() > 1)
-  for (std::size_t byte = 0; byte < memory.size(); byte += kCacheLine) ++memory[byte];
-}
 
 Launcher::Launcher(const Program& planned, LoadedCode code)
     : code_(std::move(code)),
@@ -179,13 +134,11 @@ void Launcher::launch(const std::int64_t* words, const Queue& /*queue*/) {
       grid_size_ ? grid_size_->evaluate(words).value_or(kUnknownCount) : 1;
   const bool shares = shares_rows(words, iterations);
   const std::int64_t parts = shares ? 1 : count_parts(words, iterations);
-  Run run{code_.entry, words, parts, shares ? run_on_threads : run_in_order};
-  if (parts == 1) {
+  Run run{code_.entry, words, parts, shares ? spread_over_threads : pto_launch_in_order};
+  if (parts == 1)
     run.work();
-  } else {
-#pragma omp parallel default(none) shared(run)
-    run.work();
-  }
+  else
+    on_threads(thread_count(), [&](std::int64_t /*thread*/) { run.work(); });
   if (prints_) std::fflush(stdout);
   if (run.outcome == kFaulted) throw Error{faults_.describe(run.fault)};
   if (run.outcome != kFinished)

@@ -1,9 +1,7 @@
-// Runs a compiled kernel's grid: on the calling thread if it is small, else on OpenMP's threads,
-// which a host application such as PyTorch then shares.
+// Runs a compiled kernel's grid: on the calling thread if it is small, and else on all.
 #pragma once
 
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "backends/cpu/compile/compiler.hpp"
@@ -11,10 +9,6 @@
 #include "jit/runtime/launch/host_value.hpp"
 
 namespace pto::jit::cpu {
-
-int thread_count();
-/// Pulls a share of `memory` through the caches of each thread.
-void touch_from_every_core(std::span<unsigned char> memory);
 
 class Launcher final : public Executable {
  public:

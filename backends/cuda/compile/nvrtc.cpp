@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 
 #include <fmt/ranges.h>
@@ -40,11 +41,27 @@ struct Nvrtc {
   PTO_IMPORT(nvrtcGetCUBIN);
 };
 
+/// NVRTC opens its builtins by name when it first compiles, and may not look beside itself.
+void load_builtins(const Nvrtc& api) {
+  int major = 0;
+  int minor = 0;
+  api.nvrtcVersion(&major, &minor);
+  Dl_info library = {};
+  if (dladdr(reinterpret_cast<void*>(api.nvrtcVersion), &library) == 0) return;
+  const std::filesystem::path builtins = std::filesystem::path{library.dli_fname}.replace_filename(
+      fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
+  dlopen(builtins.c_str(), RTLD_LAZY | RTLD_LOCAL);
+}
+
 const Nvrtc& nvrtc(int driver_version = 0) {
-  static const auto* const loaded = new Nvrtc{
-      {candidates(driver_version),
-       "install NVRTC from the CUDA toolkit 12 or later, or set PTO_NVRTC to the library's path"}};
-  return *loaded;
+  static const Nvrtc loaded = [&] {
+    const Nvrtc api{{candidates(driver_version),
+                     "install NVRTC from the CUDA toolkit 12 or later, or set PTO_NVRTC to the "
+                     "library's path"}};
+    load_builtins(api);
+    return api;
+  }();
+  return loaded;
 }
 
 enum class Wanted : std::uint8_t { Cubin, UnoptimisedCubin, Report };
@@ -76,6 +93,9 @@ std::string run_nvrtc(const std::string& source, const Target& target, Wanted wa
     return bytes;
   };
   std::string log = fetch(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
+  if (result == NVRTC_ERROR_OUT_OF_MEMORY) fail({}, {}, "NVRTC is out of memory");
+  if (result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE)
+    fail({}, {}, "NVRTC lacks libnvrtc-builtins, which belongs beside it: {}", log.c_str());
   if (result != NVRTC_SUCCESS) {
     // The assembler's optimiser can run itself out of predicate registers on valid code.
     if (wanted == Wanted::Cubin && log.find("Register allocation failed") != std::string::npos)
@@ -103,6 +123,12 @@ void require_known_to_nvrtc(const Target& target) {
   if (std::ranges::count(known, target.compute_capability) == 0)
     fail({}, {}, "this NVRTC knows sm_{}, but not sm_{}; a newer CUDA toolkit may",
          fmt::join(known, ", sm_"), target.compute_capability);
+}
+
+Target limited_by_nvrtc(Target target) {
+  // A cluster exchanges by st.async, which came with CUDA 12.1.
+  if (load_nvrtc() < 12010) target.largest_cluster = 1;
+  return target;
 }
 
 bool has_nvrtc() {

@@ -11,6 +11,8 @@ namespace pto::jit::cuda {
 int load_nvrtc(int driver_version = 0);
 
 void require_known_to_nvrtc(const Target& target);
+/// Without what this NVRTC has no instructions for.
+Target limited_by_nvrtc(Target target);
 
 /// Machine code for the exact chip, so that the driver's age does not matter. Uses the disk cache.
 std::string compile_cubin(const std::string& source, const Target& target);

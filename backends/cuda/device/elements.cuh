@@ -159,6 +159,7 @@ INTEGER_OPERATIONS(i64, u64)
   INLINE F op_log(F a) { return log##suffix(a); }                 \
   INLINE F op_log1p(F a) { return log1p##suffix(a); }             \
   INLINE F op_erf(F a) { return erf##suffix(a); }                 \
+  INLINE F op_erfc(F a) { return erfc##suffix(a); }               \
   INLINE F op_floor(F a) { return floor##suffix(a); }             \
   INLINE F op_rint(F a) { return rint##suffix(a); }               \
   INLINE F op_tanh(F a) { return tanh##suffix(a); }               \

@@ -1,18 +1,6 @@
-// What a launch passes to a kernel, and how a failed check reaches the host. launch.hpp has the
-// host's side of both structures.
+// The kernel's side of launch/record.h.
 
-struct FaultRecord {
-  int state;  // 0 free, 1 being written, 2 complete
-  i64 origin[3];
-  i64 fields[7];
-};
-
-struct Launch {
-  FaultRecord* fault;
-  i64 origin[3];
-  u64* mail;
-  char* workspace;
-  i64 workspace_per_group;
+struct Launch : pto_launch_record {
   char* words[kWords];  // As pointers, so that the compiler knows tensors to be global.
 };
 
@@ -20,13 +8,19 @@ struct Launch {
 INLINE void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
 // Only the first fault since the host last looked is kept.
-template <class... Fields>
-INLINE void report(const Launch& launch, Fields... fields) {
-  volatile FaultRecord* record = launch.fault;
-  if (record->state != 0 || atomicCAS(&launch.fault->state, 0, 1) != 0) return;
-  for (int k = 0; k < 3; ++k) record->origin[k] = launch.origin[k];
+template <class... Values>
+INLINE void report(const Launch& launch, int check, Values... values) {
+  volatile pto_launch_fault* fault = launch.fault;
+  if (fault->state != pto_launch_no_fault ||
+      atomicCAS(&launch.fault->state, pto_launch_no_fault, pto_launch_writing_fault) !=
+          pto_launch_no_fault)
+    return;
+  fault->origin.kernel = launch.origin.kernel;
+  fault->origin.file = launch.origin.file;
+  fault->origin.line = launch.origin.line;
+  fault->check = check;
   int next = 0;
-  ((record->fields[next++] = fields), ...);
+  ((fault->values[next++] = values), ...);
   __threadfence_system();
-  record->state = 2;
+  fault->state = pto_launch_has_fault;
 }

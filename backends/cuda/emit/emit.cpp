@@ -112,7 +112,7 @@ class KernelEmitter {
       const auto panel = pipeline_.computed.find(index);
       const std::string name = Writer::variable(index++);
       if (panel != pipeline_.computed.end())
-        out_.line("const {} {}{{{}}};", panel->second.panel.type(), name, panel->second.start);
+        out_.line("const {} {}{{{}}};", type_name(panel->second.panel), name, panel->second.start);
       else if (placement.in_workspace)
         out_.line("const Spilled<{}, {}, {}> {}(workspace, group, {}, {});", type_name(type.dtype),
                   type.shape.rows.is_one(), type.shape.cols.is_one(), name,

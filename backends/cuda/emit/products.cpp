@@ -31,7 +31,7 @@ void Products::declare_rings() {
   const bool is_read_by_threads =
       actions_.asynchronous.size() < find_all(out_.program.body, Op::Accumulate).size();
   for (const auto& [load, buffer] : pipeline_.loaded) {
-    out_.line("Ring<{}, {}, {}, {}, {}, {}, {}> ring{};", buffer.panel.type(), buffer.stages,
+    out_.line("Ring<{}, {}, {}, {}, {}, {}, {}> ring{};", type_name(buffer.panel), buffer.stages,
               buffer.start, buffer.panel.bytes(), buffer.barriers,
               buffer.map >= 0 ? buffer.map % pipeline_.producer_warps : -1, is_read_by_threads,
               load->id);
@@ -145,7 +145,7 @@ void Products::consume(Value load) {
     out_.line("const auto {} = ring{}.acquire();", Writer::name(load), load->id);
   else
     out_.line("const auto {} = copy_together(group, {}{{{}}}, {});", Writer::name(load),
-              buffer.panel.type(), buffer.start, source(load));
+              type_name(buffer.panel), buffer.start, source(load));
 }
 
 void Products::accumulate(Value product) {

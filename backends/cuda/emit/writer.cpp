@@ -29,6 +29,11 @@ std::string_view type_name(DType dtype) {
   return names[static_cast<int>(dtype)];
 }
 
+std::string type_name(const PanelLayout& panel) {
+  return fmt::format("Panel<{}, {}, {}, {}, {}>", type_name(panel.dtype), panel.lines, panel.length,
+                     panel.swizzle, panel.is_along_depth);
+}
+
 // Floats are written as bits, which no parser can round.
 std::string literal(DType dtype, Number number) {
   const std::uint64_t bits = encode(dtype, number);

@@ -11,6 +11,7 @@
 namespace pto::jit::cuda {
 
 std::string_view type_name(DType dtype);
+std::string type_name(const PanelLayout& panel);
 std::string literal(DType dtype, Number number);
 
 class Writer {

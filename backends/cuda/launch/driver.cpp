@@ -14,7 +14,7 @@ void require_of(const Driver& api, CUresult result, const char* action) {
 }  // namespace
 
 const Driver& driver() {
-  static const Driver* const loaded = [] {
+  static const Driver loaded = [] {
     constexpr int kOldest = 12000;
     const Driver api{{{"libcuda.so.1"}, "install an NVIDIA driver for CUDA 12 or later"}};
     const CUresult started = api.cuInit(0);
@@ -26,9 +26,9 @@ const Driver& driver() {
     if (version < kOldest)
       fail({}, {}, "the NVIDIA driver is for CUDA {}; install one for CUDA 12 or later",
            version / 1000);
-    return new Driver{api};
+    return api;
   }();
-  return *loaded;
+  return loaded;
 }
 
 void require(CUresult result, const char* action) { require_of(driver(), result, action); }

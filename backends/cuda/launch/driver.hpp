@@ -48,6 +48,7 @@ struct Driver {
   PTO_IMPORT(cuModuleGetFunction);
   PTO_IMPORT(cuFuncSetAttribute);
   PTO_IMPORT(cuOccupancyMaxActiveBlocksPerMultiprocessor);
+  PTO_IMPORT(cuOccupancyMaxActiveClusters);
   PTO_IMPORT(cuTensorMapEncodeTiled);
   PTO_IMPORT(cuLaunchKernelEx);
 };

@@ -1,4 +1,4 @@
-// A cubin, and in C the facts about it that launch.cpp takes from the generated kernel.
+// A cubin, and in C its plan.
 #include <algorithm>
 #include <charconv>
 #include <map>
@@ -9,14 +9,10 @@
 #include "backends/cuda/compile/nvrtc.hpp"
 #include "backends/cuda/cuda.hpp"
 #include "backends/cuda/embedded.hpp"
-#include "backends/cuda/launch/launcher.hpp"
+#include "backends/cuda/launch/plan.hpp"
 
 namespace pto::jit::cuda {
 namespace {
-
-std::string in_c(Size size) {
-  return size.is_named() ? fmt::format("words[{}]", size.dim) : std::to_string(size.number);
-}
 
 /// Appends the statements that compute `value`. False if it takes more than plain arithmetic.
 bool define_in_c(Value value, std::set<Value>& defined, std::string& statements) {
@@ -70,60 +66,53 @@ std::string count_iterations(const Program& program) {
              : "  return -1;\n";
 }
 
-std::string size_workspace(const Layout& layout) {
-  std::string sum = "0";
-  for (const Type& type : layout.workspace)
-    sum += fmt::format(" + ((int64_t){0} * {1} * {2} + {3} - 1) / {3} * {3}", in_c(type.shape.rows),
-                       in_c(type.shape.cols), bytes_of(type.dtype), kVectorBytes);
-  return "  return " + sum + ";\n";
+std::string in_c(const pto_launch_number& number) {
+  return fmt::format("{{{}, {}}}", number.number, number.word);
 }
 
-std::string describe_maps(const std::vector<TensorMap>& maps) {
-  std::string statements;
-  for (int number = 0; const TensorMap& map : maps) {
-    const auto field = [&](int position, const auto& value) {
-      statements += fmt::format("  fields[{}][{}] = {};\n", number, position, value);
-    };
-    field(0, fmt::format("words[{}]", map.tensor.word));
-    field(1, bytes_of(map.panel.dtype));
-    field(2, map.panel.swizzle);
-    field(3, map.panel.lines);
-    for (int k = 0; k < detail::kMaxRank; ++k) {
-      const bool is_used = k < std::ssize(map.axes);
-      field(4 + (2 * k), is_used ? in_c(map.tensor.extents[map.axes[k]]) : "1");
-      field(5 + (2 * k),
-            is_used ? fmt::format("words[{}]", map.tensor.stride_word(map.axes[k])) : "0");
-    }
-    ++number;
-  }
-  return statements;
+std::string in_c(const pto_launch_tile& tile) {
+  return fmt::format("{{{}, {}, {}}}", in_c(tile.rows), in_c(tile.cols), tile.element_bytes);
+}
+
+std::string in_c(const pto_launch_map& map);
+
+template <class T>
+std::string in_c(const T* elements, int count) {
+  std::vector<std::string> texts;
+  for (const T& element : std::span{elements, elements + count}) texts.push_back(in_c(element));
+  return fmt::format("{{{}}}", fmt::join(texts, ", "));
+}
+
+std::string in_c(const pto_launch_map& map) {
+  return fmt::format("{{{}, {}, {}, {}, {}, {}}}", map.address_word, map.element_bytes, map.swizzle,
+                     map.lines, in_c(map.sizes, detail::kMaxRank),
+                     in_c(map.strides, detail::kMaxRank));
+}
+
+/// C has no empty arrays, so a table with no rows is a null pointer.
+template <class T>
+std::string define_table(std::string_view row, const T* rows, int count) {
+  if (count == 0) return fmt::format("  const pto_launch_{0}* const {0}s = NULL;\n", row);
+  return fmt::format("  static const pto_launch_{0} {0}s[] = {1};\n", row, in_c(rows, count));
 }
 
 std::string write_launcher(const GeneratedKernel& kernel, const Target& target,
                            const std::string& symbol) {
-  const Layout& layout = kernel.layout;
-  const Pipeline& pipeline = kernel.pipeline;
-  if (layout.link == Link::Team) internal_error("an exported launcher has no mailboxes");
+  const LaunchPlan plan{kernel};
+  if (plan.mail_bytes > 0) internal_error("an exported launcher starts no teams");
+  const int fields[] = {plan.threads,          plan.shared_bytes, plan.working_threads,
+                        plan.blocks,           plan.groups,       plan.mail_bytes,
+                        plan.must_be_resident, plan.tile_count,   plan.map_count};
   return fmt::format(
-      "#define NAME_entry \"{}\"\n"
-      "enum {{\n"
-      "  NAME_compute_capability = {},\n  NAME_threads = {},\n  NAME_shared_bytes = {},\n"
-      "  NAME_blocks = {},\n  NAME_groups = {},\n  NAME_is_persistent = {:d},\n  NAME_map_count = "
-      "{},\n"
-      "  NAME_blocks_to_fill = {},\n  NAME_workspace_budget = {}\n}};\n\n"
-      "/* Of the grid; -1 if only the kernel can tell. */\n"
-      "static inline int64_t NAME_iterations(const int64_t* words) {{\n  (void)words;\n{}}}\n\n"
-      "static inline int64_t NAME_workspace_per_group(const int64_t* words) {{\n  "
-      "(void)words;\n{}}}\n\n"
-      "/* For each tensor map: its address, element size, swizzle and lines, then five sizes with "
-      "their strides. */\n"
-      "static inline void NAME_describe_maps(const int64_t* words, int64_t fields[][14]) {{\n"
-      "  (void)words;\n  (void)fields;\n{}}}\n\n{}",
-      symbol, target.compute_capability, layout.block_threads() + (kWarp * pipeline.producer_warps),
-      pipeline.shared_bytes, layout.blocks, layout.groups, pipeline.is_persistent,
-      pipeline.maps.size(), ceil_div(kResidentThreads, layout.block_threads()), kWorkspaceBudget,
-      count_iterations(kernel.program), size_workspace(layout), describe_maps(pipeline.maps),
-      kExportedLauncher);
+      "#include <cuda.h>\n\n#define NAME_entry \"{}\"\n"
+      "enum {{ NAME_compute_capability = {}, NAME_map_count = {} }};\n\n{}"
+      "static inline pto_launch_plan NAME_plan(void) {{\n{}{}"
+      "  const pto_launch_plan plan = {{{}, tiles, maps}};\n  return plan;\n}}\n\n"
+      "static inline int64_t NAME_iterations(const int64_t* words) {{\n  (void)words;\n{}}}\n",
+      symbol, target.compute_capability, plan.map_count, kExportedLauncher,
+      define_table("tile", plan.tiles, plan.tile_count),
+      define_table("map", plan.maps, plan.map_count), fmt::join(fields, ", "),
+      count_iterations(kernel.program));
 }
 
 }  // namespace
@@ -134,7 +123,7 @@ ExportTarget export_target(std::string_view name) {
   const auto [end, error] = std::from_chars(name.begin() + 3, name.end(), capability);
   if (error != std::errc{} || end != name.end() || capability < kOldestComputeCapability)
     throw Error{"a GPU is named sm_80, sm_90 and so on, and pto needs sm_80 or later"};
-  Target target = Target::of_chip(capability);
+  Target target = limited_by_nvrtc(Target::of_chip(capability));
   require_known_to_nvrtc(target);
   // The GPU that runs the code may be a small part of such a chip.
   target.largest_cluster = std::min(target.largest_cluster, kPortableCluster);

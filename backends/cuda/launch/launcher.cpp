@@ -1,147 +1,96 @@
 #include "backends/cuda/launch/launcher.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <cstddef>
-#include <limits>
 
 namespace pto::jit::cuda {
 namespace {
 
-constexpr int kFree = 0;
-constexpr int kComplete = 2;
-
-/// `Launch` in device/launch.cuh.
-struct LaunchParameters {
-  FaultRecord* fault;
-  FaultOrigin origin;
-  std::byte* mail;
-  std::byte* workspace;
-  std::int64_t workspace_per_group;
-  std::int64_t words[kMaxWords];
-};
-static_assert(offsetof(LaunchParameters, workspace) == 5 * sizeof(std::int64_t) &&
-                  offsetof(LaunchParameters, words) == 7 * sizeof(std::int64_t),
-              "exported_launcher.h fills these in by position");
-
-struct MapParameters {
-  std::uint64_t usable = 0;
-  EncodedMap maps[kMostTensorMaps];
-};
+std::shared_ptr<CUmod_st> load(const std::string& cubin) {
+  CUmodule code = nullptr;
+  require(driver().cuModuleLoadData(&code, cubin.data()), "load a kernel");
+  return {code, driver().cuModuleUnload};
+}
 
 }  // namespace
 
-FaultMailbox::FaultMailbox() {
-  void* memory = nullptr;
-  require(driver().cuMemHostAlloc(&memory, sizeof(FaultRecord), CU_MEMHOSTALLOC_DEVICEMAP),
-          "allocate host memory");
-  record_ = new (memory) FaultRecord{};
-}
-
-void FaultMailbox::collect() {
-  const std::scoped_lock lock{mutex_};
-  const std::atomic_ref state{record_->state};
-  if (state.load() != kComplete) return;
-  const FaultOrigin& origin = record_->origin;
-  if (!message_)
-    message_ = with_launch_site(origin.table->describe(record_->fault), origin.file, origin.line);
-  state.store(kFree);
-}
-
-void FaultMailbox::raise() {
-  collect();
-  const std::scoped_lock lock{mutex_};
-  if (const std::optional<std::string> message = std::exchange(message_, std::nullopt))
-    throw Error{*message};
-}
-
 Launcher::Launcher(const Gpu& gpu, const GeneratedKernel& kernel, const std::string& cubin)
     : gpu_(gpu),
-      layout_(kernel.layout),
-      threads_(layout_.block_threads() + (kWarp * kernel.pipeline.producer_warps)),
-      shared_bytes_(static_cast<int>(kernel.pipeline.shared_bytes)),
-      maps_(kernel.pipeline.maps),
-      faults_(kernel.program),
+      plan_(kernel),
+      link_(kernel.layout.link),
       word_count_(kernel.program.signature->word_count) {
   if (const Value iterations = parallel_iterations(kernel.program)) grid_size_.emplace(iterations);
-
   const ContextScope scope{gpu_.context};
-  require(driver().cuModuleLoadData(&module_, cubin.data()), "load a kernel");
-  require(driver().cuModuleGetFunction(&function_, module_, kEntryName), "find a kernel");
+  module_ = std::make_unique<Module>(Module{load(cubin), FaultTable{kernel.program}});
+  require(driver().cuModuleGetFunction(&function_, module_->code.get(), kEntryName),
+          "find a kernel");
   require(driver().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                      shared_bytes_),
+                                      plan_.shared_bytes),
           "reserve shared memory");
-  if (layout_.link == Link::Cluster && layout_.blocks > kPortableCluster)
-    require(driver().cuFuncSetAttribute(function_,
-                                        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
-            "allow a large cluster");
-  if (kernel.pipeline.is_persistent || layout_.link == Link::Team) {
-    int resident = 0;
-    require(driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(&resident, function_, threads_,
-                                                                 shared_bytes_),
+  // If this is refused, `fits` finds out.
+  if (link_ == Link::Cluster && plan_.blocks > kPortableCluster)
+    driver().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+  if (plan_.must_be_resident != 0)
+    require(driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(&resident_blocks_, function_,
+                                                                 plan_.threads, plan_.shared_bytes),
             "size a grid");
-    resident_crews_ = resident * gpu_.multiprocessors / layout_.blocks;
-  }
 }
 
-// Errors are ignored, because at exit the driver may be gone already.
-Launcher::~Launcher() {
+Launcher::~Launcher() { gpu_.retired.add(std::move(module_)); }
+
+bool Launcher::fits() const {
+  if (link_ == Link::None) return true;
+  if (link_ == Link::Team) return resident_blocks_ * gpu_.multiprocessors >= plan_.blocks;
   const ContextScope scope{gpu_.context};
-  if (driver().cuCtxSynchronize() == CUDA_SUCCESS) gpu_.faults.collect();
-  driver().cuModuleUnload(module_);
-}
-
-std::int64_t Launcher::workspace_per_group(const std::int64_t* words) const {
-  std::int64_t bytes = 0;
-  for (const Type& type : layout_.workspace)
-    bytes += round_up(
-        value_of(type.shape.rows, words) * value_of(type.shape.cols, words) * bytes_of(type.dtype),
-        kVectorBytes);
-  return bytes;
-}
-
-std::int64_t Launcher::count_crews(const std::int64_t* words, std::int64_t workspace_bytes) const {
-  if (!grid_size_) return 1;
-  const std::int64_t filling = ceil_div(kResidentThreads * gpu_.multiprocessors,
-                                        std::int64_t{layout_.block_threads()} * layout_.blocks);
-  const std::optional<std::int64_t> iterations = grid_size_->evaluate(words);
-  std::int64_t crews = iterations ? ceil_div(*iterations, layout_.groups) : filling;
-  if (resident_crews_) crews = std::min<std::int64_t>(crews, *resident_crews_);
-  if (workspace_bytes > 0)
-    crews = std::min({crews, filling, kWorkspaceBudget / (workspace_bytes * layout_.groups)});
-  // Even an empty grid has checks before it.
-  return std::clamp<std::int64_t>(crews, 1,
-                                  std::numeric_limits<std::int32_t>::max() / layout_.blocks);
+  CUlaunchAttribute cluster = {};
+  cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+  cluster.value.clusterDim = {static_cast<unsigned>(plan_.blocks), 1, 1};
+  const CUlaunchConfig config = configure(1, &cluster);
+  int clusters = 0;
+  return driver().cuOccupancyMaxActiveClusters(&clusters, function_, &config) == CUDA_SUCCESS &&
+         clusters > 0;
 }
 
 void Launcher::launch(const std::int64_t* words, const Queue& queue) {
-  LaunchParameters parameters;
-  parameters.fault = gpu_.faults.record();
-  parameters.origin = {&faults_, queue.where.file_name(), queue.where.line()};
-  parameters.workspace_per_group = workspace_per_group(words);
-  std::copy_n(words, word_count_, parameters.words);
-  const std::int64_t crews = count_crews(words, parameters.workspace_per_group);
-  const std::int64_t mail_bytes = layout_.mail_bytes() * crews;
-  const std::int64_t bytes = mail_bytes + (parameters.workspace_per_group * crews * layout_.groups);
+  const std::int64_t iterations = grid_size_ ? grid_size_->evaluate(words).value_or(-1) : 1;
+  const pto_launch_size size =
+      pto_launch_measure(&plan_, gpu_.multiprocessors, resident_blocks_, iterations, words);
 
   const ContextScope scope{gpu_.context};
-  const auto give_back = [&](void* memory) { gpu_.backend.give_back(memory, queue.stream); };
-  const std::unique_ptr<void, decltype(give_back)> borrowed{
-      bytes > 0 ? gpu_.backend.borrow(bytes, queue.stream) : nullptr, give_back};
-  parameters.mail = static_cast<std::byte*>(borrowed.get());
-  parameters.workspace = parameters.mail + mail_bytes;
-  if (mail_bytes > 0) gpu_.backend.clear(parameters.mail, mail_bytes, queue.stream);
+  const std::shared_ptr<void> memory =
+      size.bytes > 0 ? temporary_memory(queue, size.bytes, {}) : nullptr;
+  if (size.mail_bytes > 0)
+    queue.device.backend().clear(memory.get(), size.mail_bytes, queue.stream);
 
-  MapParameters maps;
-  for (std::size_t k = 0; k < maps_.size(); ++k)
-    if (maps_[k].encode(words, maps.maps[k])) maps.usable |= std::uint64_t{1} << k;
-  void* arguments[] = {&parameters, &maps};
-  start(crews, arguments, static_cast<CUstream>(queue.stream));
+  struct {
+    pto_launch_record record;
+    std::int64_t words[kMaxWords];
+  } launch;
+  launch.record = pto_launch_fill_record(
+      gpu_.faults.record(), {&module_->faults, queue.where.file_name(), queue.where.line()}, &size,
+      memory.get());
+  std::copy_n(words, word_count_, launch.words);
+  std::uint64_t maps[pto_launch_map_words * (1 + kMostTensorMaps)];
+  void* arguments[] = {
+      &launch, pto_launch_encode_maps(driver().cuTensorMapEncodeTiled, &plan_, words, maps)};
+  start(size.crews, arguments, static_cast<CUstream>(queue.stream));
+}
+
+CUlaunchConfig Launcher::configure(std::int64_t crews, CUlaunchAttribute* attribute) const {
+  return {.gridDimX = static_cast<unsigned>(crews * plan_.blocks),
+          .gridDimY = 1,
+          .gridDimZ = 1,
+          .blockDimX = static_cast<unsigned>(plan_.threads),
+          .blockDimY = 1,
+          .blockDimZ = 1,
+          .sharedMemBytes = static_cast<unsigned>(plan_.shared_bytes),
+          .hStream = nullptr,
+          .attrs = attribute,
+          .numAttrs = attribute != nullptr ? 1U : 0U};
 }
 
 void Launcher::start(std::int64_t crews, void** arguments, CUstream stream) const {
   // A team's blocks wait for each other, so the driver must start them all at once.
-  const bool is_team = layout_.link == Link::Team;
+  const bool is_team = link_ == Link::Team;
   CUlaunchAttribute attribute = {};
   if (is_team) {
     attribute.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
@@ -150,16 +99,9 @@ void Launcher::start(std::int64_t crews, void** arguments, CUstream stream) cons
     attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     attribute.value.programmaticStreamSerializationAllowed = 1;
   }
-  const CUlaunchConfig config = {.gridDimX = static_cast<unsigned>(crews * layout_.blocks),
-                                 .gridDimY = 1,
-                                 .gridDimZ = 1,
-                                 .blockDimX = static_cast<unsigned>(threads_),
-                                 .blockDimY = 1,
-                                 .blockDimZ = 1,
-                                 .sharedMemBytes = static_cast<unsigned>(shared_bytes_),
-                                 .hStream = stream,
-                                 .attrs = &attribute,
-                                 .numAttrs = is_team || gpu_.overlaps_launches ? 1U : 0U};
+  CUlaunchConfig config =
+      configure(crews, is_team || gpu_.overlaps_launches ? &attribute : nullptr);
+  config.hStream = stream;
   require(driver().cuLaunchKernelEx(&config, function_, arguments, nullptr), "launch a kernel");
 }
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <fstream>
 #include <span>
 
 #include <fmt/ranges.h>
@@ -8,13 +7,14 @@
 
 #include "backends/sim/profile/formats.hpp"
 #include "backends/sim/profile/recorder.hpp"
+#include "jit/runtime/save_file.hpp"
 
 namespace pto::sim {
 namespace {
 
 void write_file(const std::string& path, const std::string& text, const detail::Site& site) {
-  std::ofstream file{path, std::ios::binary};
-  if (!(file << text).flush()) jit::fail({}, site, "cannot write {}", path);
+  if (const std::error_code error = jit::save_file(path, {text}))
+    jit::fail({}, site, "cannot write {}: {}", path, error.message());
 }
 
 /// A mistyped name must not pass for an idle pipe or an unused path.

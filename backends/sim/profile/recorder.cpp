@@ -58,7 +58,9 @@ void Recorder::add(const Stream& stream, const Machine& machine, Activity launch
          "one profile covers one machine, but this launch is on {} and an earlier one was on {}",
          machine.name, machine_->name);
   machine_ = &machine;
-  uses_cube_ |= stream.uses_cube;
+  // The widest launch is the one that the count of cores is about.
+  if (launch.cores > total_.cores)
+    available_cores_ = stream.uses_cube ? machine.cube_cores : machine.vector_cores;
   if (std::ranges::find(profile_.kernels, stream.signature->kernel) == profile_.kernels.end())
     profile_.kernels.push_back(stream.signature->kernel);
   add_memory_map(stream);
@@ -84,8 +86,7 @@ pto::sim::Profile Recorder::finish(const Site& site) {
   profile_.cycles = total_.cycles;
   profile_.seconds = total_.cycles / (machine.clock_ghz * 1e9);
   profile_.cores = total_.cores;
-  profile_.bottleneck =
-      bottleneck_of(total_, uses_cube_ ? machine.cube_cores : machine.vector_cores);
+  profile_.bottleneck = bottleneck_of(total_, available_cores_);
 
   for (int pipe = 0; pipe < kPipeCount; ++pipe)
     if (const double busy = total_.busy.at(pipe); busy > 0)

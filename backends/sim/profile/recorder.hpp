@@ -26,7 +26,7 @@ class Recorder {
   Recorder* outer_;
   const Machine* machine_ = nullptr;
   Activity total_;
-  bool uses_cube_ = false;
+  std::int64_t available_cores_ = 0;
   int instructions_ = 0;
   pto::sim::Profile profile_;
 };

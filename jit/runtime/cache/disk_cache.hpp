@@ -21,6 +21,7 @@ std::string cached_binary(std::initializer_list<std::string_view> key,
 /// Nothing if the cache is turned off, or is not safe to use.
 std::optional<std::filesystem::path> cache_folder();
 
+/// Tuning files hold this text, so a new option may appear in it only when it is not its default.
 std::string cache_key(const KernelOptions& options);
 
 /// 32 hexadecimal digits.

@@ -62,8 +62,7 @@ class Binder {
     const Parameter& parameter = signature_.parameters[position];
     const Layout& tensor = *arguments_[position].tensor;
     if (!queue_.device.shares_memory_with(tensor.device))
-      fail(position, "is on the device {}, but the launch is on {}", tensor.device.name(),
-           queue_.device.name());
+      fail(position, "{}", detail::on_another_device(tensor.device, queue_.device));
     if (std::ssize(tensor.shape) != parameter.rank())
       fail(position, "has the shape {} of rank {}, but the kernel takes {} of rank {}",
            to_string(tensor.shape), tensor.shape.size(), signature_.to_string(parameter.extents),
@@ -121,7 +120,7 @@ class Binder {
         binding_.storage[position] =
             std::min(binding_.storage[position], binding_.storage[earlier]);
         binding_.storage[earlier] = binding_.storage[position];
-      } else if (may_share_bytes(tensor, *other)) {
+      } else if (overlap(tensor, *other)) {
         fail(position,
              "partly overlaps {}, and one of them is an output; a kernel that can work in place "
              "needs the very same view",

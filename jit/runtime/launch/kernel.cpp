@@ -12,7 +12,9 @@
 
 #include "jit/ir/faults.hpp"
 #include "jit/ir/printer.hpp"
+#include "jit/runtime/float_mode.hpp"
 #include "jit/runtime/fork_guard.hpp"
+#include "jit/runtime/launch/compilation.hpp"
 #include "jit/runtime/launch/dump.hpp"
 #include "jit/runtime/launch/specialise.hpp"
 #include "jit/trace/tracer.hpp"
@@ -43,6 +45,7 @@ class Definition {
   const Traced& traced() {
     if (!is_traced_.load(std::memory_order_acquire)) {
       const ForkGuard no_fork;
+      const StandardFloatMode mode;
       const std::scoped_lock lock{mutex_};
       if (!traced_) traced_ = std::make_unique<Traced>(trace(signature_, *body_, site_));
       is_traced_.store(true, std::memory_order_release);
@@ -89,13 +92,14 @@ class KernelState {
     if (Tracer::current() != nullptr)
       fail(signature_.kernel, {"launch", queue.where},
            "a kernel cannot be launched inside another; share code through a C++ function");
+    const StandardFloatMode mode;
     const Binding binding{signature_, queue, arguments};
     // A mistake in the body is reported at its own line, which for the library's is not the user's.
     if (signature_.names.empty()) traced();
     try {
       executable_for(queue.device.backend(), binding).launch(binding.words.data(), queue);
     } catch (const Error& fault) {
-      throw Error{with_launch_site(fault.what(), queue.where.file_name(), queue.where.line())};
+      reword(fault, with_launch_site(fault.what(), queue.where.file_name(), queue.where.line()));
     }
   } catch (const std::bad_alloc&) {
     fail(signature_.kernel, {"launch", queue.where}, "out of memory on the host");
@@ -134,7 +138,9 @@ class KernelState {
     const ForkGuard no_fork;
     const std::scoped_lock lock{mutex_};
     if (Variant* raced = find(backend, key)) return raced;
-    auto executable = backend.compile(traced().specialiser.specialise(key), options_);
+    const Program program = traced().specialiser.specialise(key);
+    std::unique_ptr<Executable> executable;
+    run_compilation(program, [&] { executable = backend.compile(program, options_); });
     variants_.push_front(
         {&backend, {key.begin(), key.end()}, std::move(executable), newest_.load()});
     newest_.store(&variants_.front(), std::memory_order_release);
@@ -146,7 +152,8 @@ class KernelState {
     const std::scoped_lock lock{mutex_};
     const Dumped wanted{folder, &backend, {key.begin(), key.end()}};
     if (std::ranges::find(dumped_, wanted) != dumped_.end()) return;
-    dump(folder, backend, traced().specialiser.specialise(key), options_);
+    const Program program = traced().specialiser.specialise(key);
+    run_compilation(program, [&] { dump(folder, backend, program, options_); });
     dumped_.push_back(wanted);
   }
 
@@ -186,7 +193,9 @@ namespace detail {
 std::shared_ptr<jit::KernelState> make_kernel(std::string_view name,
                                               std::span<const ParameterType> parameters,
                                               std::unique_ptr<KernelBody> body,
-                                              const KernelOptions& options, const Site& site) {
+                                              const KernelOptions& options, const Site& site,
+                                              const Headers& headers) {
+  require_same_headers(headers, site);
   return std::make_shared<jit::KernelState>(
       std::make_shared<jit::Definition>(name, parameters, std::move(body), site), options, site);
 }
@@ -217,11 +226,12 @@ std::string traced_ir(jit::KernelState& kernel) {
 std::string generated_source(jit::KernelState& kernel, const Queue& queue,
                              std::span<const Argument> arguments) {
   jit::Backend& backend = queue.device.backend();
-  const jit::ForkGuard no_fork;
-  return backend
-      .generate(jit::specialised_program(kernel, queue, arguments, backend.sensitivity()),
-                kernel.options(), {})
-      .text;
+  const jit::Program program =
+      jit::specialised_program(kernel, queue, arguments, backend.sensitivity());
+  std::string text;
+  jit::run_compilation(program,
+                       [&] { text = backend.generate(program, kernel.options(), {}).text; });
+  return text;
 }
 
 }  // namespace detail

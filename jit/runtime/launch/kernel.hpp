@@ -1,4 +1,4 @@
-// What the tuner, the exporter and the library do with a kernel besides launching it.
+// What the tuner and the exporter do with a kernel besides launching it.
 #pragma once
 
 #include <span>

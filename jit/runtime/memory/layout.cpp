@@ -3,7 +3,7 @@
 
 #include <fmt/ranges.h>
 
-#include <pto/host/workspace.hpp>
+#include <pto/temporary.hpp>
 
 #include "jit/runtime/backend.hpp"
 
@@ -47,6 +47,10 @@ Dimensions dense_strides(const Dimensions& shape) {
 }
 
 }  // namespace
+
+std::string on_another_device(const Device& tensor, const Device& launch) {
+  return fmt::format("is on the device {}, but the launch is on {}", tensor.name(), launch.name());
+}
 
 std::int64_t element_count(const Dimensions& shape) {
   std::int64_t count = 1;
@@ -99,20 +103,17 @@ std::shared_ptr<void> allocate(Layout& layout, const Site& site) {
   return memory;
 }
 
-std::shared_ptr<void> borrow(Layout& layout, const Queue& queue) {
-  jit::Backend& backend = queue.device.backend();
-  // The heap maps anything larger afresh, and in small pages.
-  constexpr std::int64_t kLargestOnHeap = 32 << 20;
-  const Site site{"workspace", queue.where};
+std::shared_ptr<void> borrow(Layout& layout, const Queue& queue, bool zeroed) {
+  const Site site{"TemporaryTensor", queue.where};
   check_shape(layout.shape, site);
   const std::int64_t bytes =
       std::max<std::int64_t>(element_count(layout.shape), 1) * bytes_of(layout.dtype);
-  if (backend.uses_host_memory() && bytes > kLargestOnHeap) return allocate(layout, site);
+  std::shared_ptr<void> memory = jit::temporary_memory(queue, bytes, site);
+  if (zeroed) queue.device.backend().clear(memory.get(), bytes, queue.stream);
   // Not by make_layout: a graph that is being captured has no memory behind its pointers yet.
-  layout.data = backend.borrow(bytes, queue.stream);
+  layout.data = memory.get();
   layout.strides = dense_strides(layout.shape);
-  return {layout.data,
-          [&backend, stream = queue.stream](void* memory) { backend.give_back(memory, stream); }};
+  return memory;
 }
 
 Layout slice(const Layout& layout, int axis, std::int64_t start, std::int64_t stop,

@@ -8,7 +8,8 @@
 
 #include "jit/support.hpp"
 
-namespace pto::jit {
+namespace pto {
+namespace jit {
 namespace {
 
 using detail::Layout;
@@ -59,9 +60,13 @@ bool is_same_view(const Layout& a, const Layout& b) {
   return true;
 }
 
+}  // namespace jit
+
 // Count `a` up from its lowest byte and `b` down from its highest: they meet if the steps taken
 // add up to the distance between those two.
-bool may_share_bytes(const Layout& a, const Layout& b) {
+bool detail::overlap(const Layout& a, const Layout& b) {
+  using namespace jit;
+  if (!byte_range(a).intersects(byte_range(b))) return false;
   std::array<Term, (2 * detail::kMaxRank) + 2> terms;
   std::size_t count = 0;
   const auto add = [&](std::int64_t step, std::int64_t most) {
@@ -83,7 +88,7 @@ bool may_share_bytes(const Layout& a, const Layout& b) {
                    budget);
 }
 
-bool may_repeat_elements(const Layout& layout) {
+bool detail::may_repeat_elements(const Layout& layout) {
   const std::size_t rank = layout.shape.size();
   if (std::ranges::find(layout.shape, 0) != layout.shape.end()) return false;
   for (std::size_t axis = 0; axis < rank; ++axis) {
@@ -99,4 +104,4 @@ bool may_repeat_elements(const Layout& layout) {
   return false;
 }
 
-}  // namespace pto::jit
+}  // namespace pto

@@ -21,10 +21,4 @@ ByteRange byte_range(const detail::Layout& layout);
 
 bool is_same_view(const detail::Layout& a, const detail::Layout& b);
 
-/// Exact, except that a search which grows too long answers yes.
-bool may_share_bytes(const detail::Layout& a, const detail::Layout& b);
-
-/// False if each axis steps over all that the axes of smaller stride cover.
-bool may_repeat_elements(const detail::Layout& layout);
-
 }  // namespace pto::jit

@@ -1,12 +1,15 @@
 // Copying elements between the host and a view of any strides on any device.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
+#include <span>
 #include <vector>
 
 #include <pto/host/layout.hpp>
 
 #include "jit/ir/number.hpp"
 #include "jit/runtime/backend.hpp"
+#include "jit/runtime/float_mode.hpp"
 #include "jit/runtime/memory/overlap.hpp"
 
 namespace pto::detail {
@@ -29,6 +32,7 @@ enum class Direction : std::uint8_t { ToHost, FromHost };
 /// cannot address is staged around the visits.
 template <class Visit>
 void for_each_element(const Layout& layout, Direction direction, const Visit& visit) {
+  const jit::StandardFloatMode mode;
   jit::Backend& backend = layout.device.backend();
   const std::int64_t bytes = bytes_of(layout.dtype);
   const std::int64_t below =
@@ -65,6 +69,13 @@ bool prepare_to_write(const Layout& layout, const Site& site) {
   return element_count(layout.shape) > 0;
 }
 
+void require_fit_for_halves(const Layout& layout, std::span<const float> values, const Site& site) {
+  constexpr float kAlwaysFits = 65504;
+  for (const float& value : values)
+    if (std::fabs(value) > kAlwaysFits && !jit::from_literal(value, layout.dtype))
+      does_not_fit(layout, &value - values.data(), value, site);
+}
+
 }  // namespace
 
 void copy_from_host(const Layout& layout, const void* values, std::int64_t count,
@@ -72,6 +83,9 @@ void copy_from_host(const Layout& layout, const void* values, std::int64_t count
   if (count != element_count(layout.shape))
     jit::fail({}, site, "the shape {} needs {} values, not {}", to_string(layout.shape),
               element_count(layout.shape), count);
+  if (is_half(layout.dtype))
+    require_fit_for_halves(
+        layout, {static_cast<const float*>(values), static_cast<std::size_t>(count)}, site);
   if (!prepare_to_write(layout, site)) return;
   const DType host = host_type(layout.dtype);
   if (host == layout.dtype && is_dense(layout)) {
@@ -100,12 +114,19 @@ void copy_to_host(const Layout& layout, void* values) {
   });
 }
 
+void does_not_fit(const Layout& layout, std::int64_t position, const Literal& value,
+                  const Site& site) {
+  jit::fail({}, site, "value {} is {}, which does not fit {}", position, jit::to_string(value),
+            name_of(layout.dtype));
+}
+
 void no_room_on_host(const Layout& layout, const Site& site) {
   jit::fail({}, site, "out of memory on the host: it has no room for a copy of {} {}",
             name_of(layout.dtype), to_string(layout.shape));
 }
 
 void fill(const Layout& layout, const Literal& value, const Site& site) try {
+  const jit::StandardFloatMode mode;
   const std::optional<Number> number = jit::from_literal(value, layout.dtype);
   if (!number)
     jit::fail({}, site, "the number {} does not fit {}", jit::to_string(value),

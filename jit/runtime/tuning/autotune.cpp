@@ -2,9 +2,6 @@
 #include <algorithm>
 #include <cstdio>
 #include <map>
-#include <set>
-
-#include <fmt/ranges.h>
 
 #include <pto/autotune.hpp>
 
@@ -60,27 +57,22 @@ class Tuner {
         arguments_(arguments),
         signature_(*traced_program(*kernels[0]).signature) {
     contest_.device = queue.device.description();
+    contest_.machine = queue.device.backend().identity();
     contest_.arguments = describe(signature_, queue, arguments);
-    std::set<std::string> ids;
     for (KernelState* kernel : kernels) {
       const std::string options = cache_key(detail::kernel_options(*kernel));
       const std::string id = digest(to_string(traced_program(*kernel), Sites::Hidden) + options);
       contest_.candidates.push_back({id, detail::kernel_name(*kernel), options});
-      ids.insert(id);
     }
-    contest_.key = digest(fmt::format("{}\n{}\n{}", contest_.device, contest_.arguments, ids));
   }
 
   [[nodiscard]] const Contest& contest() const { return contest_; }
 
   /// The winner that `file` names, unless this build of pto refuses it.
   std::optional<std::size_t> recall(const std::filesystem::path& file) {
-    const std::optional<std::string> winner = saved_winner(file, contest_.key);
-    for (std::size_t k = 0; k < kernels_.size(); ++k)
-      if (contest_.candidates[k].id == winner &&
-          attempt(k, [&] { prepare(*kernels_[k], queue_, arguments_); }))
-        return k;
-    return std::nullopt;
+    const std::optional<std::size_t> winner = saved_winner(file, contest_);
+    const auto compile = [&] { prepare(*kernels_[*winner], queue_, arguments_); };
+    return winner && attempt(*winner, compile) ? winner : std::nullopt;
   }
 
   std::size_t compete(int rounds) {
@@ -110,6 +102,8 @@ class Tuner {
     try {
       action();
       return true;
+    } catch (const Error::Internal&) {
+      throw;
     } catch (const Error& error) {
       contest_.candidates[candidate].refusal = error.what();
       return false;

@@ -1,13 +1,19 @@
 #include "jit/runtime/tuning/tuning_file.hpp"
 
+#include <algorithm>
+#include <chrono>
 #include <fstream>
+#include <set>
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "jit/runtime/replace_file.hpp"
+#include "jit/runtime/cache/build_id.hpp"
+#include "jit/runtime/cache/disk_cache.hpp"
+#include "jit/runtime/save_file.hpp"
 
 namespace pto::jit {
 namespace {
@@ -50,7 +56,9 @@ Contents read(const fs::path& file) {
     return {{{"format", kFormat}, {"version", kVersion}, {"contests", Json::object()}}};
   if (!is_file) return {{}, "it is not a file"};
 
-  Json document = Json::parse(std::ifstream{file}, nullptr, false);
+  std::ifstream text{file};
+  if (!text) return {{}, "it cannot be read"};
+  Json document = Json::parse(text, nullptr, false);
   const bool is_ours = document.is_object() && document["format"] == kFormat;
   if (is_ours && document["version"].is_number() && document["version"] > kVersion)
     return {{}, "a newer pto wrote it"};
@@ -69,33 +77,108 @@ Json to_json(const Contest& contest) {
       entry["refused"] = candidate.refusal;
     candidates.push_back(std::move(entry));
   }
-  return {{"device", contest.device},
-          {"arguments", contest.arguments},
-          {"candidates", std::move(candidates)},
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return {{"device", contest.device},       {"machine", contest.machine},
+          {"build", digest(build_id())},    {"time", std::chrono::duration<double>{now}.count()},
+          {"arguments", contest.arguments}, {"candidates", std::move(candidates)},
           {"winner", contest.winner}};
+}
+
+std::set<std::string> ids_of(const Contest& contest) {
+  std::set<std::string> ids;
+  for (const Contest::Candidate& candidate : contest.candidates) ids.insert(candidate.id);
+  return ids;
+}
+
+/// Only says which entry a contest replaces. Entries are found by what they hold.
+std::string key_of(const Contest& contest) {
+  return digest(fmt::format("{}{}\n{}\n{}", contest.device, contest.machine, contest.arguments,
+                            ids_of(contest)));
+}
+
+struct Entry {
+  Contest contest;
+  bool is_from_this_build;
+  double time;
+};
+
+/// Nothing if it makes no sense. One from the first release has no machine, build or time.
+std::optional<Entry> entry_of(const Json& json) try {
+  Contest contest{
+      json.at("device"), json.value("machine", ""), json.at("arguments"), {}, json.at("winner")};
+  for (const Json& candidate : json.at("candidates"))
+    contest.candidates.push_back(
+        {candidate.at("id"), candidate.at("name"), candidate.at("options")});
+  return Entry{std::move(contest), json.value("build", "") == digest(build_id()),
+               json.value("time", 0.0)};
+} catch (const Json::exception&) {
+  return std::nullopt;
+}
+
+bool is_on_same_problem(const Contest& saved, const Contest& wanted) {
+  return saved.device == wanted.device && saved.arguments == wanted.arguments &&
+         (saved.machine.empty() || saved.machine == wanted.machine);
+}
+
+std::optional<std::size_t> winner_by_id(const Contest& saved, const Contest& wanted) {
+  const auto winner = std::ranges::find(wanted.candidates, saved.winner, &Contest::Candidate::id);
+  if (winner == wanted.candidates.end() || ids_of(saved) != ids_of(wanted)) return std::nullopt;
+  return winner - wanted.candidates.begin();
+}
+
+/// Pairs the candidates by name and options. Those that share both pair up in order.
+std::optional<std::size_t> winner_by_name(const Contest& saved, const Contest& wanted) {
+  if (saved.candidates.size() != wanted.candidates.size()) return std::nullopt;
+  std::vector<Contest::Candidate> unpaired = saved.candidates;
+  std::optional<std::size_t> winner;
+  for (std::size_t position = 0; position < wanted.candidates.size(); ++position) {
+    const Contest::Candidate& candidate = wanted.candidates[position];
+    const auto twin = std::ranges::find_if(unpaired, [&](const Contest::Candidate& old) {
+      return old.name == candidate.name && old.options == candidate.options;
+    });
+    if (twin == unpaired.end()) return std::nullopt;
+    if (twin->id == saved.winner) winner = position;
+    unpaired.erase(twin);
+  }
+  return winner;
 }
 
 }  // namespace
 
-std::optional<std::string> saved_winner(const fs::path& file, const std::string& key) {
-  Contents contents = read(file);
+std::optional<std::size_t> saved_winner(const fs::path& file, const Contest& contest) {
+  const Contents contents = read(file);
   if (contents.problem != nullptr) return std::nullopt;
-  Json& contest = contents.document["contests"][key];
-  if (!contest.is_object() || !contest["winner"].is_string()) return std::nullopt;
-  return contest["winner"].get<std::string>();
+  std::vector<Entry> entries;
+  for (const Json& json : contents.document["contests"])
+    if (std::optional<Entry> entry = entry_of(json);
+        entry && is_on_same_problem(entry->contest, contest))
+      entries.push_back(std::move(*entry));
+  std::ranges::stable_sort(entries, std::greater{}, &Entry::time);
+
+  for (const Entry& entry : entries)
+    if (const auto winner = winner_by_id(entry.contest, contest)) return winner;
+  // Under one build, another id means another kernel. Across builds it may not.
+  for (const Entry& entry : entries)
+    if (const auto winner = winner_by_name(entry.contest, contest);
+        winner && !entry.is_from_this_build)
+      return winner;
+  return std::nullopt;
 }
 
 std::optional<std::string> save(const fs::path& file, const Contest& contest) {
   std::error_code error;
   const fs::path target = fs::weakly_canonical(fs::absolute(file, error), error);
   if (error) return error.message();
+  if (!fs::is_directory(target.parent_path(), error))
+    return fmt::format("the folder {} does not exist", target.parent_path().string());
   const FolderLock lock{target.parent_path()};
   Contents contents = read(target);
   if (contents.problem != nullptr) return contents.problem;
-  contents.document["contests"][contest.key] = to_json(contest);
+  contents.document["contests"][key_of(contest)] = to_json(contest);
   // A kernel's name may be any bytes.
   const std::string text = contents.document.dump(2, ' ', false, Json::error_handler_t::replace);
-  if (replace_file(target, {text, "\n"})) return "it cannot be written";
+  error = save_file(target, {text, "\n"});
+  if (error) return "it cannot be written: " + error.message();
   return std::nullopt;
 }
 

@@ -3,22 +3,14 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
-#include <pto/host/workspace.hpp>
+#include <pto/host/tensor.hpp>
 
 namespace pto::detail {
 
-/// A `[B, rows, columns]` factor itself, or a copy of it with padded lines. It lasts for the
-/// launches queued during this object's life.
+/// A `[B, rows, columns]` factor itself, or a temporary copy of it with padded lines. Each element
+/// is in `uses` products of numbers.
 template <Element T>
-class AlignedFactor : public TensorView<T> {
- public:
-  /// Each element is in `uses` products of numbers.
-  AlignedFactor(const Queue& queue, const TensorView<T>& factor, std::int64_t uses);
-
- private:
-  std::optional<Workspace<T>> copy_;
-};
+TensorView<T> aligned_factor(const Queue& queue, const TensorView<T>& factor, std::int64_t uses);
 
 }  // namespace pto::detail

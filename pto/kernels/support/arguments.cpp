@@ -2,8 +2,6 @@
 
 #include <pto/kernels/support/arguments.hpp>
 
-#include "jit/runtime/memory/overlap.hpp"
-
 namespace pto::detail {
 
 void refuse(std::string_view function, const Queue& queue, const std::string& what) {
@@ -24,9 +22,7 @@ void require_shape(std::string_view function, const Queue& queue, std::string_vi
 void require_device(std::string_view function, const Queue& queue, std::string_view argument,
                     const Device& given) {
   if (!queue.device.shares_memory_with(given))
-    refuse(function, queue,
-           fmt::format("{} is on the device {}, but the launch is on {}", argument, given.name(),
-                       queue.device.name()));
+    refuse(function, queue, fmt::format("{} {}", argument, on_another_device(given, queue.device)));
 }
 
 void require_output(std::string_view function, const Queue& queue, std::string_view argument,
@@ -36,15 +32,10 @@ void require_output(std::string_view function, const Queue& queue, std::string_v
   if (!given.writable)
     refuse(function, queue,
            fmt::format("{} is an output, but its view was made from a pointer to const", argument));
-  if (jit::may_repeat_elements(given))
+  if (may_repeat_elements(given))
     refuse(function, queue,
            fmt::format("{} is an output whose elements overlap, as a broadcast's do: strides {}",
                        argument, to_string(given.strides)));
-}
-
-bool overlap(const Layout& first, const Layout& second) {
-  return jit::byte_range(first).intersects(jit::byte_range(second)) &&
-         jit::may_share_bytes(first, second);
 }
 
 void require_distinct(std::string_view function, const Queue& queue, std::string_view arguments,

@@ -30,13 +30,12 @@ void require_device(std::string_view function, const Queue& queue, std::string_v
 void require_output(std::string_view function, const Queue& queue, std::string_view argument,
                     const Layout& given, const Dimensions& wanted);
 
-bool overlap(const Layout& first, const Layout& second);
-
 /// A launch takes the same view twice as working in place, which two outputs cannot do.
 void require_distinct(std::string_view function, const Queue& queue, std::string_view arguments,
                       const Layout& first, const Layout& second);
 
-/// The same elements with axes of size 1 added in front, or taken away, to make `rank`.
+/// The same elements with axes of size 1 added in front, or taken away, to make `rank`. The
+/// result does not keep the memory alive.
 Layout with_rank(const Layout& layout, int rank);
 
 template <class T>

@@ -70,9 +70,11 @@ Attention<T> flash_attention(const Features& features) {
       for (Index j : range(0, stop, Keys)) {
         const LoadOptions<T> present = {.valid_rows = keys - j, .fill = 0};
         Scores scores = matmul(query, transpose(load<Keys, Head>(k, {b, g, j, 0}, present)));
-        if (features.scales_scores) scores *= scale;
         if (features.has_bias)
-          scores += cast<Real>(load<Queries, Keys>(bias, {b, h, i, j}, {.fill = 0}));
+          scores =
+              fma(scores, scale, cast<Real>(load<Queries, Keys>(bias, {b, h, i, j}, {.fill = 0})));
+        else if (features.scales_scores)
+          scores *= scale;
         scores =
             where(seen_keys<Queries, Keys>(features.causal, j, keys, diagonal), scores, -HUGE_VAL);
 
@@ -80,7 +82,7 @@ Attention<T> flash_attention(const Features& features) {
         const Column shift = where(new_top == -HUGE_VAL, 0, new_top);
         const Scores weights = exp2(row_expand_sub(scores, shift) * rate);
         const Column decay = exp2((top - shift) * rate);
-        total = total * decay + row_sum(weights);
+        total = fma(total, decay, row_sum(weights));
         sum = matmul_acc(row_expand_mul(sum, decay), cast<T>(weights),
                          load<Keys, Head>(v, {b, g, j, 0}, present));
         top = new_top;
@@ -104,12 +106,14 @@ Attention<T> for_head_size(const Features& features) {
     if (features.head_size > Head) return for_head_size<T, LargerHeads...>(features);
   // With small heads the softmax is most of the work, and a third warpgroup helps to hide it.
   if constexpr (is_half(T::dtype) && Head <= 64)
-    if (features.has_large_tiles && !features.has_bias)
+    if (features.tiles == Tiles::Large && !features.has_bias)
       return flash_attention<T, 192, 128, Head>(features);
   // Scores and sums must fit a GPU's registers together.
   if constexpr (T::dtype != DType::FP64)
-    if (features.has_large_tiles)
+    if (features.tiles == Tiles::Large)
       return flash_attention<T, 128, (Head <= 128 ? 128 : 64), Head>(features);
+  if constexpr (is_half(T::dtype) && Head == kLargestHead)
+    if (features.tiles == Tiles::Middling) return flash_attention<T, 64, 32, Head>(features);
   return flash_attention<T, 32, 32, Head>(features);
 }
 

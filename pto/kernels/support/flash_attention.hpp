@@ -18,9 +18,11 @@ inline constexpr Dim<"logged"> L;  // B, or none of it.
 
 inline constexpr int kLargestHead = 256;
 
+enum class Tiles : std::uint8_t { Small, Middling, Large };
+
 struct Features {
   std::int64_t head_size;
-  bool has_large_tiles;
+  Tiles tiles;
   Causal causal;
   bool has_query_lengths, has_key_lengths, has_bias, has_log_sum_exp;
   /// Otherwise the scale is positive, keeps the order of the scores, and joins the exponent.

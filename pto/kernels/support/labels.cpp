@@ -1,6 +1,7 @@
 #include <pto/kernels/support/arguments.hpp>
 #include <pto/kernels/support/labels.hpp>
 #include <pto/kernels/support/variants.hpp>
+#include <pto/temporary.hpp>
 
 namespace pto::detail {
 namespace {
@@ -27,8 +28,8 @@ void report(const Labels& labels, const Index& b, const Index& t, const Index& i
         read(labels, {b, t}), t, b, ignore_index, vocabulary);
 }
 
-void count_all(Labels labels, InOut<INT64, Counters::kCount> totals, Index shift,
-               Index ignore_index, Index vocabulary) {
+void count_all(Labels labels, InOut<INT64, kTotals> totals, Index shift, Index ignore_index,
+               Index vocabulary) {
   for (auto [b, t] : grid(size(B), range(shift, size(S), kChunk))) {
     auto label = load<1, kChunk>(labels, {b, t}, {.fill = ignore_index});
     auto counted = label != ignore_index;
@@ -62,15 +63,11 @@ void require_labels(std::string_view function, const Queue& queue, const Dimensi
 
 LabelCount::LabelCount(const Queue& queue, const Dimensions& logits,
                        const TensorView<INT64>& labels, const LabelRules& rules)
-    : queue_(queue) {
+    : totals_(unused<INT64>(queue, {kTotals})) {
   if (are_few(logits, labels.size())) return;
-  const auto& counter = detail::kernel_of<count_all>("count_labels");
-  counter(queue, with_rank(labels, 2), counters_.emplace(queue).view(), rules.shift,
-          rules.ignore_index, logits.back());
-}
-
-TensorView<INT64> LabelCount::totals() const {
-  return counters_ ? counters_->view() : unused<INT64>(queue_, {Counters::kCount});
+  totals_ = TemporaryTensor<INT64>::zeros(queue, {kTotals});
+  kernel_of<count_all>("count_labels")(queue, with_rank(labels, 2), totals_, rules.shift,
+                                       rules.ignore_index, logits.back());
 }
 
 LabelTotals::LabelTotals(bool counts_itself, const Totals& totals, const Labels& labels,

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
 
 #include <pto/pto.hpp>
@@ -10,7 +9,9 @@
 namespace pto::detail {
 
 using Labels = In<INT64, Dim<"B">{}, Dim<"T">{}>;
-using Totals = In<INT64, Counters::kCount>;
+/// How many labels count, and how many are out of range.
+inline constexpr int kTotals = 2;
+using Totals = In<INT64, kTotals>;
 
 struct LabelRules {
   std::int64_t ignore_index;
@@ -28,13 +29,12 @@ class LabelCount {
   LabelCount(const Queue& queue, const Dimensions& logits, const TensorView<INT64>& labels,
              const LabelRules& rules);
 
-  [[nodiscard]] bool is_left_to_kernels() const { return !counters_; }
+  [[nodiscard]] bool is_left_to_kernels() const { return totals_.data() == nullptr; }
   /// The argument for a kernel's `Totals`.
-  [[nodiscard]] TensorView<INT64> totals() const;
+  [[nodiscard]] const TensorView<INT64>& totals() const { return totals_; }
 
  private:
-  Queue queue_;
-  std::optional<Counters> counters_;
+  TensorView<INT64> totals_;
 };
 
 /// A kernel's side of a `LabelCount`.

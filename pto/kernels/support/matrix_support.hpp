@@ -8,14 +8,6 @@
 
 namespace pto::detail {
 
-/// What multiplies a device's matrices, which decides the size of their tiles.
-enum class Multiplier : std::uint8_t { Vectors, Gpu, Cube };
-
-inline Multiplier multiplier_of(const Device& device) {
-  if (!device.uses_host_memory()) return Multiplier::Gpu;
-  return device.name().starts_with("sim") ? Multiplier::Cube : Multiplier::Vectors;
-}
-
 /// `view` with its axes of size 1, and new ones in front, repeated to `shape`.
 template <class T>
 TensorView<T> repeated_to(std::string_view function, const Queue& queue, std::string_view argument,

@@ -1,6 +1,7 @@
 // What the norms' forward and backward kernels share.
 #pragma once
 
+#include <cmath>
 #include <string_view>
 
 #include <pto/kernels/norm.hpp>
@@ -22,19 +23,41 @@ Tile<1, 1, Real> mean_of(const Tile<1, V, Real>& row) {
   return row_sum(row) / cast<Real>(size(V));
 }
 
-/// The mean is taken off before squaring, since mean(x * x) - mean(x)^2 cancels.
+/// A row's mean, in two parts. One float would be off by a rounding of the mean's own size, which
+/// is everything in a row that hardly varies. So `rest` is the mean of what `rough` leaves.
 template <class Real>
-struct Deviations {
-  Tile<1, 1, Real> mean = zeros<1, 1, Real>();
-  Tile<1, V, Real> values;
-  Tile<1, 1, Real> inverse_rms;
+struct Mean {
+  Tile<1, 1, Real> rough = zeros<1, 1, Real>();
+  Tile<1, 1, Real> rest = zeros<1, 1, Real>();
 
-  Deviations(const Tile<1, V, Real>& x, bool centres, const Scalar<Real>& epsilon) : values(x) {
-    if (centres) {
-      mean = mean_of(x);
-      values = row_expand_sub(x, mean);
-    }
-    inverse_rms = rsqrt(mean_of<Real>(values * values) + epsilon);
+  template <Extent Columns>
+  [[nodiscard]] Tile<1, Columns, Real> taken_from(const Tile<1, Columns, Real>& row) const {
+    return row_expand_sub(row_expand_sub(row, rough), rest);
+  }
+};
+
+/// A row, with its mean if it is to be centred.
+template <class Real>
+struct Spread {
+  Mean<Real> mean;
+  Tile<1, V, Real> roughly_centred;
+
+  Spread(const Tile<1, V, Real>& row, bool centres) : roughly_centred(row) {
+    if (!centres) return;
+    mean.rough = mean_of(row);
+    roughly_centred = row_expand_sub(row, mean.rough);
+    mean.rest = mean_of(roughly_centred);
+  }
+
+  /// Needs no pass after the one that finds the rests, which are too small to cancel anything.
+  [[nodiscard]] Tile<1, 1, Real> covariance(const Spread& other, bool centres) const {
+    const Tile<1, 1, Real> product = mean_of<Real>(roughly_centred * other.roughly_centred);
+    if (!centres) return product;
+    return where(abs(product) < INFINITY, product - mean.rest * other.mean.rest, product);
+  }
+
+  [[nodiscard]] Tile<1, 1, Real> inverse_rms(bool centres, const Scalar<Real>& epsilon) const {
+    return rsqrt(relu(covariance(*this, centres)) + epsilon);
   }
 };
 

@@ -1,8 +1,8 @@
+#include <pto/kernels/support/instantiate.hpp>
 #include <pto/kernels/support/row_major.hpp>
 #include <pto/kernels/support/rows.hpp>
 #include <pto/kernels/support/variants.hpp>
-
-#include "jit/runtime/memory/overlap.hpp"
+#include <pto/temporary.hpp>
 
 namespace pto::detail {
 namespace {
@@ -29,7 +29,7 @@ std::optional<Dimensions> order_for_copy(const Layout& layout) {
   if (element_count(layout.shape) < kFewestElements || layout.shape[kLast] < kSide)
     return std::nullopt;
   // A copy would hold every repeat of a broadcast or a sliding window.
-  if (jit::may_repeat_elements(layout)) return std::nullopt;
+  if (may_repeat_elements(layout)) return std::nullopt;
   for (int axis = 0; axis < kLast; ++axis) {
     if (layout.strides[axis] != 1 || layout.shape[axis] < kSide / 4) continue;
     Dimensions order{0, 1, 2, 3, 4};
@@ -42,21 +42,19 @@ std::optional<Dimensions> order_for_copy(const Layout& layout) {
 }  // namespace
 
 template <FloatElement T>
-RowMajor<T>::RowMajor(const Queue& queue, const TensorView<T>& view) : TensorView<T>(view) {
+TensorView<T> row_major(const Queue& queue, const TensorView<T>& view) {
   // A view of another device is for the caller's own launch to refuse.
-  if (view.strides().back() == 1 || view.device() != queue.device) return;
+  if (view.strides().back() == 1 || view.device() != queue.device) return view;
   const TensorView<T> from = with_rank(view, kMaxRank);
   const std::optional<Dimensions> order = order_for_copy(layout_of(from));
-  if (!order) return;
-  this->layout_ = layout_of(copy_.emplace(queue, view.shape()));
-  const auto& copy = kernel_of<copy_transposed<T>>("copy_transposed");
-  copy(queue, from.permute(*order).permute({0, 1, 2, 4, 3}),
-       with_rank<T>(*this, kMaxRank).permute(*order));
+  if (!order) return view;
+  const TemporaryTensor<T> dense{queue, view.shape()};
+  kernel_of<copy_transposed<T>>("copy_transposed")(queue,
+                                                   from.permute(*order).permute({0, 1, 2, 4, 3}),
+                                                   with_rank<T>(dense, kMaxRank).permute(*order));
+  return dense;
 }
 
-template class RowMajor<FP64>;
-template class RowMajor<FP32>;
-template class RowMajor<FP16>;
-template class RowMajor<BF16>;
+PTO_FOR_FLOAT_TYPES(row_major);
 
 }  // namespace pto::detail

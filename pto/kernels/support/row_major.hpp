@@ -2,21 +2,13 @@
 // Copying the tensor in square tiles first uses them all.
 #pragma once
 
-#include <optional>
-
-#include <pto/host/workspace.hpp>
+#include <pto/host/tensor.hpp>
 
 namespace pto::detail {
 
-/// The view itself, or a dense copy if it is large and another axis is its contiguous one. It lasts
-/// for the launches queued during this object's life.
+/// The view itself, or a temporary dense copy if it is large and another axis is its contiguous
+/// one.
 template <FloatElement T>
-class RowMajor : public TensorView<T> {
- public:
-  RowMajor(const Queue& queue, const TensorView<T>& view);
-
- private:
-  std::optional<Workspace<T>> copy_;
-};
+TensorView<T> row_major(const Queue& queue, const TensorView<T>& view);
 
 }  // namespace pto::detail

@@ -52,13 +52,13 @@ class Folding {
 
   /// The same for a tensor that is only read.
   template <class T>
-  [[nodiscard]] RowMajor<T> input(const Queue& queue, const TensorView<T>& view) const {
-    return {queue, (*this)(view)};
+  [[nodiscard]] TensorView<T> input(const Queue& queue, const TensorView<T>& view) const {
+    return row_major(queue, (*this)(view));
   }
 
   template <class T>
-  [[nodiscard]] std::optional<RowMajor<T>> input(const Queue& queue,
-                                                 const std::optional<TensorView<T>>& view) const {
+  [[nodiscard]] std::optional<TensorView<T>> input(const Queue& queue,
+                                                   const std::optional<TensorView<T>>& view) const {
     return view ? std::optional{input(queue, *view)} : std::nullopt;
   }
 

@@ -1,14 +1,11 @@
 #include <algorithm>
 
+#include <pto/kernels/support/rounding.hpp>
 #include <pto/kernels/support/stripes.hpp>
 #include <pto/kernels/support/variants.hpp>
 
-#include "jit/support.hpp"
-
 namespace pto::detail {
 namespace {
-
-using jit::ceil_div;
 
 constexpr Dim<"stripes"> S;
 constexpr Dim<"V"> V;
@@ -19,15 +16,15 @@ constexpr std::int64_t kBundle = 64;
 
 /// Enough stripes to fill the device, but no shorter than keeps their sums small beside the rows.
 std::int64_t rows_in_stripe(const Device& device, std::int64_t rows, std::int64_t width) {
-  if (device.uses_host_memory())
-    return std::max<std::int64_t>(ceil_div(rows, std::clamp<std::int64_t>(rows / 32, 4, 128)), 8);
+  if (!is_gpu(device))
+    return std::max<std::int64_t>(divide_up(rows, std::clamp<std::int64_t>(rows / 32, 4, 128)), 8);
   // About twice the columns that a large GPU has room to hold at once.
   constexpr std::int64_t kGpuColumns = 1 << 22;
   constexpr std::int64_t kWorthwhileRows = 8;
-  const std::int64_t stripes = ceil_div(kGpuColumns, std::max<std::int64_t>(width, 32));
+  const std::int64_t stripes = divide_up(kGpuColumns, std::max<std::int64_t>(width, 32));
   return std::max(
-      ceil_div(rows, stripes),
-      std::clamp<std::int64_t>(ceil_div(kWorthwhileRows * rows, stripes), 1, kWorthwhileRows));
+      divide_up(rows, stripes),
+      std::clamp<std::int64_t>(divide_up(kWorthwhileRows * rows, stripes), 1, kWorthwhileRows));
 }
 
 template <int Columns, class Real>
@@ -69,7 +66,7 @@ void add(const Queue& queue, std::int64_t stripes, const OptionalPair<accum_t<T>
 
 /// The same dense memory with another shape.
 template <class T>
-OptionalPair<T> reshaped(const std::array<std::optional<Workspace<T>>, 2>& pair,
+OptionalPair<T> reshaped(const std::array<std::optional<TemporaryTensor<T>>, 2>& pair,
                          const Dimensions& shape) {
   const Dimensions strides = shape.size() == 1 ? Dimensions{1} : Dimensions{shape[1], 1};
   OptionalPair<T> views;
@@ -87,8 +84,8 @@ Stripes<T>::Stripes(const Queue& queue, std::int64_t rows, std::int64_t width,
     : queue_(queue), totals_(totals), width_(width), count_(rows) {
   if (!totals[0] && !totals[1]) return;
   rows_ = rows_in_stripe(queue.device, rows, width);
-  count_ = ceil_div(rows, rows_);
-  if (count_ > kManyStripes) count_ = jit::round_up(count_, kBundle);
+  count_ = divide_up(rows, rows_);
+  if (count_ > kManyStripes) count_ = round_up(count_, kBundle);
   for (std::size_t k = 0; k < totals.size(); ++k)
     if (totals[k]) sums_[k].emplace(queue, Dimensions{count_, width});
 }
@@ -100,7 +97,7 @@ void Stripes<T>::add_up() const {
 
   // Many stripes are narrow, with too few columns to fill the device. Side by side in bundles they
   // have enough, and leave one bundle to add up.
-  std::array<std::optional<Workspace<accum_t<T>>>, 2> bundle;
+  std::array<std::optional<TemporaryTensor<accum_t<T>>>, 2> bundle;
   for (std::size_t k = 0; k < sums_.size(); ++k)
     if (sums_[k]) bundle[k].emplace(queue_, Dimensions{kBundle, width_});
   const std::int64_t bundles = count_ / kBundle;

@@ -6,9 +6,10 @@
 #include <cstdint>
 #include <optional>
 
-#include <pto/host/workspace.hpp>
 #include <pto/kernels/optional_view.hpp>
+#include <pto/kernels/support/variants.hpp>
 #include <pto/pto.hpp>
+#include <pto/temporary.hpp>
 
 namespace pto::detail {
 
@@ -40,8 +41,8 @@ class Stripes {
   std::int64_t rows_ = 1;
   std::int64_t count_;
   /// A GPU runs its stripes side by side, and is fastest when they are in the same part of memory.
-  bool interleaves_ = !queue_.device.uses_host_memory();
-  std::array<std::optional<Workspace<accum_t<T>>>, 2> sums_;
+  bool interleaves_ = is_gpu(queue_.device);
+  std::array<std::optional<TemporaryTensor<accum_t<T>>>, 2> sums_;
 };
 
 }  // namespace pto::detail

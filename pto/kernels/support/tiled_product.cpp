@@ -1,34 +1,16 @@
-#include <numbers>
-
+#include <pto/kernels/support/activations.hpp>
 #include <pto/kernels/support/tiled_product.hpp>
 #include <pto/kernels/support/variants.hpp>
 
 namespace pto::detail::tiled {
 namespace {
 
-/// Within 1e-4 of GELU, relatively, down to x = -5.5, at half the cost of erf: enough for 16 bits.
-template <class X>
-X short_gelu(const X& x) {
-  // The base-2 logarithm of the normal distribution's tail past t.
-  constexpr double kTail[] = {-8.0867571e-07, 3.596471e-05, -0.00067881328, 0.0072818882,
-                              -0.050893289,   -0.46212326,  -1.1496049,     -1.000119};
-  const X t = minimum(abs(x), 14);
-  X exponent = t * kTail[0] + kTail[1];
-  for (const double coefficient : std::span{kTail}.subspan(2))
-    exponent = exponent * t + coefficient;
-  return relu(x) - t * exp2(exponent);
-}
-
 template <class Result, class X>
 X activated(const X& x, Activation activation) {
   if constexpr (FloatElement<Result>) {
-    const auto gated = [&](const X& gate) -> X { return x / (exp(-gate) + 1); };
-    const double slope = std::numbers::inv_sqrtpi * std::numbers::sqrt2 * 2;
-    if (activation == Activation::silu) return gated(x);
-    if (activation == Activation::gelu_tanh) return gated(x * (x * x * (0.044715 * slope) + slope));
-    if (activation == Activation::gelu)
-      return is_half(Result::dtype) ? short_gelu(x)
-                                    : X{x * (erf(x * (std::numbers::sqrt2 / 2)) * 0.5 + 0.5)};
+    if (activation == Activation::silu) return x * sigmoid(x);
+    if (activation == Activation::gelu_tanh) return x * tanh_gelu_distribution(x);
+    if (activation == Activation::gelu) return gelu_of<Result>(x);
   }
   return activation == Activation::relu ? X{relu(x)} : x;
 }

@@ -44,6 +44,10 @@ Kernel named(const Kernel& kernel, std::initializer_list<std::string_view> param
   return kernel;
 }
 
+inline bool is_gpu(const Device& device) {
+  return device.traits().kind == Device::Traits::Kind::gpu;
+}
+
 /// Stands in for an argument that the kernel has been traced not to touch.
 template <class T>
 TensorView<T> unused(const Queue& queue, const Dimensions& shape) {

@@ -145,5 +145,16 @@ TEST_CASE("a profile refuses what it cannot cover or write") {
       {"cannot write", "no/report.html"}));
 }
 
+TEST_CASE("a profile of a product and a row kernel counts the cores of the wider one") {
+  const Device device{"sim"};
+  const Tensor<FP32> square{device, {64, 64}};
+  const Tensor<FP32> rows{device, {43, 8}};
+  const sim::Profile profile = sim::profile([&] {
+    kernels::matmul(device, square, square, Tensor<FP32>{device, square.shape()});
+    kernels::softmax(device, rows, rows);
+  });
+  CHECK(contains(profile.bottleneck, {"43 of 48 cores"}));
+}
+
 }  // namespace
 }  // namespace pto::test

@@ -6,7 +6,7 @@ string(REGEX MATCHALL "PTO_IMPORT\\([A-Za-z0-9]+\\)" imports "${text}")
 list(JOIN imports "\n" imports)
 file(CONFIGURE OUTPUT stubs.c CONTENT [[
 #include <cuda.h>
-#define STUB(name) int stub_##name(void) __asm__(#name) __attribute__((weak)); int stub_##name(void) { return 1; }
+#define STUB(name) int stub_##name(void) __asm__(#name) __attribute__((weak)); int stub_##name(void) { return 0; }
 #define PTO_IMPORT(name) STUB(name)
 @imports@
 STUB(cuEventElapsedTime)

@@ -2,14 +2,9 @@
 
 #include <numeric>
 
-#include "backends/cuda/emit/writer.hpp"
+#include "jit/ir/access.hpp"
 
 namespace pto::jit::cuda {
-
-std::string PanelLayout::type() const {
-  return fmt::format("Panel<{}, {}, {}, {}, {}>", type_name(dtype), lines, length, swizzle,
-                     is_along_depth);
-}
 
 PanelLayout lay_out_panel(Value factor, Axis depth, const Fragments& fragments) {
   const Shape& shape = factor->shape();

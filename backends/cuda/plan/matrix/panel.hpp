@@ -1,8 +1,6 @@
 // How a factor lies in shared memory; see `Panel` in device/panel.cuh.
 #pragma once
 
-#include <string>
-
 #include "backends/cuda/plan/matrix/fragments.hpp"
 
 namespace pto::jit::cuda {
@@ -22,7 +20,6 @@ struct PanelLayout {
   [[nodiscard]] std::int64_t bytes() const {
     return round_up(std::int64_t{lines} * length * bytes_of(dtype), kPanelAlignment);
   }
-  [[nodiscard]] std::string type() const;
 };
 
 /// For an operand of an Accumulate, which sums along its axis `depth`.

@@ -2,13 +2,11 @@
 
 #include <algorithm>
 
-#include "backends/cuda/launch/driver.hpp"
 #include "jit/ir/access.hpp"
 
 namespace pto::jit::cuda {
 namespace {
 
-constexpr int kMapRank = 5;
 constexpr int kLongestBox = 256;
 
 /// The axis of `tensor` whose stride `value` is, or -1.
@@ -66,32 +64,6 @@ std::vector<std::vector<Value>> corner_of(Value load, const TensorMap& map) {
   std::vector<std::vector<Value>> corner(map.axes.size());
   split_offset(offset_of(load), map, corner);
   return corner;
-}
-
-bool TensorMap::encode(const std::int64_t* words, EncodedMap& encoded) const {
-  const int bytes = bytes_of(panel.dtype);
-  cuuint64_t sizes[kMapRank] = {1, 1, 1, 1, 1};
-  cuuint64_t strides[kMapRank] = {};
-  for (std::size_t k = 0; k < axes.size(); ++k) {
-    sizes[k] = value_of(tensor.extents[axes[k]], words);
-    strides[k] = words[tensor.stride_word(axes[k])] * bytes;
-    // Coordinates are 32-bit, and a box may reach past the tensor.
-    if (sizes[k] == 0 || sizes[k] > cuuint64_t{1} << 30 || strides[k] >= cuuint64_t{1} << 40)
-      return false;
-  }
-  const cuuint32_t box[kMapRank] = {static_cast<cuuint32_t>(panel.swizzle / bytes),
-                                    static_cast<cuuint32_t>(panel.lines), 1, 1, 1};
-  const cuuint32_t steps[kMapRank] = {1, 1, 1, 1, 1};
-  constexpr CUtensorMapDataType kTypes[] = {CU_TENSOR_MAP_DATA_TYPE_UINT8,
-                                            CU_TENSOR_MAP_DATA_TYPE_UINT16,
-                                            CU_TENSOR_MAP_DATA_TYPE_UINT32};
-  constexpr CUtensorMapSwizzle kSwizzles[] = {CU_TENSOR_MAP_SWIZZLE_32B, CU_TENSOR_MAP_SWIZZLE_64B,
-                                              CU_TENSOR_MAP_SWIZZLE_128B};
-  return driver().cuTensorMapEncodeTiled(
-             reinterpret_cast<CUtensorMap*>(&encoded), kTypes[bytes / 2], kMapRank,
-             reinterpret_cast<void*>(words[tensor.word]), sizes, &strides[1], box, steps,
-             CU_TENSOR_MAP_INTERLEAVE_NONE, kSwizzles[panel.swizzle / 64],
-             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 
 }  // namespace pto::jit::cuda

@@ -1,7 +1,6 @@
 // Hopper's copy engine finds a panel by coordinates, in a tensor that the host has described.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <vector>
 
@@ -12,19 +11,11 @@ namespace pto::jit::cuda {
 /// Which of a kernel's maps are usable travels as the bits of a word.
 inline constexpr int kMostTensorMaps = 16;
 
-/// As `TensorMap` in device/ring.cuh.
-struct alignas(64) EncodedMap {
-  std::array<std::uint64_t, 16> bits;
-};
-
 struct TensorMap {
   Parameter tensor;
   /// The tensor's axes: the contiguous one, the one across the panel's lines, then the rest.
   std::vector<int> axes;
   PanelLayout panel;
-
-  /// False if these sizes or strides are beyond the copy engine.
-  bool encode(const std::int64_t* words, EncodedMap& encoded) const;
 };
 
 /// Nothing if the copy engine can never fetch this LoadPanel.

@@ -92,18 +92,19 @@ GeneratedKernel generate_kernel(const Program& program, const Target& target,
   internal_error("a kernel without panels has run out of shared memory");
 }
 
-OfflineBuild compile_offline(const Program& program, const KernelOptions& options,
+std::string generate_offline(const Program& program, const KernelOptions& options,
                              int compute_capability) {
-  const Target target = Target::of_chip(compute_capability);
-  std::string source = generate_kernel(program, target, options, {}).source;
-  std::string cubin = compile_cubin(source, target);
-  return {std::move(source), std::move(cubin)};
+  return generate_kernel(program, limited_by_nvrtc(Target::of_chip(compute_capability)), options,
+                         {})
+      .source;
 }
 
-std::string report_resources(const Program& program, const KernelOptions& options,
-                             int compute_capability) {
-  const Target target = Target::of_chip(compute_capability);
-  return assembler_report(generate_kernel(program, target, options, {}).source, target);
+std::string compile_offline(const std::string& source, int compute_capability) {
+  return compile_cubin(source, Target::of_chip(compute_capability));
+}
+
+std::string report_resources(const std::string& source, int compute_capability) {
+  return assembler_report(source, Target::of_chip(compute_capability));
 }
 
 }  // namespace pto::jit::cuda
