@@ -98,7 +98,7 @@ DEVICE_TEST("a value that does not fit is refused, and nothing is written", "[ru
   CHECK(throws([&] { Tensor<INT64>{device, {1}, std::vector{~0UL}}; }, {"INT64"}));
   CHECK(throws([&] { Tensor<FP32>{device, {1}, std::vector{1e39}}; }, {"1e+39", "FP32"}));
   const Tensor<FP16> x{device, {3}, {65519, -INFINITY, NAN}};
-  CHECK(throws([&] { x.assign({1, 2, 65520}); }, {"value 2 is 65520", "FP16", line()}));
+  CHECK(throws([&] { x.assign({1, 2, 65536}); }, {"value 2 is 65536", "FP16", line()}));
   CHECK(throws([&] { x.fill(1e5); }, {"100000", "FP16", line()}));
   CHECK(is_equal(x, {65504, -kInf, kNaN}));
 

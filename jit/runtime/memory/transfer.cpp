@@ -69,11 +69,21 @@ bool prepare_to_write(const Layout& layout, const Site& site) {
   return element_count(layout.shape) > 0;
 }
 
-void require_fit_for_halves(const Layout& layout, std::span<const float> values, const Site& site) {
-  constexpr float kAlwaysFits = 65504;
+/// Data less than a step above a 16-bit type's largest number is rounded as `cast` rounds it, so
+/// BF16 takes every float. Only FP16 has a range that a float can pass.
+constexpr float kPastFP16 = 65536;
+
+void require_range_of_fp16(const Layout& layout, std::span<const float> values, const Site& site) {
   for (const float& value : values)
-    if (std::fabs(value) > kAlwaysFits && !jit::from_literal(value, layout.dtype))
+    if (std::fabs(value) >= kPastFP16 && std::isfinite(value))
       does_not_fit(layout, &value - values.data(), value, site);
+}
+
+std::optional<Number> as_element(const Literal& value, DType dtype) {
+  const double range = dtype == DType::FP16 ? kPastFP16 : 0x1p128;
+  if (is_half(dtype) && !value.integral && std::fabs(value.real) < range)
+    return jit::convert(Number::from_real(value.real), DType::FP64, dtype);
+  return jit::from_literal(value, dtype);
 }
 
 }  // namespace
@@ -83,8 +93,8 @@ void copy_from_host(const Layout& layout, const void* values, std::int64_t count
   if (count != element_count(layout.shape))
     jit::fail({}, site, "the shape {} needs {} values, not {}", to_string(layout.shape),
               element_count(layout.shape), count);
-  if (is_half(layout.dtype))
-    require_fit_for_halves(
+  if (layout.dtype == DType::FP16)
+    require_range_of_fp16(
         layout, {static_cast<const float*>(values), static_cast<std::size_t>(count)}, site);
   if (!prepare_to_write(layout, site)) return;
   const DType host = host_type(layout.dtype);
@@ -127,7 +137,7 @@ void no_room_on_host(const Layout& layout, const Site& site) {
 
 void fill(const Layout& layout, const Literal& value, const Site& site) try {
   const jit::StandardFloatMode mode;
-  const std::optional<Number> number = jit::from_literal(value, layout.dtype);
+  const std::optional<Number> number = as_element(value, layout.dtype);
   if (!number)
     jit::fail({}, site, "the number {} does not fit {}", jit::to_string(value),
               name_of(layout.dtype));

@@ -7,7 +7,6 @@
 #include <pto/pto.hpp>
 #include <pto/temporary.hpp>
 
-#include "jit/runtime/launch/specialise.hpp"
 namespace pto::detail {
 namespace {
 

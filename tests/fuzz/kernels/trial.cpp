@@ -40,7 +40,8 @@ std::shared_ptr<jit::KernelState> kernel_of(const Sketch& sketch) {
     for (const Side& side : parameter.shape) type.extents[type.rank++] = side.extent;
     type.is_optional = parameter.is_optional;
   }
-  return detail::make_kernel("sketch", types, std::make_unique<Body>(sketch), sketch.options, {});
+  return detail::make_kernel("sketch", types, std::make_unique<Body>(sketch), sketch.options, {},
+                             {});
 }
 
 std::vector<Image> images_of(const Sketch& sketch) {
