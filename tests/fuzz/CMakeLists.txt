@@ -1,13 +1,12 @@
 # The differential tester, on seeds that are the same in every run.
 find_package(CLI11 2 REQUIRED)
-file(GLOB sources CONFIGURE_DEPENDS kernels/*.cpp)
-add_executable(pto_fuzz ${sources})
+add_executable(pto_fuzz)
+pto_add_folders(pto_fuzz kernels/*.cpp)
 pto_own_target(pto_fuzz)
 target_link_libraries(pto_fuzz PRIVATE pto_test_offline_cuda CLI11::CLI11 fmt::fmt Threads::Threads)
 # Only these loop over elements.
-set(unoptimised ${sources})
-list(FILTER unoptimised EXCLUDE REGEX "(tensors|trial)\\.cpp")
-set_source_files_properties(${unoptimised} PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(pto_fuzz PRIVATE -O0)
+set_source_files_properties(kernels/tensors.cpp kernels/trial.cpp PROPERTIES COMPILE_OPTIONS -O2)
 install(TARGETS pto_fuzz RUNTIME DESTINATION bin COMPONENT portable EXCLUDE_FROM_ALL)
 
 function(pto_add_fuzz_test name device)
@@ -30,7 +29,8 @@ pto_add_fuzz_test(misspelt_device cpuu)
 set_tests_properties(fuzz.misspelt_device PROPERTIES PASS_REGULAR_EXPRESSION "the devices are auto")
 
 # Each must be found, and shrunk to fewer than ten statements.
-foreach(fault maximum_drops_nan padding_is_summed round_trip_is_dropped)
+foreach(fault maximum_drops_nan padding_is_summed product_is_fused reciprocal_is_used
+              round_trip_is_dropped)
   pto_add_fuzz_test(planted.${fault} ref --plant ${fault} --most-failures 1)
   set_tests_properties(fuzz.planted.${fault} PROPERTIES PASS_REGULAR_EXPRESSION "FAILED, with [1-9] statements")
 endforeach()

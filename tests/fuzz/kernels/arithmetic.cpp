@@ -41,6 +41,10 @@ Value index_mask(Author& a, const Value& x) {
                {iota(a, Axis::Cols, x.rows, x.cols), edge});
 }
 
+Value signed_zeros(Author& a, const Value& x) {
+  return x.bounds.has_signed_zeros ? x : apply(a, Op::Add, x, 0);
+}
+
 Value factor(Author& a, DType dtype, const Side& rows, const Side& cols) {
   const Int way = a.dice.between(0, 9);
   if (way < 5) return load_input(a, dtype, rows, cols, true);
@@ -90,10 +94,12 @@ void write_binary(Author& a) {
       operation_for(a, x.dtype,
                     {Op::Add, Op::Add, Op::Sub, Op::Sub, Op::Mul, Op::Mul, Op::Max, Op::Min,
                      Op::Div, Op::Rem, Op::And, Op::Or, Op::Xor, Op::Shl, Op::Shr});
-  if (op == Op::Div && is_float(x.dtype)) return a.offer(apply(a, Op::Sub, {x, partner(a, x)}));
   Value y = partner(a, x);
-  // A product may be fused into a sum, so it must be exact.
-  if (op == Op::Mul &&
+  // Outside their own theme, inexact results would only be clamped away by the next reduction.
+  const bool may_round = a.theme == Theme::Rounding;
+  if (op == Op::Div && is_float(x.dtype))
+    return a.offer(may_round ? apply(a, op, {x, signed_zeros(a, y)}) : apply(a, Op::Sub, {x, y}));
+  if (op == Op::Mul && !may_round &&
       !(x.bounds.magnitude * y.bounds.magnitude < 0x1p22 * x.bounds.grain * y.bounds.grain)) {
     x = tame(a, x);
     y = tame(a, y);
@@ -158,15 +164,11 @@ void write_function(Author& a) {
   const Value x = any_float(a);
   const Op op = a.dice.among({Op::Div, Op::Div, Op::Div, Op::Exp, Op::Exp2, Op::Log, Op::Rsqrt,
                               Op::Tanh, Op::Sin, Op::Cos, Op::Erf, Op::Sigmoid, Op::Log1p});
-  const auto signed_zeros = [&](const Value& y) {
-    return y.bounds.has_signed_zeros ? y : apply(a, Op::Add, y, 0);
-  };
-  if (op == Op::Div)
-    return observe(a, apply(a, op, {x, signed_zeros(partner(a, x))}), ulps(x.dtype, 3));
+  if (op == Op::Div) return observe(a, apply(a, op, {x, signed_zeros(a, partner(a, x))}));
   // The exponential of a row difference d may err by 2|d| ulp more.
   if (op == Op::Exp || op == Op::Exp2)
     return observe(a, apply(a, op, {tame(a, x, 16)}), ulps(x.dtype, 5 + 32));
-  observe(a, apply(a, op, {signed_zeros(x)}), ulps(x.dtype, 5));
+  observe(a, apply(a, op, {signed_zeros(a, x)}), ulps(x.dtype, 5));
 }
 
 void write_softmax(Author& a) {

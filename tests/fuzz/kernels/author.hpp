@@ -7,6 +7,10 @@
 
 namespace pto::fuzz {
 
+/// What a kernel dwells on. A theme adds to the plain kernels' choices, and so leaves their seeds
+/// alone.
+enum class Theme : std::uint8_t { Plain, Rounding, FarIndices };
+
 /// A dimension of tensors that tiles walk along.
 struct Track {
   Side tile, tensor;
@@ -63,6 +67,7 @@ class Author {
   Abilities abilities;
   Dice dice;
   Sketch sketch;
+  Theme theme = Theme::Plain;
   std::vector<DType> favourite_types;
   std::deque<Track> tracks;
   std::vector<Variable> variables;

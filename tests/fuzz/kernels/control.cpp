@@ -1,17 +1,13 @@
 // Variables, loops and branches.
 #include <algorithm>
 
+#include "tests/fuzz/kernels/far_indices.hpp"
 #include "tests/fuzz/kernels/statements.hpp"
 
 namespace pto::fuzz {
 namespace {
 
 constexpr Int kMostTrips = 4;
-
-struct Range {
-  Value start, stop, step;
-  Int most_trips;
-};
 
 void write_nest(Author& a, Op op, const std::vector<Range>& ranges,
                 const std::function<void(const std::vector<Value>&)>& body) {
@@ -45,19 +41,13 @@ void write_nest(Author& a, Op op, const std::vector<Range>& ranges,
   a.most_runs = outer_runs;
 }
 
-Track* free_track(Author& a) {
-  Track& track = a.tracks[a.dice.percent(60) ? 3 : a.dice.between(1, 3)];
-  return track.offset || track.tile.is_named() ? nullptr : &track;
-}
-
-/// A loop along `track`, or with none a short one, which may run backwards or not at all.
-void write_any_loop(Author& a, Track* track, const std::function<void()>& body) {
-  if (track != nullptr) return write_walk(a, Op::For, {track}, body);
+Range short_range(Author& a) {
+  if (goes_far(a)) return far_range(a, kMostTrips);
   const bool descends = a.dice.percent(25);
   Range range{index_between(a, -1, 1), index_between(a, 0, kMostTrips - 1),
               descends ? index_between(a, -2, -1) : index_between(a, 1, 2), kMostTrips};
   if (descends) std::swap(range.start, range.stop);
-  write_nest(a, Op::For, {range}, [&](const std::vector<Value>& /*counters*/) { body(); });
+  return range;
 }
 
 void update(Author& a, const Variable& variable) {
@@ -139,27 +129,43 @@ void write_walk(Author& a, Op op, const std::vector<Track*>& tracks,
                 const std::function<void()>& body) {
   std::vector<Range> ranges;
   std::vector<Track> before;
+  const bool is_spread = goes_far(a);
   for (const Track* track : tracks) {
     const Side& tensor = track->tensor;
     const Value size =
         a.inline_value({.is_scalar = true}, "size(" + tensor.text() + ")",
                        [=](Trace& t) { return record::size(tensor.extent, t.site); });
     const Int step = track->tile.length;
-    ranges.push_back({constant(a, DType::INT64, 0), size,
-                      constant(a, DType::INT64, static_cast<double>(step)),
-                      (tensor.length + step - 1) / step});
+    const Int trips = (tensor.length + step - 1) / step;
+    ranges.push_back(is_spread
+                         ? spread_range(a, trips)
+                         : Range{constant(a, DType::INT64, 0), size,
+                                 constant(a, DType::INT64, static_cast<double>(step)), trips});
     before.push_back(*track);
   }
   write_nest(a, op, ranges, [&](const std::vector<Value>& counters) {
     for (std::size_t k = 0; k < tracks.size(); ++k) {
       Track& track = *tracks[k];
-      track = {track.tile, track.tensor, track.tile.is_one() ? int{kOne} : a.new_label(),
-               counters[k], op == Op::Grid};
+      const Value offset = is_spread ? apply(a, Op::Mul, trip_of(a, ranges[k], counters[k]),
+                                             static_cast<double>(track.tile.length))
+                                     : counters[k];
+      track = {track.tile, track.tensor, track.tile.is_one() ? int{kOne} : a.new_label(), offset,
+               op == Op::Grid};
     }
     if (op == Op::Grid) std::tie(a.has_grid, a.grid_size) = std::pair{true, a.most_runs};
     body();
   });
   for (std::size_t k = 0; k < tracks.size(); ++k) *tracks[k] = before[k];
+}
+
+Track* free_track(Author& a) {
+  Track& track = a.tracks[a.dice.percent(60) ? 3 : a.dice.between(1, 3)];
+  return track.offset || track.tile.is_named() ? nullptr : &track;
+}
+
+void write_any_loop(Author& a, Track* track, const std::function<void()>& body) {
+  if (track != nullptr) return write_walk(a, Op::For, {track}, body);
+  write_nest(a, Op::For, {short_range(a)}, [&](const std::vector<Value>& /*counters*/) { body(); });
 }
 
 void write_loop(Author& a) {

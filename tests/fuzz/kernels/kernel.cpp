@@ -1,5 +1,6 @@
 // A kernel's extents, its grid, and the mix of its statements.
 #include <algorithm>
+#include <span>
 
 #include "tests/fuzz/kernels/statements.hpp"
 
@@ -46,6 +47,14 @@ constexpr Kind kKinds[] = {{write_load, 10},
                            {write_loop, 6, true, true},
                            {write_product_loop, 3, true, true},
                            {write_branch, 5, true, true}};
+
+/// About half of the statements of a kernel with that theme.
+constexpr Kind kRoundingKinds[] = {{write_rough_load, 30},
+                                   {write_cancellation, 40, true, true},
+                                   {write_whole_quotient, 40, true, true},
+                                   {write_online_softmax, 25, true, true}};
+
+constexpr Theme kThemes[] = {Theme::Plain, Theme::Plain, Theme::Rounding, Theme::FarIndices};
 
 Side named(Author& a, Int size) {
   Side side{0, size};
@@ -112,9 +121,13 @@ void write_statements(Author& a, Int count) {
   for (Int statement = 0; statement < count; ++statement) {
     a.part([&] {
       std::vector<const Kind*> lots;
-      for (const Kind& kind : kKinds)
-        if ((!kind.stores || a.may_store) && (!kind.nests || a.depth() < kDeepest))
-          lots.insert(lots.end(), kind.weight, &kind);
+      const auto enter = [&](std::span<const Kind> kinds) {
+        for (const Kind& kind : kinds)
+          if ((!kind.stores || a.may_store) && (!kind.nests || a.depth() < kDeepest))
+            lots.insert(lots.end(), kind.weight, &kind);
+      };
+      enter(kKinds);
+      if (a.theme == Theme::Rounding) enter(kRoundingKinds);
       if (a.free_parameters() >= kParametersToStart) a.dice.among(lots)->write(a);
     });
   }
@@ -123,6 +136,7 @@ void write_statements(Author& a, Int count) {
 Sketch sketch_kernel(std::uint64_t seed, const Abilities& abilities,
                      const std::set<std::uint64_t>& left_out) {
   Author a{seed, abilities, left_out};
+  a.theme = kThemes[seed % std::size(kThemes)];
   const Family family =
       a.dice.among({Family::Rows, Family::Rows, Family::Tiles, Family::Tiles, Family::Matrices});
   choose_settings(a, family);

@@ -1,6 +1,7 @@
 // Loads and stores. No two grid iterations touch an element that one of them stores.
 #include <algorithm>
 
+#include "tests/fuzz/kernels/far_indices.hpp"
 #include "tests/fuzz/kernels/statements.hpp"
 
 namespace pto::fuzz {
@@ -20,6 +21,10 @@ struct Access {
     detail::TensorId id = record::tensor_parameter(parameter);
     if (is_permuted) std::swap(id.axes[offsets.size() - 1], id.axes[offsets.size() - 2]);
     return id;
+  }
+
+  Value& offset(Axis axis) {
+    return offsets.end()[axis == Axis::Rows && offsets.size() > 1 ? -2 : -1];
   }
 
   [[nodiscard]] std::vector<ValueId> ids(const Trace& t) const {
@@ -79,12 +84,25 @@ Value offset_along(Author& a, const Track& track) {
   return track.offset ? *track.offset : constant(a, DType::INT64, 0);
 }
 
+void vary_far(Author& a, Access& access, Axis axis, bool may_move) {
+  const Int way = may_move ? a.dice.between(0, 4) : 0;
+  Value& offset = access.offset(axis);
+  if (way == 0) (axis == Axis::Rows ? access.valid_rows : access.valid_cols) = far_index(a);
+  if (way == 1 || way == 2)
+    (axis == Axis::Rows ? access.row_step : access.col_step) = a.dice.among({2, 32, 33, 1 << 24});
+  if (way >= 2)
+    offset = access.fill ? apply(a, Op::Add, {offset, far_index(a)}) : far_index(a, false);
+}
+
 /// Sometimes shifts, limits or strides one axis of an access. False if it leaves it alone.
 bool vary(Author& a, Access& access, Axis axis, const Track& track, bool may_move) {
+  // Most far indices empty the tile, which would leave nothing else to see.
+  if (goes_far(a) && a.dice.percent(50)) {
+    vary_far(a, access, axis, may_move && !track.tile.is_one());
+    return true;
+  }
   const Int way = a.dice.between(0, 19);
-  Value& offset =
-      access.offsets[axis == Axis::Rows && access.offsets.size() > 1 ? access.offsets.size() - 2
-                                                                     : access.offsets.size() - 1];
+  Value& offset = access.offset(axis);
   if (way < 2)
     (axis == Axis::Rows ? access.valid_rows : access.valid_cols) =
         index_between(a, -1, track.tile.length + 1);
@@ -100,7 +118,7 @@ bool vary(Author& a, Access& access, Axis axis, const Track& track, bool may_mov
 Bounds bounds_of(const Parameter& tensor) {
   if (!is_float(tensor.dtype)) return bounds_of_integers(tensor.dtype);
   if (tensor.is_written() || tensor.same_view_as >= 0) return {};
-  if (tensor.contents == Contents::Any) return {.has_signed_zeros = true};
+  if (tensor.contents >= Contents::Any) return {.has_signed_zeros = true};
   return {8, 0.25, tensor.contents == Contents::Small, true};
 }
 
@@ -117,7 +135,8 @@ Value load(Author& a, Access access, const Track& rows, const Track& cols, bool 
   if (a.dice.percent(plain ? 60 : 25))
     access.fill = plain ? constant(a, model.dtype, 0) : any_constant(a, model.dtype);
   for (const auto& [axis, track] : {std::pair{Axis::Rows, &rows}, {Axis::Cols, &cols}})
-    if (!plain && vary(a, access, axis, *track, may_move || !track->is_in_grid))
+    if ((!plain || (access.fill && goes_far(a))) &&
+        vary(a, access, axis, *track, may_move || !track->is_in_grid))
       model.valid(axis) = a.new_label();
   if (access.fill)
     model = {model.dtype, model.rows, model.cols,
@@ -227,12 +246,15 @@ Indexing indexing(Author& a, const Side& rows, const Side& cols, Int count) {
   const auto policy = static_cast<OutOfRange>(a.dice.between(0, 3));
   if (policy == OutOfRange::fail && a.dice.percent(95))
     return {indices(a, rows, cols, count), policy};
+  if (policy != OutOfRange::fail && goes_far(a))
+    return {apply(a, Op::Add, {cast(a, indices(a, rows, cols, count), DType::INT64), far_index(a)}),
+            policy};
   return {apply(a, Op::Sub, cast(a, indices(a, rows, cols, count + 4), DType::INT32), 2), policy};
 }
 
 }  // namespace
 
-Value scalar_parameter(Author& a, DType dtype, Int number) {
+Value scalar_parameter(Author& a, DType dtype, const detail::Literal& number) {
   const int position = a.add_parameter({.dtype = dtype, .number = number});
   const Bounds bounds = is_float(dtype) ? Bounds{8, 1, true, true} : bounds_of_integers(dtype);
   return a.inline_value({.dtype = dtype, .bounds = bounds, .is_scalar = true},
@@ -248,6 +270,15 @@ Value load_input(Author& a, DType dtype, const Side& rows, const Side& cols, boo
   return load(a,
               add_tensor(a, {.role = Role::In, .dtype = dtype, .contents = contents}, down, across),
               down, across, plain, true);
+}
+
+Value load_scaled(Author& a, DType dtype, const Side& rows, const Side& cols, Contents contents,
+                  double scale) {
+  if (a.free_parameters() < 4) return full(a, constant(a, dtype, 1), rows, cols);
+  const Track& down = *track_for(a, rows, true);
+  const Track& across = *track_for(a, cols, true);
+  const Parameter tensor{.role = Role::In, .dtype = dtype, .contents = contents, .scale = scale};
+  return load(a, add_tensor(a, tensor, down, across), down, across, true, true);
 }
 
 void observe(Author& a, const Value& x, const std::optional<Tolerance>& tolerance) {
@@ -297,6 +328,7 @@ void write_reload(Author& a) {
   // One element, which other threads of a GPU's group have stored or will load.
   if (!source.cols->is_in_grid)
     access.offsets.back() = index_between(a, 0, std::max<Int>(source.cols->tensor.length - 1, 0));
+  if (goes_far(a)) access.offsets.back() = far_index(a);
   const DType dtype = a.sketch.parameters[source.parameter].dtype;
   const Value scalar = any_scalar(a, dtype);
   if (access.parameter == source.parameter && a.dice.percent(50))

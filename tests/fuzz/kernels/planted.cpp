@@ -6,10 +6,8 @@
 #include "jit/ir/rewriter.hpp"
 #include "jit/runtime/backend.hpp"
 
-namespace pto::fuzz {
+namespace pto::jit {
 namespace {
-
-using namespace jit;
 
 /// A wrong simplification: what to use for a node, or null to leave it.
 using Mistake = Value (*)(Builder& out, const Node& node);
@@ -27,6 +25,22 @@ const std::map<std::string, Mistake> kMistakes = {
        Node sum = node;
        sum.operands[0] = out.add({Op::FillPad, tile->type, {tile, out.real(tile->dtype(), 1)}});
        return out.add(std::move(sum));
+     }},
+    {"product_is_fused",
+     [](Builder& out, const Node& node) -> Value {
+       if (node.op != Op::Sub || !is_float(node.dtype())) return nullptr;
+       const Value product = node.operands[0];
+       if (product->op != Op::Mul) return nullptr;
+       return out.apply(Op::Fma, {product->operands[0], product->operands[1],
+                                  out.apply(Op::Neg, {node.operands[1]})});
+     }},
+    {"reciprocal_is_used",
+     [](Builder& out, const Node& node) -> Value {
+       if (node.op != Op::Div || !is_float(node.dtype()) || node.is_scalar()) return nullptr;
+       const Value divisor = node.operands[1];
+       if (!divisor->is_scalar() && divisor->op != Op::Broadcast) return nullptr;
+       const Value reciprocal = out.apply(Op::Div, {out.real(node.dtype(), 1), divisor});
+       return out.apply(Op::Mul, {node.operands[0], reciprocal});
      }},
     {"round_trip_is_dropped",
      [](Builder& /*out*/, const Node& node) -> Value {
@@ -74,17 +88,20 @@ class FaultyBackend final : public Backend {
 };
 
 }  // namespace
+}  // namespace pto::jit
+
+namespace pto::fuzz {
 
 std::vector<std::string> planted_faults() {
   std::vector<std::string> names;
-  for (const auto& [name, mistake] : kMistakes) names.push_back(name);
+  for (const auto& [name, mistake] : jit::kMistakes) names.push_back(name);
   return names;
 }
 
 Device with_fault(const Device& device, const std::string& fault) {
   if (!device.uses_host_memory()) throw Error{"faults are planted only in devices on the host"};
-  static std::deque<FaultyBackend> backends;
-  return Device{backends.emplace_back(device.backend(), kMistakes.at(fault))};
+  static std::deque<jit::FaultyBackend> backends;
+  return Device{backends.emplace_back(device.backend(), jit::kMistakes.at(fault))};
 }
 
 }  // namespace pto::fuzz

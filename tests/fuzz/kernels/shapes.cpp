@@ -1,6 +1,7 @@
 // Statements that move elements within and between tiles, or change which are valid.
 #include <algorithm>
 
+#include "tests/fuzz/kernels/far_indices.hpp"
 #include "tests/fuzz/kernels/statements.hpp"
 
 namespace pto::fuzz {
@@ -133,8 +134,11 @@ void write_slice(Author& a) {
   const Value x = any_tile(a);
   const Side rows = part_of(a, x.rows);
   const Value model = ragged(a, x, rows, part_of(a, x.cols));
-  const Value row = index_between(a, 0, x.rows.length / 2);
-  const Value col = index_between(a, 0, x.cols.length / 2);
+  const auto origin = [&](const Side& side) {
+    return goes_far(a) ? far_index(a, false) : index_between(a, 0, side.length / 2);
+  };
+  const Value row = origin(x.rows);
+  const Value col = origin(x.cols);
   const Int step = a.dice.among({1, 1, 1, 2});
   a.offer(a.define(model,
                    fmt::format("slice<{}>({}, {{{}, {}}}, {{.col_step = {}}})", model.shape(),

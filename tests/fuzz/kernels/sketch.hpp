@@ -42,8 +42,8 @@ struct Side {
   friend bool operator==(const Side&, const Side&) = default;
 };
 
-/// What is known of a value's finite elements. Sums and products are kept small enough to be exact,
-/// so that every device must give the same bits whatever order it takes.
+/// What is known of a value's finite elements. The terms of a reduction are kept small enough for
+/// it to be exact, so that every device must give the same bits whatever order it takes.
 struct Bounds {
   double magnitude = kInfinity;
   double grain = 0;  ///< Each is a multiple of this.
@@ -84,6 +84,8 @@ enum class Contents : std::uint8_t {
   Extremes,  ///< Those, with a few infinities, NaNs or integer limits.
   Masked,    ///< Those, with a stretch of -inf.
   Any,
+  Rough,      ///< Finite, with random digits, near the parameter's scale, and often repeated.
+  Multiples,  ///< Whole multiples of that scale.
 };
 
 struct Parameter {
@@ -91,6 +93,7 @@ struct Parameter {
   DType dtype = DType::INT64;
   std::vector<Side> shape = {};
   Contents contents = Contents::Small;
+  double scale = 1;
   Tolerance tolerance = {};
   detail::Literal number = {};  ///< A scalar's.
   int same_view_as = -1;

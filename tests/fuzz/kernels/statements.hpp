@@ -9,9 +9,11 @@ namespace pto::fuzz {
 void write_statements(Author& a, Int count);
 
 // memory.cpp
-Value scalar_parameter(Author& a, DType dtype, Int number);
+Value scalar_parameter(Author& a, DType dtype, const detail::Literal& number);
 /// A `plain` one has finite, small elements, and no limits or steps.
 Value load_input(Author& a, DType dtype, const Side& rows, const Side& cols, bool plain = false);
+Value load_scaled(Author& a, DType dtype, const Side& rows, const Side& cols, Contents contents,
+                  double scale);
 /// Stores `x` in an output of its own, where it must match bit for bit, or else to `tolerance`.
 void observe(Author& a, const Value& x, const std::optional<Tolerance>& tolerance = {});
 void write_load(Author& a);
@@ -40,6 +42,12 @@ DType factor_type(Author& a);
 Side fixed_side(Author& a, const Side& other);
 void write_product(Author& a);
 
+// rounding.cpp
+void write_rough_load(Author& a);
+void write_cancellation(Author& a);
+void write_whole_quotient(Author& a);
+void write_online_softmax(Author& a);
+
 // shapes.cpp
 void write_transpose(Author& a);
 void write_region(Author& a);
@@ -60,6 +68,10 @@ void when(Author& a, const Value& holds, const std::function<void()>& body,
 /// Opens a Grid or For along `tracks`, whose loads and stores then move with it.
 void write_walk(Author& a, Op op, const std::vector<Track*>& tracks,
                 const std::function<void()>& body);
+/// A track that no loop is walking yet, or null.
+Track* free_track(Author& a);
+/// A loop along `track`, or with none a short one, which may run backwards or not at all.
+void write_any_loop(Author& a, Track* track, const std::function<void()>& body);
 void write_loop(Author& a);
 void write_product_loop(Author& a);
 void write_branch(Author& a);

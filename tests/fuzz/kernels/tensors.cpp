@@ -34,6 +34,20 @@ Number extreme_number(Dice& dice, DType dtype) {
   return jit::limit_of(dtype, dice.percent(50));
 }
 
+Number scaled_number(Dice& dice, const Parameter& tensor) {
+  const double digits = std::ldexp(static_cast<double>(dice.bits()), -64);
+  const double factor = tensor.contents == Contents::Multiples
+                            ? static_cast<double>(dice.between(-100, 100))
+                            : (0.5 + digits) * (dice.percent(5) ? -1 : 1);
+  return jit::convert(Number::from_real(factor * tensor.scale), DType::FP64, tensor.dtype);
+}
+
+Number fresh_number(Dice& dice, const Parameter& tensor) {
+  if (tensor.contents > Contents::Any) return scaled_number(dice, tensor);
+  return tensor.contents == Contents::Any ? any_number(dice, tensor.dtype)
+                                          : small_number(dice, tensor.dtype);
+}
+
 /// Most are dense. The rest are permuted, padded, strided, reversed, broadcast or misaligned.
 Int choose_strides(Dice& dice, const Parameter& tensor, Image& image) {
   const bool is_dense = dice.percent(55);
@@ -86,10 +100,12 @@ Image make_image(const Parameter& tensor) {
   const Int rarity = dice.among<Int>({20, 3 * image.shape.back() + 1});
   const Int width = image.shape.back();
   const Int masked_from = dice.between(-width, width);
+  const Int run = tensor.contents == Contents::Rough ? dice.among({1, 1, 7, 50, 1 << 30}) : 1;
   Int position = 0;
+  Number repeated;
   for_each_offset(image, 0, image.origin, [&](Int offset) {
-    Number number =
-        tensor.contents == Contents::Any ? any_number(dice, dtype) : small_number(dice, dtype);
+    if (position % run == 0) repeated = fresh_number(dice, tensor);
+    Number number = repeated;
     if (tensor.contents == Contents::Extremes && dice.between(1, rarity) == 1)
       number = extreme_number(dice, dtype);
     const Int col = position++ % width;
