@@ -49,6 +49,17 @@ constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) {
 }
 constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
 
+/// No view has more elements, and no device as many bytes. That leaves room to turn any element
+/// offset into bytes, and to add several.
+inline constexpr std::int64_t kLargestSpan = std::int64_t{1} << 56;
+
+/// The product of two sizes, or `most` if that is less.
+constexpr std::int64_t capped_product(std::int64_t a, std::int64_t b,
+                                      std::int64_t most = kLargestSpan) {
+  std::int64_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) || product > most ? most : product;
+}
+
 constexpr Axis other(Axis axis) { return axis == Axis::Rows ? Axis::Cols : Axis::Rows; }
 
 /// One `T` for the rows and one for the columns.

@@ -1,11 +1,14 @@
 #include "backends/ref/interpreter.hpp"
 
+#include <algorithm>
 #include <new>
 
 #include "backends/ref/memory.hpp"
 
 namespace pto::jit::ref {
 namespace {
+
+__extension__ using Wide = __int128;
 
 class Interpreter {
  public:
@@ -93,8 +96,11 @@ class Interpreter {
     if (node->op == Op::If) {
       assign(node->results, run(node->regions[values_[node->operands[0]].integer() != 0 ? 0 : 1]));
     } else if (node->op == Op::Grid) {
+      const std::int64_t iterations = count_iterations(body);
+      if (iterations == kTooManyIterations && body.parameters.size() > 1)
+        throw Violation{kGridTooLarge};
       std::int64_t iteration = 0;
-      run_grid(body, 0, iteration);
+      if (iterations > 0) run_grid(body, 0, iteration);
     } else {
       std::vector<Tile> carried = copies_of(std::span{node->operands}.subspan(kBoundsPerAxis));
       count(body.parameters[0], [&] {
@@ -103,6 +109,18 @@ class Interpreter {
       });
       assign(node->results, std::move(carried));
     }
+  }
+
+  /// At most kTooManyIterations.
+  [[nodiscard]] std::int64_t count_iterations(const Region& grid) const {
+    std::int64_t total = 1;
+    for (const Value counter : grid.parameters) {
+      const auto bound = [&](int k) -> Wide { return values_[counter->operands[k]].integer(); };
+      const Wide trips = (bound(1) - bound(0) + bound(2) - (bound(2) > 0 ? 1 : -1)) / bound(2);
+      total =
+          capped_product(total, std::clamp<Wide>(trips, 0, kTooManyIterations), kTooManyIterations);
+    }
+    return total;
   }
 
   void run_grid(const Region& body, std::size_t axis, std::int64_t& iteration) {

@@ -43,7 +43,9 @@ Memory::Window Memory::window(Value node, Operands operands, const Counts& limit
     window.end[axis] = std::clamp<std::int64_t>(asked[axis], 0, limits[axis]);
     if (spanned[axis] < 0) continue;
     const std::int64_t step = node->attributes.steps[spanned[axis]];
-    const std::int64_t offset = std::max(window.origin[spanned[axis]], -limits[axis] * step);
+    // From further back no element reaches the tensor, and the distances below could overflow.
+    const std::int64_t reach = capped_product(limits[axis], step, Facts{}.high - kLargestSpan);
+    const std::int64_t offset = std::max(window.origin[spanned[axis]], -reach);
     if (window.origin[spanned[axis]] < 0 && !fills)
       throw Violation{
           fill_in(offset_negative(node->index(), spanned[axis], node->op == Op::LoadTile),

@@ -19,7 +19,7 @@ struct Tile {
 
   Tile() = default;
   Tile(const Counts& extents, Number fill)
-      : size(extents), elements(extents.rows * extents.cols, fill) {}
+      : size(extents), elements(capped_product(extents.rows, extents.cols), fill) {}
   explicit Tile(Number scalar) : Tile({1, 1}, scalar) {}
 
   Number& at(std::int64_t row, std::int64_t col) { return elements[(row * size.cols) + col]; }
@@ -47,6 +47,7 @@ struct Violation {
 
 template <class Visit>
 void for_each_position(const Counts& extents, const Visit& visit) {
+  if (extents.cols == 0) return;
   for (std::int64_t row = 0; row < extents.rows; ++row)
     for (std::int64_t col = 0; col < extents.cols; ++col) visit(row, col);
 }

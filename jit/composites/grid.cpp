@@ -1,5 +1,7 @@
 // The grid's iterations, numbered from zero in row-major order.
 #include "jit/composites/term.hpp"
+#include "jit/ir/facts.hpp"
+#include "jit/ir/trips.hpp"
 
 namespace pto::detail::compose {
 namespace {
@@ -10,16 +12,21 @@ struct Numbering {
 };
 
 Numbering number_iterations(const Site& site) {
-  const Tracer& tracer = Tracer::at(site);
+  Tracer& tracer = Tracer::at(site);
   if (tracer.grid_counters().empty())
     tracer.fail("blocks are the iterations of a grid, and this is not inside one");
   Numbering all;
   for (const jit::Value counter : tracer.grid_counters()) {
-    const Term start = Term::of(counter->operands[0]);
-    const Term stop = Term::of(counter->operands[1]);
-    const Term step = Term::of(counter->operands[2]);
-    const Term trips = ((stop - start - where(step > 0, 1, -1)) / step) + 1;
-    all = {(all.index * trips) + ((Term::of(counter) - start) / step), all.count * trips};
+    const jit::Value start = counter->operands[0];
+    const jit::Value step = counter->operands[2];
+    const auto trips_before = [&](jit::Value stop) {
+      return Term::of(jit::trip_count(tracer.builder(), start, stop, step));
+    };
+    const Term trips = trips_before(counter->operands[1]);
+    const Term trip = jit::may_wrap(Op::Sub, counter, start)
+                          ? trips_before(counter)
+                          : (Term::of(counter) - Term::of(start)) / Term::of(step);
+    all = {(all.index * trips) + trip, all.count * trips};
   }
   return all;
 }

@@ -1,9 +1,20 @@
 // Gathers from tensors and scatters to them. The primitive skips whatever lies outside the tensor;
 // the other policies act on the indices first.
 #include "jit/composites/ragged.hpp"
+#include "jit/ir/facts.hpp"
 
 namespace pto::detail::compose {
 namespace {
+
+/// `index + offset`; or where that would wrap, a number that `policy` treats as it would the sum.
+Term offset_by(const Term& index, const Term& offset, const Term& size, OutOfRange policy) {
+  const Term wide = index.as(DType::INT64);
+  if (!jit::may_wrap(Op::Add, wide.value(), offset.value())) return wide + offset;
+  if (policy == OutOfRange::wrap) return (wide % size) + (offset % size);
+  const jit::Facts any;
+  return maximum(minimum(wide, any.high - maximum(offset, 0)), any.low - minimum(offset, 0)) +
+         offset;
+}
 
 /// An access whose offsets are given in the order of the view's axes.
 class IndexedAccess {
@@ -21,7 +32,7 @@ class IndexedAccess {
   void select_rows(std::span<const ValueId> offsets, const Ragged& rows, OutOfRange policy) {
     const int last = parameter_.rank() - 1;
     for (int axis = 0; axis <= last; ++axis) offsets_[tensor_.axes[axis]] = offsets[axis];
-    const Term row = rows.all + Term{offsets[last - 1]};
+    const Term row = offset_by(rows.all, offsets[last - 1], size(last - 1), policy);
     index(last - 1, in_range(row, rows.counts, size(last - 1), policy, "rows"));
     attributes_.tensor_axes.cols = tensor_.axes[last];
   }

@@ -106,4 +106,10 @@ bool provably_at_most(Value a, Value b) {
   return a == b || a->facts.high <= b->facts.low || provably_less(a, b);
 }
 
+bool may_wrap(Op op, Value a, Value b) {
+  const Wide low = a->facts.low + (op == Op::Add ? b->facts.low : -Wide{b->facts.high});
+  const Wide high = a->facts.high + (op == Op::Add ? b->facts.high : -Wide{b->facts.low});
+  return low < Facts{}.low || high > Facts{}.high;
+}
+
 }  // namespace pto::jit

@@ -12,4 +12,7 @@ Facts derive_facts(const Node& node, const Declarations& declarations);
 bool provably_less(Value a, Value b);
 bool provably_at_most(Value a, Value b);
 
+/// Whether the true sum or difference of two INT64 values might not fit that type.
+bool may_wrap(Op op, Value a, Value b);
+
 }  // namespace pto::jit

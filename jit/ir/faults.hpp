@@ -20,6 +20,9 @@ inline constexpr const char* kRegionsDiffer =
     "the operands' valid regions [{}, {}] and [{}, {}] differ; say what the missing elements are "
     "with fillpad, or load with .fill";
 inline constexpr const char* kItemNotValid = "the tile's only element is outside its valid region";
+inline constexpr const char* kGridTooLarge =
+    "a grid of several axes must have fewer than 2^58 iterations; check its bounds";
+inline constexpr std::int64_t kTooManyIterations = std::int64_t{1} << 58;
 
 std::string offset_outside(int parameter, int axis);
 std::string offset_negative(int parameter, int axis, bool is_load);

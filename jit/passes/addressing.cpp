@@ -1,6 +1,7 @@
 #include "jit/passes/addressing.hpp"
 
 #include "jit/ir/faults.hpp"
+#include "jit/ir/trips.hpp"
 
 namespace pto::jit {
 namespace {
@@ -24,8 +25,12 @@ Value clamp(Builder& out, Value value, Value high) {
   return out.apply(Op::Max, {out.apply(Op::Min, {value, high}), out.integer(0)});
 }
 
-/// How many steps it takes to cover `distance`; at most zero if that is.
-Value steps_over(Builder& out, Value distance, std::int64_t step) {
+/// How many steps from `offset` come before `edge`; at most zero if none does. From near the least
+/// INT64 a count of short steps wraps and empties the window, as it should: no tile is that long.
+Value steps_before(Builder& out, Value offset, Value edge, std::int64_t step) {
+  constexpr std::int64_t kLongestShortStep = Facts{}.high / 2 / kLargestSpan;
+  if (step > kLongestShortStep) return trip_count(out, offset, edge, out.integer(step));
+  const Value distance = out.apply(Op::Sub, {edge, offset});
   if (step == 1) return distance;
   const Value last =
       out.apply(Op::Sub, {out.apply(Op::Max, {distance, out.integer(0)}), out.integer(1)});
@@ -79,14 +84,13 @@ Address address_tile(Builder& out, const Node& access, const PerAxis<Value>& lim
       const Value offset = access.operands[along];
       const std::int64_t step = access.attributes.steps[along];
       if (negative == Outside::Fills) {
-        span.begin =
-            clamp(out, steps_over(out, out.apply(Op::Sub, {out.integer(0), offset}), step), extent);
+        span.begin = clamp(out, steps_before(out, offset, out.integer(0), step), extent);
       } else {
         out.check(out.apply(Op::Le, {out.integer(0), offset}),
                   offset_negative(access.index(), along, access.op == Op::LoadTile), {offset});
       }
-      const Value remaining = out.apply(Op::Sub, {out.extent(parameter.extents[along]), offset});
-      span.end = out.apply(Op::Min, {span.end, steps_over(out, remaining, step)});
+      const Value size = out.extent(parameter.extents[along]);
+      span.end = out.apply(Op::Min, {span.end, steps_before(out, offset, size, step)});
       if (!access.shape()[axis].is_one())
         address.strides[axis] =
             out.apply(Op::Mul, {out.argument(parameter.stride_word(along)), out.integer(step)});

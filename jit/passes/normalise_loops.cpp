@@ -1,8 +1,11 @@
 // Makes every grid and loop count one index from zero by ones.
 #include <algorithm>
+#include <bit>
 
 #include "jit/ir/access.hpp"
+#include "jit/ir/faults.hpp"
 #include "jit/ir/rewriter.hpp"
+#include "jit/ir/trips.hpp"
 #include "jit/passes/passes.hpp"
 
 namespace pto::jit {
@@ -10,6 +13,7 @@ namespace {
 
 /// Sixteen rows of tiles keep the iterations that a GPU runs at once near a square.
 constexpr int kBandRows = 16;
+static_assert(kTooManyIterations <= Facts{}.high / kBandRows);
 
 NodeMap<bool> find_dependents(const Program& program, Value counter) {
   NodeMap<bool> depends{program};
@@ -36,6 +40,29 @@ bool shares_panels(const Program& program, Value grid) {
   return moves_one_alone(rows, cols) && moves_one_alone(cols, rows);
 }
 
+/// Whether a grid provably stays below kTooManyIterations. Most do because their axes walk
+/// different dimensions of one tensor, which together make no more trips than it has elements.
+bool has_few_iterations(const Program& program, std::span<const Value> counters,
+                        const std::vector<Value>& trips) {
+  const auto is_bounded_by = [&](std::vector<Size> dimensions) {
+    std::int64_t most = dimensions.empty() ? 1 : kLargestSpan;
+    for (std::size_t axis = 0; axis < counters.size(); ++axis) {
+      const std::vector<Value>& bounds = counters[axis]->operands;
+      const auto walked = std::ranges::find_if(
+          dimensions, [&](Size size) { return equals_extent(bounds[1], size); });
+      if (walked != dimensions.end() && bounds[0]->facts.low >= 0 && bounds[2]->facts.low > 0)
+        dimensions.erase(walked);
+      else
+        most = capped_product(most, trips[axis]->facts.high, kTooManyIterations);
+    }
+    return most < kTooManyIterations;
+  };
+  return is_bounded_by({}) ||
+         std::ranges::any_of(program.signature->parameters, [&](const Parameter& tensor) {
+           return !tensor.is_optional && is_bounded_by(tensor.extents);
+         });
+}
+
 class LoopNormaliser final : public Rewriter {
  public:
   using Rewriter::Rewriter;
@@ -50,12 +77,11 @@ class LoopNormaliser final : public Rewriter {
     const Value one = out.integer(1);
 
     std::vector<Value> trips;
-    Value total = one;
     for (const Value counter : counters) {
-      trips.push_back(trip_count(mapped(counter->operands)));
-      total = out.apply(Op::Mul, {total, trips.back()});
+      const std::vector<Value> bounds = mapped(counter->operands);
+      trips.push_back(trip_count(out, bounds[0], bounds[1], bounds[2]));
     }
-    total = out.apply(Op::Max, {total, zero});
+    const Value total = out.apply(Op::Max, {count_iterations(counters, trips), zero});
 
     Node loop{node->op, {}, {zero, total, one}, {}, node->site};
     for (const Value initial : std::span{node->operands}.last(node->results.size()))
@@ -77,6 +103,28 @@ class LoopNormaliser final : public Rewriter {
     const Value added = out.add(std::move(loop));
     for (const Value result : node->results) map(result, added->results[result->index()]);
     return added;
+  }
+
+  Value count_iterations(std::span<const Value> counters, const std::vector<Value>& trips) {
+    const bool is_safe = trips.size() == 1 || has_few_iterations(source, counters, trips);
+    Value total = trips[0];
+    for (const Value count : std::span{trips}.subspan(1))
+      total = is_safe ? out.apply(Op::Mul, {total, count}) : product_or_too_many(total, count);
+    if (is_safe) return total;
+    const Value is_allowed = out.apply(Op::Lt, {total, out.integer(kTooManyIterations)});
+    out.check(is_allowed, kGridTooLarge, {});
+    // The host sizes the launch by this, and should not start a huge one only to fail.
+    return out.select(is_allowed, total, out.integer(0));
+  }
+
+  /// The high bits of the larger count show whether the product is too large, with no division.
+  Value product_or_too_many(Value a, Value b) {
+    constexpr int kHalfBits = std::countr_zero<std::uint64_t>(kTooManyIterations) / 2;
+    const Value root = out.integer(std::int64_t{1} << kHalfBits);
+    const Value high = out.apply(Op::Shr, {out.apply(Op::Max, {a, b}), out.integer(kHalfBits)});
+    const Value low = out.apply(Op::Min, {out.apply(Op::Min, {a, b}), root});
+    return out.select(out.apply(Op::Lt, {out.apply(Op::Mul, {high, low}), root}),
+                      out.apply(Op::Mul, {a, b}), out.integer(kTooManyIterations));
   }
 
   /// Divides `rest` by `count`, and returns the remainder.
@@ -109,24 +157,6 @@ class LoopNormaliser final : public Rewriter {
     position.back() = out.apply(Op::Add, {top, row});
     position.push_back(col);
     return position;
-  }
-
-  Value trip_count(const std::vector<Value>& bounds) {
-    const Value start = bounds[0];
-    const Value stop = bounds[1];
-    const Value step = bounds[2];
-    const Value zero = out.integer(0);
-    const Value one = out.integer(1);
-    const Value ascends = out.apply(Op::Gt, {step, zero});
-    const Value low = out.select(ascends, start, stop);
-    const Value high = out.select(ascends, stop, start);
-    const Value distance = out.apply(Op::Sub, {out.apply(Op::Max, {high, low}), low});
-    if (is_constant(step, 1)) return distance;
-    // Rounds up without adding the step, which could overflow.
-    const Value later_trips =
-        out.apply(Op::Div, {out.apply(Op::Sub, {distance, one}), out.apply(Op::Abs, {step})});
-    return out.select(out.apply(Op::Gt, {distance, zero}), out.apply(Op::Add, {later_trips, one}),
-                      zero);
   }
 };
 

@@ -36,10 +36,7 @@ Program plan(const Program& lowered, const Capacities& capacities, const Observe
 }
 
 std::int64_t element_capacity(const Declarations& program, const Shape& shape) {
-  std::int64_t product = 0;
-  const bool overflows =
-      __builtin_mul_overflow(program.capacity(shape.rows), program.capacity(shape.cols), &product);
-  return overflows ? Facts{}.high : product;
+  return capped_product(program.capacity(shape.rows), program.capacity(shape.cols), Facts{}.high);
 }
 
 }  // namespace pto::jit

@@ -38,8 +38,19 @@ Lanes Frame::pitch(Size size) {
 Lanes Frame::reserve(const Type& type) {
   const Axis inner = inner_axis(type.shape);
   const Lanes start = code.address(DType::INT8, scratch_, scratch_bytes_);
-  const Lanes elements = code.CreateMul(extent(type.shape[other(inner)]), pitch(type.shape[inner]));
-  const Lanes bytes = code.CreateMul(elements, code.index(bytes_of(type.dtype)));
+  const Lanes lines = extent(type.shape[other(inner)]);
+  const Lanes line_bytes =
+      code.CreateMul(pitch(type.shape[inner]), code.index(bytes_of(type.dtype)));
+  Lanes bytes = code.CreateMul(lines, line_bytes);
+  // A size that wrapped could be allocated, and would then be overrun.
+  if (capped_product(program.capacity(type.shape.rows), program.capacity(type.shape.cols)) ==
+      kLargestSpan) {
+    const Lanes room =
+        code.maximum(code.CreateSub(code.index(kLargestSpan), scratch_bytes_), code.index(0));
+    const Lanes wanted = code.CreateIntrinsic(code.getInt64Ty(), llvm::Intrinsic::smul_fix_sat,
+                                              {lines, line_bytes, code.getInt32(0)});
+    bytes = code.minimum(wanted, room);
+  }
   scratch_bytes_ = code.CreateAdd(scratch_bytes_, code.plus(bytes, kCacheLine));
   return start;
 }

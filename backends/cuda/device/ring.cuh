@@ -83,7 +83,7 @@ struct Box {
     const auto ends_with_tensor = [&](Span span, int axis) {
       const int end = span.end;
       return (int(span.begin) == 0) & (end > 0) &
-             ((end == extents[axis]) | (int(corner[axis]) + end == int(sizes[axis])));
+             ((end == extents[axis]) | (int(sizes[axis] - end) == int(corner[axis])));
     };
     return (map != nullptr) & ends_with_tensor(source.elements, 0) &
            ends_with_tensor(source.lines, 1) & (Aligned || corner[0] * sizeof(T) % 16 == 0);

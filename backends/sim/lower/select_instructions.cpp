@@ -286,8 +286,10 @@ class Selector {
               .blocks = {std::move(then), std::move(otherwise)}});
   }
 
+  /// Cannot overflow. An `a` of zero may give one, which leaves a core with nothing to do.
   Operand divide_up(const Operand& a, const Operand& b) {
-    return out_.scalar(Op::Div, out_.scalar(Op::Add, a, out_.scalar(Op::Sub, b, immediate(1))), b);
+    const Operand last = out_.scalar(Op::Sub, a, immediate(1));
+    return out_.scalar(Op::Add, out_.scalar(Op::Div, last, b), immediate(1));
   }
 
   /// Each core takes a run of consecutive iterations.

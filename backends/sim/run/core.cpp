@@ -229,18 +229,21 @@ class Core {
     std::uint64_t address = 0;
     if (stream_.is_scratch(tensor)) {
       const Shape& shape = info.scratch_shape;
-      workspace_[tensor].resize(value_of(shape.rows, words_) * value_of(shape.cols, words_) * bytes,
-                                kPoison);
+      workspace_[tensor].resize(
+          capped_product(value_of(shape.rows, words_), value_of(shape.cols, words_)) * bytes,
+          kPoison);
       address = reinterpret_cast<std::uint64_t>(workspace_[tensor].data());
     } else {
       address = words_[stream_.signature->parameters[tensor].word];
     }
-    // The offset of a tile that lies wholly outside its tensor may be anything, and wrap.
-    address += static_cast<std::uint64_t>(offset) * bytes;
-    return {reinterpret_cast<std::byte*>(address),
+    // An offset or a stride that leads to no element of the tensor may be anything, and wrap.
+    const auto in_bytes = [&](std::uint64_t elements) {
+      return static_cast<std::int64_t>(elements * bytes);
+    };
+    return {reinterpret_cast<std::byte*>(address + in_bytes(offset)),
             info.dtype,
             {},
-            {strides[0].integer() * bytes, strides[1].integer() * bytes}};
+            {in_bytes(strides[0].integer()), in_bytes(strides[1].integer())}};
   }
 
   /// A column reduction has no scratch in a buffer.

@@ -21,9 +21,7 @@ namespace detail {
 namespace {
 
 using jit::fail;
-
-/// Leaves room to turn any element offset into bytes, and to add several.
-constexpr std::int64_t kLargestSpan = std::int64_t{1} << 56;
+using jit::kLargestSpan;
 
 void check_shape(const Dimensions& shape, const Site& site) {
   if (shape.size() == 0)
