@@ -54,9 +54,12 @@ static inline pto_launch_size pto_launch_measure(const pto_launch_plan* plan, in
   pto_launch_size size = {iterations < 0 ? filling : (iterations - 1) / plan->groups + 1, 0, 0, 0};
   for (int k = 0; k < plan->tile_count; ++k) {
     const pto_launch_tile* tile = &plan->tiles[k];
-    const int64_t elements =
-        pto_launch_value(tile->rows, words) * pto_launch_value(tile->cols, words);
-    size.workspace_per_group += (elements * tile->element_bytes + 15) / 16 * 16;
+    const int64_t rows = pto_launch_value(tile->rows, words);
+    const int64_t row_bytes = pto_launch_value(tile->cols, words) * tile->element_bytes;
+    /* A size that wrapped could be allocated, and would then be overrun. */
+    const int64_t room = ((int64_t)1 << 52) - size.workspace_per_group;
+    size.workspace_per_group +=
+        rows > 0 && row_bytes > room / rows ? room : (rows * row_bytes + 15) / 16 * 16;
   }
   const int64_t workspace = size.workspace_per_group * plan->groups;
   if (workspace > 0)

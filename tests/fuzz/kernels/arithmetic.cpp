@@ -162,8 +162,9 @@ void write_bitcast(Author& a) {
 
 void write_function(Author& a) {
   const Value x = any_float(a);
-  const Op op = a.dice.among({Op::Div, Op::Div, Op::Div, Op::Exp, Op::Exp2, Op::Log, Op::Rsqrt,
-                              Op::Tanh, Op::Sin, Op::Cos, Op::Erf, Op::Sigmoid, Op::Log1p});
+  const Op op =
+      a.dice.among({Op::Div, Op::Div, Op::Div, Op::Exp, Op::Exp2, Op::Log, Op::Rsqrt, Op::Tanh,
+                    Op::Sin, Op::Cos, Op::Erf, Op::Erfc, Op::Sigmoid, Op::Log1p});
   if (op == Op::Div) return observe(a, apply(a, op, {x, signed_zeros(a, partner(a, x))}));
   // The exponential of a row difference d may err by 2|d| ulp more.
   if (op == Op::Exp || op == Op::Exp2)

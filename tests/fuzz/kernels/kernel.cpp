@@ -50,6 +50,7 @@ constexpr Kind kKinds[] = {{write_load, 10},
 
 /// About half of the statements of a kernel with that theme.
 constexpr Kind kRoundingKinds[] = {{write_rough_load, 30},
+                                   {write_fused_sum, 8},
                                    {write_cancellation, 40, true, true},
                                    {write_whole_quotient, 40, true, true},
                                    {write_online_softmax, 25, true, true}};

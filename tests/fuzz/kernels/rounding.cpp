@@ -109,6 +109,14 @@ void write_rough_load(Author& a) {
   a.offer(load_scaled(a, dtype, like.rows, like.cols, Contents::Rough, any_scale(a, dtype)));
 }
 
+// Only some devices round this once, so it is kept exact.
+void write_fused_sum(Author& a) {
+  const Value given = any_tile(a);
+  const Value x = tame(a, cast(a, given, is_float(given.dtype) ? given.dtype : float_type(a)));
+  const Value y = tame(a, partner(a, x));
+  a.offer(apply(a, Op::Fma, {x, y, tame(a, partner(a, x))}));
+}
+
 void write_cancellation(Author& a) {
   const DType dtype = float_type(a);
   const Value like = usual_shape(a);

@@ -44,6 +44,7 @@ void write_product(Author& a);
 
 // rounding.cpp
 void write_rough_load(Author& a);
+void write_fused_sum(Author& a);
 void write_cancellation(Author& a);
 void write_whole_quotient(Author& a);
 void write_online_softmax(Author& a);

@@ -22,8 +22,9 @@ Bounds bounds_after(Op op, const std::vector<Value>& operands) {
   if (op == Op::Floor || op == Op::Rint)
     result = {x.magnitude + 1, 1, x.is_finite, x.has_signed_zeros};
   if (op == Op::Rem) result.is_finite = false;
-  if (op == Op::Sqrt || op == Op::Div || std::isnan(result.magnitude))
+  if (op == Op::Sqrt || op == Op::Div || op == Op::Fma || std::isnan(result.magnitude))
     result = {.has_signed_zeros = result.has_signed_zeros};
+  if (op == Op::Fma) result.has_signed_zeros &= operands[1].bounds.has_signed_zeros;
   return result;
 }
 
