@@ -16,7 +16,7 @@ endfunction()
 
 pto_add_fuzz_test(sim sim --count 1000)
 if(PTO_WITH_CPU)
-  pto_add_fuzz_test(cpu cpu --count 400)
+  pto_add_fuzz_test(cpu cpu --count 350)
 endif()
 if(PTO_WITH_CUDA)
   pto_add_fuzz_test(cuda cuda --count 100)

@@ -89,7 +89,7 @@ void vary_far(Author& a, Access& access, Axis axis, bool may_move) {
   Value& offset = access.offset(axis);
   if (way == 0) (axis == Axis::Rows ? access.valid_rows : access.valid_cols) = far_index(a);
   if (way == 1 || way == 2)
-    (axis == Axis::Rows ? access.row_step : access.col_step) = a.dice.among({2, 32, 33, 1 << 24});
+    (axis == Axis::Rows ? access.row_step : access.col_step) = a.dice.among({2, 63, 64, 1 << 24});
   if (way >= 2)
     offset = access.fill ? apply(a, Op::Add, {offset, far_index(a)}) : far_index(a, false);
 }

@@ -186,7 +186,7 @@ void write_online_softmax(Author& a) {
     assign(a, most, top);
   });
 
-  // The total is at least one on ref, so no infinity or NaN can pass for it.
+  // On ref the total of any elements is finite and at least one, so a relative bound holds it.
   const double error = dtype == DType::FP64 ? 1e-12 : 5e-5;
   observe(a, current(total), Tolerance{error});
   if (a.dice.percent(50))

@@ -80,10 +80,10 @@ struct Tolerance {
 };
 
 enum class Contents : std::uint8_t {
-  Small,     ///< Whole numbers, or quarters, up to 8.
-  Extremes,  ///< Those, with a few infinities, NaNs or integer limits.
-  Masked,    ///< Those, with a stretch of -inf.
-  Any,
+  Small,      ///< Whole numbers, or quarters, up to 8.
+  Extremes,   ///< Those, with a few infinities, NaNs or integer limits.
+  Masked,     ///< Those, with a stretch of -inf.
+  Any,        ///< This and those below have arbitrary digits.
   Rough,      ///< Finite, with random digits, near the parameter's scale, and often repeated.
   Multiples,  ///< Whole multiples of that scale.
 };
