@@ -163,8 +163,7 @@ class CudaBackend final : public Backend {
     const ContextScope scope{context_};
     RetiredModules::List idle = retired_.take();
     const CUresult waited = driver().cuCtxSynchronize();
-    if (waited != CUDA_SUCCESS)
-      for (std::unique_ptr<Module>& module : idle) retired_.add(std::move(module));
+    if (waited != CUDA_SUCCESS) retired_.put_back(std::move(idle));
     finish(waited);
   }
 

@@ -30,11 +30,13 @@ struct Moments {
   Mean<Real> mean, mean_gradient;
   Tile<1, 1, Real> inverse_rms, projection;
 
-  /// `g` is the gradient of the normalised row.
+  /// `g` is the gradient of the normalised row. If it was 16 bits wide, its mean's rounding is far
+  /// below its own.
+  template <class T>
   static Moments of(const Wide<Real>& x, const Wide<Real>& g, bool centres,
                     const Scalar<Real>& epsilon) {
     const Spread<Real> row{x, centres};
-    const Spread<Real> gradient{g, centres};
+    const Spread<Real> gradient{g, centres, /*refines=*/!is_half(T::dtype)};
     const Tile<1, 1, Real> inverse_rms = row.inverse_rms(centres, epsilon);
     return {row.mean, gradient.mean, inverse_rms,
             row.covariance(gradient, centres) * inverse_rms * inverse_rms};
@@ -60,8 +62,8 @@ auto moments_kernel(const NormFeatures& features) {
                                Out<Real, R, kMoments> out, Scalar<Real> epsilon) {
     for (Index number : grid(Row::count(features.is_flat))) {
       const Row row{number, features.is_flat};
-      auto moments = Moments<Real>::of(row.load(x), weighted<V>(row.load(grad_out), weight, 0),
-                                       features.centres, epsilon);
+      auto moments = Moments<Real>::template of<T>(
+          row.load(x), weighted<V>(row.load(grad_out), weight, 0), features.centres, epsilon);
       for (int k = 0; k < kMoments; ++k) store(*moments.all()[k], {number, k}, out);
     }
   };
@@ -92,7 +94,7 @@ auto stripe_kernel(const NormFeatures& features) {
         Part<Real, Columns> g = weighted<Columns>(dy, weight, column);
         Moments<Real> moments;
         if constexpr (kTakesWholeRows)
-          moments = Moments<Real>::of(values, g, features.centres, epsilon);
+          moments = Moments<Real>::template of<T>(values, g, features.centres, epsilon);
         else
           for (int k = 0; k < kMoments; ++k)
             *moments.all()[k] = load<1, 1>(known, {number, k}, {.fill = 0});

@@ -46,7 +46,7 @@ constexpr Message operator+(const Message& message, const Form& form) {
 }
 
 template <class X>
-concept Traced = std::same_as<decltype(std::remove_cvref_t<X>::form), const Form>;
+concept Traced = std::is_same_v<decltype(std::remove_cvref_t<X>::form), const Form>;
 template <class X>
 concept Arithmetic = std::is_arithmetic_v<std::remove_cvref_t<X>>;
 template <class X>

@@ -35,6 +35,7 @@ struct Driver {
   PTO_IMPORT(cuPointerGetAttribute);
   PTO_IMPORT(cuStreamCreate);
   PTO_IMPORT(cuStreamDestroy);
+  PTO_IMPORT(cuStreamIsCapturing);
   PTO_IMPORT(cuStreamSynchronize);
   PTO_IMPORT(cuEventCreate);
   PTO_IMPORT(cuEventDestroy);

@@ -17,6 +17,11 @@ FaultMailbox::FaultMailbox() {
   record_ = new (memory) pto_launch_fault{};
 }
 
+bool FaultMailbox::is_pending() {
+  const std::scoped_lock lock{mutex_};
+  return std::atomic_ref{record_->state}.load() != pto_launch_no_fault;
+}
+
 void FaultMailbox::raise() {
   const std::scoped_lock lock{mutex_};
   const std::atomic_ref state{record_->state};

@@ -14,6 +14,7 @@ class FaultMailbox {
   FaultMailbox();
 
   [[nodiscard]] pto_launch_fault* record() const { return record_; }
+  [[nodiscard]] bool is_pending();
   /// Throws the first fault since the last call, if any. Its kernel's table must still exist.
   void raise();
 

@@ -11,6 +11,20 @@ std::shared_ptr<CUmod_st> load(const std::string& cubin) {
   return {code, driver().cuModuleUnload};
 }
 
+bool may_be_capturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return driver().cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+/// A fault that is yet to be thrown needs its module's table.
+void unload_retired(const Gpu& gpu) {
+  if (gpu.faults.is_pending()) return;
+  RetiredModules::List idle = gpu.retired.take();
+  if (driver().cuCtxSynchronize() != CUDA_SUCCESS || gpu.faults.is_pending())
+    gpu.retired.put_back(std::move(idle));
+}
+
 }  // namespace
 
 Launcher::Launcher(const Gpu& gpu, const GeneratedKernel& kernel, const std::string& cubin)
@@ -56,6 +70,8 @@ void Launcher::launch(const std::int64_t* words, const Queue& queue) {
       pto_launch_measure(&plan_, gpu_.multiprocessors, resident_blocks_, iterations, words);
 
   const ContextScope scope{gpu_.context};
+  if (gpu_.retired.are_many() && !may_be_capturing(static_cast<CUstream>(queue.stream)))
+    unload_retired(gpu_);
   const std::shared_ptr<void> memory =
       size.bytes > 0 ? temporary_memory(queue, size.bytes, {}) : nullptr;
   if (size.mail_bytes > 0)

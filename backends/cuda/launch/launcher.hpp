@@ -1,6 +1,7 @@
 // A loaded kernel.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -22,7 +23,7 @@ struct Module {
 };
 
 /// The modules of destroyed kernels. Waiting for their launches then would break any graph capture
-/// in progress, so they are unloaded when the user next waits for the device.
+/// in progress, so they are unloaded when the user next waits for the device, or there are many.
 class RetiredModules {
  public:
   using List = std::vector<std::unique_ptr<Module>>;
@@ -30,15 +31,24 @@ class RetiredModules {
   void add(std::unique_ptr<Module> module) {
     const std::scoped_lock lock{mutex_};
     modules_.push_back(std::move(module));
+    are_many_ = modules_.size() >= kMany;
+  }
+  void put_back(List modules) {
+    for (std::unique_ptr<Module>& module : modules) add(std::move(module));
   }
   List take() {
     const std::scoped_lock lock{mutex_};
+    are_many_ = false;
     return std::exchange(modules_, {});
   }
+  [[nodiscard]] bool are_many() const { return are_many_; }
 
  private:
+  static constexpr std::size_t kMany = 64;
+
   std::mutex mutex_;
   List modules_;
+  std::atomic<bool> are_many_ = false;
 };
 
 struct Gpu {

@@ -42,14 +42,18 @@ struct Spread {
   Mean<Real> mean;
   Tile<1, V, Real> roughly_centred;
 
-  Spread(const Tile<1, V, Real>& row, bool centres) : roughly_centred(row) {
+  /// Without `refines`, the whole mean is in `rest`.
+  Spread(const Tile<1, V, Real>& row, bool centres, bool refines = true) : roughly_centred(row) {
     if (!centres) return;
-    mean.rough = mean_of(row);
-    roughly_centred = row_expand_sub(row, mean.rough);
+    if (refines) {
+      mean.rough = mean_of(row);
+      roughly_centred = row_expand_sub(row, mean.rough);
+    }
     mean.rest = mean_of(roughly_centred);
   }
 
-  /// Needs no pass after the one that finds the rests, which are too small to cancel anything.
+  /// Needs no pass after the one that finds the rests, since this one's is too small to cancel
+  /// anything.
   [[nodiscard]] Tile<1, 1, Real> covariance(const Spread& other, bool centres) const {
     const Tile<1, 1, Real> product = mean_of<Real>(roughly_centred * other.roughly_centred);
     if (!centres) return product;
