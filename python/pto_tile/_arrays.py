@@ -1,11 +1,11 @@
 """What differs between array libraries. None is imported here: an array proves that its own is."""
 
 import sys
-from collections.abc import Sequence
 from typing import Any, TypeVar
 
 Array = TypeVar("Array")
 
+DLPACK_CPU = 1
 DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
 DLPACK_DEFAULT_STREAM = 1
 
@@ -22,27 +22,6 @@ def require_array(function: str, name: str, array: object) -> None:
             f"pto: {function}: {name} must be an array that supports DLPack, "
             f"not {type(array).__name__}"
         )
-
-
-def empty(like: Any, shape: Sequence[int], *, wide: bool = False) -> Any:
-    """A new array beside `like`, of its dtype or, if `wide`, of the one its sums are taken in."""
-    widened = {1: "int32", 2: "float32"}.get(like.dtype.itemsize) if wide else None
-    if torch := library_of(like, "torch", "Tensor"):
-        return like.new_empty(shape, dtype=getattr(torch, widened) if widened else None)
-    if numpy := library_of(like, "numpy", "ndarray"):
-        return numpy.empty(shape, widened or like.dtype)
-    if cupy := library_of(like, "cupy", "ndarray"):
-        with like.device:
-            return cupy.empty(shape, widened or like.dtype)
-    namespace = like.__array_namespace__()
-    dtype = getattr(namespace, widened) if widened else like.dtype
-    return namespace.empty(shape, dtype=dtype, device=like.device)
-
-
-def empty_like(like: Any, *_other_arguments: object) -> Any:
-    if torch := library_of(like, "torch", "Tensor"):
-        return torch.empty_like(like)
-    return empty(like, like.shape)
 
 
 def require_mutable(function: str, name: str, array: object) -> None:
@@ -70,11 +49,17 @@ def current_stream(array: Any) -> int | None:
 
 def export(array: Any, stream: int) -> object:
     """A DLPack capsule of the array, which is ready for work that is queued on `stream`."""
-    if library_of(array, "torch", "Tensor"):
-        array = array.detach()
     is_on_gpu = array.__dlpack_device__()[0] in DLPACK_CUDA
     consumer = (stream or DLPACK_DEFAULT_STREAM) if is_on_gpu else None
+    if torch := library_of(array, "torch", "Tensor"):
+        # PyTorch orders its export against the current GPU's stream, whichever holds the tensor.
+        with torch.cuda.device_of(array):
+            return _capsule_of(array.detach(), consumer)
+    return _capsule_of(array, consumer)
+
+
+def _capsule_of(array: Any, stream: int | None) -> object:
     try:
-        return array.__dlpack__(stream=consumer, max_version=(1, 0))
+        return array.__dlpack__(stream=stream, max_version=(1, 0))
     except TypeError:  # The library is older than DLPack 1.
-        return array.__dlpack__(stream=consumer)
+        return array.__dlpack__(stream=stream)

@@ -1,5 +1,6 @@
 """The derivative of each operator that has one. An operator's last input is its backend."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pto_tile import _layers, _losses, _products
+from pto_tile import _inplace, _library
+from pto_tile._activations import times_slope
 from pto_tile._operator import Operator, is_watched
+from pto_tile._precision import widened
 
-Needed = tuple[bool, ...]
 Gradients = tuple[Tensor | None, ...]
 
 
@@ -18,7 +20,7 @@ Gradients = tuple[Tensor | None, ...]
 class Rule:
     """`formula` gives the gradients of the leading inputs; the rest must need none.
 
-    It takes which inputs need one, the incoming gradients, the tensors that `keep` chose from the
+    It takes autograd's context, the incoming gradients, the tensors that `keep` chose from the
     inputs and outputs, and then the inputs that are not tensors.
     """
 
@@ -30,17 +32,16 @@ class Rule:
         tensors = self.operator.parameters.count("Tensor")
         ctx.save_for_backward(*self.keep(inputs[:tensors], output))
         ctx.options = inputs[tensors:]
-        if self.operator is _losses.CROSS_ENTROPY:
+        if self.operator is _library.CROSS_ENTROPY:
             ctx.mark_non_differentiable(output[1])
+            _inplace.note_request(ctx, inputs[-2])
 
     def backward(self, ctx: Any, *incoming: Tensor) -> Gradients:
         needed = ctx.needs_input_grad
-        found = self.formula(needed, *incoming, *ctx.saved_tensors, *ctx.options)
+        found = self.formula(ctx, *incoming, *ctx.saved_tensors, *ctx.options)
         if True in needed[len(found) :]:
-            parameter = self.operator.parameters.split(", ")[needed.index(True, len(found))]
-            raise NotImplementedError(
-                f"pto: {self.operator.name} has no gradient for {parameter.split()[1]}"
-            )
+            name = self.operator.names[needed.index(True, len(found))]
+            raise NotImplementedError(f"pto: {self.operator.name} has no gradient for {name}")
         return tuple(found[k] if is_needed else None for k, is_needed in enumerate(needed))
 
 
@@ -57,126 +58,143 @@ def rule(
     return register
 
 
-@rule(_layers.SOFTMAX, keep=lambda _, out: (out,))
-def softmax(_: Needed, grad: Tensor, out: Tensor, backend: str) -> Gradients:
-    return (_layers.SOFTMAX_BACKWARD((out, grad), backend),)
+def apply(
+    operator: Operator, arguments: tuple[Any, ...], backend: str, *given: Tensor
+) -> tuple[Tensor, ...]:
+    way = operator.dispatch if is_watched(arguments) else operator.launch
+    return tuple(way(arguments, backend, given))
 
 
-@rule(_layers.LOG_SOFTMAX, keep=lambda _, out: (out,))
-def log_softmax(_: Needed, grad: Tensor, out: Tensor, backend: str) -> Gradients:
-    return (_layers.LOG_SOFTMAX_BACKWARD((out, grad), backend),)
+@rule(_library.SOFTMAX, keep=lambda _, out: (out,))
+def softmax(_: Any, grad: Tensor, out: Tensor, backend: str) -> Gradients:
+    return apply(_library.SOFTMAX_BACKWARD, (out, grad), backend)
 
 
-@rule(_layers.RMS_NORM)
-def rms_norm(
-    _: Needed, grad: Tensor, x: Tensor, weight: Any, eps: float, backend: str
-) -> Gradients:
-    return tuple(_layers.RMS_NORM_BACKWARD.results((x, weight, grad, eps), backend))
+@rule(_library.LOG_SOFTMAX, keep=lambda _, out: (out,))
+def log_softmax(_: Any, grad: Tensor, out: Tensor, backend: str) -> Gradients:
+    return apply(_library.LOG_SOFTMAX_BACKWARD, (out, grad), backend)
 
 
-@rule(_layers.ADD_RMS_NORM, keep=lambda inputs, outputs: (outputs[1], inputs[2]))
+@rule(_library.RMS_NORM)
+def rms_norm(_: Any, grad: Tensor, x: Tensor, weight: Any, eps: float, backend: str) -> Gradients:
+    return apply(_library.RMS_NORM_BACKWARD, (x, weight, grad, eps), backend)
+
+
+@rule(_library.ADD_RMS_NORM, keep=lambda inputs, outputs: (outputs[1], inputs[2]))
 def add_rms_norm(
-    _: Needed, grad: Tensor, grad_sum: Tensor, total: Tensor, weight: Any, eps: float, backend: str
+    _: Any, grad: Tensor, grad_sum: Tensor, total: Tensor, weight: Any, eps: float, backend: str
 ) -> Gradients:
     arguments = (total, weight, grad, grad_sum, eps)
-    grad_x, grad_weight = _layers.ADD_RMS_NORM_BACKWARD.results(arguments, backend)
+    grad_x, grad_weight = apply(_library.ADD_RMS_NORM_BACKWARD, arguments, backend)
     return grad_x, grad_x, grad_weight
 
 
-@rule(_layers.LAYER_NORM)
+@rule(_library.LAYER_NORM)
 def layer_norm(
-    _: Needed, grad: Tensor, x: Tensor, weight: Any, bias: Any, eps: float, backend: str
+    _: Any, grad: Tensor, x: Tensor, weight: Any, bias: Any, eps: float, backend: str
 ) -> Gradients:
-    return tuple(_layers.LAYER_NORM_BACKWARD.results((x, weight, bias, grad, eps), backend))
+    return apply(_library.LAYER_NORM_BACKWARD, (x, weight, bias, grad, eps), backend)
 
 
-@rule(_layers.SWIGLU)
-def swiglu(_: Needed, grad: Tensor, gate: Tensor, up: Tensor, backend: str) -> Gradients:
-    return tuple(_layers.SWIGLU_BACKWARD.results((gate, up, grad), backend))
+@rule(_library.SWIGLU)
+def swiglu(_: Any, grad: Tensor, gate: Tensor, up: Tensor, backend: str) -> Gradients:
+    return apply(_library.SWIGLU_BACKWARD, (gate, up, grad), backend)
 
 
-@rule(_layers.GEGLU)
+@rule(_library.GEGLU)
 def geglu(
-    _: Needed, grad: Tensor, gate: Tensor, up: Tensor, uses_tanh: bool, backend: str
+    _: Any, grad: Tensor, gate: Tensor, up: Tensor, uses_tanh: bool, backend: str
 ) -> Gradients:
-    return tuple(_layers.GEGLU_BACKWARD.results((gate, up, grad, uses_tanh), backend))
+    return apply(_library.GEGLU_BACKWARD, (gate, up, grad, uses_tanh), backend)
 
 
-@rule(_layers.ROPE, keep=lambda inputs, _: inputs[1:])
-def rope(_: Needed, grad: Tensor, *rotation: Any) -> Gradients:
-    return (_layers.ROPE_BACKWARD((grad, *rotation[:-1]), rotation[-1]),)
+@rule(_library.ROPE, keep=lambda inputs, _: inputs[1:])
+def rope(_: Any, grad: Tensor, *rotation: Any) -> Gradients:
+    return apply(_library.ROPE_BACKWARD, (grad, *rotation[:-1]), rotation[-1])
 
 
-@rule(_losses.CE_HVP)
-def ce_hvp(needed: Needed, grad: Tensor, logits: Tensor, u: Tensor, *rest: Any) -> Gradients:
+@rule(_library.CE_HVP)
+def ce_hvp(ctx: Any, grad: Tensor, logits: Tensor, u: Tensor, *rest: Any) -> Gradients:
     """The result, dotted with `grad`, is the covariance of `grad` and `u` under the softmax."""
 
-    def hessian_times(vector: Tensor) -> Tensor:
-        return _losses.CE_HVP((logits, vector.to(u.dtype), *rest[:-1]), rest[-1])
+    def hessian_times(at: Tensor, vector: Tensor) -> Tensor:
+        return apply(_library.CE_HVP, (at, vector, *rest[:-1]), rest[-1])[0].to(u.dtype)
 
-    if not needed[0]:
-        return None, hessian_times(grad)
-    p = torch.softmax(logits, -1, dtype=torch.promote_types(logits.dtype, torch.float32))
+    grad_u = hessian_times(logits, grad) if ctx.needs_input_grad[1] else None
+    if not ctx.needs_input_grad[0]:
+        return None, grad_u
+    x = widened(logits)
+    p = torch.softmax(x, -1)
     centred_grad, centred_u = (each - (p * each).sum(-1, keepdim=True) for each in (grad, u))
-    return hessian_times(centred_grad * centred_u), hessian_times(grad)
+    return hessian_times(x, centred_grad * centred_u), grad_u
 
 
-@rule(_losses.CROSS_ENTROPY, keep=lambda inputs, outputs: (*inputs, outputs[1]))
+@rule(_library.CROSS_ENTROPY, keep=lambda inputs, outputs: (*inputs, outputs[1]))
 def cross_entropy(
-    _: Needed, grad: Tensor, _grad_saved: Tensor, logits: Tensor, *rest: Any
+    ctx: Any, grad: Tensor, _grad_saved: Tensor, logits: Tensor, *rest: Any
 ) -> Gradients:
-    labels, class_weights, saved, *options, inplace, backend = rest
+    labels, class_weights, saved, *options, _inplace_backward, backend = rest
     arguments = (logits, labels, class_weights, saved, grad, *options)
-    out = logits.detach() if inplace and not is_watched(arguments) else None
-    return (_losses.CROSS_ENTROPY_BACKWARD(arguments, backend, out),)
+    out = _inplace.memory_for_gradient(ctx, *arguments)
+    given = () if out is None else (out,)
+    return apply(_library.CROSS_ENTROPY_BACKWARD, arguments, backend, *given)
 
 
-@rule(_losses.CROSS_ENTROPY_BACKWARD)
-def cross_entropy_backward(needed: Needed, vector: Tensor, logits: Tensor, *rest: Any) -> Gradients:
+@rule(_library.CROSS_ENTROPY_BACKWARD)
+def cross_entropy_backward(ctx: Any, incoming: Tensor, logits: Tensor, *rest: Any) -> Gradients:
     labels, class_weights, saved, grad_loss, *options, backend = rest
     reduction, ignore_index, shift, _smoothing, z_loss = options
     if class_weights is not None or z_loss != 0:
         raise NotImplementedError(
             "pto: cross_entropy has no second derivative with class_weights or z_loss"
         )
+    x, vector = widened(logits), widened(incoming)
     count = None if reduction == "mean" else labels.new_ones(1, dtype=torch.int64)
-    product = _losses.CE_HVP((logits, vector, labels, count, ignore_index, shift), backend)
-    grad_logits = (product * grad_loss.unsqueeze(-1)).to(logits.dtype)
-    if not needed[4]:
-        return grad_logits, None, None, None, None
-    unit = (logits, labels, None, saved, torch.ones_like(grad_loss), *options)
-    terms = _losses.CROSS_ENTROPY_BACKWARD(unit, backend) * vector
-    slope = terms.sum(-1 if reduction == "none" else None, dtype=grad_loss.dtype)
-    return grad_logits, None, None, None, slope
+    (product,) = apply(_library.CE_HVP, (x, vector, labels, count, ignore_index, shift), backend)
+    slope = None
+    if ctx.needs_input_grad[4]:
+        unit = (x, labels, None, saved, torch.ones_like(grad_loss), *options)
+        terms = apply(_library.CROSS_ENTROPY_BACKWARD, unit, backend)[0] * vector
+        slope = terms.sum(-1) if reduction == "none" else terms.sum()
+    del x, vector  # Each may be a copy of twice the logits' size.
+    return (product * grad_loss.unsqueeze(-1)).to(logits.dtype), None, None, None, slope
 
 
-ACTIVATION_SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "relu": lambda grad, x: torch.ops.aten.threshold_backward(grad, x, 0),
-    "gelu": torch.ops.aten.gelu_backward,
-    "gelu_tanh": lambda grad, x: torch.ops.aten.gelu_backward(grad, x, approximate="tanh"),
-    # PyTorch's own silu_backward has no derivative.
-    "silu": lambda grad, x: grad * x.sigmoid() * (1 + x * (-x).sigmoid()),
-}
+def _stacked(matrices: Tensor) -> Tensor:
+    """A batch of matrices, or a single one, as one matrix of all their rows."""
+    return matrices.reshape(math.prod(matrices.shape[:-1]), matrices.shape[-1])
 
 
-@rule(_products.MATMUL)
+@rule(_library.MATMUL)
 def matmul(
-    needed: Needed,
-    grad: Tensor,
-    a: Tensor,
-    b: Tensor,
-    bias: Any,
-    activation: str,
-    tf32: bool,
-    backend: str,
+    ctx: Any, grad: Tensor, a: Tensor, b: Tensor, bias: Any, activation: str, *rest: Any
 ) -> Gradients:
+    tf32, backend = rest
+    # TF32 holds any 16-bit float exactly, and has the range of float32.
+    tf32 = tf32 or a.dtype.itemsize == 2
+
     def product(left: Tensor, right: Tensor, addend: Tensor | None = None) -> Tensor:
-        return _products.MATMUL((left, right, addend, "none", tf32), backend)
+        dtype = torch.promote_types(left.dtype, right.dtype)
+        arguments = (left.to(dtype), right.to(dtype), addend, "none", tf32 and dtype.itemsize == 4)
+        return apply(_library.MATMUL, arguments, backend)[0]
+
+    def gradient(factor: Tensor, left: Tensor, right: Tensor) -> Tensor:
+        if grad.ndim == 3 and (factor.ndim == 2 or factor.shape[0] != grad.shape[0]):
+            # The batch shares this factor. As part of the depth, it is summed before any rounding.
+            left, right = _stacked(left.mT).mT, _stacked(right)
+        return product(left, right).reshape(factor.shape).to(factor.dtype)
+
+    def before_activation() -> Tensor:
+        addend = None if bias is None else widened(bias)
+        if a.dtype.itemsize == 2 and not torch.is_grad_enabled():  # Quicker, but has no gradient.
+            return apply(_library.WIDENING_MATMUL, (a, b, addend, "none"), backend)[0]
+        return product(widened(a), b, addend)
 
     if activation != "none":
-        grad = ACTIVATION_SLOPES[activation](grad, product(a, b, bias))
+        grad = times_slope(activation, grad, before_activation())
+    needed = ctx.needs_input_grad
     return (
-        product(grad, b.mT).sum_to_size(a.shape) if needed[0] else None,
-        product(a.mT, grad).sum_to_size(b.shape) if needed[1] else None,
-        grad.sum_to_size(bias.shape) if needed[2] else None,
+        gradient(a, grad, b.mT) if needed[0] else None,
+        gradient(b, a.mT, grad) if needed[1] else None,
+        grad.sum_to_size(bias.shape).to(bias.dtype) if needed[2] else None,
     )

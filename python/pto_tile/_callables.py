@@ -64,15 +64,24 @@ class ClassifierLoss(LossOfOutput):
     def hvp(self, output: "Tensor", batch: Sequence[Any], u: "Tensor") -> "Tensor":
         targets = batch[1]
         if targets.is_floating_point() and targets.shape == output.shape:
-            # Target probabilities enter the Hessian only through their sum.
-            mass = targets.sum(1, keepdim=True)
-            return self.hvp(output, (None, mass.squeeze(1).long().zero_()), u).mul_(mass)
+            return self._hvp_for_probabilities(output, targets, u)
         if output.ndim > 2 and u.shape == output.shape and targets.ndim == output.ndim - 1:
             # As in PyTorch, the classes are dimension 1.
             logits, tangent = (each.flatten(2).mT for each in (output, u))
             product = self._product(logits, tangent, targets.flatten(1), shift=False)
             return product.mT.reshape(u.shape)
         return self._product(output, u, targets, shift=False)
+
+    def _hvp_for_probabilities(self, output: "Tensor", targets: "Tensor", u: "Tensor") -> "Tensor":
+        """They enter the Hessian only through their sum."""
+        from pto_tile._precision import wide_dtype, widened
+
+        mass = targets.sum(1, keepdim=True, dtype=wide_dtype(targets))
+        batch = (None, mass.squeeze(1).long().zero_())
+        if output.dtype.itemsize != 2 or getattr(u, "dtype", None) != output.dtype:
+            return self.hvp(output, batch, u).mul_(mass)
+        product = self.hvp(widened(output), batch, widened(u)).mul_(mass)
+        return u.copy_(product) if self.inplace else product.to(u.dtype)
 
 
 def hf_lm_loss_of_output(fused: str = "auto", *, inplace: bool = False) -> LossOfOutput:

@@ -2,12 +2,10 @@
 
 import atexit
 import ctypes
-import functools
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
-
-from pto_tile import _native
 
 
 def load_nvrtc() -> list[Path]:
@@ -24,9 +22,8 @@ def load_nvrtc() -> list[Path]:
     return list(loaded.values())
 
 
-@functools.cache
-def prepare() -> None:
+def prepare(raise_faults: Callable[[], None]) -> None:
     if not os.environ.get("PTO_NVRTC"):
         load_nvrtc()
     # A failed launch is reported by the next call, and the last has none.
-    atexit.register(_native.raise_faults)
+    atexit.register(raise_faults)

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, distributed
 
-from pto_tile import _native
-from pto_tile._arrays import mark_written
+from pto_tile import _inplace
+from pto_tile._calls import call
 from pto_tile._checks import aligned_labels, require_operands
-from pto_tile._losses import CE_HVP, CROSS_ENTROPY
-from pto_tile._shards import Merge, Shard, gather, sequences
+from pto_tile._library import CE_HVP, CROSS_ENTROPY, SHARD_GRADIENT, SHARD_HVP
+from pto_tile._numbers import require_finite, require_int64
+from pto_tile._precision import wide_dtype
+from pto_tile._shards import Merge, Shard, gather, sequences, write_rows
 
 
 class Settings(NamedTuple):
@@ -58,12 +60,13 @@ def ce_hvp(
     batch_group: Any,
 ) -> Any:
     require_operands("ce_hvp", logits, labels, u=u, out=u if out is None else out)
+    require_int64("ce_hvp", "ignore_index", ignore_index)
     require_groups("ce_hvp", vocab_group=vocab_group, batch_group=batch_group)
     require_whole_sequences("ce_hvp", logits, shift, batch_group)
     aligned = aligned_labels(labels, ignore_index, shift)
     count = total_over(batch_group, (aligned != ignore_index).sum())
     if vocab_group is None:
-        return CE_HVP((logits, u, labels, count, ignore_index, shift), backend, out)
+        return call(CE_HVP, (logits, u, labels, count, ignore_index, shift), backend, out)
 
     operands = (logits, u) if out is None else (logits, u, out)
     if torch.is_grad_enabled() and any(each.requires_grad for each in operands):
@@ -73,10 +76,7 @@ def ce_hvp(
     merge = Merge(maxima)
     total = merge(totals)
     terms = torch.stack([merge.maximum, 1 / (total * count), merge(dots) / total])
-    out = torch.empty_like(logits) if out is None else out
-    _native.shard_hvp(shard.logits, sequences(u), shard.counted, terms, sequences(out), backend)
-    mark_written(out)
-    return out
+    return write_rows(SHARD_HVP, logits, (sequences(u), shard.counted, terms), backend, out)
 
 
 class ShardedCrossEntropy(torch.autograd.Function):
@@ -114,6 +114,7 @@ class ShardedCrossEntropy(torch.autograd.Function):
             logits, columns, shard.counted, shard.vocabulary, merge.maximum, scale
         )
         ctx.settings = settings
+        _inplace.note_request(ctx, settings.inplace_backward)
         return torch.where(shard.counted, loss, 0).reshape(labels.shape)
 
     @staticmethod
@@ -127,12 +128,10 @@ class ShardedCrossEntropy(torch.autograd.Function):
         terms = torch.stack(
             [maximum, grad * scale, grad * smoothing / vocabulary, grad * (1 - smoothing)]
         )
-        out = logits.detach() if ctx.settings.inplace_backward else torch.empty_like(logits)
-        _native.shard_gradient(
-            sequences(logits), columns, counted, terms, sequences(out), ctx.settings.backend
-        )
-        mark_written(out)
-        return out, None, None, None
+        others = (columns, counted, terms)
+        out = _inplace.memory_for_gradient(ctx, logits, *others)
+        gradient = write_rows(SHARD_GRADIENT, logits, others, ctx.settings.backend, out)
+        return gradient, None, None, None
 
 
 class SumOverRanks(torch.autograd.Function):
@@ -156,6 +155,8 @@ def cross_entropy(
     batch_group: Any,
 ) -> Any:
     require_operands("cross_entropy", logits, labels)
+    require_int64("cross_entropy", "ignore_index", settings.ignore_index)
+    require_finite("cross_entropy", "z_loss", settings.z_loss, torch.finfo(wide_dtype(logits)))
     require_groups("cross_entropy", vocab_group=vocab_group, batch_group=batch_group)
     require_whole_sequences("cross_entropy", logits, settings.shift, batch_group)
     if settings.reduction not in ("none", "mean", "sum"):
@@ -171,7 +172,7 @@ def cross_entropy(
     aligned = aligned_labels(labels, settings.ignore_index, settings.shift)
     if vocab_group is None:
         *options, backend = settings._replace(reduction="none")
-        losses = CROSS_ENTROPY((logits, labels, class_weights, *options), backend)
+        losses = call(CROSS_ENTROPY, (logits, labels, class_weights, *options), backend)
     elif class_weights is None:
         losses = ShardedCrossEntropy.apply(logits, aligned, settings, vocab_group)
     else:

@@ -5,10 +5,13 @@ from typing import Any
 import torch
 
 from pto_tile._checks import aligned_labels, require_operands
+from pto_tile._numbers import require_int64
+from pto_tile._precision import wide_dtype
 
 
 def ce_hvp(logits: Any, u: Any, labels: Any, ignore_index: int, shift: bool, out: Any) -> Any:
     require_operands("ce_hvp", logits, labels, u=u, out=u if out is None else out)
+    require_int64("ce_hvp", "ignore_index", ignore_index)
     labels = aligned_labels(labels, ignore_index, shift)
     counted = labels != ignore_index
     if not torch.compiler.is_compiling():
@@ -19,7 +22,7 @@ def ce_hvp(logits: Any, u: Any, labels: Any, ignore_index: int, shift: bool, out
                 f"nor in [0, {logits.shape[-1]})"
             )
 
-    p = torch.softmax(logits, -1, dtype=torch.promote_types(logits.dtype, torch.float32))
+    p = torch.softmax(logits, -1, dtype=wide_dtype(logits))
     product = p * (u - (p * u).sum(-1, keepdim=True)) / counted.sum().clamp(min=1)
     result = torch.where(counted.unsqueeze(-1), product, 0).to(logits.dtype)
     return result if out is None else out.copy_(result)

@@ -5,12 +5,8 @@ import re
 from typing import Any
 
 from pto_tile import _native
-from pto_tile._arrays import library_of, mark_written, require_mutable
-
-
-def _has_derivative(torch: Any, tensor: Any) -> bool:
-    in_backward_mode = tensor.requires_grad and torch.is_grad_enabled()
-    return in_backward_mode or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+from pto_tile._arrays import mark_written, require_mutable
+from pto_tile._operator import is_watched
 
 
 class Kernel:
@@ -33,13 +29,10 @@ class Kernel:
     def __call__(self, *arguments: Any, backend: str = "auto", **named: Any) -> None:
         if named or len(arguments) != len(self._names):
             arguments = self.__signature__.bind(*arguments, **named).args
-        for name, argument in zip(self._names, arguments, strict=True):
-            torch = library_of(argument, "torch", "Tensor")
-            if torch and _has_derivative(torch, argument):
-                raise ValueError(
-                    f"pto: {self.__name__}: {name} requires a gradient, which this kernel would "
-                    "lose; detach it, or call the kernel from an operator that has a backward"
-                )
+        if is_watched(arguments):
+            from pto_tile import _unseen
+
+            arguments = _unseen.admit(self.__name__, self._names, arguments, self._written)
         for position in self._written:
             require_mutable(self.__name__, self._names[position], arguments[position])
 

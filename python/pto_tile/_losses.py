@@ -1,36 +1,13 @@
 """Cross-entropy and its Hessian-vector product."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
-from pto_tile import _native
-from pto_tile._arrays import Array, empty, empty_like
-from pto_tile._operator import Operator
+from pto_tile import _library
+from pto_tile._arrays import Array
+from pto_tile._calls import call
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
-
-
-def _loss(logits: Any, _labels: Any, _weights: Any, reduction: str, *_: object) -> Any:
-    return empty(logits, logits.shape[:-1] if reduction == "none" else (), wide=True)
-
-
-def _saved(logits: Any, *_: object) -> Any:
-    return empty(logits, (*logits.shape[:-1], _native.CROSS_ENTROPY_SAVED), wide=True)
-
-
-CE_HVP = Operator(
-    "ce_hvp",
-    "Tensor logits, Tensor u, Tensor labels, Tensor? count, int ignore_index, bool shift",
-    empty_like,
-)
-_TENSORS = "Tensor logits, Tensor labels, Tensor? class_weights"
-_OPTIONS = "str reduction, int ignore_index, bool shift, float label_smoothing, float z_loss"
-CROSS_ENTROPY = Operator(
-    "cross_entropy", f"{_TENSORS}, {_OPTIONS}, bool inplace_backward", _loss, _saved
-)
-CROSS_ENTROPY_BACKWARD = Operator(
-    "cross_entropy_backward", f"{_TENSORS}, Tensor saved, Tensor grad_loss, {_OPTIONS}", empty_like
-)
 
 
 def ce_hvp(
@@ -71,7 +48,7 @@ def ce_hvp(
         return _distributed.ce_hvp(
             logits, u, labels, ignore_index, shift, out, backend, vocab_group, batch_group
         )
-    return CE_HVP((logits, u, labels, None, ignore_index, shift), backend, out)
+    return call(_library.CE_HVP, (logits, u, labels, None, ignore_index, shift), backend, out)
 
 
 def cross_entropy(
@@ -108,4 +85,4 @@ def cross_entropy(
             logits, labels, class_weights, settings, vocab_group, batch_group
         )
     options = (reduction, ignore_index, shift, label_smoothing, z_loss, inplace_backward)
-    return CROSS_ENTROPY((logits, labels, class_weights, *options), backend)
+    return call(_library.CROSS_ENTROPY, (logits, labels, class_weights, *options), backend)

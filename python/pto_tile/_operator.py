@@ -1,12 +1,14 @@
-"""A library kernel as a function that returns new arrays, called directly or through PyTorch."""
+"""A library kernel as a function that returns new arrays, run directly or through PyTorch."""
 
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from pto_tile import _native
-from pto_tile._arrays import empty_like, mark_written, require_array, require_mutable
-from pto_tile._native import is_plain_pytorch_call
+from pto_tile._arrays import mark_written, require_array, require_mutable
+from pto_tile._native import concerns_pytorch
+from pto_tile._numbers import require_float64, require_int64
+from pto_tile._results import Unfinished, empty_like
 
 OPERATORS: list["Operator"] = []
 
@@ -17,51 +19,30 @@ def is_watched(arguments: tuple[Any, ...]) -> bool:
     Its dispatcher costs far more than a small kernel, so other calls go round it.
     """
     torch = sys.modules.get("torch")
-    if torch is None or not isinstance(arguments[0], torch.Tensor):
+    if torch is None:
         return False
-    return torch.compiler.is_dynamo_compiling() or not is_plain_pytorch_call(arguments)
+    return torch.compiler.is_dynamo_compiling() or concerns_pytorch(arguments)
 
 
 class Operator:
     """`parameters` is the schema's list, without the backend that every operator takes last.
 
     There is one of `allocators` for each result. It makes that array from the arguments, real or
-    fake, and leaves it to the kernel to find fault with them.
+    fake, and leaves it to the kernel to find fault with them. In each method, `given` are the
+    caller's own arrays for the first few results.
     """
 
     def __init__(self, name: str, parameters: str, *allocators: Callable[..., Any]) -> None:
         self.name = name
         self.parameters = parameters
+        self.kinds = [each.split()[0] for each in parameters.split(", ")]
+        self.names = [each.split()[1] for each in parameters.split(", ")]
         self.allocators = allocators
-        self.kernel = getattr(_native, name)
+        self.kernel = getattr(_native, name.removeprefix("_"))
         self.has_shortcut = allocators == (empty_like,)
         OPERATORS.append(self)
 
-    def __call__(self, arguments: tuple[Any, ...], backend: str, out: Any = None) -> Any:
-        """The first result, in `out` if that is not None."""
-        # The commonest call by the shortest way, because each Python frame counts on a tiny tensor.
-        if (
-            out is None
-            and self.has_shortcut
-            and (torch := sys.modules.get("torch")) is not None
-            and not torch.compiler.is_dynamo_compiling()
-            and is_plain_pytorch_call(arguments)
-        ):
-            out = torch.empty_like(arguments[0])
-            self.kernel(*arguments, out, backend)
-            return out
-        return self.results(arguments, backend, () if out is None else (out,))[0]
-
-    def results(
-        self, arguments: tuple[Any, ...], backend: str, given: tuple[Any, ...] = ()
-    ) -> list[Any]:
-        """`given` are the caller's own arrays for the first few."""
-        if is_watched(arguments + given):
-            results = self.dispatch(arguments, backend)
-            for index, out in enumerate(given):
-                results[index] = self.deliver(results[index], out)
-            return results
-
+    def launch(self, arguments: tuple[Any, ...], backend: str, given: Sequence[Any]) -> list[Any]:
         for out in given:
             require_mutable(self.name, "out", out)
         try:
@@ -79,19 +60,35 @@ class Operator:
             self.require_arrays(arguments)
             raise
         self.kernel(*arguments, *results, backend)
+        if isinstance(results[-1], Unfinished):
+            return [*given, *(each.finish() for each in results[len(given) :])]
         return results
 
     def require_arrays(self, arguments: tuple[Any, ...]) -> None:
-        for parameter, argument in zip(self.parameters.split(", "), arguments, strict=True):
-            kind, name = parameter.split()
+        for kind, name, argument in zip(self.kinds, self.names, arguments, strict=True):
             if kind == "Tensor":
                 require_array(self.name, name, argument)
 
-    def dispatch(self, arguments: tuple[Any, ...], backend: str) -> list[Any]:
-        from pto_tile import ops
-
-        results = ops.call(self.name, self.parameters, (*arguments, backend))
-        return list(results) if isinstance(results, tuple) else [results]
+    def dispatch(self, arguments: tuple[Any, ...], backend: str, given: Sequence[Any]) -> list[Any]:
+        """Goes through `torch.ops.pto`, which must have been registered."""
+        torch = sys.modules["torch"]
+        # The dispatcher's own complaints are RuntimeErrors, which quote the whole schema.
+        for kind, name, argument in zip(self.kinds, self.names, arguments, strict=True):
+            if kind == "int":
+                require_int64(self.name, name, argument)
+            elif kind.startswith("float"):
+                require_float64(self.name, name, argument)
+            is_needed = kind == "Tensor" or (kind == "Tensor?" and argument is not None)
+            if is_needed and not isinstance(argument, torch.Tensor):
+                raise TypeError(
+                    f"pto: {self.name}: {name} must be a torch.Tensor, "
+                    f"not {type(argument).__name__}"
+                )
+        found = getattr(torch.ops.pto, self.name).default(*arguments, backend)
+        results = list(found) if isinstance(found, tuple) else [found]
+        for index, out in enumerate(given):
+            results[index] = self.deliver(results[index], out)
+        return results
 
     def deliver(self, result: Any, out: Any) -> Any:
         """PyTorch follows a copy, where it could not follow a kernel that works in place."""

@@ -1,36 +1,10 @@
 """Matrix products and attention."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from pto_tile._arrays import Array, empty, empty_like
-from pto_tile._operator import Operator
-
-
-def _product_shape(a: Any, b: Any) -> tuple[int, ...]:
-    a_batch, b_batch = tuple(a.shape[:-2]), tuple(b.shape[:-2])
-    batch = b_batch if b_batch and (not a_batch or a_batch[0] == 1) else a_batch
-    return (*batch, *a.shape[-2:-1], *b.shape[-1:])
-
-
-_FACTORS = "Tensor a, Tensor b, Tensor? bias, str activation"
-MATMUL = Operator(
-    "matmul", f"{_FACTORS}, bool tf32", lambda a, b, *_: empty(a, _product_shape(a, b))
-)
-WIDENING_MATMUL = Operator(
-    "widening_matmul", _FACTORS, lambda a, b, *_: empty(a, _product_shape(a, b), wide=True)
-)
-ATTENTION = Operator(
-    "attention",
-    "Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor? query_lengths, Tensor? key_lengths, "
-    "str causal, float? scale",
-    empty_like,
-    lambda q, *_: empty(q, q.shape[:-1], wide=True),
-)
-PAGED_ATTENTION = Operator(
-    "paged_attention",
-    "Tensor query, Tensor keys, Tensor values, Tensor page_table, Tensor lengths, float? scale",
-    empty_like,
-)
+from pto_tile import _library
+from pto_tile._arrays import Array
+from pto_tile._calls import call
 
 
 def matmul(
@@ -51,8 +25,8 @@ def matmul(
     """
     size = getattr(getattr(a, "dtype", None), "itemsize", None)
     if size == 1 or (size == 2 and widen):
-        return WIDENING_MATMUL((a, b, bias, activation), backend, out)
-    return MATMUL((a, b, bias, activation, tf32), backend, out)
+        return call(_library.WIDENING_MATMUL, (a, b, bias, activation), backend, out)
+    return call(_library.MATMUL, (a, b, bias, activation, tf32), backend, out)
 
 
 def attention(
@@ -73,7 +47,9 @@ def attention(
     `q` is [B, H, Sq, D], and `k` and `v` are [B, G, Sk, D], where G divides H. `scale` defaults to
     1 / sqrt(D). The lengths are int32 [B]. A query that sees no key gets zeros.
     """
-    return ATTENTION((q, k, v, bias, query_lengths, key_lengths, causal, scale), backend, out)
+    return call(
+        _library.ATTENTION, (q, k, v, bias, query_lengths, key_lengths, causal, scale), backend, out
+    )
 
 
 def paged_attention(
@@ -92,4 +68,6 @@ def paged_attention(
     `keys` and `values` are [pages, page size, G, D]. Sequence b has `lengths[b]` tokens, in the
     pages that `page_table[b]` lists. Those two are int32.
     """
-    return PAGED_ATTENTION((query, keys, values, page_table, lengths, scale), backend, out)
+    return call(
+        _library.PAGED_ATTENTION, (query, keys, values, page_table, lengths, scale), backend, out
+    )

@@ -5,12 +5,26 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
-from pto_tile import _native
+from pto_tile._calls import call
+from pto_tile._library import SHARD_SUMS
+from pto_tile._operator import Operator
 
 
 def sequences(rows: Tensor) -> Tensor:
     """[N, V] or [B, T, V] as the latter."""
     return rows if rows.ndim == 3 else rows.unsqueeze(0)
+
+
+def write_rows(
+    operator: Operator, logits: Tensor, others: tuple[Tensor, ...], backend: str, out: Tensor | None
+) -> Tensor:
+    """What an operator on [B, T, V] gives, in the shape of `logits`."""
+    arguments = (sequences(logits), *others)
+    if out is None:
+        result = call(operator, arguments, backend)
+        return result if logits.ndim == 3 else result.squeeze(0)
+    call(operator, arguments, backend, sequences(out))
+    return out
 
 
 def gather(tensor: Tensor, group: Any) -> Tensor:
@@ -39,12 +53,8 @@ class Shard:
     def sums(self, u: Tensor | None, backend: str) -> Tensor:
         """[3, B, T]: the maximum, the sum of exponentials, and their dot with `u` if it is given,
         or else the sum of the logits less their maximum."""
-        wide = torch.promote_types(self.logits.dtype, torch.float32)
-        sums = self.logits.new_zeros((3, *self.labels.shape), dtype=wide)
-        _native.shard_sums(
-            self.logits, u, self.labels, self.vocabulary, self.ignore_index, sums, backend
-        )
-        return sums
+        arguments = (self.logits, u, self.labels, self.vocabulary, self.ignore_index)
+        return call(SHARD_SUMS, arguments, backend)
 
 
 class Merge:

@@ -10,6 +10,12 @@ from pto_tile._operator import OPERATORS, Operator
 
 __all__: list[str] = []
 
+if not hasattr(torch.library, "custom_op"):
+    raise ImportError(f"pto: PyTorch must be version 2.4 or later, not {torch.__version__}")
+
+# The registrations last as long as this object.
+_LIBRARY = torch.library.Library("pto", "FRAGMENT")
+
 
 def register(operator: Operator) -> None:
     is_single = len(operator.allocators) == 1
@@ -32,20 +38,29 @@ def register(operator: Operator) -> None:
     definition.register_fake(fake)
     if rule := _autograd.RULES.get(operator.name):
         definition.register_autograd(rule.backward, setup_context=rule.save)
+    _refuse_tangents(operator, definition)
 
 
-def call(name: str, parameters: str, arguments: tuple[Any, ...]) -> Any:
-    # The dispatcher's own complaints are RuntimeErrors, and it would drop a tangent silently.
-    for parameter, argument in zip(parameters.split(", "), arguments[:-1], strict=True):
-        kind, label = parameter.split()
-        if not isinstance(argument, torch.Tensor):
-            if kind == "Tensor" or (kind == "Tensor?" and argument is not None):
-                raise TypeError(
-                    f"pto: {name}: {label} must be a torch.Tensor, not {type(argument).__name__}"
-                )
-        elif forward_ad.unpack_dual(argument).tangent is not None:
-            raise NotImplementedError(f"pto: {name} has no forward-mode derivative for {label}")
-    return getattr(torch.ops.pto, name).default(*arguments)
+def _refuse_tangents(operator: Operator, definition: Any) -> None:
+    """A custom operator's autograd kernel drops them silently, so this puts a check before it.
+
+    Only there is every tangent in sight: the dispatcher comes by once for each nested transform.
+    """
+    overload = getattr(torch.ops.pto, operator.name).default
+    record_backward = torch._library.autograd.make_autograd_impl(overload, definition)
+
+    @torch._disable_dynamo
+    def checked(keys: Any, *arguments: Any) -> Any:
+        if forward_ad._current_level >= 0:
+            for name, each in zip(operator.names, arguments, strict=False):
+                if torch.is_tensor(each) and forward_ad.unpack_dual(each).tangent is not None:
+                    raise NotImplementedError(
+                        f"pto: {operator.name} has no forward-mode derivative for {name}"
+                    )
+        return record_backward(keys, *arguments)
+
+    for key in ("AutogradCPU", "AutogradCUDA", "AutogradMeta"):
+        _LIBRARY.impl(operator.name, checked, key, with_keyset=True)
 
 
 for each in OPERATORS:

@@ -1,6 +1,7 @@
 #include "python/src/call.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include <nanobind/stl/string_view.h>
 
@@ -9,6 +10,7 @@
 #include "jit/runtime/backend.hpp"
 #include "jit/runtime/memory/overlap.hpp"
 #include "python/src/devices.hpp"
+#include "python/src/pytorch.hpp"
 
 namespace pto_tile {
 namespace {
@@ -16,12 +18,14 @@ namespace {
 using pto::DType;
 using pto::detail::Layout;
 
-/// PyTorch's `z.conj().imag` only notes that its elements are negated, and DLPack drops the note.
-/// Asking is slow, but such a view is never contiguous along any axis.
-bool is_lazily_negated(nb::handle array, const Layout& layout) {
-  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis)
-    if (layout.strides[axis] == 1 && layout.shape[axis] > 1) return false;
-  return nb::hasattr(array, "is_neg") && nb::cast<bool>(array.attr("is_neg")());
+/// The least magnitude that rounds to infinity.
+double overflow_of(DType dtype) {
+  switch (dtype) {
+    case DType::FP32: return 0x1.ffffffp127;
+    case DType::BF16: return 0x1.ffp127;
+    case DType::FP16: return 65520;
+    default: return INFINITY;
+  }
 }
 
 }  // namespace
@@ -66,26 +70,64 @@ void Call::refuse_value(std::size_t position, const std::string& what) const {
   throw nb::value_error(about(position, what).c_str());
 }
 
+void Call::refuse_number(std::size_t position, DType dtype) const {
+  const nb::str number{object(position)};
+  refuse_value(position,
+               std::string{"is "} + number.c_str() + ", which does not fit " + python_name(dtype));
+}
+
+std::int64_t Call::integer(std::size_t position) const {
+  PyObject* given = object(position).ptr();
+  int overflow = 0;
+  const auto number = or_sleep([&] { return PyLong_AsLongLongAndOverflow(given, &overflow); });
+  if (overflow != 0) refuse_number(position, DType::INT64);
+  if (number != -1 || PyErr_Occurred() == nullptr) return number;
+  PyErr_Clear();
+  refuse_type(position, "a 64-bit integer");
+}
+
+double Call::real(std::size_t position, DType dtype) const {
+  const nb::handle given = object(position);
+  const double number = or_sleep([&] { return PyFloat_AsDouble(given.ptr()); });
+  if (number == -1 && PyErr_Occurred() != nullptr) {
+    if (nb::python_error{}.matches(PyExc_OverflowError)) refuse_number(position, dtype);
+    refuse_type(position, "a number");
+  }
+  // A type that is wider than a double may have become infinite on the way.
+  const bool is_infinite = std::isinf(number) && given.equal(nb::float_{number});
+  if (std::abs(number) >= overflow_of(dtype) && !is_infinite) refuse_number(position, dtype);
+  return number;
+}
+
+double Call::real(std::size_t position) const {
+  return real(position, borrowed_[0].layout.dtype == DType::FP64 ? DType::FP64 : DType::FP32);
+}
+
 Description Call::describe_array(std::size_t position, nb::object& capsule) {
   const nb::handle array = object(position);
   const ExchangeApi* api = exchange_api_of(array);
   const bool is_first = borrowed_.empty();
   if (api != nullptr && (is_first || api == api_)) {
     const Description description = describe(*api, array);
-    if (is_first && place_of(description.tensor.device) >= 0)
-      stream_ = current_stream(*api, description.tensor.device);
+    const DLDevice& device = description.tensor.device;
+    if (is_first && place_of(device) >= 0) {
+      stream_ = current_stream(*api, device);
+      // DLPack does not say in what order a library's allocator works, so only a known one is used.
+      if (is_pytorch_tensor(array)) allocator_.emplace(*api, device);
+    }
     api_ = api;
     return description;
   }
 
-  if (!nb::hasattr(array, "__dlpack__")) refuse_type(position, "an array that supports DLPack");
-  const nb::module_ arrays = nb::module_::import_("pto_tile._arrays");
-  const nb::object stream = arrays.attr("current_stream")(array);
+  if (!has_attribute(array, "__dlpack__")) refuse_type(position, "an array that supports DLPack");
+  const nb::object arrays = import_module("pto_tile._arrays");
+  const nb::object stream = call_python(arrays.attr("current_stream"), array);
   if (is_first && !stream.is_none())
     stream_ = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(stream));
   must_wait_ |= stream.is_none() ||
                 nb::cast<std::uintptr_t>(stream) != reinterpret_cast<std::uintptr_t>(stream_);
-  capsule = arrays.attr("export")(array, reinterpret_cast<std::uintptr_t>(stream_));
+  capsule = call_python(arrays.attr("export"), array,
+                        nb::int_{reinterpret_cast<std::uintptr_t>(stream_)});
   return describe(nb::cast<nb::capsule>(capsule));
 }
 
@@ -134,8 +176,6 @@ Layout Call::layout_for(std::size_t position, const DLTensor& tensor) const {
   if (count > 0 && tensor.data == nullptr) refuse_value(position, "has no memory behind it");
   if (reinterpret_cast<std::uintptr_t>(layout.data) % pto::detail::bytes_of(*dtype) != 0)
     refuse_value(position, "is not aligned to the size of its elements");
-  if (is_lazily_negated(object(position), layout))
-    refuse_value(position, "is a negated view; call resolve_neg() on it");
   return layout;
 }
 
@@ -171,8 +211,11 @@ pto::Queue Call::open_queue() const {
   if (borrowed_.empty()) nb::raise_type_error("pto: %s has no array to choose a device", function_);
   pto::Queue queue{borrowed_[0].layout.device, kLaunchSite};
   queue.stream = stream_;
+  if (allocator_) queue.allocator = &*allocator_;
   try {
     queue.device.backend().raise_faults();
+  } catch (const pto::Error::Internal&) {
+    throw;
   } catch (const pto::Error& fault) {
     throw pto::Error{python_message(fault) + ", in an earlier call on " + place_name(place_)};
   }

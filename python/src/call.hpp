@@ -42,14 +42,22 @@ class Call {
     return converted;
   }
 
+  [[nodiscard]] std::int64_t integer(std::size_t position) const;
+  /// A number that stays finite, if it is, when it is rounded to `dtype`.
+  [[nodiscard]] double real(std::size_t position, pto::DType dtype) const;
+  /// The same, for the dtype that sums of the first array are taken in.
+  [[nodiscard]] double real(std::size_t position) const;
+
   /// Calls `work(queue)` without the GIL.
   template <class Work>
   void run(const Work& work) const {
     const pto::Queue queue = open_queue();
     try {
-      const nb::gil_scoped_release released;
+      const WithoutGil released;
       work(queue);
       if (must_wait_) pto::Stream{queue.device, queue.stream}.synchronize();
+    } catch (const pto::Error::Internal&) {
+      throw;
     } catch (const pto::Error&) {
       explain_overlaps();
       throw;
@@ -69,6 +77,7 @@ class Call {
   [[nodiscard]] std::string about(std::size_t position, const std::string& what) const;
   [[noreturn]] void refuse_type(std::size_t position, const std::string& kind) const;
   [[noreturn]] void refuse_value(std::size_t position, const std::string& what) const;
+  [[noreturn]] void refuse_number(std::size_t position, pto::DType dtype) const;
 
   Description describe_array(std::size_t position, nb::object& capsule);
   [[nodiscard]] pto::Device device_for(std::size_t position, int place) const;
@@ -85,6 +94,7 @@ class Call {
   int place_ = 0;
   const ExchangeApi* api_ = nullptr;
   void* stream_ = nullptr;
+  std::optional<LibraryAllocator> allocator_;
 
   /// Some array's library has another stream, or does not say, so only waiting can order its later
   /// work after ours.

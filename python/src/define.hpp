@@ -45,9 +45,9 @@ Parameter convert(Call& call, std::size_t position) {
   } else if constexpr (std::is_same_v<Parameter, bool>) {
     return call.value<bool>(position, "True or False");
   } else if constexpr (std::is_same_v<Parameter, std::int64_t>) {
-    return call.value<std::int64_t>(position, "a 64-bit integer");
+    return call.integer(position);
   } else if constexpr (std::is_same_v<Parameter, double>) {
-    return call.value<double>(position, "a number");
+    return call.real(position);
   } else {
     return call.value<std::string_view>(position, "a string");
   }

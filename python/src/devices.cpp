@@ -2,18 +2,20 @@
 
 #include <map>
 
-#include <nanobind/nanobind.h>
-
 #include "jit/runtime/backend.hpp"
+#include "python/src/interpreter.hpp"
 
 namespace pto_tile {
 namespace {
 
-namespace nb = nanobind;
-
 std::map<int, pto::Device>& opened_gpus() {
   static std::map<int, pto::Device> gpus;
   return gpus;
+}
+
+/// Throws if a launch that has already finished failed.
+void raise_gpu_faults() {
+  for (const auto& [ordinal, gpu] : opened_gpus()) gpu.backend().raise_faults();
 }
 
 }  // namespace
@@ -35,7 +37,9 @@ const pto::Device& device_at(int place) {
     return host;
   }
   if (!opened_gpus().contains(place)) {
-    nb::module_::import_("pto_tile._cuda").attr("prepare")();
+    if (opened_gpus().empty())
+      call_python(import_module("pto_tile._cuda").attr("prepare"),
+                  nb::cpp_function(raise_gpu_faults));
     opened_gpus().try_emplace(place, place_name(place), kLaunchSite);
   }
   return opened_gpus().at(place);
@@ -43,12 +47,8 @@ const pto::Device& device_at(int place) {
 
 void synchronize_gpus() {
   const std::map<int, pto::Device> gpus = opened_gpus();
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   for (const auto& [ordinal, gpu] : gpus) gpu.synchronize();
-}
-
-void raise_gpu_faults() {
-  for (const auto& [ordinal, gpu] : opened_gpus()) gpu.backend().raise_faults();
 }
 
 }  // namespace pto_tile

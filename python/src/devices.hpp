@@ -25,7 +25,5 @@ const pto::Device& device_at(int place);
 
 /// Waits for every GPU that has been used, and throws if a launch failed.
 void synchronize_gpus();
-/// Throws if a launch that has already finished failed.
-void raise_gpu_faults();
 
 }  // namespace pto_tile

@@ -1,7 +1,10 @@
 #include "python/src/exchange.hpp"
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+
+#include <pto/core/error.hpp>
 
 namespace pto_tile {
 namespace {
@@ -29,7 +32,9 @@ struct VersionedTensor {
 struct ExchangeApi {
   Version version;
   const ExchangeApi* older;
-  void* unused[3];
+  int (*allocate)(DLTensor* wanted, VersionedTensor** made, void* context,
+                  void (*report)(void* context, const char* kind, const char* message));
+  void* unused[2];
   int (*describe)(void* array, DLTensor* description);
   int (*current_stream)(DLDeviceType type, std::int32_t ordinal, void** stream);
 };
@@ -63,6 +68,22 @@ void* current_stream(const ExchangeApi& api, const DLDevice& device) {
   if (api.current_stream(device.device_type, device.device_id, &stream) != 0)
     throw nb::python_error{};
   return stream;
+}
+
+std::shared_ptr<void> LibraryAllocator::take(std::size_t bytes, const pto::Queue& queue) const {
+  auto extent = static_cast<std::int64_t>(bytes);
+  DLTensor wanted{nullptr, device_, 1, {kDLUInt, 8, 1}, &extent, nullptr, 0};
+  VersionedTensor* made = nullptr;
+  std::string reason;
+  const auto note = [](void* text, const char* /*kind*/, const char* message) {
+    *static_cast<std::string*>(text) = message;
+  };
+  // The library's own words say what its pool holds, which a null would not. A stack trace follows.
+  if (api_->allocate(&wanted, &made, &reason, note) != 0)
+    throw pto::Error{"pto: a launch on " + queue.device.name() + " needs " + std::to_string(bytes) +
+                     " bytes of workspace: " + reason.substr(0, reason.find('\n'))};
+  return {static_cast<std::byte*>(made->tensor.data) + made->tensor.byte_offset,
+          [made](void* /*memory*/) { made->deleter(made); }};
 }
 
 Description describe(const nb::capsule& capsule) {

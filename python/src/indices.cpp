@@ -24,7 +24,8 @@ TensorView<INT64> Indices::on(const Queue& queue) {
   widened_.emplace(queue, given_.shape);
   // No function takes a higher rank, and each refuses one before it reads anything.
   if (widened_->rank() <= 2) {
-    static const auto widening = kernel("widen_indices", widen);
+    // Never destroyed, since a daemon thread may be here while the process exits.
+    static const auto& widening = *new auto(kernel("widen_indices", widen));
     widening(queue, detail::with_rank(TensorView<INT32>{given_}, 2),
              detail::with_rank(*widened_, 2));
   }

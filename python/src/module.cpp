@@ -2,6 +2,7 @@
 
 #include "python/src/call.hpp"
 #include "python/src/devices.hpp"
+#include "python/src/interpreter.hpp"
 
 namespace pto_tile {
 namespace {
@@ -36,8 +37,9 @@ NB_MODULE(_native, module) {
   define_layers(module);
   define_products(module);
   define_pytorch_test(module);
+  define_results(module);
   define_user_launch(module);
   module.def("synchronize", synchronize_gpus,
              "Waits for every GPU that pto has used, and raises Error if a launch failed.");
-  module.def("raise_faults", raise_gpu_faults);
+  prepare_for_exit();
 }

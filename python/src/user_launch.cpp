@@ -17,9 +17,8 @@ Argument argument_at(Call& call, std::size_t position, const ParameterType& type
     const Access access = type.role == Role::In ? Access::read : Access::write;
     return {&call.array(position, access, std::array{type.dtype}), {}};
   }
-  if (is_float(type.dtype)) return {nullptr, call.value<double>(position, "a number")};
-  if (is_integer(type.dtype))
-    return {nullptr, call.value<std::int64_t>(position, "a 64-bit integer")};
+  if (is_float(type.dtype)) return {nullptr, call.real(position, type.dtype)};
+  if (is_integer(type.dtype)) return {nullptr, call.integer(position)};
   return {nullptr, call.value<bool>(position, "True or False")};
 }
 

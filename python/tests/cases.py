@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import pto_tile
 from support import torch_loss
@@ -159,3 +160,23 @@ def with_gradients(function: Callable[..., Any], inputs: list[Tensor]) -> tuple[
         return results
     weights = [(1 + steps(each, *each.shape)).to(each.dtype).cos() for each in results]
     return results + torch.autograd.grad(results, inputs, weights)
+
+
+class Recorder(TorchDispatchMode):
+    """Keeps a call of each of pto's operators."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = {}
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if func.namespace == "pto":
+            self.calls.setdefault(func, args)
+        return func(*args, **(kwargs or {}))
+
+
+def operator_calls(case: Case, device: str) -> list[tuple[Any, tuple[Any, ...]]]:
+    """The case's operator and then those of its backward pass, each with some arguments."""
+    with Recorder() as recorder:
+        with_gradients(case.ours, case.leaves(device))
+    return list(recorder.calls.items())

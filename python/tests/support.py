@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,26 @@ def run(
 
 def run_code(code: str, **environment: str) -> subprocess.CompletedProcess[str]:
     return run("-c", textwrap.dedent(code), **environment)
+
+
+def assert_exits_during(call: str, setup: str, **environment: str) -> None:
+    """A Python exits cleanly while a daemon thread repeats `call`."""
+    code = f"""
+        import sys, threading, time
+        has_returned = threading.Event()
+        def repeat():
+            while True:
+                {call}
+                has_returned.set()
+        class Lingering:
+            # Lets the thread ask for the GIL once the exit is under way.
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)
+        sys.modules["lingering"] = Lingering()
+        threading.Thread(target=repeat, daemon=True).start()
+        assert has_returned.wait(120)
+    """
+    assert not run_code(textwrap.dedent(setup) + textwrap.dedent(code), **environment).stderr
 
 
 def loss_inputs(
@@ -59,3 +80,8 @@ def assert_near(got: Tensor, want: Tensor, tolerance: float = 1e-5) -> None:
     """Every element is within `tolerance` of the largest wanted, however small that is."""
     bound = tolerance * float(want.detach().abs().max()) if want.numel() else 0
     torch.testing.assert_close(got.double(), want.double(), rtol=0, atol=bound)
+
+
+def assert_all_near(got: Sequence[Tensor], want: Sequence[Tensor]) -> None:
+    for mine, theirs in zip(got, want, strict=True):
+        assert_near(mine, theirs)

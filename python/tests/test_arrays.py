@@ -1,6 +1,8 @@
 """Arrays that are not PyTorch's."""
 
 import os
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,17 +12,37 @@ import pto_tile
 from support import assert_near, autograd_hvp, loss_inputs, needs_gpu, torch_loss
 
 
+class Frozen:
+    """An array of a library that exports every array as read-only, as JAX does from 0.12."""
+
+    def __init__(self, array):
+        self.array = array.view()
+        self.array.flags.writeable = False
+
+    def __getattr__(self, name):
+        return getattr(self.array, name)
+
+    def __array_namespace__(self):
+        return SimpleNamespace(from_dlpack=lambda other, device: Frozen(np.from_dlpack(other)))
+
+
 @pytest.fixture(
     params=[
         "numpy",
+        "frozen",
         "jax cpu",
         pytest.param("jax gpu", marks=needs_gpu),
+        pytest.param("jax gpu read-only", marks=needs_gpu),
         pytest.param("cupy", marks=needs_gpu),
     ]
 )
-def convert(request):
+def convert(request, monkeypatch):
     """Makes an array of one library from a NumPy array."""
-    name, _, platform = request.param.partition(" ")
+    if request.param == "frozen":
+        return Frozen
+    if request.param.endswith(" read-only"):  # Whichever version of JAX is installed.
+        monkeypatch.setattr(pto_tile._native, "is_read_only", lambda _: True)
+    name, _, platform = request.param.removesuffix(" read-only").partition(" ")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     library = pytest.importorskip(name)
     if name != "jax":
@@ -45,6 +67,28 @@ def test_results_are_arrays_of_the_same_library(convert):
     assert_near(as_tensor(product), autograd_hvp(*tensors))
     assert_near(as_tensor(loss), torch_loss(tensors[0], tensors[2]))
     assert_near(as_tensor(other_loss), torch_loss(tensors[1], tensors[2]))
+
+
+def test_results_may_be_several_widened_or_empty(convert):
+    x, ones = convert(np.full((2, 4), 3, "float16")), convert(np.ones((4, 4), "int8"))
+    normalised, total = pto_tile.add_rms_norm(x, x, eps=0)
+    assert (normalised.tolist(), total.tolist()) == ([[1] * 4] * 2, [[6] * 4] * 2)
+    product = pto_tile.matmul(ones, ones)
+    assert product.dtype == "int32" and product.tolist() == [[4] * 4] * 4
+    assert pto_tile.softmax(convert(np.ones((0, 4), "float32"))).shape == (0, 4)
+    assert x.tolist() == [[3] * 4] * 2
+
+
+def test_a_read_only_librarys_results_are_freed():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+    x = Frozen(np.zeros((4096, 4096), "float32"))
+    pto_tile.softmax(x)
+    before = resident()
+    for _ in range(4):
+        pto_tile.softmax(x)
+    assert resident() - before < 2 * x.nbytes
 
 
 def test_numpy_views_cross_without_copies():

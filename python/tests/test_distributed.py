@@ -7,9 +7,12 @@ import os
 import pytest
 import torch
 from torch import distributed
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils.checkpoint import checkpoint
 
 import pto_tile
-from support import loss_inputs, needs_gpu
+from support import assert_all_near, loss_inputs, needs_gpu
 
 ALL = slice(None)
 SHAPE = (4, 5, 37)
@@ -90,6 +93,45 @@ def check_a_bad_label_fails_every_rank(device, columns):
         pto_tile.synchronize()
 
 
+def check_tangents_are_refused(logits, u, labels, groups):
+    for function in (
+        lambda x: pto_tile.ce_hvp(x, u, labels, **groups),
+        lambda x: pto_tile.ce_hvp(logits, x, labels, **groups),
+        lambda x: pto_tile.cross_entropy(x, labels, **groups),
+    ):
+        with forward_ad.dual_level(), pytest.raises(RuntimeError, match=r"forward.mode"):
+            function(forward_ad.make_dual(logits, u))
+        with pytest.raises(RuntimeError, match=r"forward.mode|functorch transforms"):
+            torch.func.jvp(function, (logits,), (u,))
+
+
+def check_pytorch_follows(logits, u, labels, groups):
+    def both(logits, u, **groups):
+        product = pto_tile.ce_hvp(logits.detach(), u, labels, **groups)
+        return product, pto_tile.cross_entropy(logits, labels, **groups)
+
+    want = both(logits, u)
+    assert_all_near(both(torch._neg_view(-logits), torch._neg_view(-u), **groups), want)
+    assert_all_near(make_fx(lambda *x: both(*x, **groups))(u + 1, u + 2)(logits, u), want)
+    compiled, x = torch.compile(both, backend="aot_eager"), logits.clone().requires_grad_()
+    assert_all_near(compiled(x, u, **groups), want)
+    losses = [compiled(x, u, **groups)[1], both(x, u)[1]]
+    assert_all_near(*(torch.autograd.grad(each, x) for each in losses))
+
+    def loss(x, **options):
+        return pto_tile.cross_entropy(x.tanh(), labels, **options)
+
+    losses = [checkpoint(loss, x, use_reentrant=False, inplace_backward=True, **groups), loss(x)]
+    assert_all_near(*(torch.autograd.grad(each, x) for each in losses))
+
+
+def check_numbers_must_fit(logits, u, labels, groups):
+    with pytest.raises(ValueError, match=r"ignore_index is \d+, which does not fit int64"):
+        pto_tile.ce_hvp(logits, u, labels, ignore_index=2**64 - 100, **groups)
+    with pytest.raises(ValueError, match=r"z_loss is 1e\+39, which .* float32"):
+        pto_tile.cross_entropy(logits, labels, z_loss=1e39, **groups)
+
+
 def part(rank, cut):
     return slice(0, cut) if rank == 0 else slice(cut, None)
 
@@ -146,6 +188,24 @@ def test_vocabulary_and_batch_split_at_once(tmp_path):
 @needs_gpu
 def test_nccl_carries_the_same_exchange(tmp_path):
     spawn(1, "nccl", tmp_path, one_rank, "cuda")
+
+
+@pytest.fixture
+def world_of_one(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
+    yield distributed.group.WORLD
+    distributed.destroy_process_group()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("split", ["vocab_group", "batch_group"])
+@pytest.mark.parametrize(
+    "check", [check_tangents_are_refused, check_pytorch_follows, check_numbers_must_fit]
+)
+def test_a_group_changes_no_rule(world_of_one, split, check):
+    torch.compiler.reset()
+    check(*loss_inputs(SHAPE), {split: world_of_one})
 
 
 def test_a_wrong_group_is_named():

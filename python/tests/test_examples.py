@@ -1,14 +1,17 @@
 import importlib
 import inspect
+import os
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import pto_tile
-from support import EXAMPLES, MODEL, assert_near, run, run_code
+from support import EXAMPLES, MODEL, assert_exits_during, assert_near, run, run_code
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +56,7 @@ def test_own_kernel_names_wrong_arguments(entropy):
     for error, message, arguments in [
         (TypeError, "logits must have the dtype float32", (logits.double(), 1, out)),
         (TypeError, "temperature must be a number", (logits, "hot", out)),
+        (ValueError, r"temperature is 1e\+39, which does not fit float32", (logits, 1e39, out)),
         (TypeError, "missing a required argument: 'out'", (logits, 1)),
         (ValueError, r"out has the shape \[4\].*logits makes N = 5", (logits, 1, out[1:])),
         (ValueError, "logits requires a gradient", (logits.clone().requires_grad_(), 1, out)),
@@ -65,6 +69,26 @@ def test_own_kernel_refuses_to_lose_a_tangent(entropy):
     forward_ad = torch.autograd.forward_ad
     with forward_ad.dual_level(), pytest.raises(ValueError, match="logits requires a gradient"):
         entropy(forward_ad.make_dual(torch.zeros(5, 3), torch.ones(5, 3)), 1, torch.zeros(5))
+
+
+def test_own_kernel_reads_lazy_tensors_and_refuses_a_trace(entropy):
+    logits, out = torch.randn(5, 3), torch.zeros(5)
+    entropy(torch._neg_view(-logits), 1, out)
+    assert_near(out, torch.distributions.Categorical(logits=logits).entropy())
+    entropy(torch._efficientzerotensor(5, 3), 1, out)
+    assert_near(out, torch.full((5,), np.log(3)))
+    for pre_dispatch in (False, True):
+        with pytest.raises(ValueError, match="entropy: the trace would leave this call out"):
+            make_fx(lambda x: entropy(x, 1, out), pre_dispatch=pre_dispatch)(logits)
+
+
+def test_python_exits_while_a_daemon_thread_is_in_own_kernel(site):
+    setup = """
+        import numpy, own_kernel
+        logits, out = numpy.zeros((256, 1024), "float32"), numpy.zeros(256, "float32")
+    """
+    path = os.pathsep.join([str(site), *sys.path])
+    assert_exits_during("own_kernel.entropy(logits, 1, out)", setup, PYTHONPATH=path)
 
 
 @pytest.mark.usefixtures("entropy")
@@ -84,6 +108,10 @@ def test_own_kernel_compiles_as_an_operator(entropy):
         torch.zeros(2, 8)
     )
     assert_near(out, torch.full((2,), np.log(8)))
+    for pre_dispatch in (False, True):
+        traced = make_fx(lambda x: operator(x, 1.0, out), pre_dispatch=pre_dispatch)(out.diag())
+        traced(torch.zeros(2, 2))
+        assert_near(out, torch.full((2,), np.log(2)))
 
 
 def test_lanczos_finds_the_eigenvalues_of_a_known_matrix(monkeypatch):

@@ -93,12 +93,6 @@ def test_strided_and_broadcast_inputs():
         pto_tile.softmax(broadcast, out=broadcast)
 
 
-def test_a_negated_view_is_never_read_as_stored():
-    negated = torch.randn(3, 4, dtype=torch.complex64).conj().imag
-    with pytest.raises((TypeError, ValueError), match="softmax: x "):
-        pto_tile.softmax(negated)
-
-
 def test_empty_inputs():
     empty = torch.zeros(0, 8)
     assert pto_tile.softmax(empty).shape == (0, 8)

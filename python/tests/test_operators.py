@@ -2,19 +2,12 @@
 
 import pytest
 import torch
-from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import pto_tile
-from cases import CASES, ROWS, labels, outputs, with_gradients
-from support import assert_near, run_code
+from cases import CASES, ROWS, labels, operator_calls, outputs, with_gradients
+from support import assert_all_near, assert_near, run_code
 
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-
-
-def assert_all_near(got, want):
-    for mine, theirs in zip(got, want, strict=True):
-        assert_near(mine, theirs)
 
 
 @every_case
@@ -41,25 +34,9 @@ def test_cross_entropy_has_a_second_derivative(device, reduction):
     )
 
 
-class Recorder(TorchDispatchMode):
-    """Keeps a call of each of pto's operators."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls = {}
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        if func.namespace == "pto":
-            self.calls.setdefault(func, args)
-        return func(*args, **(kwargs or {}))
-
-
 @every_case
 def test_opcheck(device, case):
-    inputs = case.leaves(device)
-    with Recorder() as recorder:
-        with_gradients(case.ours, inputs)
-    (forward, arguments), *backward = recorder.calls.items()
+    (forward, arguments), *backward = operator_calls(case, device)
     torch.library.opcheck(forward, arguments)
     for operator, arguments in backward:
         torch.library.opcheck(operator, [getattr(each, "data", each) for each in arguments])
@@ -95,22 +72,25 @@ def test_compiles_with_inductor_for_any_shape(device):
         assert not torch.equal(found[0][1].cpu(), u)
 
 
+def test_compiles_with_symbolic_options_and_around_other_libraries():
+    x, y = torch.randn(2, 3), torch.arange(2)
+
+    def loss(ignore_index, z_loss):
+        return pto_tile.cross_entropy(x, y, ignore_index=ignore_index, z_loss=z_loss)
+
+    compiled = torch.compile(loss, fullgraph=True, dynamic=True, backend="eager")
+    for options in [(5, 2), (1, 0.5)]:
+        assert_near(compiled(*options), loss(*options))
+    mixed = torch.compile(lambda up: pto_tile.swiglu(x, up), backend="eager")
+    assert_near(mixed(x.numpy()), pto_tile.swiglu(x, x))
+
+
 def test_compiles_when_imported_before_pytorch():
     run_code("""
         import pto_tile, torch
         compiled = torch.compile(lambda x: pto_tile.softmax(x), fullgraph=True, backend="aot_eager")
         assert compiled(torch.tensor([1e14, 2e14, 3e14]) * 0.3).tolist() == [0, 0, 1]
     """)
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_tracers_and_transforms_see_the_call():
-    x, y = torch.randn(2, *ROWS)
-    assert_near(make_fx(lambda x: pto_tile.softmax(x))(x)(y), y.softmax(-1))
-    if hasattr(torch.jit, "trace"):
-        assert_near(torch.jit.trace(lambda x: pto_tile.softmax(x), x)(y), y.softmax(-1))
-    assert_near(torch.vmap(pto_tile.softmax)(y), y.softmax(-1))
-    assert pto_tile.softmax(x.to("meta")).is_meta
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -1,6 +1,7 @@
 """How the package lives in a process beside other libraries, threads and children."""
 
 import ast
+import graphlib
 import importlib.metadata
 import importlib.util
 import re
@@ -14,7 +15,15 @@ import pytest
 import torch
 
 import pto_tile
-from support import assert_near, autograd_hvp, loss_inputs, run, run_code
+from support import (
+    EXAMPLES,
+    assert_exits_during,
+    assert_near,
+    autograd_hvp,
+    loss_inputs,
+    run,
+    run_code,
+)
 
 PACKAGE = Path(pto_tile.__file__).parent
 
@@ -101,6 +110,56 @@ def test_a_forked_child_finishes():
             os._exit(0 if (pto_tile.softmax(x) == 1 / 1024).all() else 1)
         assert os.wait()[1] == 0
     """)
+
+
+# Each leaves the thread, when Python exits, at another place where it can lose the GIL.
+DAEMON_CALLS = {
+    "in a kernel": "pto_tile.softmax(numpy.zeros((256, 1024)))",
+    "in an export": "pto_tile.softmax(x, out=SlowArray())",
+    "in a conversion": "pto_tile.rms_norm(x, eps=SlowNumber())",
+    "in the compiler": "pto_tile.layer_norm(numpy.zeros((2, 2 ** next(powers))))",
+}
+
+
+@pytest.mark.parametrize("call", DAEMON_CALLS.values(), ids=DAEMON_CALLS)
+def test_exits_while_a_daemon_thread_is_in_a_call(call):
+    setup = """
+        import itertools, time, numpy, pto_tile
+        x, powers = numpy.zeros(4), itertools.cycle(range(20))
+        class SlowArray:
+            __dlpack_device__ = x.__dlpack_device__
+            def __dlpack__(self, **options):
+                time.sleep(0.02)
+                return x.__dlpack__(**options)
+        class SlowNumber:
+            def __float__(self):
+                time.sleep(0.02)
+                return 1.0
+    """
+    assert_exits_during(call, setup, PTO_CACHE_DIR="")
+
+
+def test_exits_while_a_daemon_thread_is_in_pytorchs_part_of_a_call():
+    # A tiny call spends most of its time without the GIL in allocating its result.
+    assert_exits_during("pto_tile.softmax(x)", "import pto_tile, torch; x = torch.zeros(1)")
+
+
+def test_no_imports_form_a_circle():
+    modules = {each.stem: ast.parse(each.read_text()) for each in PACKAGE.glob("*.py")}
+    sources = "".join(each.read_text() for each in (EXAMPLES.parent / "src").glob("*.cpp"))
+    imports = {"_native": set(re.findall(r'"pto_tile\.(_\w+)"', sources))}
+    for module, tree in modules.items():
+        names = []
+        for node in ast.walk(tree):  # Inside functions too.
+            if isinstance(node, ast.Import):
+                names += [each.name for each in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0
+                names += [f"{node.module}.{each.name}" for each in node.names]
+        ours = [f"{name}.".split(".")[1] for name in names if name.split(".")[0] == "pto_tile"]
+        imports[module] = {each if each in {*modules, "_native"} else "__init__" for each in ours}
+    assert "_arrays" in imports["_native"] and "ops" in imports["_calls"]
+    graphlib.TopologicalSorter(imports).prepare()
 
 
 def test_releases_the_gil():

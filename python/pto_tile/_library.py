@@ -1,0 +1,132 @@
+"""The library's kernels as operators: what each takes, and the arrays that it gives."""
+
+from typing import Any
+
+from pto_tile import _native
+from pto_tile._operator import Operator
+from pto_tile._results import empty, empty_like
+
+
+def _gradient_for(x: Any, parameter: Any) -> Any:
+    return empty(x, (0,) if parameter is None else parameter.shape)
+
+
+def _weight_gradient(x: Any, weight: Any, *_: object) -> Any:
+    return _gradient_for(x, weight)
+
+
+def _bias_gradient(x: Any, _weight: Any, bias: Any, *_: object) -> Any:
+    return _gradient_for(x, bias)
+
+
+SOFTMAX = Operator("softmax", "Tensor x", empty_like)
+SOFTMAX_BACKWARD = Operator("softmax_backward", "Tensor out, Tensor grad_out", empty_like)
+LOG_SOFTMAX = Operator("log_softmax", "Tensor x", empty_like)
+LOG_SOFTMAX_BACKWARD = Operator("log_softmax_backward", "Tensor out, Tensor grad_out", empty_like)
+RMS_NORM = Operator("rms_norm", "Tensor x, Tensor? weight, float eps", empty_like)
+RMS_NORM_BACKWARD = Operator(
+    "rms_norm_backward",
+    "Tensor x, Tensor? weight, Tensor grad_out, float eps",
+    empty_like,
+    _weight_gradient,
+)
+ADD_RMS_NORM = Operator(
+    "add_rms_norm", "Tensor x, Tensor residual, Tensor? weight, float eps", empty_like, empty_like
+)
+ADD_RMS_NORM_BACKWARD = Operator(
+    "add_rms_norm_backward",
+    "Tensor sum, Tensor? weight, Tensor grad_out, Tensor grad_sum, float eps",
+    empty_like,
+    _weight_gradient,
+)
+LAYER_NORM = Operator("layer_norm", "Tensor x, Tensor? weight, Tensor? bias, float eps", empty_like)
+LAYER_NORM_BACKWARD = Operator(
+    "layer_norm_backward",
+    "Tensor x, Tensor? weight, Tensor? bias, Tensor grad_out, float eps",
+    empty_like,
+    _weight_gradient,
+    _bias_gradient,
+)
+SWIGLU = Operator("swiglu", "Tensor gate, Tensor up", empty_like)
+SWIGLU_BACKWARD = Operator(
+    "swiglu_backward", "Tensor gate, Tensor up, Tensor grad_out", empty_like, empty_like
+)
+GEGLU = Operator("geglu", "Tensor gate, Tensor up, bool tanh_approximation", empty_like)
+GEGLU_BACKWARD = Operator(
+    "geglu_backward",
+    "Tensor gate, Tensor up, Tensor grad_out, bool tanh_approximation",
+    empty_like,
+    empty_like,
+)
+_ROTATION = "Tensor cos, Tensor sin, Tensor? positions, bool interleaved"
+ROPE = Operator("rope", f"Tensor x, {_ROTATION}", empty_like)
+ROPE_BACKWARD = Operator("rope_backward", f"Tensor grad_out, {_ROTATION}", empty_like)
+
+
+def _loss(logits: Any, _labels: Any, _weights: Any, reduction: str, *_: object) -> Any:
+    return empty(logits, logits.shape[:-1] if reduction == "none" else (), wide=True)
+
+
+def _saved(logits: Any, *_: object) -> Any:
+    return empty(logits, (*logits.shape[:-1], _native.CROSS_ENTROPY_SAVED), wide=True)
+
+
+CE_HVP = Operator(
+    "ce_hvp",
+    "Tensor logits, Tensor u, Tensor labels, Tensor? count, int ignore_index, bool shift",
+    empty_like,
+)
+_TENSORS = "Tensor logits, Tensor labels, Tensor? class_weights"
+_OPTIONS = "str reduction, int ignore_index, bool shift, float label_smoothing, float z_loss"
+CROSS_ENTROPY = Operator(
+    "cross_entropy", f"{_TENSORS}, {_OPTIONS}, bool inplace_backward", _loss, _saved
+)
+CROSS_ENTROPY_BACKWARD = Operator(
+    "cross_entropy_backward", f"{_TENSORS}, Tensor saved, Tensor grad_loss, {_OPTIONS}", empty_like
+)
+
+
+def _shard_sums(logits: Any, _u: Any, labels: Any, *_: object) -> Any:
+    # The kernel passes over ignored positions.
+    return empty(logits, (3, *labels.shape), wide=True).zero_()
+
+
+# The steps of a loss whose vocabulary is split. They are operators only so that tracers see them.
+SHARD_SUMS = Operator(
+    "_shard_sums",
+    "Tensor logits, Tensor? u, Tensor labels, Tensor vocabulary, int ignore_index",
+    _shard_sums,
+)
+SHARD_HVP = Operator(
+    "_shard_hvp", "Tensor logits, Tensor u, Tensor counted, Tensor terms", empty_like
+)
+SHARD_GRADIENT = Operator(
+    "_shard_gradient", "Tensor logits, Tensor columns, Tensor counted, Tensor terms", empty_like
+)
+
+
+def _product_shape(a: Any, b: Any) -> tuple[int, ...]:
+    a_batch, b_batch = tuple(a.shape[:-2]), tuple(b.shape[:-2])
+    batch = b_batch if b_batch and (not a_batch or a_batch[0] == 1) else a_batch
+    return (*batch, *a.shape[-2:-1], *b.shape[-1:])
+
+
+_FACTORS = "Tensor a, Tensor b, Tensor? bias, str activation"
+MATMUL = Operator(
+    "matmul", f"{_FACTORS}, bool tf32", lambda a, b, *_: empty(a, _product_shape(a, b))
+)
+WIDENING_MATMUL = Operator(
+    "widening_matmul", _FACTORS, lambda a, b, *_: empty(a, _product_shape(a, b), wide=True)
+)
+ATTENTION = Operator(
+    "attention",
+    "Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor? query_lengths, Tensor? key_lengths, "
+    "str causal, float? scale",
+    empty_like,
+    lambda q, *_: empty(q, q.shape[:-1], wide=True),
+)
+PAGED_ATTENTION = Operator(
+    "paged_attention",
+    "Tensor query, Tensor keys, Tensor values, Tensor page_table, Tensor lengths, float? scale",
+    empty_like,
+)

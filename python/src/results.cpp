@@ -1,0 +1,86 @@
+// Memory for the results of a library that lends its own arrays only to be read.
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include <pto/host/dlpack.hpp>
+
+#include "python/src/devices.hpp"
+#include "python/src/exchange.hpp"
+#include "python/src/module.hpp"
+
+namespace pto_tile {
+namespace {
+
+constexpr const char* kUnclaimed = "dltensor";
+
+/// The library that adopts it may delete it from any thread, and without the GIL.
+struct Result {
+  DLManagedTensor managed{};
+  std::vector<std::int64_t> shape;
+  std::shared_ptr<void> memory;
+};
+
+// A library renames the capsule as it takes the tensor out.
+void delete_unless_claimed(PyObject* capsule) {
+  if (PyCapsule_IsValid(capsule, kUnclaimed) == 0) return;
+  auto* managed = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, kUnclaimed));
+  managed->deleter(managed);
+}
+
+bool is_read_only(const nb::capsule& capsule) {
+  const Description array = describe(capsule);
+  return !array.writable && place_of(array.tensor.device) != kUnsupported;
+}
+
+nb::object allocate_like(const nb::capsule& capsule, const nb::tuple& shape, bool widen) {
+  const DLTensor like = describe(capsule).tensor;
+  const int place = place_of(like.device);
+  auto result = std::make_unique<Result>();
+  DLTensor& tensor = result->managed.dl_tensor;
+  tensor.device = place == kHost ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, place};
+  tensor.dtype = like.dtype;
+  if (widen) {
+    const auto code = static_cast<std::uint8_t>(like.dtype.bits == 8 ? kDLInt : kDLFloat);
+    tensor.dtype = {code, 32, 1};
+  }
+
+  std::int64_t count = 1;
+  for (const nb::handle extent : shape) {
+    result->shape.push_back(nb::cast<std::int64_t>(extent));
+    if (__builtin_mul_overflow(count, result->shape.back(), &count))
+      throw pto::Error{std::string{"pto: no array can have the shape "} + nb::str{shape}.c_str()};
+  }
+  // An empty array gets an address too.
+  pto::detail::Layout bytes{device_at(place),
+                            pto::DType::UINT8,
+                            nullptr,
+                            {std::max<std::int64_t>(count, 1), (tensor.dtype.bits + 7) / 8},
+                            {}};
+  result->memory = pto::detail::allocate(bytes, {"result", kLaunchSite});
+  tensor.data = bytes.data;
+  tensor.ndim = static_cast<int>(result->shape.size());
+  tensor.shape = result->shape.data();
+  result->managed.manager_ctx = result.get();
+  result->managed.deleter = [](DLManagedTensor* self) {
+    delete static_cast<Result*>(self->manager_ctx);
+  };
+
+  PyObject* made = PyCapsule_New(&result->managed, kUnclaimed, delete_unless_claimed);
+  if (made == nullptr) throw nb::python_error{};
+  std::ignore = result.release();
+  return nb::steal(made);
+}
+
+}  // namespace
+
+void define_results(nb::module_& module) {
+  module.def("is_read_only", is_read_only,
+             "Whether a DLPack capsule is of memory that pto can read but must not write.");
+  module.def("allocate_like", allocate_like,
+             "A DLPack capsule of new memory on another's device, of its dtype or of 32 bits.");
+}
+
+}  // namespace pto_tile
