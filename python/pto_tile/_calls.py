@@ -30,7 +30,7 @@ def results_of(
     """`given` are the caller's own arrays for the first few."""
     if not is_watched(arguments + given):
         return operator.launch(arguments, backend, given)
-    if _has_only_tensors(arguments + given):
+    if not any(_is_foreign(each) for each in arguments + given):
         from pto_tile import ops  # noqa: F401
 
         return operator.dispatch(arguments, backend, given)
@@ -40,12 +40,8 @@ def results_of(
     return _unseen.launch(operator, arguments, backend, given)
 
 
-def _has_only_tensors(arguments: tuple[Any, ...]) -> bool:
-    """Whether the first is a tensor, and none is another library's array."""
-    tensor = sys.modules["torch"].Tensor
-    return isinstance(arguments[0], tensor) and not any(
-        each is not None
-        and not isinstance(each, (tensor, int, float, str))
-        and hasattr(each, "__dlpack__")
-        for each in arguments
-    )
+def _is_foreign(argument: object) -> bool:
+    """Whether it is an array, but not PyTorch's."""
+    if argument is None or isinstance(argument, (sys.modules["torch"].Tensor, int, float, str)):
+        return False
+    return hasattr(argument, "__dlpack__")

@@ -8,10 +8,11 @@ from torch import Tensor, distributed
 from pto_tile import _inplace
 from pto_tile._calls import call
 from pto_tile._checks import aligned_labels, require_operands
+from pto_tile._collectives import gather, total_over
 from pto_tile._library import CE_HVP, CROSS_ENTROPY, SHARD_GRADIENT, SHARD_HVP
 from pto_tile._numbers import require_finite, require_int64
 from pto_tile._precision import wide_dtype
-from pto_tile._shards import Merge, Shard, gather, sequences, write_rows
+from pto_tile._shards import Merge, Shard, sequences, write_rows
 
 
 class Settings(NamedTuple):
@@ -39,13 +40,6 @@ def require_whole_sequences(function: str, logits: Tensor, shift: bool, batch_gr
             f"pto: {function}: shift would need a label from the next rank of batch_group, since "
             "[N, V] logits are one sequence; give [B, T, V], or shift the labels before splitting"
         )
-
-
-def total_over(group: Any, part: Tensor) -> Tensor:
-    total = part.detach().clone()
-    if group is not None:
-        distributed.all_reduce(total, group=group)
-    return total
 
 
 def ce_hvp(

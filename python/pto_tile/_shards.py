@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, distributed
 
 from pto_tile._calls import call
+from pto_tile._collectives import gather
 from pto_tile._library import SHARD_SUMS
 from pto_tile._operator import Operator
 
@@ -25,13 +26,6 @@ def write_rows(
         return result if logits.ndim == 3 else result.squeeze(0)
     call(operator, arguments, backend, sequences(out))
     return out
-
-
-def gather(tensor: Tensor, group: Any) -> Tensor:
-    """Every rank's tensor, stacked in rank order."""
-    gathered = tensor.new_empty((distributed.get_world_size(group), *tensor.shape))
-    distributed.all_gather(list(gathered.unbind()), tensor, group=group)
-    return gathered
 
 
 class Shard:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from pto_tile._operator import Operator
+from pto_tile._tracing import is_being_traced
 
 
 # Dynamo cannot follow an export through DLPack.
@@ -37,7 +38,7 @@ def admit(
     gives_tensor = any(
         isinstance(each, Tensor) for each in [like, *(arguments[k] for k in written)]
     )
-    if gives_tensor and _is_being_traced():
+    if gives_tensor and is_being_traced():
         raise ValueError(
             f"pto: {function}: the trace would leave this call out; call a library function with "
             "tensors only, and your own kernel from a torch.library.custom_op"
@@ -67,12 +68,3 @@ def _in_memory(tensor: Tensor) -> Tensor:
     if tensor.is_neg():
         return tensor.resolve_neg()
     return torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
-
-
-def _is_being_traced() -> bool:
-    state = torch._C
-    return (
-        (hasattr(torch.jit, "trace") and state._is_tracing())
-        or state._get_dispatch_mode(state._TorchDispatchModeKey.PROXY) is not None
-        or state._dispatch_tls_is_dispatch_key_included(state.DispatchKey.PreDispatch)
-    )

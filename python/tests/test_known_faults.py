@@ -110,6 +110,18 @@ def test_a_weight_gradient_is_summed_in_float32():
     assert torch.equal(weight.grad, x[0])
 
 
+@pytest.mark.parametrize(("value", "eps"), [(1000.1, 1e-5), (0.7, 1e-12)])
+def test_the_layer_norm_of_a_constant_row(value, eps):
+    x, weight = torch.full((2, 768), value), torch.ones(768, requires_grad=True)
+    y = pto_tile.layer_norm(x, weight, eps=eps)
+    assert not y.any() and not torch.autograd.grad(y.sum(), weight)[0].any()
+
+
+def test_the_lower_tail_of_gelu():
+    got = pto_tile.geglu(torch.tensor([-5.5, -6]), torch.ones(2))
+    assert got.tolist() == pytest.approx([-1.04443e-7, -5.91953e-9], rel=1e-4, abs=0)
+
+
 def test_tf32_is_opt_in():
     a = torch.full((16, 16), 1 + 2**-12)
     assert torch.equal(pto_tile.matmul(a, torch.eye(16)), a)

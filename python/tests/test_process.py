@@ -112,6 +112,37 @@ def test_a_forked_child_finishes():
     """)
 
 
+def test_a_child_may_be_the_first_to_import_the_package():
+    run_code(
+        """
+        import os, signal, torch
+        torch.set_num_threads(2)
+        x = torch.zeros(512, 4096)
+        x.softmax(-1)
+        if os.fork() == 0:
+            signal.alarm(60)
+            import pto_tile
+            # PyTorch's own parallel operations would hang here.
+            os._exit(0 if (pto_tile.softmax(x).numpy() == 1 / 4096).all() else 1)
+        assert os.wait()[1] == 0
+        """,
+        OMP_NUM_THREADS="2",
+    )
+
+
+def test_flushing_denormals_changes_no_result():
+    x = torch.full((4096, 64), -95.0)
+    x[:, 0] = 0
+    want = pto_tile.softmax(x).view(torch.int32)
+    if not torch.set_flush_denormal(True):
+        pytest.skip("this processor cannot flush denormals")
+    try:
+        results = [pto_tile.softmax(x).view(torch.int32) for _ in range(8)]
+    finally:
+        torch.set_flush_denormal(False)
+    assert all(torch.equal(each, want) for each in results)
+
+
 # Each leaves the thread, when Python exits, at another place where it can lose the GIL.
 DAEMON_CALLS = {
     "in a kernel": "pto_tile.softmax(numpy.zeros((256, 1024)))",
