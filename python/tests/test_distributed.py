@@ -2,6 +2,7 @@
 
 import datetime
 import itertools
+import multiprocessing
 import os
 
 import pytest
@@ -12,7 +13,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 import pto_tile
-from support import assert_all_near, loss_inputs, needs_gpu
+from support import assert_all_near, assert_near, loss_inputs, needs_gpu
 
 ALL = slice(None)
 SHAPE = (4, 5, 37)
@@ -105,24 +106,28 @@ def check_tangents_are_refused(logits, u, labels, groups):
             torch.func.jvp(function, (logits,), (u,))
 
 
-def check_pytorch_follows(logits, u, labels, groups):
-    def both(logits, u, **groups):
+def check_pytorch_follows(logits, u, labels, groups, rows=ALL, columns=ALL):
+    def both(logits, u, labels, **groups):
         product = pto_tile.ce_hvp(logits.detach(), u, labels, **groups)
-        return product, pto_tile.cross_entropy(logits, labels, **groups)
+        return product, pto_tile.cross_entropy(logits.tanh(), labels, **groups)
 
-    want = both(logits, u)
-    assert_all_near(both(torch._neg_view(-logits), torch._neg_view(-u), **groups), want)
-    assert_all_near(make_fx(lambda *x: both(*x, **groups))(u + 1, u + 2)(logits, u), want)
-    compiled, x = torch.compile(both, backend="aot_eager"), logits.clone().requires_grad_()
-    assert_all_near(compiled(x, u, **groups), want)
-    losses = [compiled(x, u, **groups)[1], both(x, u)[1]]
-    assert_all_near(*(torch.autograd.grad(each, x) for each in losses))
+    def ours(logits, u):
+        return both(logits, u, labels[rows], **groups)
 
-    def loss(x, **options):
-        return pto_tile.cross_entropy(x.tanh(), labels, **options)
+    product, loss = both(logits.requires_grad_(), u, labels)
+    want = share(product, rows, columns), loss
+    slope = share(torch.autograd.grad(loss, logits)[0], rows, columns)
+    x, v = share(logits.detach(), rows, columns), share(u, rows, columns)
+    assert_all_near(ours(torch._neg_view(-x), torch._neg_view(-v)), want)
+    for pre_dispatch in (False, True):
+        assert_all_near(make_fx(ours, pre_dispatch=pre_dispatch)(v + 1, v + 2)(x, v), want)
+    got = torch.compile(ours, backend="aot_eager")(x.requires_grad_(), v)
+    assert_all_near((*got, *torch.autograd.grad(got[1], x)), (*want, slope))
 
-    losses = [checkpoint(loss, x, use_reentrant=False, inplace_backward=True, **groups), loss(x)]
-    assert_all_near(*(torch.autograd.grad(each, x) for each in losses))
+    def in_place(x):
+        return pto_tile.cross_entropy(x.tanh(), labels[rows], inplace_backward=True, **groups)
+
+    assert_near(torch.autograd.grad(checkpoint(in_place, x, use_reentrant=False), x)[0], slope)
 
 
 def check_numbers_must_fit(logits, u, labels, groups):
@@ -142,6 +147,11 @@ def two_ranks(rank, device):
         check_split(device, columns=part(rank, cut), vocab_group=world)
     for cut in (2, 1, 0):
         check_split(device, rows=part(rank, cut), batch_group=world)
+    for name, split in [("vocab_group", "columns"), ("batch_group", "rows")]:
+        check_tangents_are_refused(*loss_inputs(SHAPE, device), {name: world})
+        check_numbers_must_fit(*loss_inputs(SHAPE, device), {name: world})
+        if device == "cpu":
+            check_pytorch_follows(*loss_inputs(SHAPE), {name: world}, **{split: part(rank, 3)})
     check_only_row_numbers_cross(device, part(rank, 18))
     check_a_bad_label_fails_every_rank(device, part(rank, 18))
 
@@ -174,7 +184,10 @@ def start(rank, size, transport, store, work, device):
 
 
 def spawn(size, transport, folder, work, device):
-    torch.multiprocessing.spawn(start, (size, transport, folder / "store", work, device), size)
+    # Every rank of every test is a fork of one process, so these slow imports happen once.
+    multiprocessing.set_forkserver_preload(["pytest", "torch._dynamo", "pto_tile"])
+    arguments = (size, transport, folder / "store", work, device)
+    torch.multiprocessing.start_processes(start, arguments, size, start_method="forkserver")
 
 
 def test_two_gloo_ranks_match_one_process(tmp_path, device):
@@ -188,24 +201,6 @@ def test_vocabulary_and_batch_split_at_once(tmp_path):
 @needs_gpu
 def test_nccl_carries_the_same_exchange(tmp_path):
     spawn(1, "nccl", tmp_path, one_rank, "cuda")
-
-
-@pytest.fixture
-def world_of_one(monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
-    yield distributed.group.WORLD
-    distributed.destroy_process_group()
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("split", ["vocab_group", "batch_group"])
-@pytest.mark.parametrize(
-    "check", [check_tangents_are_refused, check_pytorch_follows, check_numbers_must_fit]
-)
-def test_a_group_changes_no_rule(world_of_one, split, check):
-    torch.compiler.reset()
-    check(*loss_inputs(SHAPE), {split: world_of_one})
 
 
 def test_a_wrong_group_is_named():

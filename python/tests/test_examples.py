@@ -2,6 +2,7 @@ import importlib
 import inspect
 import os
 import re
+import runpy
 import sys
 from pathlib import Path
 
@@ -21,6 +22,8 @@ def site(tmp_path_factory):
         pytest.importorskip(tool)
     folder = tmp_path_factory.mktemp("site")
     options = ["--no-build-isolation", "--no-deps", "--no-index", "--target", folder]
+    # The module only traces its kernels, so optimising it would be time lost.
+    options += ["--config-settings", "cmake.build-type=None"]
     run("-m", "pip", "install", *options, EXAMPLES / "own_kernel")
     (folder / "pto_tile").symlink_to(Path(pto_tile.__file__).parent)
     return folder
@@ -125,9 +128,11 @@ def test_lanczos_finds_the_eigenvalues_of_a_known_matrix(monkeypatch):
 
 
 @pytest.mark.usefixtures("pretrained")
-def test_gauss_newton_agrees_with_eager():
+def test_gauss_newton_agrees_with_eager(monkeypatch, capsys):
     small = ["--batch", 2, "--length", 16, "--steps", 4, "--top", 2, "--parameters", r"h\.5\.mlp"]
-    output = run(EXAMPLES / "gauss_newton.py", "--model", MODEL, *small).stdout
+    monkeypatch.setattr(sys, "argv", ["", "--model", MODEL, *map(str, small)])
+    runpy.run_path(str(EXAMPLES / "gauss_newton.py"), run_name="__main__")
+    output = capsys.readouterr().out
     values = [float(each) for each in re.findall(r"eigenvalue +(\S+)", output)]
     assert values[0] > values[1] > 0
     assert values[:2] == pytest.approx(values[2:], rel=1e-3)

@@ -1,5 +1,7 @@
 """The library's functions under PyTorch: values, gradients, the dispatcher and the compiler."""
 
+import importlib
+
 import pytest
 import torch
 
@@ -52,7 +54,11 @@ def test_compiles_as_one_graph(case):
     assert_all_near(with_gradients(compiled, inputs), with_gradients(case.ours, inputs))
 
 
-def test_compiles_with_inductor_for_any_shape(device):
+def test_compiles_with_inductor_for_any_shape(device, monkeypatch):
+    # Or Inductor spends far longer on probing the processor, and on its headers, than on kernels.
+    config = importlib.import_module("torch._inductor.config")
+    monkeypatch.setattr(config.cpp, "vec_isa_ok", False)
+    monkeypatch.setattr(config, "cpp_cache_precompile_headers", False, raising=False)
     loss = pto_tile.hf_lm_loss_of_output(inplace=True)
 
     def step(x, u, y):
