@@ -36,7 +36,7 @@ struct Moments {
   static Moments of(const Wide<Real>& x, const Wide<Real>& g, bool centres,
                     const Scalar<Real>& epsilon) {
     const Spread<Real> row{x, centres};
-    const Spread<Real> gradient{g, centres, /*refines=*/!is_half(T::dtype)};
+    const Spread<Real> gradient{g, centres, /*refines=*/!detail::is_half(T::dtype)};
     const Tile<1, 1, Real> inverse_rms = row.inverse_rms(centres, epsilon);
     return {row.mean, gradient.mean, inverse_rms,
             row.covariance(gradient, centres) * inverse_rms * inverse_rms};

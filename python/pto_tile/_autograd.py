@@ -192,9 +192,11 @@ def matmul(
 
     if activation != "none":
         grad = times_slope(activation, grad, before_activation())
+    # bfloat16 has the range of float32, so nothing is lost for want of a later scale.
+    factor = grad.to(a.dtype) if a.dtype == torch.bfloat16 else grad
     needed = ctx.needs_input_grad
     return (
-        gradient(a, grad, b.mT) if needed[0] else None,
-        gradient(b, a.mT, grad) if needed[1] else None,
+        gradient(a, factor, b.mT) if needed[0] else None,
+        gradient(b, a.mT, factor) if needed[1] else None,
         grad.sum_to_size(bias.shape).to(bias.dtype) if needed[2] else None,
     )
