@@ -40,6 +40,7 @@ class Planner {
     int private_bytes = 0;  ///< Per element, of the loads that nothing else uses.
     bool is_held = false;
     bool is_transient = false;  ///< It depends on a running maximum.
+    int repeats = 0;            ///< How many later sweeps compute it again.
   };
 
   void plan(const Region& region) {
@@ -82,7 +83,9 @@ class Planner {
       here.is_transient |= input.is_transient;
     }
     sweep.computed.push_back(node);
-    if (first_[node].sweep == nullptr && is_lazy(node)) {
+    if (first_[node].sweep != nullptr) {
+      ++first_[node].repeats;
+    } else if (is_lazy(node)) {
       first_[node] = here;
       introduced.push_back(node);
     }
@@ -98,6 +101,7 @@ class Planner {
     const Computation& earlier = first_[value];
     if (earlier.sweep == nullptr || earlier.is_transient) return false;
     if (earlier.is_held || earlier.cost >= retention.hold_cost) return true;
+    if (earlier.cost >= kLongChainCost && earlier.repeats >= kMostRepeats) return true;
     if (value->op == Op::Load && is_repeated(value)) return false;
     // Loads are held as they are, still packed, unless one value replaces several.
     return retention.hold_loads &&
@@ -110,6 +114,9 @@ class Planner {
   }
 
   static constexpr int kHugeCost = 1 << 20;
+  /// Whatever holding costs, each sweep of a long chain must not start again from its beginning.
+  static constexpr int kLongChainCost = 16 * kCostlyOperation;
+  static constexpr int kMostRepeats = 4;
 
   const Program& program_;
   const Schedule& schedule_;

@@ -1,6 +1,12 @@
 #include "jit/passes/look_ahead.hpp"
 
 namespace pto::jit {
+namespace {
+
+/// Offsets that build on one another would otherwise each repeat all those before them.
+constexpr std::size_t kMostClones = 128;
+
+}  // namespace
 
 Value LookAhead::ahead(Value value, Value counter, int trips) {
   std::map<Value, Value> clones{
@@ -11,7 +17,8 @@ Value LookAhead::ahead(Value value, Value counter, int trips) {
 Value LookAhead::recomputed(Value value, int depth, std::map<Value, Value>& clones) {
   if (value->depth < depth) return mapped(value);
   if (clones.contains(value)) return clones[value];
-  if (!is_pure(value->op) || !value->is_scalar()) return nullptr;
+  if (!is_pure(value->op) || !value->is_scalar() || clones.size() >= kMostClones) return nullptr;
+  clones[value] = nullptr;
   Node clone{value->op, value->type, {}, value->attributes};
   for (const Value operand : value->operands)
     if (clone.operands.emplace_back(recomputed(operand, depth, clones)) == nullptr) return nullptr;

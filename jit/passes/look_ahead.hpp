@@ -13,7 +13,7 @@ class LookAhead : public Rewriter {
 
  protected:
   /// Adds `value` as it will be when `counter` has gone `trips` further. Null if that depends on
-  /// memory or on a variable.
+  /// memory or on a variable, or takes very many operations.
   Value ahead(Value value, Value counter, int trips);
 
   /// Copies `sweep` with `prefetches` at its start.

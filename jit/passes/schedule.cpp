@@ -1,6 +1,7 @@
 #include "jit/passes/schedule.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "jit/ir/access.hpp"
@@ -57,6 +58,52 @@ Order order_between(Value earlier, Value later) {
   return writes_tensor(earlier->op) && later->op == Op::Check ? Order::After : Order::Free;
 }
 
+/// An ordered operation, the node of a region that is or contains it, and the time of that node.
+struct Effect {
+  Value operation;
+  Value owner;
+  int time;
+};
+
+template <class Visit>
+void for_ordered_operations(Value node, const Visit& visit) {
+  walk(node, [&](Value operation) {
+    if (has_effect(operation->op) || is_read(operation)) visit(operation);
+  });
+}
+
+/// A few effects that stand for all those seen. Of one kind on one tensor or variable, only the
+/// nearest in time can bind another, and of those only two: any that differ in their elements
+/// already rule out following them element by element.
+template <class IsNearer>
+class Frontier {
+ public:
+  void add(const Effect& effect) {
+    for (const int index : {effect.operation->index(), kAnyIndex}) {
+      std::vector<Effect>& nearest = nearest_[index][effect.operation->op];
+      if (nearest.empty() || IsNearer{}(effect.time, nearest[0].time))
+        nearest = {effect};
+      else if (nearest.size() == 1 && effect.time == nearest[0].time &&
+               is_access(effect.operation->op) &&
+               !same_elements(nearest[0].operation, effect.operation))
+        nearest.push_back(effect);
+    }
+  }
+
+  /// Visits those that could bind `operation`.
+  template <class Visit>
+  void for_rivals(Value operation, const Visit& visit) {
+    for (const int index : {operation->index(), kAnyIndex})
+      for (const auto& [op, nearest] : nearest_[index]) std::ranges::for_each(nearest, visit);
+  }
+
+ private:
+  /// A check follows the writes to every tensor.
+  static constexpr int kAnyIndex = -1;
+
+  std::map<int, std::map<Op, std::vector<Effect>>> nearest_;
+};
+
 class RegionScheduler {
  public:
   RegionScheduler(const NodeMap<Stage>& stage, NodeMap<int>& time, NodeMap<int>& last_use,
@@ -65,7 +112,7 @@ class RegionScheduler {
 
   std::vector<Step> run(const Region& region) {
     for (const Value node : region.nodes) place(node);
-    for (auto node = region.nodes.rbegin(); node != region.nodes.rend(); ++node) note_uses(*node);
+    for (const Value node : region.nodes | std::views::reverse) note_uses(node);
 
     std::map<int, std::vector<Step>> by_time;
     for (const Value node : region.nodes) {
@@ -86,12 +133,6 @@ class RegionScheduler {
   }
 
  private:
-  /// An ordered operation, and the node of this region that is or contains it.
-  struct Effect {
-    Value operation;
-    Value owner;
-  };
-
   /// Visits the nodes of this region that `node`, or anything inside it, uses.
   template <class Visit>
   static void for_inputs(Value node, const Visit& visit) {
@@ -113,13 +154,11 @@ class RegionScheduler {
       time = std::max(time,
                       time_after(input, node, is_lazy(input) && input->shape() == domain_of(node)));
     });
-    const std::size_t earlier_effects = effects_.size();
-    walk(node, [&](Value operation) {
-      if (!has_effect(operation->op) && !is_read(operation)) return;
-      for (const Effect& earlier : std::span{effects_}.first(earlier_effects))
+    for_ordered_operations(node, [&](Value operation) {
+      earlier_.for_rivals(operation, [&](const Effect& earlier) {
         if (const Order order = order_between(earlier.operation, operation); order != Order::Free)
           time = std::max(time, time_after(earlier.owner, node, order == Order::PerElement));
-      effects_.push_back({operation, node});
+      });
     });
 
     while (time % kStageCount != stage_[node]) ++time;
@@ -130,6 +169,7 @@ class RegionScheduler {
             node->attributes.axis)
       time += kStageCount;
     time_[node] = time;
+    for_ordered_operations(node, [&](Value operation) { earlier_.add({operation, node, time}); });
   }
 
   /// Runs backwards, so every user of `node` has been seen.
@@ -138,22 +178,26 @@ class RegionScheduler {
     const int evaluated = is_lazy(node) && !kept_[node] ? last_use_[node] : time_[node];
     for_inputs(node,
                [&](Value input) { last_use_[input] = std::max(last_use_[input], evaluated); });
+    for_ordered_operations(node,
+                           [&](Value operation) { later_.add({operation, node, time_[node]}); });
   }
 
-  [[nodiscard]] bool is_overwritten_while_needed(Value read) const {
-    const auto position = std::ranges::find(effects_, read, &Effect::operation);
-    return std::any_of(position + 1, effects_.end(), [&](const Effect& later) {
+  bool is_overwritten_while_needed(Value read) {
+    bool is_overwritten = false;
+    later_.for_rivals(read, [&](const Effect& later) {
       const Order order = order_between(read, later.operation);
       const bool in_step = order == Order::PerElement && later.owner == later.operation;
-      return order != Order::Free && time_[later.owner] < last_use_[read] + (in_step ? 0 : 1);
+      is_overwritten |= order != Order::Free && later.time < last_use_[read] + (in_step ? 0 : 1);
     });
+    return is_overwritten;
   }
 
   const NodeMap<Stage>& stage_;
   NodeMap<int>& time_;
   NodeMap<int>& last_use_;
   NodeMap<bool>& kept_;
-  std::vector<Effect> effects_;
+  Frontier<std::greater<>> earlier_;
+  Frontier<std::less<>> later_;
   std::map<std::pair<int, Shape>, Axis> reduced_axis_;
 };
 

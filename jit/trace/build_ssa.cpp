@@ -1,4 +1,5 @@
 // Replaces the reads and writes of variables by values, carried through loops and out of branches.
+#include <map>
 #include <set>
 
 #include "jit/ir/rewriter.hpp"
@@ -60,14 +61,16 @@ class SsaBuilder final : public Rewriter {
 
   Value rewrite_branch(Value branch) {
     const std::set<int> assigned = assigned_in(branch);
-    const std::vector<Value> before = current_;
+    std::map<int, Value> before;
+    for (const int variable : assigned) before[variable] = current_[variable];
     Node result = remapped(branch);
-    std::vector<std::vector<Value>> after;
+    std::vector<std::map<int, Value>> after;
     for (const Region& arm : branch->regions) {
       out.open_region();
       rewrite_nodes(arm);
       result.regions.push_back(out.close_region());
-      after.push_back(std::exchange(current_, before));
+      for (auto& [variable, value] : after.emplace_back(before))
+        std::swap(value, current_[variable]);
     }
 
     std::vector<int> merged;
