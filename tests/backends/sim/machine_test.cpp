@@ -25,7 +25,8 @@ TEST_CASE("sim is a2a3, and each constant says whether it was published") {
   CHECK(is_published(a2a3, "constants.clock_ghz"));
   CHECK_FALSE(is_published(a2a3, "constants.scalar_cycles"));
   CHECK(is_published(a5, "buffers.Vec"));
-  CHECK_FALSE(is_published(a5, "constants.clock_ghz"));
+  CHECK(is_published(a5, "constants.clock_ghz"));
+  CHECK_FALSE(is_published(a5, "constants.repeat_bytes"));
 }
 
 TEST_CASE("a user's machine changes what fits and how long it takes") {
