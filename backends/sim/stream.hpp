@@ -126,6 +126,7 @@ struct Access {
     return resource == other.resource && pipe != other.pipe && (writes || other.writes) &&
            begin < other.end && other.begin < end;
   }
+  friend auto operator<=>(const Access&, const Access&) = default;
 };
 
 /// Appends what `instruction` and its blocks touch.

@@ -2,8 +2,10 @@
 // overwrites an operand that dies with it.
 #include <algorithm>
 #include <bitset>
+#include <deque>
 
 #include "backends/sim/lower/lower.hpp"
+#include "backends/sim/lower/occupancy.hpp"
 
 namespace pto::jit::sim {
 namespace {
@@ -11,7 +13,6 @@ namespace {
 /// The positions of a loop and of the last instruction in it.
 struct LoopSpan {
   int first, last;
-  bool holds_two_trips;
 };
 
 /// Tiles that follow one another in place, and so have one address.
@@ -26,7 +27,8 @@ struct Slot {
 
 class Allocator {
  public:
-  explicit Allocator(Stream& stream) : stream_(stream), slots_(stream.tiles.size()) {
+  explicit Allocator(Stream& stream)
+      : stream_(stream), slots_(stream.tiles.size()), entered_(stream.tiles.size()) {
     for (std::size_t tile = 0; tile < slots_.size(); ++tile) {
       stream.tiles[tile].first = -1;
       slots_[tile].tiles = {&stream.tiles[tile]};
@@ -36,14 +38,16 @@ class Allocator {
 
   void run(const PerBuffer<bool>& doubled) {
     find_lifetimes(stream_.body);
-    for (const LoopSpan& loop : loops_) extend_across(loop);
+    // What enters a loop is needed again by the next trip.
+    for (std::size_t tile = 0; tile < entered_.size(); ++tile)
+      if (entered_[tile] != nullptr) stream_.tiles[tile].last = entered_[tile]->last;
     int position = 0;
     for_each_instruction(stream_.body, [&](const Instruction& instruction) {
       reuse_operand(instruction, position++);
     });
     std::erase_if(slots_, [](const Slot& slot) { return slot.tiles.empty(); });
-    for (const LoopSpan& loop : loops_)
-      if (loop.holds_two_trips) keep_apart(loop, doubled);
+    for (const Slot& slot : slots_)
+      if (doubled[slot.head().space]) keep_apart(slot);
     place();
     for_each_instruction(stream_.body, [&](Instruction& instruction) {
       for (auto* operands : {&instruction.inputs, &instruction.outputs})
@@ -56,28 +60,32 @@ class Allocator {
   void find_lifetimes(const Block& block) {
     for (const Instruction& instruction : block) {
       const int position = count_++;
-      for (const auto* operands : {&instruction.inputs, &instruction.outputs}) {
-        for (const Operand& operand : *operands) {
-          if (!operand.is_tile()) continue;
-          TileInfo& tile = stream_.tiles[operand.id];
-          if (tile.first < 0) tile.first = position;
-          tile.last = position;
-          slots_[operand.id].pipes.set(static_cast<int>(instruction.pipe));
-        }
-      }
-      for (const Block& inner : instruction.blocks) find_lifetimes(inner);
+      for (const auto* operands : {&instruction.inputs, &instruction.outputs})
+        for (const Operand& operand : *operands)
+          if (operand.is_tile()) note_use(operand.id, position, instruction.pipe);
       if (instruction.opcode == Opcode::Loop)
-        loops_.push_back({position, count_ - 1, instruction.holds_two_trips});
+        follow_loop(instruction, position);
+      else
+        for (const Block& inner : instruction.blocks) find_lifetimes(inner);
     }
   }
 
-  /// What enters a loop is needed again by the next trip.
-  void extend_across(const LoopSpan& loop) {
-    for (TileInfo& tile : stream_.tiles) {
-      if (tile.first >= loop.first || tile.last < loop.first || tile.last > loop.last) continue;
-      tile.last = loop.last;
-      outlives_last_use_.push_back(&tile);
-    }
+  void follow_loop(const Instruction& loop, int position) {
+    LoopSpan& span = loops_.emplace_back(LoopSpan{position, position});
+    open_loops_.push_back(&span);
+    find_lifetimes(loop.blocks[0]);
+    open_loops_.pop_back();
+    span.last = count_ - 1;
+    if (loop.holds_two_trips) paired_loops_.push_back(span);
+  }
+
+  void note_use(std::int64_t id, int position, Pipe pipe) {
+    TileInfo& tile = stream_.tiles[id];
+    if (tile.first < 0) tile.first = position;
+    tile.last = position;
+    slots_[id].pipes.set(static_cast<int>(pipe));
+    const auto entered = std::ranges::upper_bound(open_loops_, tile.first, {}, &LoopSpan::first);
+    entered_[id] = entered != open_loops_.end() ? *entered : nullptr;
   }
 
   void reuse_operand(const Instruction& instruction, int position) {
@@ -88,8 +96,7 @@ class Allocator {
     const auto dying = std::ranges::find_if(instruction.inputs, [&](const Operand& input) {
       return input.is_tile() && input.size == result.size &&
              bytes_of(input.dtype) == bytes_of(result.dtype) &&
-             stream_.tiles[input.id].last == position &&
-             std::ranges::count(outlives_last_use_, &stream_.tiles[input.id]) == 0;
+             stream_.tiles[input.id].last == position && entered_[input.id] == nullptr;
     });
     if (dying == instruction.inputs.end()) return;
     Slot& slot = *(slot_of_[result.id] = slot_of_[dying->id]);
@@ -99,14 +106,11 @@ class Allocator {
   }
 
   /// Double buffering: a slot that two pipes use is not lent to the other trip.
-  void keep_apart(const LoopSpan& loop, const PerBuffer<bool>& doubled) {
-    for (const Slot& slot : slots_) {
-      if (slot.pipes.count() < 2 || !doubled[slot.head().space] || slot.first() < loop.first ||
-          slot.last() > loop.last)
-        continue;
-      slot.tiles.front()->first = loop.first;
-      slot.tiles.back()->last = loop.last;
-    }
+  void keep_apart(const Slot& slot) {
+    const auto loop = std::ranges::lower_bound(paired_loops_, slot.last(), {}, &LoopSpan::last);
+    if (slot.pipes.count() < 2 || loop == paired_loops_.end() || slot.first() < loop->first) return;
+    slot.tiles.front()->first = loop->first;
+    slot.tiles.back()->last = loop->last;
   }
 
   /// Largest first, each at the lowest address that is free for its whole life. Every size is a
@@ -114,26 +118,23 @@ class Allocator {
   void place() {
     std::ranges::sort(slots_, {},
                       [](const Slot& slot) { return std::pair{-slot.head().bytes, &slot.head()}; });
-    for (auto slot = slots_.begin(); slot != slots_.end(); ++slot) {
-      std::vector<const TileInfo*> neighbours;
-      for (const Slot& placed : std::span{slots_.begin(), slot})
-        if (placed.head().space == slot->head().space && placed.first() <= slot->last() &&
-            slot->first() <= placed.last())
-          neighbours.push_back(&placed.head());
-      std::ranges::sort(neighbours, {}, &TileInfo::address);
-      std::int64_t address = 0;
-      for (const TileInfo* neighbour : neighbours)
-        if (neighbour->address < address + slot->head().bytes)
-          address = std::max(address, neighbour->address + neighbour->bytes);
-      for (TileInfo* tile : slot->tiles) tile->address = address;
+    std::map<Space, Occupancy> buffers;
+    for (const Slot& slot : slots_) {
+      Occupancy& buffer = buffers.try_emplace(slot.head().space, count_).first->second;
+      const std::int64_t address = buffer.take({slot.first(), slot.last()}, slot.head().bytes);
+      for (TileInfo* tile : slot.tiles) tile->address = address;
     }
   }
 
   Stream& stream_;
   std::vector<Slot> slots_;
   std::vector<Slot*> slot_of_;
-  std::vector<LoopSpan> loops_;  ///< Inner before outer.
-  std::vector<const TileInfo*> outlives_last_use_;
+  std::deque<LoopSpan> loops_;
+  std::vector<const LoopSpan*> open_loops_;
+  std::vector<LoopSpan>
+      paired_loops_;  ///< They are innermost, so each ends before the next begins.
+  /// Per tile, the outermost loop that holds its last use and not its first.
+  std::vector<const LoopSpan*> entered_;
   int count_ = 0;
 };
 

@@ -4,6 +4,8 @@
 // on the previous trip is also set before its loop and awaited after it.
 #include <algorithm>
 #include <bit>
+#include <ranges>
+#include <set>
 
 #include "backends/sim/lower/lower.hpp"
 
@@ -19,20 +21,51 @@ struct Item {
   std::vector<Access> accesses;
   IdsInUse in_use;
   Block before = {}, after = {};
-  std::uint32_t pipes = 0;   ///< A bit for each that it uses.
-  std::ptrdiff_t alike = 0;  ///< How many items right before it use the same pipes.
 };
 
 std::vector<Item> list_items(const Block& block, const IdsInUse& in_use) {
-  std::vector<Item> items(block.size(), {{}, in_use});
-  for (std::size_t k = 0; k < block.size(); ++k) {
-    Item& item = items[k];
-    list_accesses(block[k], item.accesses);
-    for (const Access& access : item.accesses) item.pipes |= 1U << static_cast<int>(access.pipe);
-    if (k > 0 && items[k - 1].pipes == item.pipes) item.alike = items[k - 1].alike + 1;
+  std::vector<Item> items;
+  items.reserve(block.size());
+  for (const Instruction& instruction : block) {
+    std::vector<Access> accesses;
+    list_accesses(instruction, accesses);
+    std::set<Access> seen;
+    std::erase_if(accesses, [&](const Access& access) { return !seen.insert(access).second; });
+    items.push_back({std::move(accesses), in_use});
   }
   return items;
 }
+
+/// The last position of each distinct access.
+class AccessHistory {
+ public:
+  void record(const Item& item, std::ptrdiff_t position) {
+    for (const Access& access : item.accesses) {
+      latest_[access] = position;
+      longest_ = std::max(longest_, access.end - access.begin);
+    }
+  }
+
+  /// Per pair of pipes, the last position that races with `item`. A wait for it covers the rest.
+  [[nodiscard]] std::map<PipePair, std::ptrdiff_t> last_rivals(const Item& item) const {
+    std::map<PipePair, std::ptrdiff_t> rivals;
+    for (const Access& later : item.accesses) {
+      for (const auto& [earlier, position] :
+           std::ranges::subrange{latest_.lower_bound({later.resource, later.begin - longest_}),
+                                 latest_.lower_bound({later.resource, later.end})}) {
+        if (!earlier.races_with(later)) continue;
+        std::ptrdiff_t& last =
+            rivals.try_emplace({earlier.pipe, later.pipe}, position).first->second;
+        last = std::max(last, position);
+      }
+    }
+    return rivals;
+  }
+
+ private:
+  std::map<Access, std::ptrdiff_t> latest_;
+  std::int64_t longest_ = 0;
+};
 
 Instruction flag_instruction(Opcode opcode, const Flag& flag, const Site& site) {
   const bool sets = opcode == Opcode::SetFlag;
@@ -54,20 +87,25 @@ class FlagInserter {
 
     // Positions below zero are those of the previous trip.
     const auto count = std::ssize(items);
+    AccessHistory history;
+    if (loop != nullptr)
+      for (std::ptrdiff_t k = 0; k < count; ++k) history.record(items[k], k - count);
     std::map<PipePair, std::ptrdiff_t> awaited;
     for (std::ptrdiff_t consumer = 0; consumer < count; ++consumer) {
-      if (items[consumer].accesses.empty()) continue;
-      const std::ptrdiff_t earliest = loop != nullptr ? consumer - count : 0;
-      for (std::ptrdiff_t producer = consumer - 1; producer >= earliest; --producer) {
-        const Item& earlier = items[(producer + count) % count];
-        // One pipe keeps its own order, so a long run on it is passed over at once.
-        if (std::has_single_bit(earlier.pipes | items[consumer].pipes)) producer -= earlier.alike;
-        for (const PipePair& pipes : races(earlier, items[consumer])) {
-          if (awaited.contains(pipes) && awaited[pipes] >= producer) continue;
+      const auto is_awaited = [&](const PipePair& pipes, std::ptrdiff_t producer) {
+        return awaited.contains(pipes) && awaited[pipes] >= producer;
+      };
+      std::set<std::ptrdiff_t, std::greater<>> producers;
+      for (const auto& [pipes, producer] : history.last_rivals(items[consumer]))
+        if (!is_awaited(pipes, producer)) producers.insert(producer);
+      for (const std::ptrdiff_t producer : producers) {
+        for (const PipePair& pipes : races(items[(producer + count) % count], items[consumer])) {
+          if (is_awaited(pipes, producer)) continue;
           awaited[pipes] = producer;
           connect(items, producer, consumer, pipes, loop, block[consumer].site);
         }
       }
+      history.record(items[consumer], consumer);
     }
 
     Block ordered;

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "backends/sim/lower/lower.hpp"
 
@@ -7,27 +9,42 @@ namespace {
 
 using Tiles = std::vector<const TileInfo*>;
 
-std::int64_t total_bytes(const Tiles& tiles) {
+/// For each position at which a tile starts. A result that overwrites its operand counts once.
+std::map<int, std::int64_t> live_bytes(const Stream& stream, Space space) {
+  std::map<int, Tiles> starting;
+  for (const TileInfo& tile : stream.tiles) {
+    Tiles& tiles = starting[tile.first];
+    if (tile.space == space) tiles.push_back(&tile);
+  }
+  std::map<int, std::int64_t> totals;
+  std::multimap<int, const TileInfo*> ending;
+  std::map<std::pair<std::int64_t, std::int64_t>, int> sharers;
   std::int64_t total = 0;
-  for (const TileInfo* tile : tiles) total += tile->bytes;
-  return total;
-}
-
-/// A result that overwrites its operand counts once.
-Tiles live_at(const Stream& stream, Space space, int position) {
-  Tiles live;
-  for (const TileInfo& tile : stream.tiles)
-    if (tile.space == space && tile.first <= position && position <= tile.last &&
-        std::ranges::count(live, tile.address, &TileInfo::address) == 0)
-      live.push_back(&tile);
-  return live;
+  for (const auto& [position, tiles] : starting) {
+    while (!ending.empty() && ending.begin()->first < position) {
+      const TileInfo* tile = ending.extract(ending.begin()).mapped();
+      if (--sharers[{tile->address, tile->bytes}] == 0) total -= tile->bytes;
+    }
+    for (const TileInfo* tile : tiles) {
+      ending.emplace(tile->last, tile);
+      if (sharers[{tile->address, tile->bytes}]++ == 0) total += tile->bytes;
+    }
+    totals[position] = total;
+  }
+  return totals;
 }
 
 Tiles live_at_peak(const Stream& stream, Space space) {
+  const std::map<int, std::int64_t> totals = live_bytes(stream, space);
+  const int position = std::ranges::max_element(stream.tiles, {}, [&](const TileInfo& tile) {
+                         return totals.at(tile.first);
+                       })->first;
   Tiles peak;
+  std::set<std::int64_t> addresses;
   for (const TileInfo& tile : stream.tiles)
-    if (Tiles live = live_at(stream, space, tile.first); total_bytes(live) > total_bytes(peak))
-      peak = std::move(live);
+    if (tile.space == space && tile.first <= position && position <= tile.last &&
+        addresses.insert(tile.address).second)
+      peak.push_back(&tile);
   std::ranges::sort(peak, {}, [](const TileInfo* tile) { return std::pair{-tile->bytes, tile}; });
   return peak;
 }

@@ -20,12 +20,19 @@ std::string_view reduction_name(Op combiner) {
   }
 }
 
+/// Pairing writes a body three times, and keeps every variable in it alive from one trip to the
+/// other.
+constexpr int kMostPairedNodes = 2048;
+
 /// Whether a loop is innermost and moves tiles, so that two of its trips could overlap.
-bool is_streaming(Value loop) {
+bool is_worth_pairing(Value loop) {
   bool moves_tiles = false;
-  walk(loop->regions[0],
-       [&](Value node) { moves_tiles |= is_access(node->op) && !node->is_scalar(); });
-  return moves_tiles && find_all(loop->regions[0], Op::For).empty();
+  int nodes = 0;
+  walk(loop->regions[0], [&](Value node) {
+    moves_tiles |= is_access(node->op) && !node->is_scalar();
+    ++nodes;
+  });
+  return moves_tiles && nodes <= kMostPairedNodes && find_all(loop->regions[0], Op::For).empty();
 }
 
 class Selector {
@@ -312,7 +319,7 @@ class Selector {
     const Operand counter = out_.new_register();
     const Operand step = input(loop->operands[2]);
     Instruction header{Opcode::Loop, "for", Pipe::S, {counter}, {start, stop, step}};
-    header.holds_two_trips = pairs_trips_ && is_streaming(loop);
+    header.holds_two_trips = pairs_trips_ && is_worth_pairing(loop);
     if (!header.holds_two_trips) {
       header.blocks = {out_.block([&] { select_trip(loop, counter); })};
       out_.add(std::move(header));
