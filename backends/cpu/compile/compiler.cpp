@@ -14,6 +14,7 @@
 #include <llvm/Transforms/Scalar/SROA.h>
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
 
+#include "backends/cpu/compile/divide_functions.hpp"
 #include "backends/cpu/emit/emit.hpp"
 #include "jit/runtime/fork_guard.hpp"
 
@@ -67,6 +68,7 @@ struct Compilation {
             host_target().setCPU(machine.cpu).setFeatures(machine.features).createTargetMachine())),
         module(emit_module(context, program, machine)) {
     module->setDataLayout(target->createDataLayout());
+    divide_functions(*module);
     std::string problems;
     if (llvm::raw_string_ostream stream{problems}; llvm::verifyModule(*module, &stream))
       internal_error("invalid LLVM IR: " + problems);

@@ -35,7 +35,7 @@ class KernelEmitter {
     code_.return_if(code_.CreateICmpUGT(frame_.scratch_bytes(), entry_.getArg(kScratchBytes)),
                     [&] { return frame_.scratch_bytes(); });
     emit_region(frame_.program.body);
-    await_streams(code_, frame_.program, frame_.program.body);
+    await_streams(frame_, frame_.program.body);
     code_.CreateRet(code_.index(kFinished));
   }
 

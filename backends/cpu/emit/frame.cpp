@@ -5,6 +5,7 @@ namespace pto::jit::cpu {
 Frame::Frame(Code& emitter, const Program& planned, Lanes words, Lanes scratch)
     : code(emitter),
       program(planned),
+      stream_plan(planned),
       values(planned),
       words_(words),
       scratch_(scratch),

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/cpu/emit/code.hpp"
+#include "backends/cpu/plan/stream_plan.hpp"
 #include "jit/ir/access.hpp"
 
 namespace pto::jit::cpu {
@@ -35,6 +36,7 @@ class Frame {
 
   Code& code;
   const Program& program;
+  const StreamPlan stream_plan;
   /// Outside a sweep a scalar, and inside one the vector at the current position.
   NodeMap<Lanes> values;
 

@@ -7,8 +7,6 @@ namespace {
 
 /// The ends of a row take ordinary stores, and a line that gets both kinds is slow.
 constexpr std::int64_t kShortestRowBytes = 4096;
-/// A narrower tile is part of a row, whose other parts are stored at other times.
-constexpr std::int64_t kNarrowestTileBytes = 1024;
 /// Not the size that a processor reports, which counts caches that most of its cores cannot use.
 constexpr std::int64_t kSmallestTensorBytes = 64 << 20;
 
@@ -24,42 +22,11 @@ Lanes is_long(Code& code, Value access, Lanes length) {
   return code.CreateICmpSGE(length, code.index(kShortestRowBytes / bytes_of(access->dtype())));
 }
 
-bool has_anchor(const Program& program, int tensor) {
-  return std::ranges::any_of(find_all(program.body, Op::Sweep), [&](Value sweep) {
-    const Value anchor = find_anchor(program, sweep);
-    return anchor != nullptr && anchor->index() == tensor;
-  });
-}
-
 Lanes streams_long_rows(Frame& frame, Value access, Lanes length) {
   return frame.code.CreateAnd(is_large(frame, access), is_long(frame.code, access, length));
 }
 
 }  // namespace
-
-bool may_stream(const Program& program, Value access) {
-  const bool stores_rows = access->op == Op::Store && is_contiguous(access) && !is_indexed(access);
-  if (access->op != Op::Prefetch && !stores_rows) return false;
-  if (program.is_scratch(access->index()) ||
-      program.capacity(access->shape().cols) < kNarrowestTileBytes / bytes_of(access->dtype()))
-    return false;
-  bool is_read = false;
-  walk(program.body, [&](Value node) {
-    is_read |=
-        (reads_tensor(node->op) || node->op == Op::AtomicAdd) && node->index() == access->index();
-  });
-  return !is_read;
-}
-
-Value find_anchor(const Program& program, Value sweep) {
-  const std::vector<Value>& body = sweep->regions[0].nodes;
-  const auto needs_whole_vectors = [](Value node) {
-    return node->op == Op::Set || is_reduction(node->op);
-  };
-  const auto anchor = std::ranges::find_if(
-      body, [&](Value node) { return node->op == Op::Store && may_stream(program, node); });
-  return anchor == body.end() || std::ranges::any_of(body, needs_whole_vectors) ? nullptr : *anchor;
-}
 
 Lanes unaligned_head(Frame& frame, Value store, Lanes first, Lanes length) {
   Code& code = frame.code;
@@ -86,7 +53,7 @@ Lanes streams(Frame& frame, Value access, Lanes row, Lanes length, int trip) {
 Lanes will_stream(Frame& frame, Value prefetch, Lanes length, int trip) {
   const Lanes row = frame.tensor_address(prefetch, frame.values[prefetch->operands[0]]);
   const Lanes as_it_lies = streams(frame, prefetch, row, length, trip);
-  if (!has_anchor(frame.program, prefetch->index())) return as_it_lies;
+  if (!frame.stream_plan.has_anchor(prefetch->index())) return as_it_lies;
   return frame.code.CreateOr(as_it_lies, streams_long_rows(frame, prefetch, length));
 }
 
@@ -99,10 +66,10 @@ void stream(Code& code, Lanes vector, Lanes address) {
           llvm::MDNode::get(code.getContext(), llvm::ConstantAsMetadata::get(code.getInt32(1))));
 }
 
-void await_streams(Code& code, const Program& program, const Region& region) {
+void await_streams(Frame& frame, const Region& region) {
   if (std::ranges::any_of(find_all(region, Op::Store),
-                          [&](Value store) { return may_stream(program, store); }))
-    code.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
+                          [&](Value store) { return frame.stream_plan.may_stream(store); }))
+    frame.code.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
 }
 
 }  // namespace pto::jit::cpu

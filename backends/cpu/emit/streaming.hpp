@@ -6,13 +6,6 @@
 
 namespace pto::jit::cpu {
 
-/// Whether `access`, a Store or a Prefetch, names rows of a tensor that the kernel never reads.
-bool may_stream(const Program& program, Value access);
-
-/// The store to whose cache lines a sweep aligns its vectors. Null if it has none that may stream,
-/// or if it writes a variable or reduces, which fixes where its vectors start.
-Value find_anchor(const Program& program, Value sweep);
-
 /// The elements from `first` to the next cache line, or zero if this launch does not stream the
 /// row.
 Lanes unaligned_head(Frame& frame, Value store, Lanes first, Lanes length);
@@ -27,6 +20,6 @@ Lanes will_stream(Frame& frame, Value prefetch, Lanes length, int trip);
 void stream(Code& code, Lanes vector, Lanes address);
 
 /// Streamed stores are not ordered with others, so a thread must end `region` with this.
-void await_streams(Code& code, const Program& program, const Region& region);
+void await_streams(Frame& frame, const Region& region);
 
 }  // namespace pto::jit::cpu

@@ -90,12 +90,12 @@ class SweepEmitter {
     reductions_.begin_line();
     emit_line(begin, end);
     reductions_.save(record);
-    await_streams(code_, frame_.program, sweep_->regions[0]);
+    await_streams(frame_, sweep_->regions[0]);
   }
 
   /// Only aligned vectors can be streamed, so the elements before the first are a run of their own.
   void emit_line(Lanes begin, Lanes end) {
-    const Value anchor = find_anchor(frame_.program, sweep_);
+    const Value anchor = frame_.stream_plan.find_anchor(sweep_);
     if (anchor == nullptr) return emit_run(begin, end);
     const Lanes head = unaligned_head(frame_, anchor, address_in_line(anchor, begin), length_);
     const Lanes middle = code_.minimum(code_.CreateAdd(begin, head), end);
@@ -195,7 +195,7 @@ class SweepEmitter {
     position_[inner_] = first;
     Step step{frame_, domain_, position_, width, is_masked ? end_ : nullptr};
     for (const Value node : body_) {
-      if (!is_masked && may_stream(frame_.program, node))
+      if (!is_masked && frame_.stream_plan.may_stream(node))
         emit_unless_streamed(step, node);
       else
         frame_.values[node] = emit_node(step, node);

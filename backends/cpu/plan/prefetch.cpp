@@ -67,6 +67,7 @@ class Prefetcher final : public LookAhead {
   void plan_prefetches(std::span<const Value> sweeps) {
     // Each later sweep fetches one of the next row's inputs, so that memory is never idle.
     std::vector<Value> free_sweeps(sweeps.begin() + 1, sweeps.end());
+    Value last_costly = nullptr;
     for (std::size_t position = 0; position < sweeps.size(); ++position) {
       for (const Value node : sweeps[position]->regions[0].nodes) {
         if (!is_access(node->op) || !is_contiguous(node) ||
@@ -78,8 +79,9 @@ class Prefetcher final : public LookAhead {
           std::erase(free_sweeps, host);
         }
         if (node->op == Op::Store && position > 0)
-          prefetches_[best_host(sweeps.first(position))].push_back(node);
+          prefetches_[last_costly != nullptr ? last_costly : sweeps[position - 1]].push_back(node);
       }
+      if (has_costly_work(sweeps[position])) last_costly = sweeps[position];
     }
   }
 
