@@ -6,7 +6,9 @@
 #include "backends/cuda/cuda.hpp"
 #include "backends/cuda/emit/emit.hpp"
 #include "backends/cuda/plan/barriers.hpp"
+#include "backends/cuda/plan/cut_sweeps.hpp"
 #include "backends/cuda/plan/prefetch.hpp"
+#include "backends/cuda/plan/weights.hpp"
 
 namespace pto::jit::cuda {
 namespace {
@@ -53,6 +55,7 @@ Program plan_for_chip(const Program& lowered, const Target& target, const Kernel
   if (largest_held < kLongestClass || observer)
     planned = plan(lowered, capacities(longest_in_warp, largest_held), observer);
   if (has_products) return checked("split_interior", split_interior(planned), observer);
+  if (is_huge(planned)) planned = checked("cut_sweeps", cut_sweeps(planned), observer);
   return checked("add_prefetches", add_prefetches(planned), observer);
 }
 

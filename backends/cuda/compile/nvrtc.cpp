@@ -8,6 +8,7 @@
 #include <fmt/ranges.h>
 #include <nvrtc.h>
 
+#include "backends/cuda/compile/link.hpp"
 #include "backends/cuda/cuda.hpp"
 #include "backends/cuda/shared_library.hpp"
 #include "jit/runtime/cache/disk_cache.hpp"
@@ -66,7 +67,8 @@ const Nvrtc& nvrtc(int driver_version = 0) {
 
 enum class Wanted : std::uint8_t { Cubin, UnoptimisedCubin, Report };
 
-std::string run_nvrtc(const std::string& source, const Target& target, Wanted wanted) {
+std::string run_nvrtc(const std::string& source, const Target& target, Wanted wanted,
+                      const std::vector<std::string>& more_options = {}) {
   require_known_to_nvrtc(target);
   const std::string architecture = "--gpu-architecture=" + target.architecture();
   const Nvrtc& api = nvrtc();
@@ -80,6 +82,7 @@ std::string run_nvrtc(const std::string& source, const Target& target, Wanted wa
   // The IR has chosen its fused multiply-adds already.
   std::vector options = {architecture.c_str(), "--std=c++17", "--device-as-default-execution-space",
                          "--fmad=false", "--disable-warnings"};
+  for (const std::string& option : more_options) options.push_back(option.c_str());
   if (wanted == Wanted::Report) options.push_back("--ptxas-options=-v");
   if (wanted == Wanted::UnoptimisedCubin) options.push_back("--ptxas-options=-O0");
   const nvrtcResult result =
@@ -99,11 +102,21 @@ std::string run_nvrtc(const std::string& source, const Target& target, Wanted wa
   if (result != NVRTC_SUCCESS) {
     // The assembler's optimiser can run itself out of predicate registers on valid code.
     if (wanted == Wanted::Cubin && log.find("Register allocation failed") != std::string::npos)
-      return run_nvrtc(source, target, Wanted::UnoptimisedCubin);
+      return run_nvrtc(source, target, Wanted::UnoptimisedCubin, more_options);
     internal_error("NVRTC rejected the generated code:\n" + log);
   }
   if (wanted == Wanted::Report) return log;
   return fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN);
+}
+
+/// Linking only saves time, so without it the source is compiled whole.
+std::string build_cubin(const std::string& source, const Target& target) {
+  const std::vector<std::string> options = linking_options(source);
+  if (!options.empty() && has_linker(load_nvrtc()))
+    if (auto linked =
+            link_cubin(run_nvrtc(source, target, Wanted::Cubin, options), target, load_nvrtc()))
+      return std::move(*linked);
+  return run_nvrtc(source, target, Wanted::Cubin);
 }
 
 }  // namespace
@@ -141,7 +154,7 @@ bool has_nvrtc() {
 
 std::string compile_cubin(const std::string& source, const Target& target) {
   return cached_binary({"cuda", source, target.architecture(), std::to_string(load_nvrtc())},
-                       [&] { return run_nvrtc(source, target, Wanted::Cubin); });
+                       [&] { return build_cubin(source, target); });
 }
 
 std::string assembler_report(const std::string& source, const Target& target) {

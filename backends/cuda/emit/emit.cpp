@@ -2,8 +2,10 @@
 // group computes every scalar, so they all take the same path.
 #include "backends/cuda/emit/emit.hpp"
 
+#include "backends/cuda/compile/link.hpp"
 #include "backends/cuda/device_code.hpp"
 #include "backends/cuda/emit/products.hpp"
+#include "backends/cuda/emit/stretches.hpp"
 #include "backends/cuda/emit/sweep.hpp"
 #include "jit/ir/faults.hpp"
 
@@ -35,8 +37,8 @@ class KernelEmitter {
     if (!layout_.workspace.empty())
       out_.line(
           "Workspace workspace{{launch.workspace + group.index() * launch.workspace_per_group}};");
-    declare_variables();
-    declare_tensors();
+    stretches_.declare_kernel_storage();
+    if (stretches_.divides(program_.body)) declare_heads(out_);
     if (has_products()) divide_roles();
     emit_region(program_.body, {});
     out_.line("}}");
@@ -47,6 +49,7 @@ class KernelEmitter {
   [[nodiscard]] bool has_products() const { return layout_.fragments.warps > 0; }
 
   void emit_prelude() {
+    if (stretches_.divides(program_.body)) out_.append(request_linking(layout_.block_threads()));
     out_.line("#define PTO_CLUSTER {:d}", layout_.link == Link::Cluster);
     out_.line("#define PTO_TEAM {:d}", layout_.link == Link::Team);
     out_.line("constexpr bool kEvictsEarly = {};", layout_.loops_over_rows);
@@ -106,54 +109,17 @@ class KernelEmitter {
     out_.line("return;");
   }
 
-  void declare_variables() {
-    for (int index = 0; const Type& type : program_.variables) {
-      const Placement& placement = layout_.variables[index];
-      const auto panel = pipeline_.computed.find(index);
-      const std::string name = Writer::variable(index++);
-      if (panel != pipeline_.computed.end())
-        out_.line("const {} {}{{{}}};", type_name(panel->second.panel), name, panel->second.start);
-      else if (placement.in_workspace)
-        out_.line("const Spilled<{}, {}, {}> {}(workspace, group, {}, {});", type_name(type.dtype),
-                  type.shape.rows.is_one(), type.shape.cols.is_one(), name,
-                  Writer::extent(type.shape.rows), Writer::extent(type.shape.cols));
-      else  // The padding of a factor is never written, and must be zero.
-        out_.line("{} {}{};", out_.held(type, placement), name, has_products() ? " = {}" : "");
-    }
-  }
-
-  void declare_tensors() {
-    for (int index = 0; index < std::ssize(program_.tensors); ++index)
-      if (program_.is_scratch(index) || program_.signature->parameters[index].is_tensor())
-        out_.line("auto* const tensor{} = reinterpret_cast<{}*>({});", index,
-                  type_name(program_.tensors[index].dtype), start_of(index));
-  }
-
-  [[nodiscard]] std::string start_of(int index) const {
-    if (!program_.is_scratch(index))
-      return fmt::format("launch.words[{}]", program_.signature->parameters[index].word);
-    const TensorInfo& tensor = program_.tensors[index];
-    const Placement& placement = layout_.scratch_tensors.at(index);
-    if (placement.in_workspace)
-      return fmt::format("workspace.take<{}>({}, {})", type_name(tensor.dtype),
-                         Writer::extent(tensor.scratch_shape.rows),
-                         Writer::extent(tensor.scratch_shape.cols));
-    return fmt::format(
-        "shared_memory + {} + group.in_block * {}", placement.shared_offset,
-        round_up(element_capacity(program_, tensor.scratch_shape) * bytes_of(tensor.dtype),
-                 kVectorBytes));
-  }
-
   void emit_region(const Region& region, std::set<Size> peeled) {
     if (has_products() && !is_producer_)
       return products_.emit_region(region, [&](Value node) { emit_node(node, peeled); });
-    for (const Value node : region.nodes)
+    stretches_.emit(region, [&](Value node) {
       if (!is_producer_ || (*pipeline_.foreseeable)[node]) emit_node(node, peeled);
+    });
   }
 
   void emit_node(Value node, std::set<Size>& peeled) {
     if (node->op == Op::Sweep)
-      emit_sweep(out_, node, peeled);
+      emit_sweep(out_, stretches_, node, peeled);
     else if (!node->regions.empty())
       emit_control(node, peeled);
     else if (has_effect(node->op))
@@ -161,8 +127,7 @@ class KernelEmitter {
     else if (node->op == Op::LoadPanel)
       products_.produce(node);
     else if (node->op != Op::Constant && node->is_scalar())
-      out_.line("const {} {} = {};", type_name(node->dtype()), Writer::name(node),
-                expression(node));
+      stretches_.define(node, expression(node));
   }
 
   [[nodiscard]] std::string expression(Value node) const {
@@ -213,7 +178,7 @@ class KernelEmitter {
       for (const Value shown : std::span{check->operands}.subspan(1))
         fields += ", " + Writer::name(shown);
       out_.line("if (group.leads()) report(launch, {});", fields);
-      out_.line("return;");
+      stretches_.leave_kernel();
     }
     out_.line("}}");
   }
@@ -236,6 +201,7 @@ class KernelEmitter {
       out_.line("for (i64 {0} = {1}; {0} < {2}; {0} += {3}) {{", Writer::name(body.parameters[0]),
                 is_grid ? "group.index()" : "0", Writer::name(node->operands[1]),
                 is_grid ? "group.count()" : "1");
+      stretches_.publish(body.parameters[0]);
     }
     emit_region(body, peeled);
     if (node->op == Op::If && !node->regions[1].nodes.empty()) {
@@ -251,6 +217,7 @@ class KernelEmitter {
   const Pipeline& pipeline_;
   const Target& target_;
   Products products_;
+  Stretches stretches_{out_};
   bool is_producer_ = false;
   std::map<Value, int> check_numbers_ = number_checks(program_);
 };

@@ -25,11 +25,13 @@ Value written_by(Value sink) { return sink->op == Op::Set ? sink->operands[0] : 
 
 class SweepEmitter {
  public:
-  SweepEmitter(Writer& out, Value sweep)
+  SweepEmitter(Writer& out, Stretches& stretches, Value sweep)
       : out_(out),
+        stretches_(stretches),
         layout_(out.layout),
         domain_(sweep->shape()),
-        body_(sweep->regions[0].nodes),
+        region_(sweep->regions[0]),
+        body_(region_.nodes),
         reductions_(out, sweep) {
     for (const Value node : body_) {
       if (node->op == Op::Get) tiles_[node] = Writer::variable(node->index());
@@ -54,7 +56,8 @@ class SweepEmitter {
     const int boundary = cols.width * (has_threads ? kPacksPerLine : 1);
     const auto anchor = std::ranges::find_if(
         body_, [](Value node) { return moves_packs(node) && is_contiguous(node); });
-    out_.line("const int {} = {};", head_name(domain_.cols),
+    out_.line("{}{} = {};", stretches_.divides(out_.program.body) ? "" : "const int ",
+              head_name(domain_.cols),
               anchor == body_.end()
                   ? "0"
                   : fmt::format("unaligned_head<{}>(tensor{} + {})", boundary, (*anchor)->index(),
@@ -173,8 +176,9 @@ class SweepEmitter {
     for (auto node = body_.rbegin(); node != body_.rend(); ++node) {
       if (!needed.contains(*node)) continue;
       needed.insert((*node)->operands.begin(), (*node)->operands.end());
-      nodes.insert(nodes.begin(), *node);
+      nodes.push_back(*node);
     }
+    std::ranges::reverse(nodes);
     reductions_.before_maxima();
     const bool is_of_halves = nodes.size() == 3 && tiles_.contains(nodes[0]) &&
                               is_half(nodes[0]->dtype()) && nodes[1]->op == Op::Cast;
@@ -182,22 +186,20 @@ class SweepEmitter {
       out_.line("for_packs(rows, cols, [&](auto at) {{");
       out_.line("const float {} = largest({}.get(at));", Writer::name(nodes[1]), tiles_[nodes[0]]);
       reductions_.accumulate(nodes[2]);
+      out_.line("}});");
     } else {
-      find_maxima_by_lane(nodes);
+      for_packs([&] { find_maxima_by_lane(nodes); });
     }
-    out_.line("}});");
     reductions_.after_maxima();
   }
 
   void find_maxima_by_lane(const std::vector<Value>& nodes) {
-    open_lanes(nodes);
-    for (const Value node : nodes) {
+    for_lanes(nodes, [&](Value node) {
       if (node->op == Op::RunningMax)
         reductions_.accumulate(node);
       else
         define(node);
-    }
-    out_.line("}}");
+    });
   }
 
   void compute() {
@@ -208,8 +210,11 @@ class SweepEmitter {
       return node->op != Op::Barrier && node->op != Op::Prefetch &&
              (fetched == fetched_into_.end() || fetched->second != node);
     });
-    open_lanes(nodes);
-    for (const Value node : nodes) {
+    for_packs([&] { compute_pack(nodes); });
+  }
+
+  void compute_pack(const std::vector<Value>& nodes) {
+    for_lanes(nodes, [&](Value node) {
       if (is_sink(node))
         out_.line("result{}.set(lane, {});", node->id,
                   Writer::name(before_narrowing(written_by(node))));
@@ -219,11 +224,9 @@ class SweepEmitter {
         reductions_.accumulate(node);
       else
         define(node);
-    }
-    out_.line("}}");
+    });
     for (const Value node : nodes)
       if (is_sink(node)) write(node);
-    out_.line("}});");
   }
 
   /// Results are narrowed to 16 bits two at a time, after the lane loop.
@@ -231,8 +234,30 @@ class SweepEmitter {
     return value->op == Op::Cast && is_half(value->dtype()) ? value->operands[0] : value;
   }
 
-  void open_lanes(const std::vector<Value>& nodes) {
-    out_.line("for_packs(rows, cols, [&](auto at) {{");
+  void for_packs(const std::function<void()>& emit_pack) {
+    if (!stretches_.divides(region_)) {
+      out_.line("for_packs(rows, cols, [&](auto at) {{");
+      emit_pack();
+      out_.line("}});");
+      return;
+    }
+    // NVRTC parses a generic lambda in quadratic time, so a huge one is written out for each type.
+    const auto define_for = [&](std::string_view name, int width, bool is_edge) {
+      out_.line("const auto {} = [&](At<{}, {}, decltype(rows.head), decltype(cols.head)> at) {{",
+                name, width, is_edge);
+      emit_pack();
+      out_.line("}};");
+    };
+    const Line cols = layout_.line(domain_, Axis::Cols);
+    out_.line("{{");
+    define_for("on_pack", cols.width, false);
+    if (cols.peeled) define_for("on_edge", 1, true);
+    out_.line("for_packs(rows, cols, [&](auto at) {{ {}on_pack(at); }});",
+              cols.peeled ? "if constexpr (at.kWidth == 1) on_edge(at); else " : "");
+    out_.line("}}");
+  }
+
+  void for_lanes(const std::vector<Value>& nodes, const std::function<void(Value)>& emit_node) {
     for (const Value node : nodes) {
       if (is_fetched_late(node))
         out_.line("access{}.fetch({}, at, {});", node->id, tiles_[node],
@@ -243,13 +268,16 @@ class SweepEmitter {
         out_.line("Pack<{}, at.kWidth> result{};",
                   type_name(before_narrowing(written_by(node))->dtype()), node->id);
     }
-    out_.line("#pragma unroll");
+    out_.line("#pragma unroll{}", stretches_.divides(region_) ? " 1" : "");
     out_.line("for (int lane = 0; lane < at.kWidth; ++lane) {{");
+    const std::set<Value> wanted{nodes.begin(), nodes.end()};
+    stretches_.emit(region_, [&](Value node) {
+      if (wanted.contains(node)) emit_node(node);
+    });
+    out_.line("}}");
   }
 
-  void define(Value node) {
-    out_.line("const {} {} = {};", type_name(node->dtype()), Writer::name(node), expression(node));
-  }
+  void define(Value node) { stretches_.define(node, expression(node)); }
 
   [[nodiscard]] std::string expression(Value node) const {
     if (tiles_.contains(node)) return fmt::format("pack{}[lane]", node->id);
@@ -298,8 +326,10 @@ class SweepEmitter {
   }
 
   Writer& out_;
+  Stretches& stretches_;
   const Layout& layout_;
   Shape domain_;
+  const Region& region_;
   const std::vector<Value>& body_;
   Reductions reductions_;
   std::map<Value, std::string> tiles_;   ///< Where each Load and Get finds its packs.
@@ -308,10 +338,15 @@ class SweepEmitter {
 
 }  // namespace
 
-void emit_sweep(Writer& out, Value sweep, std::set<Size>& peeled) {
-  SweepEmitter emitter{out, sweep};
+void emit_sweep(Writer& out, Stretches& stretches, Value sweep, std::set<Size>& peeled) {
+  SweepEmitter emitter{out, stretches, sweep};
   emitter.fix_head(peeled);
   emitter.emit();
+}
+
+void declare_heads(Writer& out) {
+  for (const auto& [size, line] : out.layout.lines.cols)
+    if (line.peeled) out.line("int {} = 0;", head_name(size));
 }
 
 }  // namespace pto::jit::cuda

@@ -1,6 +1,7 @@
 #include "backends/cuda/plan/barriers.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "jit/ir/rewriter.hpp"
 
@@ -45,6 +46,8 @@ class BarrierInserter final : public Rewriter {
         pending_.push_back({access, nullptr});
     const std::vector<Pending> before = pending_;
     std::vector<Pending> after = before;
+    std::set<Value> listed;
+    for (const Pending& earlier : before) listed.insert(earlier.access);
     Node owner = remapped(node);
     for (const Region& region : node->regions) {
       pending_ = before;
@@ -52,8 +55,7 @@ class BarrierInserter final : public Rewriter {
       rewrite_nodes(region);
       owner.regions.push_back(out.close_region());
       for (const Pending& left : pending_)
-        if (std::ranges::find(after, left.access, &Pending::access) == after.end())
-          after.push_back(left);
+        if (listed.insert(left.access).second) after.push_back(left);
     }
     pending_ = after;
     return out.add(std::move(owner));
