@@ -32,14 +32,35 @@ void accesses(Row& x, const Matrix& memory, const Index& i, int number) {
   store(x * 0.5, {i, 0}, memory);
 }
 
+void narrow_chain(Row& x, const Matrix& /*memory*/, const Index& /*i*/, int /*number*/) {
+  x = cast<FP32>(cast<BF16>(x) + 1 + 1 + 1);
+}
+
+void softmaxes(Row& x, const Matrix& /*memory*/, const Index& /*i*/, int /*number*/) {
+  const Row e = row_expand_expdif(x, row_max(x));
+  x = row_expand_div(e, row_sum(e));
+}
+
+void branches(Row& x, const Matrix& /*memory*/, const Index& i, int number) {
+  when(i < number, [&] { x += 1; });
+}
+
+void loops(Row& x, const Matrix& /*memory*/, const Index& i, int number) {
+  for ([[maybe_unused]] const Index trip : range(i)) x = x * 0.5 + number;
+}
+
+void checks(Row& /*x*/, const Matrix& /*memory*/, const Index& i, int number) {
+  check(i * number + size(V) != -number, "row {}", i);
+}
+
 void time_first_launch(benchmark::State& state, const std::function<void()>& make_and_launch) {
   setenv("PTO_CACHE_DIR", "", 1);
   setenv("CUDA_CACHE_DISABLE", "1", 1);
   for ([[maybe_unused]] auto round : state) make_and_launch();
 }
 
-void operations(benchmark::State& state, const Device& device, Step step) {
-  const Tensor<FP32> x{device, {1, 64}};
+void operations(benchmark::State& state, const Device& device, Step step, std::int64_t cols) {
+  const Tensor<FP32> x{device, {1, cols}};
   const auto body = [&](Matrix memory) {
     for (const Index i : grid(size(N))) {
       Row row = load<1, V>(memory, {i, 0}, {.fill = 0});
@@ -66,6 +87,7 @@ void add_compile_benchmarks(const Device& device) {
     return benchmark::RegisterBenchmark(("compile/" + device.name() + "/" + name).c_str(), function,
                                         device, arguments...)
         ->Iterations(1)
+        ->MeasureProcessCPUTime()
         ->UseRealTime()
         ->Unit(benchmark::kMillisecond);
   };
@@ -73,9 +95,15 @@ void add_compile_benchmarks(const Device& device) {
   add("width/4096", width<4096>);
   // The most that the simulated core holds.
   add("width/16384", width<16384>);
-  for (const auto& [name, step] :
-       {std::pair{"arithmetic", &arithmetic}, {"reductions", &reductions}, {"accesses", &accesses}})
-    add(name, operations, step)->Arg(200)->Arg(2000);
+  for (const auto& [name, step] : {std::pair{"arithmetic", &arithmetic},
+                                   {"narrow_chain", &narrow_chain},
+                                   {"reductions", &reductions},
+                                   {"accesses", &accesses},
+                                   {"branches", &branches},
+                                   {"loops", &loops},
+                                   {"checks", &checks}})
+    add(name, operations, step, 64)->Arg(200)->Arg(2000);
+  add("long_softmaxes", operations, &softmaxes, 50000)->Arg(50)->Arg(500);
 }
 
 }  // namespace bench
