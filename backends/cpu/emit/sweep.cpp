@@ -12,6 +12,23 @@
 namespace pto::jit::cpu {
 namespace {
 
+struct Segments {
+  Lanes count;
+  Lanes length;  ///< Of all but the last: whole trips and whole cache lines.
+};
+
+/// Of a row of `length` elements, which its sweep takes `trip` at a time.
+Segments segments_of(Code& code, Lanes length, int trip) {
+  constexpr std::int64_t kMostSegments = 128;
+  const auto divided = [&](Lanes by) {
+    return code.CreateUDiv(code.CreateAdd(length, code.plus(by, -1)), by);
+  };
+  const Lanes count =
+      code.maximum(code.minimum(divided(code.index(kSegmentElements)), code.index(kMostSegments)),
+                   code.index(1));
+  return {count, code.round_up(divided(count), std::max(trip, kCacheLine))};
+}
+
 int register_lanes(const Frame& frame, Value sweep) {
   int widest = 4;
   for (const Value node : sweep->regions[0].nodes)
@@ -60,7 +77,7 @@ class SweepEmitter {
   void emit_in_segments(Lanes spread) {
     reductions_.begin_sweep();
     reductions_.begin_line();
-    const Segments segments = divide(code_, length_, trip_);
+    const Segments segments = segments_of(code_, length_, trip_);
 
     const Lanes stack = code_.CreateStackSave();
     const Lanes records = code_.CreateAlloca(reductions_.record_type(), segments.count);

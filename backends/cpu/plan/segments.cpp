@@ -16,15 +16,4 @@ bool has_segments(const Program& planned, Value sweep) {
          std::ranges::none_of(sweep->regions[0].nodes, needs_order);
 }
 
-Segments divide(Code& code, Lanes length, int trip) {
-  constexpr std::int64_t kMostSegments = 128;
-  const auto divided = [&](Lanes by) {
-    return code.CreateUDiv(code.CreateAdd(length, code.plus(by, -1)), by);
-  };
-  const Lanes count =
-      code.maximum(code.minimum(divided(code.index(kSegmentElements)), code.index(kMostSegments)),
-                   code.index(1));
-  return {count, code.round_up(divided(count), std::max(trip, kCacheLine))};
-}
-
 }  // namespace pto::jit::cpu

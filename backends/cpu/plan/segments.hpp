@@ -4,7 +4,6 @@
 
 #include <cstdint>
 
-#include "backends/cpu/emit/code.hpp"
 #include "jit/ir/program.hpp"
 
 namespace pto::jit::cpu {
@@ -13,13 +12,5 @@ inline constexpr int kLongestUndivided = 1 << 16;
 inline constexpr std::int64_t kSegmentElements = 1 << 15;
 
 bool has_segments(const Program& planned, Value sweep);
-
-struct Segments {
-  Lanes count;
-  Lanes length;  ///< Of all but the last: whole trips and whole cache lines.
-};
-
-/// Divides a row of `length` elements, which its sweep takes `trip` at a time.
-Segments divide(Code& code, Lanes length, int trip);
 
 }  // namespace pto::jit::cpu

@@ -79,7 +79,7 @@ std::string run_nvrtc(const std::string& source, const Target& target, Wanted wa
   const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner{
       &program, api.nvrtcDestroyProgram};
 
-  // The IR has chosen its fused multiply-adds already.
+  // Fusing one of two equal products would stop them cancelling.
   std::vector options = {architecture.c_str(), "--std=c++17", "--device-as-default-execution-space",
                          "--fmad=false", "--disable-warnings"};
   for (const std::string& option : more_options) options.push_back(option.c_str());

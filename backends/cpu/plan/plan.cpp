@@ -1,0 +1,42 @@
+#include "backends/cpu/plan/plan.hpp"
+
+#include "backends/cpu/plan/prefetch.hpp"
+#include "backends/cpu/plan/row_limits.hpp"
+#include "backends/cpu/plan/segments.hpp"
+
+namespace pto::jit::cpu {
+namespace {
+
+/// Its registers run along the rows of the result, and a single step gains nothing from packing.
+bool suits_micro_kernel(Value product) {
+  const Shape& right = product->operands[1]->shape();
+  return !right.rows.is_one() && !right.cols.is_one();
+}
+
+}  // namespace
+
+/// The bounds at which code changes: one register, FP32 partial sums, what caches hold, and what is
+/// worth sharing among threads.
+std::int64_t size_class(std::int64_t size) {
+  for (const std::int64_t capacity :
+       {16, 1 << 13, 1 << 14, 1 << 15, kLongestUndivided, kLongestHeld})
+    if (size <= capacity) return capacity;
+  return Facts{}.high;
+}
+
+Program plan_for(const Machine& machine, const Program& program, const Observer& observer) {
+  const Program lowered = lower(program, observer, &suits_micro_kernel);
+  const RowLimits limits = find_row_limits(lowered, machine);
+  const Capacities capacities = [&](std::int64_t elements) {
+    const bool fits = elements <= limits.held;
+    return Retention{.hold_cost = fits ? kCostlyOperation : 8 * kCostlyOperation,
+                     .merge_exp_sums = !fits};
+  };
+  Program planned = plan(lowered, capacities, observer);
+  // Sweeps between products are bound by arithmetic, so their masks are worth a second form.
+  if (!find_all(planned.body, Op::Accumulate).empty())
+    planned = checked("split_interior", split_interior(planned), observer);
+  return checked("add_prefetches", add_prefetches(planned, limits.cached), observer);
+}
+
+}  // namespace pto::jit::cpu

@@ -1,0 +1,16 @@
+// Every decision about a kernel that comes before LLVM.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cpu/machine.hpp"
+#include "jit/passes/passes.hpp"
+
+namespace pto::jit::cpu {
+
+/// The largest size whose code is the same as that of `size`.
+std::int64_t size_class(std::int64_t size);
+
+Program plan_for(const Machine& machine, const Program& program, const Observer& observer);
+
+}  // namespace pto::jit::cpu
