@@ -23,6 +23,13 @@ target_link_libraries(pto_tests PRIVATE pto_test_numbers pto_test_offline_cuda C
 target_compile_options(pto_tests PRIVATE -O0)
 target_precompile_headers(pto_tests PRIVATE support/test.hpp)
 
+add_library(pto_test_plugin MODULE support/plugin.cpp)
+pto_own_target(pto_test_plugin)
+target_link_libraries(pto_test_plugin PRIVATE pto::pto)
+add_dependencies(pto_tests pto_test_plugin)
+set_property(SOURCE backends/execution_test.cpp PROPERTY COMPILE_DEFINITIONS
+             PTO_TEST_PLUGIN="$<TARGET_FILE:pto_test_plugin>")
+
 string(COMPARE NOTEQUAL "${PTO_SANITIZERS}" "" is_sanitized)
 target_compile_definitions(pto_tests PRIVATE PTO_SANITIZED=${is_sanitized}
                            PTO_TEST_DRIVER_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/support/fake_driver")

@@ -22,7 +22,7 @@ void add_problem_options(CLI::App& app, Options& options) {
                                                            {"fp64", pto::DType::FP64}};
   app.add_option_function<std::string>(
          "--dtype", [&options](const std::string& name) { options.dtype = dtypes.at(name); },
-         "Element type (default: that of the logits file, or fp32)")
+         "Element type (default: the wider of the files', or fp32)")
       ->transform(CLI::IsMember(dtypes, CLI::ignore_case));
   app.add_flag("--shift", options.loss.shift,
                "Position t takes label t + 1, and the last position is ignored");

@@ -42,7 +42,10 @@ Plan plan_for_files(const Options& options) {
                     options.logits_path, to_string(shape))};
   require_shape(options.tangent_path, shape);
   require_shape(options.labels_path, std::span{shape.begin(), shape.size() - 1});
-  return {.dtype = options.dtype.value_or(dtype),
+  // The narrower of the two would round one of the files unasked.
+  const pto::DType tangent = pto::testing::npy_info(options.tangent_path).dtype;
+  const pto::DType wider = tangent == FP64 || (tangent == FP32 && dtype == FP16) ? tangent : dtype;
+  return {.dtype = options.dtype.value_or(wider),
           .rows = shape.size() == 2 ? shape[0] : shape[0] * shape[1],
           .vocab = shape.back()};
 }

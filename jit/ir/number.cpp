@@ -172,6 +172,11 @@ Number evaluate(Op op, DType dtype, Number first, Number second, Number third) {
   const bool compares = info(op).yields == detail::Yields::Boolean;
   if (!is_float(dtype))
     return wrapped(integer_meaning(op, first.integer(), second.integer()), dtype);
+  // Any other operation, if done in FP64 and then rounded, gives what it would in FP32.
+  if (op == Op::Fma && dtype != DType::FP64)
+    return rounded(std::fmaf(static_cast<float>(first.real()), static_cast<float>(second.real()),
+                             static_cast<float>(third.real())),
+                   dtype);
   const double result = real_meaning(op, first.real(), second.real(), third.real());
   return compares ? Number::from_integer(static_cast<int64_t>(result)) : rounded(result, dtype);
 }

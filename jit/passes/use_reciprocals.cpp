@@ -1,6 +1,5 @@
-// Dividing many exponentials by one number becomes multiplying by its reciprocal. They are inexact
-// already, so one more rounding hardly shows. Any other quotient may be exact, and stays as
-// written.
+// Dividing many exponentials by one number becomes multiplying by its reciprocal. An exponential is
+// allowed a few roundings' error, so one more hardly shows. Any other quotient stays as written.
 #include <cmath>
 
 #include "jit/ir/contributors.hpp"

@@ -91,8 +91,8 @@ std::shared_ptr<void> temporary_memory(const Queue& queue, std::size_t bytes, co
                                      ? queue.allocator->take(bytes, queue)
                                      : queue.device.backend().borrow(bytes, queue);
   if (!memory)
-    fail({}, site, "out of memory on {}: a launch needs {} bytes of workspace", queue.device.name(),
-         bytes);
+    fail({}, site, "out of memory on {}: there is no room for {} bytes of workspace",
+         queue.device.name(), bytes);
   return memory;
 }
 

@@ -46,7 +46,4 @@ ForkGuard::~ForkGuard() {
   if (--own_guards == 0) --guarded_threads;
 }
 
-ForkGuard::Shared::Shared(const ForkGuard& /*guard*/) { ++own_guards; }
-ForkGuard::Shared::~Shared() { --own_guards; }
-
 }  // namespace pto::jit

@@ -37,10 +37,9 @@ std::optional<fs::path> behind_links(fs::path path) {
   return path;
 }
 
-/// Whether a new file in its place would differ in nothing but its contents.
+/// Whether a new file in its place need differ in nothing but its contents.
 bool is_replaceable(const struct stat& file) {
-  return S_ISREG(file.st_mode) && file.st_nlink == 1 && file.st_uid == geteuid() &&
-         file.st_gid == getegid();
+  return S_ISREG(file.st_mode) && file.st_nlink == 1 && file.st_uid == geteuid();
 }
 
 }  // namespace
@@ -59,11 +58,14 @@ std::error_code save_file(const fs::path& path, Parts parts) {
   std::error_code error =
       write_parts(draft, parts,
                   exists ? std::optional{fs::perms{old.st_mode} & fs::perms::mask} : std::nullopt);
+  if (!error && exists && chown(draft.c_str(), old.st_uid, old.st_gid) != 0)
+    error = std::make_error_code(std::errc::permission_denied);
   if (!error) fs::rename(draft, *file, error);
   if (!error) return {};
   std::error_code ignored;
   fs::remove(draft, ignored);
-  // The file may be writable in a folder that is not, or be mounted by itself.
+  // The file may be writable in a folder that is not, have a group that is not ours, or be mounted
+  // by itself.
   const bool is_fixed = error == std::errc::permission_denied ||
                         error == std::errc::read_only_file_system ||
                         error == std::errc::device_or_resource_busy;

@@ -5,6 +5,7 @@
 #include <pto/testing/random.hpp>
 
 #include "jit/ir/number.hpp"
+#include "jit/runtime/float_mode.hpp"
 
 namespace pto::detail {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 // The standard fixes this engine's output but not that of its distributions, hence Box-Muller.
 template <class Real>
 void box_muller(std::span<Real> values, std::uint64_t seed) {
+  const jit::StandardFloatMode mode;
   std::mt19937_64 engine{seed};
   for (std::size_t k = 0; k < values.size(); k += 2) {
     const std::uint64_t bits = engine();

@@ -178,6 +178,7 @@ void Tracer::set(detail::VariableId variable, Value value) {
         "the variable declared at {} would be carried across a grid, whose iterations are "
         "independent; use range, or atomic_add into a tensor",
         where(origin.site));
+  vacant_.erase(variable.index);
   builder_.set(static_cast<int>(variable.index), value);
 }
 
@@ -189,11 +190,11 @@ bool Tracer::is_carried(detail::VariableId variable) const {
 }
 
 void Tracer::retire(detail::VariableId variable) {
-  if (variable.trace != id_ || dropped_) return;
+  if (variable.trace != id_) return;
   const DeclaredVariable& gone = variables_[variable.index];
   for (const int scope : open_scopes_)
     if (scopes_[scope].owner == Op::For && scope > gone.scope && scope < gone.scopes_at_last_read)
-      dropped_ = {gone.site, scopes_[scope].site};
+      vacant_[variable.index] = scope;
 }
 
 Value Tracer::presence(int tensor) {
@@ -256,6 +257,9 @@ void Tracer::enter(const Node& owner) {
 }
 
 void Tracer::leave() {
+  for (const auto& [variable, scope] : vacant_)
+    if (scope == open_scopes_.back() && !dropped_)
+      dropped_ = {variables_[variable].site, scopes_[scope].site};
   scopes_[open_scopes_.back()].open = false;
   open_scopes_.pop_back();
   owners_.back().regions.push_back(builder_.close_region());

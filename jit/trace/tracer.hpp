@@ -2,6 +2,7 @@
 // `build_ssa` then removes.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -54,7 +55,7 @@ class Tracer {
   Value get(detail::VariableId variable);
   void set(detail::VariableId variable, Value value);
   [[nodiscard]] bool is_carried(detail::VariableId variable) const;
-  /// The next record fails if an open loop needs the variable for its next trip.
+  /// A loop that has read the variable fails if it ends before the variable is set again.
   void retire(detail::VariableId variable);
   /// Applies the rules for an `op` on `tensor` here.
   void note_access(Op op, int tensor);
@@ -114,6 +115,7 @@ class Tracer {
   std::vector<DeclaredVariable> variables_;
   std::vector<Value> grid_counters_;
   std::optional<Site> grid_, store_outside_grid_, abandoned_;
+  std::map<std::uint32_t, int> vacant_;  ///< Retired variables, and the scopes that need them.
   std::optional<Dropped> dropped_;
 };
 

@@ -54,13 +54,13 @@ void normalise(NormFeatures features, const Queue& queue, const Operands<T>& giv
   if (given.sum)
     detail::require_distinct(name, queue, "sum and out", layout_of(*given.sum),
                              layout_of(given.out));
-  require_epsilon(name, queue, options.epsilon);
+  const double epsilon = checked_epsilon<accum_t<T>>(name, queue, options.epsilon);
 
   const Folding fold{given.x, given.residual, given.sum, given.out};
   features.is_flat = fold.is_flat();
   detail::kernel_with<norm_kernel<T>>(features)(
       queue, fold.input(queue, given.x), fold.input(queue, given.residual), given.weight,
-      given.bias, fold(given.sum), fold(given.out), options.epsilon);
+      given.bias, fold(given.sum), fold(given.out), epsilon);
 }
 
 }  // namespace

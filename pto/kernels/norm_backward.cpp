@@ -155,7 +155,7 @@ template <class T>
 void backward(NormFeatures features, const Queue& queue, const Operands<T>& given,
               const NormOptions& options) {
   check_operands(features.name, queue, given);
-  require_epsilon(features.name, queue, options.epsilon);
+  const double epsilon = checked_epsilon<accum_t<T>>(features.name, queue, options.epsilon);
   const Folding fold{given.x, given.grad_sum, given.grad_out, given.grad_x};
   features.is_flat = fold.is_flat();
   const auto x = fold.input(queue, given.x);
@@ -167,7 +167,7 @@ void backward(NormFeatures features, const Queue& queue, const Operands<T>& give
   if (width > longest_in_one_pass(queue.device) && (given.grad_weight || given.grad_bias))
     detail::kernel_with<moments_kernel<T>>(features)(
         queue, x, given.weight, grad_out, moments.emplace(queue, Dimensions{rows, kMoments}),
-        options.epsilon);
+        epsilon);
 
   const detail::Stripes<T> stripes{queue, rows, width, {given.grad_weight, given.grad_bias}};
   const auto& take = !moments ? detail::kernel_with<stripe_kernel<T, V>>(features)
@@ -176,7 +176,7 @@ void backward(NormFeatures features, const Queue& queue, const Operands<T>& give
                          : detail::kernel_with<stripe_kernel<T, kGpuColumns>>(features);
   take(queue, x, given.weight, fold.input(queue, given.grad_sum), grad_out, fold(given.grad_x),
        moments, stripes.sums(0), stripes.sums(1), stripes.count(), stripes.offset(), stripes.span(),
-       stripes.step(), options.epsilon);
+       stripes.step(), epsilon);
   stripes.add_up();
 }
 

@@ -48,7 +48,7 @@ ValueId get(VariableId variable, const Site& site);
 void set(VariableId variable, ValueId value, const Site& site);
 /// Whether a `range` or `when` has opened since the variable was declared, and is still open.
 bool is_carried(VariableId variable) noexcept;
-/// Notes that the variable's C++ object is gone.
+/// Notes that no C++ object holds the variable's value, unless it is assigned to again.
 void retire(VariableId variable) noexcept;
 
 TensorId tensor_parameter(int parameter);

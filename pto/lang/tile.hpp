@@ -22,11 +22,11 @@ template <class Self>
 void refuse_temporary() {
   static_assert(!Self::form.is_tile(),
                 "pto: this tile is a temporary copy, and assigning to it would change nothing; use "
-                "assemble for part of a tile, and store for a tensor");
+                "x = assemble(x, ...) for part of a tile, and store for a tensor");
   static_assert(
       Self::form.is_tile(),
       "pto: this scalar is a temporary copy, and assigning to it would change nothing; use "
-      "write for an element of a tensor, and assemble for one of a tile");
+      "write for an element of a tensor, and x = assemble(x, ...) for one of a tile");
 }
 
 #define PTO_COMPOUND_ASSIGNMENT(symbol, name, code)                                             \
@@ -49,6 +49,7 @@ class Variable : public Operators<Self> {
 
   [[nodiscard]] ValueId record(const Site& consumer) const { return record::get(id_, consumer); }
   [[nodiscard]] VariableId variable() const { return id_; }
+  friend void exchange_identities(Variable& a, Variable& b) { std::swap(a.id_, b.id_); }
 
   PTO_COMPOUND_ASSIGNMENT(+=, "add", Add)
   PTO_COMPOUND_ASSIGNMENT(-=, "sub", Sub)

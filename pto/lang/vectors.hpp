@@ -34,8 +34,7 @@ class VariableVector : public std::vector<Variable, PlainAllocator<Variable>> {
   using Plain::Plain;
 
   VariableVector() = default;
-  VariableVector(const VariableVector&) = default;
-  VariableVector& operator=(const VariableVector&) = default;
+  VariableVector(const VariableVector& other) : Plain(other) {}
   ~VariableVector() = default;
 
   /// Cannot throw, or a vector of these would copy its unassigned tiles whenever it grew.
@@ -46,11 +45,24 @@ class VariableVector : public std::vector<Variable, PlainAllocator<Variable>> {
     }
   }
 
+  VariableVector& operator=(const VariableVector& other) {
+    if (this == &other) return *this;
+    if (this->empty() && is_carried(vacated_)) Plain::swap(vacated_);
+    if (is_carried(*this)) make_room(other.size());
+    Plain::operator=(other);
+    return *this;
+  }
+
   VariableVector& operator=(VariableVector&& other) noexcept(false) {
-    if (is_carried() || other.is_carried())
-      Plain::operator=(other);
-    else
+    if (this == &other) return *this;
+    if (!is_carried(*this) && !is_carried(vacated_) && !is_carried(other)) {
       Plain::operator=(std::move(other));
+      return *this;
+    }
+    *this = std::as_const(other);
+    for (const Variable& element : other) record::retire(element.variable());
+    if (is_carried(other)) other.Plain::swap(other.vacated_);
+    other.clear();
     return *this;
   }
 
@@ -60,10 +72,36 @@ class VariableVector : public std::vector<Variable, PlainAllocator<Variable>> {
     other = std::move(own);
   }
 
- private:
-  [[nodiscard]] bool is_carried() const {
-    return !this->empty() && record::is_carried(this->front().variable());
+  void reserve(std::size_t count) { make_room(count); }
+  void push_back(const Variable& value) { emplace_back(value); }
+
+  template <class... Arguments>
+  Variable& emplace_back(Arguments&&... arguments) {
+    if (this->size() < this->capacity() || !is_carried(*this))
+      return Plain::emplace_back(std::forward<Arguments>(arguments)...);
+    // The arguments may be elements.
+    Variable added(std::forward<Arguments>(arguments)...);
+    make_room(2 * this->size());
+    exchange_identities(Plain::emplace_back(), added);
+    return this->back();
   }
+
+ private:
+  static bool is_carried(const Plain& elements) {
+    return !elements.empty() && record::is_carried(elements.front().variable());
+  }
+
+  /// The elements stay the variables that they were.
+  void make_room(std::size_t count) {
+    if (count <= this->capacity()) return;
+    Plain roomier;
+    roomier.reserve(count);
+    for (Variable& element : *this) exchange_identities(roomier.emplace_back(), element);
+    Plain::swap(roomier);
+  }
+
+  /// The carried variables of a vector that was moved from, until it is assigned to again.
+  Plain vacated_;
 };
 
 }  // namespace detail

@@ -53,7 +53,7 @@ DEVICE_TEST("a long row takes only as many blocks as the GPU can run together", 
   // None of them has memory pools, and a team needs temporary memory.
   for (const auto& [machine, launches] : std::vector<std::pair<std::string, std::string>>{
            {"13000 1 90 16 132 1 0", "16 blocks;64 blocks together;"},
-           {"13000 1 90 8 20 1 0", "8 blocks;8 blocks;"},
+           {"13000 1 90 8 20 1 0", "8 blocks;16 blocks together;"},
            {"13000 1 90 1 132 0 0", "1 blocks;1 blocks;"}}) {
     const ScopedVariable setting{"PTO_TEST_MACHINE", machine};
     CHECK(contains(ChildTest{"child: sum long rows", Device{"ref"}, cache.path()}.finish(),

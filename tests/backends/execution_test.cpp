@@ -3,6 +3,7 @@
 #include <iostream>
 #include <string_view>
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -173,18 +174,30 @@ DEVICE_TEST("a kernel runs and compiles after main has returned", "[runtime]") {
                  {"right at 1000\n", "right at 10000\n"}));
 }
 
-DEVICE_TEST("a long chain of operations compiles from a thread with a small stack", "[runtime]") {
+TEST_CASE("child: load a plugin", "[.]") { CHECK(dlopen(PTO_TEST_PLUGIN, RTLD_NOW) != nullptr); }
+
+TEST_CASE("a plugin may compile a kernel while it is being loaded") {
+  const TemporaryFolder cache;
+  CHECK(contains(ChildTest{"child: load a plugin", Device{"ref"}, cache.path()}.finish(),
+                 {"the plugin got 0.25"}));
+}
+
+DEVICE_TEST("a long chain of operations compiles and runs on a thread with a small stack",
+            "[runtime]") {
   const Tensor<FP32> x{device, {8}};
   auto launch = [&] {
-    kernel("chain", [](InOut<FP32, 8> io) {
-      Tile<1, 8, FP32> a = load<1, 8>(io, {0});
-      for (int k = 0; k < 2000; ++k) a = a + 1;
+    kernel("chain", [](InOut<FP32, V> io) {
+      // All are alive at once.
+      std::vector<Tile<1, V, FP32>> steps{load<1, V>(io, {0})};
+      for (int k = 0; k < 1000; ++k) steps.emplace_back(steps.back() + 1);
+      Tile<1, V, FP32> a = steps.back();
+      for (int k = 1000; k-- > 0;) a = steps[k] - a;
       store(a, {0}, io);
     })(device, x);
   };
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, 128 << 10);
+  pthread_attr_setstacksize(&attributes, 64 << 10);
   pthread_t thread = {};
   REQUIRE(pthread_create(
               &thread, &attributes,
@@ -194,7 +207,7 @@ DEVICE_TEST("a long chain of operations compiles from a thread with a small stac
               &launch) == 0);
   pthread_join(thread, nullptr);
   pthread_attr_destroy(&attributes);
-  CHECK(is_equal(x, 2000));
+  CHECK(is_equal(x, 500));
 }
 
 DEVICE_TEST("the name of an extent stays text", "[runtime]") {

@@ -169,6 +169,7 @@ TEST_CASE("a damaged or newer file is neither believed nor changed", "[tuning]")
   newer["version"] = 2;
   for (const std::string& unusable :
        {newer.dump(), text.substr(0, text.size() - 9), std::string{"[1]"}, std::string{"notes"},
+        R"({"deep": )" + std::string(99, '[') + std::string(99, ']') + "," + text.substr(1),
         std::string{R"({"format": "pto tuning", "version": 1, "contests": 3})"}}) {
     write_file(path, unusable);
     CHECK(winner() == "fast");

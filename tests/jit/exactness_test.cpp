@@ -61,6 +61,13 @@ DEVICE_TEST("fma rounds once where there is an instruction for it", "[elementwis
     store(fma(a, a, -(a * a)), {0}, io);
   })(device, x);
   CHECK(is_equal(x, contains(device.description(), {"128-bit"}) ? 0 : 0x1p-24));
+
+  // In FP64 this is a tie between two floats.
+  x.fill(1549);
+  kernel("tie", [](InOut<FP32, 20> io) {
+    store(fma(load<1, 20>(io, {0}), 10831, -0x1p-60), {0}, io);
+  })(device, x);
+  CHECK(is_equal(x, contains(device.description(), {"128-bit"}) ? 16777220 : 16777218));
 }
 
 DEVICE_TEST("a quotient by a shared divisor is correctly rounded", "[passes]") {
@@ -141,13 +148,20 @@ DEVICE_TEST("a number that its float type loses is refused where that would matt
   CHECK(throws([&] { apply([](const auto& t) { return t * 1e-8; }); },
                {"1e-08", "would be 0", line()}));
   CHECK(throws([&] { apply([](const auto&) { return full<1, 2, FP16>(1e5); }); }, {"100000"}));
+  CHECK(throws([&] { apply([](const auto& t) { return Tile{t / maximum(t, 100000)}; }); },
+               {"div", "100000 does not fit FP16", line()}));
   const auto scale = kernel("scale", [](Scalar<FP16> s, Out<FP16, 2> out) { write(s, {0}, out); });
   CHECK(throws([&] { scale(device, 1e5, x); }, {"argument 1 is 100000", "FP16", line()}));
   CHECK(is_equal(x, {60000, -2}));
 
   // A mask and an epsilon mean the same either way.
-  apply([](const auto& t) { return Tile{where(t < 0, t + 1e-12, -1e30)}; });
-  CHECK(is_equal(x, {-kInf, -2}));
+  apply([](const auto& t) { return Tile{where(t < 0, t + 1e-12, -1e30) * 0.5}; });
+  CHECK(is_equal(x, {-kInf, -1}));
+  CHECK(throws([&] { apply([](const auto& t) { return cast<FP16>(t < 1e-10); }); }, {"1e-10"}));
+  apply([](const auto& t) { return cast<FP16>(-t > 1e-10); });
+  CHECK(is_equal(x, 1));
+  apply([](const auto&) { return full<1, 2, FP16>(-1e30); });
+  CHECK(is_equal(x, -kInf));
 }
 
 }  // namespace

@@ -181,6 +181,9 @@ DEVICE_TEST("a row that hardly varies is centred exactly, forward and backward",
                                grad_weight, std::nullopt, tiny);
   CHECK(is_equal(out.slice(0, 0, 2), 0));
   CHECK(is_equal(grad_weight, 0));
+
+  kernels::layer_norm(device, level, std::nullopt, std::nullopt, level, {.epsilon = 1e-50});
+  CHECK(is_equal(level, 0));
 }
 
 DEVICE_TEST("GELU keeps its relative accuracy in the lower tail", "[kernels]") {

@@ -27,7 +27,9 @@ DEVICE_TEST("a loop carries vectors of tiles that it swaps, moves or replaces", 
       [](Rows& a, Rows& b) { b[0] = a[0] * 2, std::swap(a, b); },
       [](Rows& a, Rows& b) { b[0] = a[0] * 2, a.swap(b); },
       [](Rows& a, Rows& b) { b[0] = a[0] * 2, b = std::exchange(a, std::move(b)); },
-      [](Rows& a, Rows&) { a = Rows{a[0] * 2}; }, [](Rows& a, Rows&) { a = {a[0] * 2}; }};
+      [](Rows& a, Rows&) { a.push_back(a[0] * 2), a[0] = a[1], a.pop_back(); },
+      [](Rows& a, Rows&) { a = Rows{a[0] * 2}; },
+      [](Rows& a, Rows&) { a = {a[0] * 2}; }};
   for (const auto& step : doublings) CHECK(is_equal(after_three_trips(device, step), 8));
 }
 
@@ -45,6 +47,20 @@ DEVICE_TEST("a branch swaps vectors of scalars only if it is taken", "[lang]") {
   }
 }
 
+TEST_CASE("a vector that a branch has moved from is empty") {
+  const Device device{"ref"};
+  const Tensor<FP32> result{device, {4}};
+  kernel("refill", [](Index go, Out<FP32, 4> out) {
+    Rows a{full<1, 4, FP32>(1)};
+    when(go > 0, [&] {
+      const Rows old = std::move(a);
+      a.push_back(old[0] * 2);  // NOLINT(bugprone-use-after-move)
+      store(a[0], {0}, out);
+    });
+  })(device, 1, result);
+  CHECK(is_equal(result, 2));
+}
+
 TEST_CASE("a tile that a loop reads and then destroys is an error") {
   const auto refuses = [](const auto& body) {
     return throws([&] { return kernel("lost", body).ir(); },
@@ -56,6 +72,14 @@ TEST_CASE("a tile that a loop reads and then destroys is an error") {
       window.emplace_back(window.front() * 2);
       window.pop_front();
       store(window.front(), {i, 0}, out);
+    }
+  }));
+  CHECK(refuses([](Out<FP32, 3, 4> out) {
+    Rows a{full<1, 4, FP32>(1)};
+    for (const Index i : range(3)) {
+      const Rows old = std::move(a);
+      a.push_back(old[0] * 2);  // NOLINT(bugprone-use-after-move)
+      store(a[0], {i, 0}, out);
     }
   }));
   CHECK(refuses([](Out<FP32, 3, 4> out) {

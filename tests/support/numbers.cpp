@@ -116,7 +116,7 @@ double rounded(long double value, DType dtype) {
   if (!std::isfinite(value) || dtype == DType::FP64) return static_cast<double>(value);
   const FloatFormat format = format_of(dtype);
   const int spacing = spacing_exponent(value, format);
-  const long double nearest = std::ldexp(std::nearbyint(std::ldexp(value, -spacing)), spacing);
+  const long double nearest = std::ldexp(std::rint(std::ldexp(value, -spacing)), spacing);
   if (nearest != 0 && std::ilogb(nearest) > format.largest_exponent)
     return nearest > 0 ? kInf : -kInf;
   return static_cast<double>(nearest);

@@ -9,6 +9,7 @@
 
 #include "backends/cpu/launch/threads.hpp"
 #include "backends/cpu/plan/segments.hpp"
+#include "jit/runtime/deep_stack.hpp"
 
 namespace pto::jit::cpu {
 namespace {
@@ -21,6 +22,8 @@ constexpr int kPartsPerThread = 16;
 constexpr std::int64_t kUnknownCount = 256;
 
 constexpr std::int64_t kLargestKeptScratch = 64 << 20;
+/// Each value may be spilled: four registers of it, twice over.
+constexpr std::size_t kSpillPerNode = 512;
 
 /// Hands out parts, and keeps the first that fails.
 class Run {
@@ -67,7 +70,8 @@ Launcher::Launcher(const Program& planned, LoadedCode code)
     : code_(std::move(code)),
       faults_(planned),
       kernel_(planned.signature->kernel),
-      prints_(prints(planned)) {
+      prints_(prints(planned)),
+      most_spilled_(kSpillPerNode * planned.nodes->size()) {
   if (const Value iterations = parallel_iterations(planned)) grid_size_.emplace(iterations);
   collect_work(planned, planned.body, {});
 }
@@ -130,6 +134,14 @@ bool Launcher::shares_rows(const std::int64_t* words, std::int64_t iterations) c
 }
 
 void Launcher::launch(const std::int64_t* words, const Queue& /*queue*/) {
+  constexpr std::size_t kForCalls = 1 << 20;
+  if (most_spilled_ < stack_room())
+    run_grid(words);
+  else
+    run_on_deep_stack(most_spilled_ + kForCalls, [&] { run_grid(words); });
+}
+
+void Launcher::run_grid(const std::int64_t* words) const {
   const std::int64_t iterations =
       grid_size_ ? grid_size_->evaluate(words).value_or(kUnknownCount) : 1;
   const bool shares = shares_rows(words, iterations);

@@ -25,6 +25,7 @@ class Launcher final : public Executable {
     [[nodiscard]] double elements(const std::int64_t* words) const;
   };
 
+  void run_grid(const std::int64_t* words) const;
   void collect_work(const Program& planned, const Region& region,
                     const std::vector<HostValue>& trip_counts);
   [[nodiscard]] std::int64_t count_parts(const std::int64_t* words, std::int64_t iterations) const;
@@ -35,6 +36,7 @@ class Launcher final : public Executable {
   FaultTable faults_;
   std::string kernel_;
   bool prints_;
+  std::size_t most_spilled_;
   std::optional<HostValue> grid_size_;
   std::vector<Work> work_;
 };

@@ -58,8 +58,14 @@ Contents read(const fs::path& file) {
 
   std::ifstream text{file};
   if (!text) return {{}, "it cannot be read"};
-  Json document = Json::parse(text, nullptr, false);
-  const bool is_ours = document.is_object() && document["format"] == kFormat;
+  // Writing a value back takes time and stack that grow with its depth.
+  constexpr int kDeepest = 32;
+  bool is_shallow = true;
+  Json document = Json::parse(
+      text,
+      [&](int depth, Json::parse_event_t, const Json&) { return is_shallow &= depth <= kDeepest; },
+      false);
+  const bool is_ours = is_shallow && document.is_object() && document["format"] == kFormat;
   if (is_ours && document["version"].is_number() && document["version"] > kVersion)
     return {{}, "a newer pto wrote it"};
   if (!is_ours || document["version"] != kVersion || !document["contests"].is_object())

@@ -1,7 +1,9 @@
 // What the norms' forward and backward kernels share.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <limits>
 #include <string_view>
 
 #include <pto/kernels/norm.hpp>
@@ -65,9 +67,15 @@ struct Spread {
   }
 };
 
-inline void require_epsilon(std::string_view function, const Queue& queue, double epsilon) {
+/// One that is too small for `Real` must still keep a row of zeros from dividing by zero.
+template <class Real>
+double checked_epsilon(std::string_view function, const Queue& queue, double epsilon) {
+  using Limits = std::numeric_limits<typename Real::host>;
   if (!(epsilon >= 0))
     refuse(function, queue, "epsilon must be 0 or more, not " + to_string(epsilon));
+  if (epsilon > Limits::max() && std::isfinite(epsilon))
+    refuse(function, queue, "epsilon is " + to_string(epsilon) + ", which does not fit FP32");
+  return epsilon > 0 ? std::max<double>(epsilon, Limits::denorm_min()) : 0;
 }
 
 }  // namespace pto::detail::rows

@@ -44,6 +44,10 @@ int attribute_of(const Machine& machine, CUdevice_attribute which) {
 CUresult cuInit(unsigned /*flags*/) {
   return Machine{}.gpus > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
+/// NVRTC asks for the driver's cache.
+CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*which*/) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
 CUresult cuDriverGetVersion(int* version) { return answer(version, Machine{}.version); }
 CUresult cuDeviceGetCount(int* count) { return answer(count, Machine{}.gpus); }
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { return answer(device, ordinal); }
