@@ -26,9 +26,10 @@ std::vector<int> run_contests(const std::string& tuning_file, const std::string&
   const auto twin = kernel("narrow", scale<256, Change>);
   const auto unbuffered = wide.with_options({.double_buffering = false, .warps = 8, .stages = 3});
 
+  using Candidate = std::remove_const_t<decltype(narrow)>;
   std::vector<int> winners;
   const auto contest = [&](const std::string& name, std::int64_t length,
-                           const std::vector<decltype(kernel("", scale<8, 0>))>& candidates) {
+                           const std::vector<Candidate>& candidates) {
     const Device device{name};
     const Tensor<FP32> x{device, {length}};
     const auto best =

@@ -21,7 +21,7 @@ void check_constants(const std::string& file) {
   CHECK(is_equal(x, 0.25));
 
   const auto document = nlohmann::json::parse(read_file(file));
-  CHECK(profile.machine == document.at("name"));
+  CHECK(profile.machine == document.at("name").get<std::string>());
   for (const auto& [group, entries] : document.items()) {
     if (!entries.is_object()) continue;
     for (const auto& [key, entry] : entries.items()) {

@@ -159,7 +159,7 @@ std::optional<std::size_t> saved_winner(const fs::path& file, const Contest& con
     if (std::optional<Entry> entry = entry_of(json);
         entry && is_on_same_problem(entry->contest, contest))
       entries.push_back(std::move(*entry));
-  std::ranges::stable_sort(entries, std::greater{}, &Entry::time);
+  std::ranges::sort(entries, std::greater{}, &Entry::time);
 
   for (const Entry& entry : entries)
     if (const auto winner = winner_by_id(entry.contest, contest)) return winner;
