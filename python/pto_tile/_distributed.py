@@ -13,6 +13,7 @@ from pto_tile._library import CE_HVP, CROSS_ENTROPY, SHARD_GRADIENT, SHARD_HVP
 from pto_tile._numbers import require_finite, require_int64
 from pto_tile._precision import wide_dtype
 from pto_tile._shards import Merge, Shard, sequences, write_rows
+from pto_tile._tangents import refuse_tangents
 
 
 class Settings(NamedTuple):
@@ -57,6 +58,8 @@ def ce_hvp(
     require_int64("ce_hvp", "ignore_index", ignore_index)
     require_groups("ce_hvp", vocab_group=vocab_group, batch_group=batch_group)
     require_whole_sequences("ce_hvp", logits, shift, batch_group)
+    # Before any collective, which may fail on a transform's tensors without saying why.
+    refuse_tangents("ce_hvp", [("logits", logits), ("u", u)])
     aligned = aligned_labels(labels, ignore_index, shift)
     count = total_over(batch_group, (aligned != ignore_index).sum())
     if vocab_group is None:
@@ -153,6 +156,7 @@ def cross_entropy(
     require_finite("cross_entropy", "z_loss", settings.z_loss, torch.finfo(wide_dtype(logits)))
     require_groups("cross_entropy", vocab_group=vocab_group, batch_group=batch_group)
     require_whole_sequences("cross_entropy", logits, settings.shift, batch_group)
+    refuse_tangents("cross_entropy", [("logits", logits)])
     if settings.reduction not in ("none", "mean", "sum"):
         raise ValueError(
             "pto: cross_entropy: reduction must be one of 'none', 'mean', 'sum', "

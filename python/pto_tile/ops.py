@@ -3,10 +3,10 @@
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
 from pto_tile import _autograd
 from pto_tile._operator import OPERATORS, Operator
+from pto_tile._tangents import refuse_tangents
 
 __all__: list[str] = []
 
@@ -38,11 +38,11 @@ def register(operator: Operator) -> None:
     definition.register_fake(fake)
     if rule := _autograd.RULES.get(operator.name):
         definition.register_autograd(rule.backward, setup_context=rule.save)
-    _refuse_tangents(operator, definition)
+    _guard_autograd(operator, definition)
 
 
-def _refuse_tangents(operator: Operator, definition: Any) -> None:
-    """A custom operator's autograd kernel drops them silently, so this puts a check before it.
+def _guard_autograd(operator: Operator, definition: Any) -> None:
+    """A custom operator's autograd kernel drops tangents silently, so this puts a check before it.
 
     Only there is every tangent in sight: the dispatcher comes by once for each nested transform.
     """
@@ -51,12 +51,7 @@ def _refuse_tangents(operator: Operator, definition: Any) -> None:
 
     @torch._disable_dynamo
     def checked(keys: Any, *arguments: Any) -> Any:
-        if forward_ad._current_level >= 0:
-            for name, each in zip(operator.names, arguments, strict=False):
-                if torch.is_tensor(each) and forward_ad.unpack_dual(each).tangent is not None:
-                    raise NotImplementedError(
-                        f"pto: {operator.name} has no forward-mode derivative for {name}"
-                    )
+        refuse_tangents(operator.name, zip(operator.names, arguments, strict=False))
         return record_backward(keys, *arguments)
 
     for key in ("AutogradCPU", "AutogradCUDA", "AutogradMeta"):
