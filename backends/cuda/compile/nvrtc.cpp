@@ -38,6 +38,8 @@ struct Nvrtc {
   PTO_IMPORT(nvrtcCompileProgram);
   PTO_IMPORT(nvrtcGetProgramLogSize);
   PTO_IMPORT(nvrtcGetProgramLog);
+  PTO_IMPORT(nvrtcGetPTXSize);
+  PTO_IMPORT(nvrtcGetPTX);
   PTO_IMPORT(nvrtcGetCUBINSize);
   PTO_IMPORT(nvrtcGetCUBIN);
 };
@@ -106,6 +108,10 @@ std::string run_nvrtc(const std::string& source, const Target& target, Wanted wa
     internal_error("NVRTC rejected the generated code:\n" + log);
   }
   if (wanted == Wanted::Report) return log;
+  // The optimiser of CUDA 12.0 takes the sign of a 64-bit negation from its upper half alone.
+  if (wanted == Wanted::Cubin && load_nvrtc() < 12010 &&
+      fetch(api.nvrtcGetPTXSize, api.nvrtcGetPTX).find("neg.s64") != std::string::npos)
+    return run_nvrtc(source, target, Wanted::UnoptimisedCubin, more_options);
   return fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN);
 }
 

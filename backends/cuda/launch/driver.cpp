@@ -7,6 +7,8 @@ void require_of(const Driver& api, CUresult result, const char* action) {
   if (result == CUDA_SUCCESS) return;
   const char* reason = "unknown error";
   api.cuGetErrorString(result, &reason);
+  if (result == CUDA_ERROR_DEINITIALIZED)
+    reason = "the process is exiting, and the driver has shut down";
   fail({}, {}, "CUDA could not {}: {} (error {})", action,
        reason != nullptr ? reason : "unknown error", static_cast<int>(result));
 }
