@@ -5,6 +5,7 @@
 #include "backends/cuda/cuda.hpp"
 #include "backends/ref/ref.hpp"
 #include "backends/sim/sim.hpp"
+#include "jit/explain/explainer.hpp"
 #include "jit/export/target.hpp"
 
 namespace pto::jit {
@@ -34,6 +35,13 @@ Backend& find_backend(std::string_view name) {
 #endif
   }
   throw Error{"the devices are auto, cpu, cuda, cuda:N, sim, sim:MACHINE and ref"};
+}
+
+Explainer find_explainer(std::string_view name) {
+#if PTO_WITH_CUDA
+  if (name.starts_with("sm_")) return cuda::explainer(name);
+#endif
+  return explainer_of(find_backend(name));
 }
 
 ExportTarget find_export_target([[maybe_unused]] std::string_view name) {

@@ -39,17 +39,26 @@ struct Array {
   }
 };
 
-/// Calls `call(T{})` with whichever of `Ts` is the element type of `model`.
-template <class... Ts, class Call>
-const char* with_element(const Array& model, const Call& call) {
+/// The message of the error that `call` throws, or null.
+template <class Call>
+const char* error_of(const Call& call) {
   static std::string message;
   try {
-    const bool is_known = ((model.holds<Ts>() && (call(Ts{}), true)) || ...);
-    return is_known ? nullptr : "this benchmark does not take that element type";
+    call();
+    return nullptr;
   } catch (const pto::Error& error) {
     message = error.what();
     return message.c_str();
   }
+}
+
+/// Calls `call(T{})` with whichever of `Ts` is the element type of `model`.
+template <class... Ts, class Call>
+const char* with_element(const Array& model, const Call& call) {
+  return error_of([&] {
+    const bool is_known = ((model.holds<Ts>() && (call(Ts{}), true)) || ...);
+    if (!is_known) throw pto::Error{"this benchmark does not take that element type"};
+  });
 }
 
 }  // namespace bench

@@ -1,12 +1,12 @@
 """One kernel at one shape, type and layout: its random tensors, and its contests."""
 
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import torch
-from harness import Bridge, Call, Contenders, contest
+from harness import Bridge, Call, Contenders, Failures, Run, first_rows_mismatch, median_seconds
 from scores import Score
 from torch import Tensor
 
@@ -14,6 +14,8 @@ CHECKED_ROWS = 4
 TYPE_NAMES = {torch.float32: "FP32", torch.float16: "FP16", torch.bfloat16: "BF16"}
 
 Formula = Callable[..., tuple[Tensor, ...]]
+Judge = Callable[[str], str | None]
+"""Runs the contender of that name, and says how its result is wrong, if it is."""
 
 
 @dataclass
@@ -25,6 +27,12 @@ class Case:
     device: str
     bridge: Bridge
     peers: list[str]
+    failures: Failures
+
+    def __str__(self) -> str:
+        return (
+            f"{self.name} {'x'.join(map(str, self.shape))} {TYPE_NAMES[self.dtype]} {self.layout}"
+        )
 
     def random(self, *shape: int) -> Tensor:
         return torch.randn(shape, dtype=self.dtype, device=self.device)
@@ -61,12 +69,29 @@ class Case:
             return {}
         return {"triton": partial(getattr(importlib.import_module(module), function), *arguments)}
 
-    def score(self, kernel: str, work: int, contenders: Contenders, expected: Tensor) -> Score:
+    def is_right(self, peer: str, judge: Judge) -> bool:
+        with self.failures.caught(f"{peer} for {self}"):
+            if complaint := judge(peer):
+                print(f"Leaving out {peer} below, which is {complaint}")
+            return not complaint
+        return False
+
+    def contest(self, kernel: str, work: int, contenders: Mapping[str, Run], judge: Judge) -> Score:
+        """Checks each contender, and times those that are right. A wrong pto ends the contest."""
+        if complaint := judge("pto"):
+            raise RuntimeError(f"pto is {complaint}")
         entrants = {
-            name: call for name, call in contenders.items() if name in ["pto", "floor", *self.peers]
+            name: run
+            for name, run in contenders.items()
+            if name in ["pto", "floor"] or (name in self.peers and self.is_right(name, judge))
         }
-        seconds = contest(entrants, expected)
+        seconds = median_seconds(entrants, self.device)
         return Score(kernel, self.shape, TYPE_NAMES[self.dtype], self.layout, work, seconds)
+
+    def score(self, kernel: str, work: int, contenders: Contenders, expected: Tensor) -> Score:
+        return self.contest(
+            kernel, work, contenders, lambda name: first_rows_mismatch(contenders[name], expected)
+        )
 
     def bytes_of(self, matrices: int) -> int:
         return matrices * self.shape[0] * self.shape[1] * int(self.dtype.itemsize)

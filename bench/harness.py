@@ -8,13 +8,18 @@ import ctypes
 import importlib
 import statistics
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 import torch
 
 Call = Callable[[], torch.Tensor]
 Contenders = dict[str, Call]
+Argument: TypeAlias = torch.Tensor | bool | int | float
+Run = Callable[[], object]
 
 ROUNDS = 9
 SAMPLE_SECONDS = 2e-3
@@ -47,22 +52,20 @@ class Array(ctypes.Structure):
     )
 
 
-def to_c(argument: torch.Tensor | bool | int | float) -> object:
+def to_c(argument: Argument) -> Array | ctypes.c_bool | ctypes.c_int64 | ctypes.c_double:
     if isinstance(argument, bool):
         return ctypes.c_bool(argument)
     if isinstance(argument, int):
         return ctypes.c_int64(argument)
     if isinstance(argument, float):
         return ctypes.c_double(argument)
-    return ctypes.byref(
-        Array(
-            argument.device.type.encode(),
-            ELEMENT_NAMES[argument.dtype],
-            argument.data_ptr(),
-            argument.dim(),
-            Axes(*argument.shape),
-            Axes(*argument.stride()),
-        )
+    return Array(
+        argument.device.type.encode(),
+        ELEMENT_NAMES[argument.dtype],
+        argument.data_ptr(),
+        argument.dim(),
+        Axes(*argument.shape),
+        Axes(*argument.stride()),
     )
 
 
@@ -72,11 +75,11 @@ class Bridge:
     def __init__(self, path: Path) -> None:
         self.library = ctypes.CDLL(str(path.resolve()))
 
-    def bind(self, name: str, *arguments: torch.Tensor | bool | int | float) -> Call:
+    def bind(self, name: str, *arguments: Argument) -> Call:
         """A call of `bridge_<name>` that returns its last argument, which is the output."""
         function = getattr(self.library, f"bridge_{name}")
         function.restype = ctypes.c_char_p
-        converted = list(map(to_c, arguments))
+        converted = [ctypes.byref(c) if isinstance(c, Array) else c for c in map(to_c, arguments)]
 
         def call() -> torch.Tensor:
             if error := function(*converted):
@@ -85,15 +88,45 @@ class Bridge:
 
         return call
 
+    def bind_kernel(self, name: str, *arguments: Argument) -> Run:
+        """A call of a `bridge_<name>` that takes the address of each of a kernel's arguments."""
+        function = getattr(self.library, f"bridge_{name}")
+        function.restype = ctypes.c_char_p
+        converted = list(map(to_c, arguments))
+        addresses = (ctypes.c_void_p * len(converted))(*map(ctypes.addressof, converted))
 
-def host_seconds(call: Call, calls: int) -> float:
+        def run() -> object:
+            if error := function(addresses):
+                raise RuntimeError(error.decode())
+            # Naming them here keeps alive what the addresses point to.
+            return arguments, converted
+
+        return run
+
+
+class Failures:
+    """What has gone wrong, so that one entry or peer does not cost the others their results."""
+
+    def __init__(self) -> None:
+        self.subjects: list[str] = []
+
+    @contextmanager
+    def caught(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            print(f"{subject} failed:", *traceback.format_exception_only(error), end="", flush=True)
+            self.subjects.append(subject)
+
+
+def host_seconds(call: Run, calls: int) -> float:
     start = time.perf_counter()
     for _ in range(calls):
         call()
     return (time.perf_counter() - start) / calls
 
 
-def gpu_seconds(call: Call, calls: int, queueing: float) -> float:
+def gpu_seconds(call: Run, calls: int, queueing: float) -> float:
     """The GPU idles until every call is queued, so that Python's speed does not count."""
     start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     torch.cuda._sleep(int(2 * (calls + 1) * queueing * GPU_CYCLES_PER_SECOND))
@@ -104,7 +137,7 @@ def gpu_seconds(call: Call, calls: int, queueing: float) -> float:
     return float(start.elapsed_time(stop)) / 1e3 / calls
 
 
-def sampler(call: Call, device: str) -> Callable[[], float]:
+def sampler(call: Run, device: str) -> Callable[[], float]:
     """Gives the seconds of one call, from as many as make a sample long enough to time."""
     call()
     on_host = host_seconds(call, 2)
@@ -114,27 +147,24 @@ def sampler(call: Call, device: str) -> Callable[[], float]:
     return lambda: gpu_seconds(call, calls, on_host)
 
 
-def is_right(name: str, call: Call, expected: torch.Tensor) -> bool:
-    """A wrong peer is left out of its contest. A wrong pto ends the run."""
+def mismatch(result: torch.Tensor, expected: torch.Tensor) -> str | None:
+    if not result.is_floating_point():
+        # Ties and rounding may move a few.
+        share = (result != expected).double().mean()
+        return None if share < 0.02 else f"wrong in {share:.0%} of its integers"
+    error = (result.double() - expected).norm() / expected.norm()
+    is_close = error < (1e-2 if result.dtype.itemsize == 2 else 1e-4)
+    return None if is_close else f"wrong by {error:.1e} in norm"
+
+
+def first_rows_mismatch(call: Call, expected: torch.Tensor) -> str | None:
     # Contenders share an output, and one that wrote nothing must not pass on another's result.
     call().zero_()
-    result = call()[tuple(slice(extent) for extent in expected.shape)]
-    error = (result.double() - expected).norm() / expected.norm()
-    if error < (1e-2 if result.dtype.itemsize == 2 else 1e-4):
-        return True
-    if name == "pto":
-        raise RuntimeError(f"pto is wrong by {error:.1e} in norm")
-    print(f"Leaving out {name} below, which is wrong by {error:.1e} in norm")
-    return False
+    return mismatch(call()[tuple(slice(extent) for extent in expected.shape)], expected)
 
 
-def contest(contenders: Contenders, expected: torch.Tensor) -> dict[str, float]:
-    """Checks each contender's first rows against `expected`, then gives its median seconds."""
-    samplers = {
-        name: sampler(call, expected.device.type)
-        for name, call in contenders.items()
-        if name == "floor" or is_right(name, call, expected)
-    }
+def median_seconds(contenders: dict[str, Run], device: str) -> dict[str, float]:
+    samplers = {name: sampler(call, device) for name, call in contenders.items()}
     rounds = [{name: sample() for name, sample in samplers.items()} for _ in range(ROUNDS)]
     return {name: statistics.median(times[name] for times in rounds) for name in samplers}
 

@@ -1,17 +1,20 @@
-"""Times every library kernel beside its floor and its peers, and lists the worst ratios."""
+"""Times the library and the gallery, each kernel beside its floor and its peers."""
 
 import argparse
 import re
+import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import gallery
 import layers
 import matrices
 import scores
 import torch
-from case import TYPE_NAMES, Case
-from harness import BF16, FP16, FP32, Bridge, describe, keep_freed_memory
+from case import Case
+from harness import BF16, FP16, FP32, Bridge, Failures, describe, keep_freed_memory
 from scores import Score
 from torch._functorch import config as functorch_config
 
@@ -92,14 +95,29 @@ def matrix_sweep(device: str) -> Sweep:
     }
 
 
-def run(bridge: Bridge, device: str, only: str, peers: list[str]) -> Iterator[Score]:
+def gallery_sweep(device: str) -> Sweep:
+    return {
+        f"gallery_{name}": (
+            partial(gallery.contest, exhibit.task),
+            [Entry(exhibit.shape_on(device), dtype) for dtype in exhibit.dtypes],
+        )
+        for name, exhibit in gallery.EXHIBITS.items()
+    }
+
+
+def run(
+    bridge: Bridge, device: str, only: str, peers: list[str], failures: Failures
+) -> Iterator[Score]:
     keep_freed_memory()
     # A compiled backward pass may otherwise overwrite what it saved, and so run only once.
     functorch_config.donated_buffer = False
-    for name, (contest, entries) in (row_sweep(device) | matrix_sweep(device)).items():
+    sweep = row_sweep(device) | matrix_sweep(device) | gallery_sweep(device)
+    for name, (contest, entries) in sweep.items():
         for shape, dtype, layout in entries:
-            if re.search(only, f"{name} {'x'.join(map(str, shape))} {TYPE_NAMES[dtype]} {layout}"):
-                yield from contest(Case(name, shape, dtype, layout, device, bridge, peers))
+            case = Case(name, shape, dtype, layout, device, bridge, peers, failures)
+            if re.search(only, str(case)):
+                with failures.caught(str(case)):
+                    yield from contest(case)
 
 
 def main() -> None:
@@ -111,14 +129,16 @@ def main() -> None:
     parser.add_argument("--save", type=Path, help="a CSV file to write, for plot.py")
     arguments = parser.parse_args()
     print(f"PyTorch {torch.__version__}, {describe(arguments.device)}. Each time over pto's:")
-    board = []
-    for score in run(Bridge(arguments.bridge), arguments.device, arguments.only, arguments.peers):
+    bridge, failures, board = Bridge(arguments.bridge), Failures(), []
+    for score in run(bridge, arguments.device, arguments.only, arguments.peers, failures):
         print(score, flush=True)
         board.append(score)
         if arguments.save:
             scores.save(board, arguments.save)
     ranked = sorted((s.ratio(s.best_peer), str(s)) for s in board if s.best_peer)
     print("\nThe worst against their best peers:", *(line for _, line in ranked[:WORST]), sep="\n")
+    if failures.subjects:
+        sys.exit("\n".join(["\nThese failed:", *failures.subjects]))
 
 
 if __name__ == "__main__":

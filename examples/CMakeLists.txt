@@ -32,6 +32,10 @@ foreach(lesson IN LISTS lessons)
   list(APPEND lesson_programs ${program})
 endforeach()
 
+pto_add_example(gallery)
+pto_add_folders(pto_example_gallery gallery/checks/*.cpp)
+target_compile_options(pto_example_gallery PRIVATE -O0)
+
 pto_add_example(ce_hvp)
 pto_add_folders(pto_example_ce_hvp ce_hvp/*.cpp)
 target_link_libraries(pto_example_ce_hvp PRIVATE fmt::fmt)

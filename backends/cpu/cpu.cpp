@@ -1,5 +1,6 @@
 #include "backends/cpu/cpu.hpp"
 
+#include "backends/cpu/explain.hpp"
 #include "backends/cpu/launch/export.hpp"
 #include "backends/cpu/launch/launcher.hpp"
 #include "backends/cpu/launch/threads.hpp"
@@ -18,6 +19,9 @@ class CpuBackend final : public Backend {
                        thread_count());
   }
   [[nodiscard]] Sensitivity sensitivity() const override { return {&size_class}; }
+  [[nodiscard]] Striping striping() const override {
+    return {.most_stripes = 128, .worthwhile_iterations = 32, .spread_elements = 1 << 17};
+  }
 
   std::unique_ptr<Executable> compile(const Program& program,
                                       const KernelOptions& options) override {
@@ -31,6 +35,10 @@ class CpuBackend final : public Backend {
   GeneratedSource generate(const Program& program, const KernelOptions& /*options*/,
                            const Observer& observer) override {
     return {optimised_llvm_ir(plan_for(machine_, program, observer), machine_), ".ll"};
+  }
+
+  Notes explain(const Program& program, const KernelOptions& options) override {
+    return cpu::explain(machine_, program, options);
   }
 
   [[nodiscard]] std::size_t cache_bytes() const override {

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "backends/cuda/compile/nvrtc.hpp"
+#include "backends/cuda/explain.hpp"
 #include "backends/cuda/launch/launcher.hpp"
 
 namespace pto::jit::cuda {
@@ -39,6 +40,7 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] std::string name() const override { return fmt::format("cuda:{}", ordinal_); }
   [[nodiscard]] Sensitivity sensitivity() const override { return cuda::sensitivity(); }
+  [[nodiscard]] Striping striping() const override { return kStriping; }
 
   [[nodiscard]] std::string description() const override {
     char model[256] = {};
@@ -66,6 +68,10 @@ class CudaBackend final : public Backend {
   GeneratedSource generate(const Program& program, const KernelOptions& options,
                            const Observer& observer) override {
     return {generate_kernel(program, target_, options, observer).source, ".cu"};
+  }
+
+  Notes explain(const Program& program, const KernelOptions& options) override {
+    return cuda::explain(program, target_, options);
   }
 
   [[nodiscard]] std::string export_target() const override {
@@ -145,11 +151,16 @@ class CudaBackend final : public Backend {
             }};
   }
 
-  void clear(void* memory, std::size_t bytes, void* stream) override {
+  void repeat(void* memory, std::uint32_t pattern, int width, std::size_t count,
+              void* stream) override {
     const ContextScope scope{context_};
-    require(
-        driver().cuMemsetD8Async(device_pointer(memory), 0, bytes, static_cast<CUstream>(stream)),
-        "clear memory");
+    const auto set = [&](auto function) {
+      require(function(device_pointer(memory), pattern, count, static_cast<CUstream>(stream)),
+              "fill memory");
+    };
+    if (width == 1) set(driver().cuMemsetD8Async);
+    if (width == 2) set(driver().cuMemsetD16Async);
+    if (width == 4) set(driver().cuMemsetD32Async);
   }
 
   std::shared_ptr<void> create_stream() override {

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "jit/explain/explainer.hpp"
 #include "jit/export/target.hpp"
 
 namespace pto::jit::cuda {
@@ -13,7 +14,14 @@ Backend& backend(int ordinal);
 /// What launches on a GPU are sorted into classes by.
 Sensitivity sensitivity();
 
-/// `name` is such as "sm_90". Needs NVRTC, but no GPU.
+/// About twice the elements that a large GPU has room to hold at once keep it busy.
+inline constexpr Striping kStriping = {.busy_elements = 1 << 22,
+                                       .worthwhile_iterations = 8,
+                                       .interleaves = true,
+                                       .spread_elements = 1 << 16};
+
+// `name` is such as "sm_90". These need NVRTC, but no GPU.
+Explainer explainer(std::string_view name);
 ExportTarget export_target(std::string_view name);
 
 // These three need NVRTC, but no GPU. A compute capability is such as 80 or 90.

@@ -6,8 +6,11 @@
 #include "backends/cuda/cuda.hpp"
 #include "backends/cuda/emit/emit.hpp"
 #include "backends/cuda/plan/barriers.hpp"
+#include "backends/cuda/plan/crosswise.hpp"
 #include "backends/cuda/plan/cut_sweeps.hpp"
+#include "backends/cuda/plan/packs.hpp"
 #include "backends/cuda/plan/prefetch.hpp"
+#include "backends/cuda/plan/sorts.hpp"
 #include "backends/cuda/plan/weights.hpp"
 
 namespace pto::jit::cuda {
@@ -55,15 +58,46 @@ Program plan_for_chip(const Program& lowered, const Target& target, const Kernel
   if (largest_held < kLongestClass || observer)
     planned = plan(lowered, capacities(longest_in_warp, largest_held), observer);
   if (has_products) return checked("split_interior", split_interior(planned), observer);
+  if (has_stencil(planned) && find_all(planned.body, Op::For).empty() &&
+      !is_huge(planned, /*copies=*/2))
+    planned = checked("split_interior", split_interior(planned), observer);
   if (is_huge(planned)) planned = checked("cut_sweeps", cut_sweeps(planned), observer);
   return checked("add_prefetches", add_prefetches(planned), observer);
+}
+
+Ordering ordering_of(const Program& program, Value node) {
+  if (node->op == Op::ArgExtreme)
+    return element_capacity(program, node->operands[0]->shape()) > 4 * kLongestInWarp
+               ? Ordering::ByRanks
+               : Ordering::ByValues;
+  return node->op == Op::Scan || suits_sorter(program, node) ? Ordering::Own : Ordering::ByRanks;
+}
+
+/// Scans and sorts have no code for the tensor cores' layout, nor for a kernel in several
+/// functions.
+Program plan_with_orders(const MatrixUnit& unit, const Program& program, const Target& target,
+                         const KernelOptions& options, const Observer& observer) {
+  const auto plan_with = [&](const Orderings& orderings) {
+    Program lowered = lower(program, observer, unit, orderings);
+    if (!find_all(lowered.body, Op::Sort).empty())
+      lowered = checked("lower_sorts", prune(lower_sorts(lowered)), observer);
+    if (find_all(lowered.body, Op::MatMul).empty())
+      lowered = checked("turn_crosswise_accesses", turn_crosswise_accesses(lowered), observer);
+    return plan_for_chip(lowered, target, options, observer);
+  };
+  Program planned = plan_with(&ordering_of);
+  const bool has_orders =
+      !find_all(planned.body, Op::Scan).empty() || !find_all(planned.body, Op::SortRows).empty();
+  if (has_orders && (is_huge(planned) || !find_all(planned.body, Op::Accumulate).empty()))
+    return plan_with({});
+  return planned;
 }
 
 /// Nothing if the products that `unit` takes need more shared memory than there is.
 std::optional<GeneratedKernel> generate_with(const MatrixUnit& unit, const Program& program,
                                              const Target& target, const KernelOptions& options,
                                              const Observer& observer) {
-  Program planned = plan_for_chip(lower(program, observer, unit), target, options, observer);
+  Program planned = plan_with_orders(unit, program, target, options, observer);
   planned = checked("insert_barriers",
                     insert_barriers(planned, choose_layout(planned, target, options)), observer);
   // A barrier needs the blocks of a group linked, which may change how many there are.
@@ -84,7 +118,7 @@ std::optional<GeneratedKernel> generate_with(const MatrixUnit& unit, const Progr
 
 }  // namespace
 
-Sensitivity sensitivity() { return {&size_class, true}; }
+Sensitivity sensitivity() { return {&size_class, Sensitivity::Alignment::Degrees}; }
 
 GeneratedKernel generate_kernel(const Program& program, const Target& target,
                                 const KernelOptions& options, const Observer& observer) {

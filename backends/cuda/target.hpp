@@ -23,6 +23,8 @@ struct Target {
   std::int64_t shared_bytes = 0;  ///< The most that one block may have.
   int largest_cluster = 1;
   int largest_team = 1;  ///< No more than there are multiprocessors, so all can be resident.
+  /// Whether the launcher can start a group for each iteration of any grid that it can count.
+  bool launches_whole_grids = true;
 
   /// A whole chip of this kind, for when there is none to ask.
   static Target of_chip(int compute_capability);

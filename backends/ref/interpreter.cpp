@@ -4,6 +4,7 @@
 #include <new>
 
 #include "backends/ref/memory.hpp"
+#include "backends/ref/order.hpp"
 
 namespace pto::jit::ref {
 namespace {
@@ -57,6 +58,11 @@ class Interpreter {
       case Op::Iota: return iota(node->attributes.axis, size);
       case Op::Broadcast: return broadcast(*in[0], node->attributes.axis, size);
       case Op::Reduce: return reduce(node, *in[0]);
+      case Op::Formal: return Tile{Number{}};
+      case Op::Scan: return scan(node, values_);
+      case Op::Sort: return sort(node, size, *in[0], in[1]->integer());
+      case Op::ArgExtreme: return arg_extreme(node, size, *in[0], in[1]->integer());
+      case Op::FetchAdd: return memory_.fetch_add(node, in);
       case Op::MatMul: return matmul(node, *in[0], *in[1], *in[2]);
       case Op::Place:
       case Op::Move: return *in[0];
@@ -71,7 +77,7 @@ class Interpreter {
       case Op::LoadTile: return memory_.load(node, size, in);
       case Op::Read: return memory_.read(node, in);
       case Op::StoreTile:
-      case Op::AddTile: memory_.store(node, in); return {};
+      case Op::AtomicTile: memory_.store(node, in); return {};
       case Op::Write: memory_.write(node, in); return {};
       case Op::PrintTile: print(node->attributes.text, node->operands[0], *in[0]); return {};
       case Op::Check: check(node, in); return {};

@@ -33,6 +33,7 @@ Memory::Window Memory::window(Value node, Operands operands, const Counts& limit
                               bool fills) const {
   const int rank = parameter(node).rank();
   const PerAxis<int>& spanned = node->attributes.tensor_axes;
+  const bool is_load = node->op == Op::LoadTile;
   Window window{origin(node, operands), {}, {}};
   for (int axis = 0; axis < rank; ++axis)
     if (axis != spanned.rows && axis != spanned.cols && !node->attributes.is_indexed(axis))
@@ -42,17 +43,24 @@ Memory::Window Memory::window(Value node, Operands operands, const Counts& limit
   for (const Axis axis : kAxes) {
     window.end[axis] = std::clamp<std::int64_t>(asked[axis], 0, limits[axis]);
     if (spanned[axis] < 0) continue;
-    const std::int64_t step = node->attributes.steps[spanned[axis]];
+    const int along = spanned[axis];
+    const std::int64_t first = window.origin[along];
+    const bool goes_back = node->attributes.steps[along] < 0;
+    const std::int64_t step = std::abs(node->attributes.steps[along]);
+    // How far the tile starts from the end of the tensor that it moves away from.
+    const std::int64_t start =
+        goes_back ? size(node, along) - 1 - std::max<std::int64_t>(first, -1) : first;
+    if (start < 0 && !fills)
+      throw Violation{
+          goes_back ? fill_in(offset_past_end(node->index(), along, is_load),
+                              std::array{first, size(node, along)})
+                    : fill_in(offset_negative(node->index(), along, is_load), std::array{first})};
     // From further back no element reaches the tensor, and the distances below could overflow.
     const std::int64_t reach = capped_product(limits[axis], step, Facts{}.high - kLargestSpan);
-    const std::int64_t offset = std::max(window.origin[spanned[axis]], -reach);
-    if (window.origin[spanned[axis]] < 0 && !fills)
-      throw Violation{
-          fill_in(offset_negative(node->index(), spanned[axis], node->op == Op::LoadTile),
-                  std::array{window.origin[spanned[axis]]})};
+    const std::int64_t offset = std::max(start, -reach);
     window.begin[axis] = std::max<std::int64_t>(ceil_div(-offset, step), 0);
-    window.end[axis] = std::clamp<std::int64_t>(ceil_div(size(node, spanned[axis]) - offset, step),
-                                                0, window.end[axis]);
+    window.end[axis] =
+        std::clamp<std::int64_t>(ceil_div(size(node, along) - offset, step), 0, window.end[axis]);
   }
   return window;
 }
@@ -74,7 +82,8 @@ void* Memory::touch(Value node, const Position& position, Touch how) {
     if (history.iteration == kNobody) history.iteration = iteration_;
     history.shared |= history.iteration != iteration_;
     history.touches |= 1U << static_cast<unsigned>(how);
-    // Iterations may meet on an element only if all of them read it, or all of them add to it.
+    // Iterations may meet on an element only if all of them read it, or all update it by one
+    // atomic.
     if (history.shared &&
         (how == Touch::Store || history.touches != 1U << static_cast<unsigned>(how)))
       throw Violation{fmt::format(
@@ -117,14 +126,28 @@ void Memory::store(Value node, Operands operands) {
   const Tile& tile = *operands.back();
   const Window stored = window(node, operands, tile.counted(), false);
   const DType dtype = node->dtype();
-  const bool adds = node->op == Op::AddTile;
+  const bool is_atomic = node->op == Op::AtomicTile;
+  const Op combiner = node->attributes.combiner;
+  const Touch update =
+      combiner == Op::Add ? Touch::Add : (combiner == Op::Max ? Touch::Max : Touch::Min);
   for_each_position(stored.end, [&](auto row, auto col) {
-    void* address = touch(node, operands, stored, {row, col}, adds ? Touch::Add : Touch::Store);
+    void* address = touch(node, operands, stored, {row, col}, is_atomic ? update : Touch::Store);
     if (address == nullptr) return;
     const Number value = tile.at(row, col);
-    store_element(dtype, address,
-                  adds ? evaluate(Op::Add, dtype, load_element(dtype, address), value) : value);
+    store_element(
+        dtype, address,
+        is_atomic ? evaluate(combiner, dtype, load_element(dtype, address), value) : value);
   });
+}
+
+Tile Memory::fetch_add(Value node, Operands operands) {
+  const Position position = origin(node, operands);
+  for (int axis = 0; axis < parameter(node).rank(); ++axis) require_inside(node, position, axis);
+  void* address = touch(node, position, Touch::Add);
+  const Number old = load_element(node->dtype(), address);
+  store_element(node->dtype(), address,
+                evaluate(Op::Add, node->dtype(), old, operands.back()->elements[0]));
+  return Tile{old};
 }
 
 Tile Memory::read(Value node, Operands operands) {

@@ -20,6 +20,7 @@ class Memory {
   /// Later accesses belong to this grid iteration, numbered from 0 in row-major order.
   void enter_iteration(std::int64_t iteration) { iteration_ = iteration; }
 
+  Tile fetch_add(Value node, Operands operands);
   Tile load(Value node, const Counts& size, Operands operands);
   void store(Value node, Operands operands);
   Tile read(Value node, Operands operands);
@@ -27,7 +28,7 @@ class Memory {
 
  private:
   using Position = std::array<std::int64_t, detail::kMaxRank>;
-  enum class Touch : std::uint8_t { Read, Store, Add };
+  enum class Touch : std::uint8_t { Read, Store, Add, Max, Min };
 
   static constexpr std::int64_t kNobody = -1;
 

@@ -36,22 +36,22 @@ std::int64_t place_of(std::span<const Tile* const> operands, const Counts& posit
 
 }  // namespace
 
+Number element_of(Value node, const std::array<Number, 3>& in) {
+  const DType from = node->operands.back()->dtype();
+  if (node->op == Op::Select) return in[0].integer() != 0 ? in[1] : in[2];
+  if (node->op == Op::Cast) return convert(in[0], from, node->dtype());
+  if (node->op == Op::Bitcast) return reinterpret(in[0], from, node->dtype());
+  return evaluate(node->op, from, in[0], in[1], in[2]);
+}
+
 Tile elementwise(Value node, const Counts& size, std::span<const Tile* const> operands) {
   Tile result{size, {}};
   for (const Tile* operand : operands) adopt_region(result, *operand);
-  const DType from = node->operands.back()->dtype();
   std::array<Number, 3> in;
   for (std::size_t position = 0; position < result.elements.size(); ++position) {
     for (std::size_t k = 0; k < operands.size(); ++k)
       in[k] = operands[k]->elements[node->operands[k]->is_scalar() ? 0 : position];
-    if (node->op == Op::Select)
-      result.elements[position] = in[0].integer() != 0 ? in[1] : in[2];
-    else if (node->op == Op::Cast)
-      result.elements[position] = convert(in[0], from, node->dtype());
-    else if (node->op == Op::Bitcast)
-      result.elements[position] = reinterpret(in[0], from, node->dtype());
-    else
-      result.elements[position] = evaluate(node->op, from, in[0], in[1], in[2]);
+    result.elements[position] = element_of(node, in);
   }
   return result;
 }

@@ -52,6 +52,8 @@ void for_each_position(const Counts& extents, const Visit& visit) {
     for (std::int64_t col = 0; col < extents.cols; ++col) visit(row, col);
 }
 
+/// An element-wise operation on one element of each operand.
+Number element_of(Value node, const std::array<Number, 3>& in);
 Tile elementwise(Value node, const Counts& size, std::span<const Tile* const> operands);
 Tile iota(Axis axis, const Counts& size);
 Tile broadcast(const Tile& tile, Axis axis, const Counts& size);

@@ -18,6 +18,17 @@ std::int64_t size_class(std::int64_t size) {
       std::max(std::bit_ceil(static_cast<std::uint64_t>(size)), kSmallestClass));
 }
 
+void note_workspace(Notes& notes, const Stream& stream, const Block& block) {
+  for (const Instruction& instruction : block) {
+    if (instruction.opcode == Opcode::Store && stream.is_scratch(instruction.tensor))
+      notes.push_back({instruction.site,
+                       fmt::format("{} passes a tile through DDR.", instruction.site.operation),
+                       "load just the part or the order that you want from its tensor, in a tile "
+                       "that fits Vec."});
+    for (const Block& inner : instruction.blocks) note_workspace(notes, stream, inner);
+  }
+}
+
 class SimExecutable final : public Executable {
  public:
   SimExecutable(Stream stream, const Machine& machine)
@@ -52,6 +63,9 @@ class SimBackend final : public Backend {
             machine_.buffers[Space::Vec].bytes, machine_.buffers[Space::Acc].bytes};
   }
   [[nodiscard]] Sensitivity sensitivity() const override { return {&size_class}; }
+  [[nodiscard]] Striping striping() const override {
+    return {.most_stripes = machine_.vector_cores, .worthwhile_iterations = 4};
+  }
 
   std::unique_ptr<Executable> compile(const Program& program,
                                       const KernelOptions& options) override {
@@ -61,6 +75,17 @@ class SimBackend final : public Backend {
   GeneratedSource generate(const Program& program, const KernelOptions& options,
                            const Observer& observer) override {
     return {listing(sim::compile(program, machine_, options, observer)), ".stream"};
+  }
+
+  Notes explain(const Program& program, const KernelOptions& options) override {
+    const Stream stream = sim::compile(program, machine_, options);
+    Notes notes = {
+        {{},
+         fmt::format("The {} cores share the grid. sim::profile gives the time of each line.",
+                     stream.uses_cube ? "cube" : "vector")}};
+    note_idle_options(notes, options, {.double_buffering = options.double_buffering});
+    note_workspace(notes, stream, stream.body);
+    return notes;
   }
 
   /// The modelled time, not the simulator's own.

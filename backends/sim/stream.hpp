@@ -41,7 +41,7 @@ enum class Opcode : std::uint8_t {
   MatMul,       ///< (start, left, right, depth)
   Load,         ///< (window, fill, offset, row stride, column stride), of `tensor`.
   Store,        ///< (window, x, offset, row stride, column stride), of `tensor`.
-  AtomicAdd,    ///< As Store. In all three the offset may be a tile in Vec.
+  Atomic,       ///< As Store, by `op`. In all three the offset may be a tile in Vec.
   Check,        ///< (condition, values shown in `text`...)
   Print,        ///< (is muted, [number]), after `text`.
   Reserve,      ///< Does nothing, but its output holds its place from here on.

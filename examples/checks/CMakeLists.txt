@@ -24,7 +24,7 @@ set_tests_properties(example/ce_hvp/write_files PROPERTIES FIXTURES_SETUP ce_hvp
 
 set(files --logits logits.npy --tangent tangent.npy)
 foreach(device IN LISTS PTO_DEVICES)
-  foreach(program IN LISTS lesson_programs)
+  foreach(program IN LISTS lesson_programs ITEMS gallery)
     pto_add_example_test(${program}/${device} pto_example_${program} --device ${device})
   endforeach()
 

@@ -60,7 +60,7 @@ Term inside(const Shape& shape, const Box& box) {
 }
 
 Term reduced(Op combiner, Axis axis, const Term& tile) {
-  return Ragged{Term::of(tracer().builder().reduce(combiner, axis, tile.value()))}.all;
+  return Ragged{Term::of(builder().reduce(combiner, axis, tile.value()))}.all;
 }
 
 Term gathered(const Term& source, const Shape& shape, const Box& box, const Term& offset,
@@ -85,7 +85,7 @@ Term stretched(const Term& tile, std::int64_t times) {
 void require_of_indices(const Term& holds, const Term& indices, const Extents& counts,
                         const std::string& text, std::vector<Term> shown) {
   const Term fails = masked(!holds, {counts}, 0);
-  tracer().builder().when(largest(fails).value(), [&] {
+  builder().when(largest(fails).value(), [&] {
     const Term lowest = constant(indices.dtype(), jit::limit_of(indices.dtype(), false));
     shown.insert(shown.begin(), largest(where(fails, indices, lowest)));
     require(0, text, shown);

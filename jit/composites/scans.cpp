@@ -1,29 +1,92 @@
-// Running sums, in a logarithmic number of passes that are the same on every device.
+// Scans, and what is made of them.
 #include "jit/composites/ragged.hpp"
 
 namespace pto::detail::compose {
 namespace {
 
-/// Each pass adds what lies twice as far back as in the last. Padding only reaches padding.
-Term running_sum(const Term& tile, Axis axis, const Term& count) {
-  const Shape shape = tile.shape();
-  const Extents strides = dense_strides(shape);
-  const Carried sum{tile};
-  repeat(ceil_log2(count), [&](const Term& pass) {
-    Box box{extents_of(shape)};
-    box.begin[axis] = clamp(1 << pass, box.end[axis]);
-    const Term so_far = sum.get();
-    sum.set(so_far + gathered(so_far, shape, box, -(box.begin[axis] * strides[axis]), strides));
-  });
-  return sum.get();
+using Terms = std::vector<Term>;
+
+Term formal(DType dtype, std::size_t position) {
+  return add_node(Op::Formal, {dtype}, {}, {static_cast<int>(position)});
+}
+
+/// The tiles of one scan, which share their valid region.
+struct Scanned {
+  Terms tiles;
+  Ragged first;
+
+  explicit Scanned(std::span<const ValueId> given) : first(given[0]) {
+    for (const ValueId tile : given) tiles.push_back(Ragged{tile}.all);
+    for (const ValueId tile : given.subspan(1)) first = agreeing(first, Ragged{tile});
+  }
+};
+
+Terms trace_results(const Terms& tiles, const Combiner& combiner) {
+  std::vector<ValueId> given;
+  for (std::size_t position = 0; position < 2 * tiles.size(); ++position)
+    given.push_back(formal(tiles[position % tiles.size()].dtype(), position).id());
+  std::vector<ValueId> results(tiles.size());
+  tracer().trace_combiner([&] { combiner(given, results); });
+  return {results.begin(), results.end()};
+}
+
+Terms scanned(const Terms& tiles, const Terms& results, Axis axis, const Term& count,
+              bool reversed) {
+  Terms operands = {count};
+  operands.insert(operands.end(), tiles.begin(), tiles.end());
+  operands.insert(operands.end(), results.begin(), results.end());
+  Terms scans;
+  for (int index = 0; const Term& tile : tiles)
+    scans.push_back(add_node(Op::Scan, tile.value()->type, operands,
+                             {.index = index++, .axis = axis, .reversed = reversed}));
+  return scans;
+}
+
+Term running_sum(const Term& tile, Axis axis, const Term& count, bool reversed = false) {
+  const Term earlier = formal(tile.dtype(), 0);
+  return scanned({tile}, {earlier + formal(tile.dtype(), 1)}, axis, count, reversed)[0];
+}
+
+/// In each line along `axis`, the one element where `is_chosen` holds. As a sum of bits and zeros,
+/// it keeps NaN and the sign of a zero.
+Term picked(const Term& tile, const Term& is_chosen, Axis axis) {
+  const DType bits = bytes_of(tile.dtype()) > 4 ? DType::INT64 : DType::INT32;
+  if (!is_float(tile.dtype()))
+    return reduced(Op::Add, axis, where(is_chosen, tile.as(bits), 0)).as(tile.dtype());
+  return reduced(Op::Add, axis, where(is_chosen, tile.bits_as(bits), 0)).bits_as(tile.dtype());
 }
 
 }  // namespace
 
-ValueId cumsum(ValueId tile, Axis axis, const Site& site) {
+ValueId cumsum(ValueId tile, Axis axis, bool reversed, const Site& site) {
   Tracer::at(site);
   const Ragged x{tile};
-  return with_region(running_sum(x.all, axis, x.counts[axis]), x.region).id();
+  return with_region(running_sum(x.all, axis, x.counts[axis], reversed), x.region).id();
+}
+
+void scan(std::span<ValueId> tiles, const Combiner& combiner, Axis axis, bool reversed,
+          const Site& site) {
+  Tracer::at(site);
+  const Scanned x{tiles};
+  const Terms scans =
+      scanned(x.tiles, trace_results(x.tiles, combiner), axis, x.first.counts[axis], reversed);
+  for (std::size_t k = 0; k < tiles.size(); ++k)
+    tiles[k] = with_region(scans[k], x.first.region).id();
+}
+
+/// The last valid element of a scan. That keeps the order, which a combiner may depend on.
+void fold(std::span<ValueId> tiles, std::span<const ValueId> identities, const Combiner& combiner,
+          Axis axis, const Site& site) {
+  Tracer::at(site);
+  const Scanned x{tiles};
+  const Term count = x.first.counts[axis];
+  const Terms scans = scanned(x.tiles, trace_results(x.tiles, combiner), axis, count, false);
+  const Term is_last = positions(x.first.shape(), axis) == (count - 1).as(DType::INT32);
+  Extents region = x.first.region;
+  region[axis] = 1;
+  for (std::size_t k = 0; k < tiles.size(); ++k)
+    tiles[k] =
+        with_region(where(count > 0, picked(scans[k], is_last, axis), identities[k]), region).id();
 }
 
 Pair find_all(ValueId mask, std::int64_t most, ValueId base, const Site& site) {

@@ -88,7 +88,13 @@ ValueId slice(ValueId tile, Pair origin, const Extent& rows, const Extent& cols,
   for (const Axis axis : kAxes) {
     const Term extent = extent_of(shape[axis]);
     const std::optional<ValueId>& limit = axis == Axis::Rows ? limits.rows : limits.cols;
-    const Term available = (x.counts[axis] - first[axis] + (steps[axis] - 1)) / steps[axis];
+    const Term available = steps[axis] > 0
+                               ? (x.counts[axis] - first[axis] + (steps[axis] - 1)) / steps[axis]
+                               : (first[axis] / -steps[axis]) + 1;
+    if (steps[axis] < 0)
+      require(first[axis] < x.counts[axis],
+              "offset {} is past the {} valid elements, and the step is negative",
+              {first[axis], x.counts[axis]});
     counts[axis] = clamp(limit ? minimum(available, *limit) : available, extent);
     region[axis] =
         limit ? counts[axis]
@@ -167,6 +173,19 @@ ValueId reshape(ValueId tile, const Extent& rows, const Extent& cols, const Site
                           unbounded_if(is_unbounded, where(is_in_one_row, count, width))};
   return with_region(gathered(x.all, shape, {extents_of(shape)}, 0, dense_strides(shape)), region)
       .id();
+}
+
+ValueId shift(ValueId tile, Axis axis, ValueId places, ValueId fill, const Site& site) {
+  Tracer::at(site);
+  const Ragged x{tile};
+  const Term count = x.counts[axis];
+  const Term distance = maximum(minimum(places, count), -count);
+  Box box{extents_of(x.shape())};
+  box.begin[axis] = clamp(distance, box.end[axis]);
+  box.end[axis] = clamp(count + minimum(distance, 0), box.end[axis]);
+  const Extents strides = dense_strides(x.shape());
+  const Term moved = gathered(x.all, x.shape(), box, -(distance * strides[axis]), strides);
+  return with_region(masked(moved, box, fill), x.region).id();
 }
 
 ValueId reinterpret(ValueId tile, DType dtype, const Site& site) {

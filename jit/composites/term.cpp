@@ -3,7 +3,7 @@
 namespace pto::detail::compose {
 namespace {
 
-jit::Builder& builder() { return tracer().builder(); }
+thread_local jit::Builder* builder_of_pass = nullptr;
 
 DType common_type(std::span<const Term> operands) {
   std::optional<DType> widest;
@@ -16,6 +16,13 @@ DType common_type(std::span<const Term> operands) {
 }  // namespace
 
 Tracer& tracer() { return *Tracer::current(); }
+
+jit::Builder& builder() {
+  return builder_of_pass != nullptr ? *builder_of_pass : tracer().builder();
+}
+
+Composing::Composing(jit::Builder& target) : outer_(std::exchange(builder_of_pass, &target)) {}
+Composing::~Composing() { builder_of_pass = outer_; }
 
 Term::Term(ValueId id) : value_(tracer().resolve(id)) {}
 
@@ -74,7 +81,7 @@ Term real(DType dtype, double value) { return Term::of(builder().real(dtype, val
 Term extent_of(Size size) { return Term::of(builder().extent(size)); }
 
 Term positions(const Shape& shape, Axis axis) {
-  return Term::of(tracer().iota(axis, with_extent(shape, jit::other(axis), {})));
+  return Term::of(builder().iota(axis, with_extent(shape, jit::other(axis), {})));
 }
 
 /// The exponent of count - 1 as a float, which holds it exactly.
@@ -93,11 +100,14 @@ void repeat(const Term& count, const std::function<void(const Term&)>& body) {
   builder().repeat(count.value(), [&](jit::Value counter) { body(Term::of(counter)); });
 }
 
-Carried::Carried(const Term& initial) : variable_(tracer().declare(initial.value()->type)) {
+Carried::Carried(const Term& initial)
+    : variable_(builder_of_pass != nullptr
+                    ? builder().add_variable(initial.value()->type)
+                    : static_cast<int>(tracer().declare(initial.value()->type).index)) {
   set(initial);
 }
 
-Term Carried::get() const { return Term::of(tracer().get(variable_)); }
-void Carried::set(const Term& value) const { tracer().set(variable_, value.value()); }
+Term Carried::get() const { return Term::of(builder().get(variable_)); }
+void Carried::set(const Term& value) const { builder().set(variable_, value.value()); }
 
 }  // namespace pto::detail::compose

@@ -1,5 +1,6 @@
 // The language without its static types, for writing composite operations once instead of in every
-// user's file. Each expression appends to the program being traced, at the line of the user's call.
+// user's file. Each expression appends to the program being traced, at the line of the user's call,
+// or to the one that a pass is building.
 #pragma once
 
 #include <functional>
@@ -42,6 +43,20 @@ class Term {
 };
 
 Tracer& tracer();
+jit::Builder& builder();
+
+/// While this lives, terms go to a pass's builder and not to the tracer's.
+class Composing {
+ public:
+  explicit Composing(jit::Builder& target);
+  Composing(const Composing&) = delete;
+  Composing& operator=(const Composing&) = delete;
+  ~Composing();
+
+ private:
+  jit::Builder* outer_;
+};
+
 /// Adds a node that needs no operand adapted.
 Term add_node(Op op, const jit::Type& type, const std::vector<Term>& operands,
               jit::Attributes attributes = {});
@@ -75,6 +90,8 @@ inline Term maximum(const Term& a, const Term& b) { return apply(Op::Max, {a, b}
 inline Term minimum(const Term& a, const Term& b) { return apply(Op::Min, {a, b}); }
 inline Term clamp(const Term& x, const Term& high) { return maximum(minimum(x, high), 0); }
 
+inline Term divide_up(const Term& a, const Term& b) { return where(a > 0, ((a - 1) / b) + 1, 0); }
+
 Term constant(DType dtype, jit::Number number);
 Term real(DType dtype, double value);
 Term extent_of(Size size);
@@ -97,7 +114,7 @@ class Carried {
   void set(const Term& value) const;
 
  private:
-  VariableId variable_;
+  int variable_;
 };
 
 }  // namespace pto::detail::compose

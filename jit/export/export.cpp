@@ -76,6 +76,11 @@ void export_kernel(KernelState& kernel, const ExportOptions& options, const Queu
 
   const ForkGuard no_fork;
   const Program program = specialised_program(kernel, queue, arguments, target.sensitivity);
+  for (const Value total : find_all(program.body, Op::GridReduce))
+    fail(label, total->site,
+         "this takes several launches, and an export is one; store each iteration's tile, and "
+         "export a "
+         "second kernel that adds them up");
   const Binding example{*program.signature, queue, arguments};
   refuse_interleaving(*program.signature, arguments, example, site);
   // With a header from another export, the binary then fails to link or to load.

@@ -157,7 +157,7 @@ class EntryWriter {
     const std::string given = name(position);
     const std::string address = fmt::format("(int64_t)(intptr_t){}->data", given);
     const int alignment =
-        program_.tensors[position].aligned ? kAlignedBytes : bytes_of(parameter(position).dtype);
+        std::max(program_.tensors[position].alignment, bytes_of(parameter(position).dtype));
     require(position, fmt::format("{0}->data != NULL || NAME_is_empty({0})", given),
             "has elements, but its pointer is null");
     require(position, fmt::format("{} % {} == 0", address, alignment),

@@ -24,7 +24,7 @@ inline Window window_of(Value node) {
   return {{operands[0], operands[1]}, {operands[2], operands[3]}};
 }
 
-/// The fill of a Load or Mask, or what a Store or AtomicAdd writes.
+/// The fill of a Load or Mask, or what a Store or Atomic writes.
 inline Value payload_of(Value node) { return node->operands[4]; }
 inline Value masked_by(Value mask) { return mask->operands[5]; }
 /// In elements from the start of the tensor. The strides add to it.
@@ -33,8 +33,8 @@ inline Value stride_of(Value access, Axis axis) {
   return access->operands[axis == Axis::Rows ? 6 : 7];
 }
 
-inline bool is_access(Op op) { return op == Op::Load || op == Op::Store || op == Op::AtomicAdd; }
-/// Whether a Load, Store or AtomicAdd has a tile of offsets.
+inline bool is_access(Op op) { return op == Op::Load || op == Op::Store || op == Op::Atomic; }
+/// Whether a Load, Store or Atomic has a tile of offsets.
 inline bool is_indexed(Value access) { return !offset_of(access)->is_scalar(); }
 inline bool has_window(Op op) { return is_access(op) || op == Op::Mask; }
 
@@ -59,7 +59,11 @@ inline bool same_elements(Value a, Value b) {
 
 /// Whether swapping two accesses could change a result.
 inline bool may_conflict(Value a, Value b) {
-  return a->index() == b->index() && (a->op != b->op || a->op == Op::Store);
+  const Attributes& first = a->attributes;
+  const Attributes& second = b->attributes;
+  const bool commute = a->op == b->op && a->op != Op::Store && first.combiner == second.combiner &&
+                       !first.fetches && !second.fetches;
+  return a->index() == b->index() && !commute;
 }
 
 /// The axis that consecutive elements of a sweep's vectors lie along.

@@ -22,7 +22,7 @@ Node* Builder::store(Node node, int depth) {
 bool Builder::can_merge(const Node& node) const {
   if (node.op == Op::Load || node.op == Op::LoadPanel)
     return !program_.tensors[node.index()].written;
-  return is_pure(node.op) || is_reduction(node.op) || node.op == Op::Check;
+  return is_pure(node.op) || is_reduction(node.op) || node.op == Op::Scan || node.op == Op::Check;
 }
 
 Value Builder::add(Node node) {
@@ -124,6 +124,13 @@ Value Builder::apply(Op op, std::vector<Value> operands) {
 
 Value Builder::cast(Value value, DType dtype, Op op) {
   return value->dtype() == dtype ? value : add({op, {dtype, value->shape()}, {value}});
+}
+
+Value Builder::iota(Axis axis, const Shape& shape) {
+  if (shape[axis].is_named())
+    check(apply(Op::Le, {extent(shape[axis]), integer(std::int64_t{1} << 31)}),
+          "an index tile is INT32 and cannot count {} elements", {extent(shape[axis])});
+  return add({Op::Iota, {DType::INT32, shape}, {}, {.axis = axis}});
 }
 
 Value Builder::broadcast(Value value, const Shape& shape) {

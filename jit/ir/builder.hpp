@@ -30,6 +30,7 @@ class Builder {
   Program finish();
 
   [[nodiscard]] Declarations& declarations() { return program_; }
+  [[nodiscard]] const Declarations& declarations() const { return program_; }
   [[nodiscard]] Value node(std::uint32_t id) const { return &(*program_.nodes)[id]; }
   [[nodiscard]] std::size_t node_count() const { return program_.nodes->size(); }
   [[nodiscard]] int depth() const { return static_cast<int>(open_.size()) - 1; }
@@ -48,6 +49,8 @@ class Builder {
   Value apply(Op op, std::vector<Value> operands);
   Value select(Value mask, Value a, Value b) { return apply(Op::Select, {mask, a, b}); }
   Value cast(Value value, DType dtype, Op op = Op::Cast);
+  /// The INT32 position of each element along `axis`, which must fit that type.
+  Value iota(Axis axis, const Shape& shape);
   Value broadcast(Value value, const Shape& shape);
   Value reduce(Op combiner, Axis axis, Value tile, Value scratch = nullptr);
   Value mask(const Window& window, Value fill, Value tile);

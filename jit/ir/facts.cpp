@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace pto::jit {
 namespace {
@@ -58,6 +59,12 @@ Facts of_binary(Op op, Value left, Value right) {
     case Op::Rem: return a.low >= 0 && b.low >= 0 ? Facts{0, a.high} : anything(dtype);
     case Op::Max: return {std::max(a.low, b.low), std::max(a.high, b.high), shared_bits};
     case Op::Min: return {std::min(a.low, b.low), std::min(a.high, b.high), shared_bits};
+    case Op::And:
+      if (b.low < 0) return anything(dtype);
+      return {
+          0, std::cmp_greater_equal(a.zero_bits, std::bit_width(static_cast<std::uint64_t>(b.high)))
+                 ? 0
+                 : b.high};
     case Op::Lt: return truth(provably_less(left, right), provably_at_most(right, left));
     case Op::Le: return truth(provably_at_most(left, right), provably_less(right, left));
     case Op::Eq: return truth(equal, differ);

@@ -28,6 +28,13 @@ std::string offset_negative(int parameter, int axis, bool is_load) {
                      parameter + 1, is_load ? "; give .fill to load from before the tensor" : "");
 }
 
+std::string offset_past_end(int parameter, int axis, bool is_load) {
+  return fmt::format(
+      "offset {{}} into dimension {} of argument {} is past its {{}} elements, and the step is "
+      "negative{}",
+      axis, parameter + 1, is_load ? "; give .fill to load from beyond the tensor" : "");
+}
+
 std::map<Value, int> number_checks(const Program& program) {
   std::map<Value, int> numbers;
   for (int number = 0; const Value check : find_all(program.body, Op::Check))

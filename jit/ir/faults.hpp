@@ -26,6 +26,8 @@ inline constexpr std::int64_t kTooManyIterations = std::int64_t{1} << 58;
 
 std::string offset_outside(int parameter, int axis);
 std::string offset_negative(int parameter, int axis, bool is_load);
+/// For a negative step. It shows the offset and the size.
+std::string offset_past_end(int parameter, int axis, bool is_load);
 
 /// What compiled code reports: the number of a Check, and its values.
 struct Fault {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "jit/ir/facts.hpp"
+#include "jit/ir/scan.hpp"
 
 namespace pto::jit {
 namespace {
@@ -69,6 +70,14 @@ Value of_integers(Builder& builder, Op op, Value a, Value b) {
   }
 }
 
+/// A square is exact to the last bit, and a cube nearly so unless it is rounded to 16 bits twice.
+Value of_power(Builder& builder, Value base, double exponent) {
+  if (exponent == 1) return base;
+  if (exponent != 2 && (exponent != 3 || is_half(base->dtype()))) return nullptr;
+  const Value square = builder.apply(Op::Mul, {base, base});
+  return exponent == 2 ? square : builder.apply(Op::Mul, {square, base});
+}
+
 Value of_binary(Builder& builder, Op op, Value a, Value b) {
   if (op == Op::Gt) return builder.apply(Op::Lt, {b, a});
   if (op == Op::Ge) return builder.apply(Op::Le, {b, a});
@@ -76,6 +85,7 @@ Value of_binary(Builder& builder, Op op, Value a, Value b) {
   if (commutes(op) && std::pair{is_known(a), a->id} > std::pair{is_known(b), b->id})
     return builder.apply(op, {b, a});
   if ((op == Op::Mul || op == Op::Div) && is_one(b)) return a;
+  if (op == Op::Pow && is_known(b)) return of_power(builder, a, b->attributes.constant.real());
   return is_float(a->dtype()) ? nullptr : of_integers(builder, op, a, b);
 }
 
@@ -107,6 +117,8 @@ Value of_value(Builder& builder, const Node& node) {
   switch (node.op) {
     case Op::Broadcast: return is_broadcast(first) ? first->operands[0] : nullptr;
     case Op::Reduce: return first->shape() == node.shape() ? first : nullptr;
+    case Op::Scan:
+      return node.shape()[node.attributes.axis].is_one() ? tiles_of(&node)[node.index()] : nullptr;
     case Op::Iota:
       return node.shape()[node.attributes.axis].is_one() ? builder.integer(0, node.dtype())
                                                          : nullptr;

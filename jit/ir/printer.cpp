@@ -34,10 +34,11 @@ class Printer {
             fmt::format("@{}: scratch {}\n", index, type({tensor.dtype, tensor.scratch_shape}));
       } else {
         const Parameter& parameter = signature_.parameters[index];
-        text_ += fmt::format("@{}: {} {}{}{}\n", index, roles[static_cast<int>(parameter.role)],
-                             name_of(tensor.dtype),
-                             parameter.is_tensor() ? signature_.to_string(parameter.extents) : "",
-                             tensor.aligned ? " aligned" : "");
+        text_ +=
+            fmt::format("@{}: {} {}{}{}\n", index, roles[static_cast<int>(parameter.role)],
+                        name_of(tensor.dtype),
+                        parameter.is_tensor() ? signature_.to_string(parameter.extents) : "",
+                        tensor.alignment > 0 ? fmt::format(" aligned {}", tensor.alignment) : "");
       }
       ++index;
     }
@@ -71,10 +72,18 @@ class Printer {
   [[nodiscard]] std::string attributes(Value node, bool in_sweep) const {
     const Attributes& all = node->attributes;
     std::string text;
-    if (node->op == Op::Reduce) text += fmt::format(".{}", info(all.combiner).name);
-    if (node->op == Op::Reduce || node->op == Op::Iota || node->op == Op::Panel ||
-        node->op == Op::LoadPanel || node->op == Op::ValidExtent)
+    const auto is_one_of = [&](std::initializer_list<Op> ops) {
+      return std::ranges::count(ops, node->op) > 0;
+    };
+    if (is_one_of({Op::Reduce, Op::ArgExtreme, Op::Atomic, Op::AtomicTile, Op::GridReduce}))
+      text += fmt::format(".{}", info(all.combiner).name);
+    if (is_one_of({Op::Reduce, Op::ArgExtreme, Op::Scan, Op::Iota, Op::Panel, Op::LoadPanel,
+                   Op::ValidExtent}))
       text += fmt::format(".{}", axis_name(all.axis));
+    if (is_one_of({Op::Formal, Op::Scan, Op::Sort})) text += fmt::format(".{}", all.index);
+    if (all.reversed) text += ".reversed";
+    if (all.fetches) text += ".fetch";
+    if (node->op == Op::SortRows) text += fmt::format(" @{} to @{}", all.index, all.target);
     if (is_placement(node->op) || node->op == Op::Scratch)
       text += fmt::format(".{}", name_of(all.memory));
     if (all.may_flush) text += ".flush";
@@ -116,8 +125,7 @@ class Printer {
   }
 
   void statement(Value node, const std::string& indent, bool in_sweep) {
-    const bool is_value = node->regions.empty() && !has_effect(node->op);
-    const std::string defined = is_value ? define({node}) : define(node->results);
+    const std::string defined = has_result(node) ? define({node}) : define(node->results);
     text_ += fmt::format("{}{}{}{}{}{}", indent, defined, defined.empty() ? "" : " = ",
                          info(node->op).name, attributes(node, in_sweep), list(node->operands));
     if (sites_ == Sites::Shown && node->regions.empty() && node->site.file != nullptr)

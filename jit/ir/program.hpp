@@ -10,6 +10,12 @@
 //     Broadcast, Reduce  (x), along `axis`. A Reduce may also name the author's scratch.
 //     MatMul             (a, b, start): start + a * b. Once lowered, a and b are zero past the
 //                        valid inner extent.
+//     Formal             (): scalar argument number `index` of a Scan's combiner, and zero
+//     elsewhere Scan               (count, tiles..., results...), along `axis`: result number
+//     `index`. The
+//                        results are element-wise functions of Formals; scan.hpp has the details.
+//     Sort               (x, count): in descending order, the first of each row's first `count`
+//                        elements; or, if `index` is 1, their columns. The rest is undefined.
 //     Place, Move        (x): x is made in, or copied to, the buffer `memory`
 //     Check              (condition, values shown in `text`...)
 //     Grid               (start, stop, step) per axis; the region takes a Counter per axis
@@ -18,23 +24,31 @@
 //     Get, Set           () and (x), on variable `index`; only before and after SSA form
 //   Traced: every tile has an implicit valid region
 //     LoadTile           (offsets..., row limit, column limit, [fill])
-//     StoreTile, AddTile (offsets..., row limit, column limit, x). In all three, an offset along
+//     StoreTile          (offsets..., row limit, column limit, x)
+//     AtomicTile         the same, by `combiner`. In all three, an offset along
 //                        an axis in `indexed_axes` is a tile that broadcasts to the access, and an
 //                        element that it puts outside the tensor is skipped.
+//     GridReduce         as StoreTile, of the total by `combiner` of every x in the launch
+//     FetchAdd           (offsets..., x): an atomic addition that gives the old element
 //     Read, Write        (offsets..., [fallback]) and (offsets..., x)
 //     FillPad            (x, fill); Item, Transpose and PrintTile (x)
 //     ValidExtent        (x): along `axis`, or kUnbounded
 //     SetValid           (x, rows, columns): x with those valid extents, whatever they expose
+//     ArgExtreme         (x, count), along `axis`: the position of the first extreme by `combiner`
+//                        among the first `count` elements, or of the first NaN; -1 among none
 //     Gather             (window, x, offset, row stride, column stride): as a Load from x, laid out
 //                        row by row, with a fill of zero. It must stay inside x.
 //     Scatter            (window, x, offset, row stride, column stride, target): target after such
 //                        a Store to it, which skips negative offsets
 //                        Of the elements that a traced store puts in one place, the last stays.
 //   Lowered: regions are explicit; access.hpp names these operands
-//     Load, Store, AtomicAdd  (window, fill or x, offset, row stride, column stride). The
+//     Load, Store, Atomic (window, fill or x, offset, row stride, column stride). The
 //                        offset may be a tile that broadcasts to the access; elements whose offset
 //                        is kNowhere are then outside the window, and those that meet are stored in
-//                        any order.
+//                        any order. A scalar Atomic that `fetches` gives the old element, but only
+//                        to the thread that stores scalars.
+//     SortRows           (as Load, count): sorts what that Load would give, as Sort does. The
+//                        scratch tensors from `target` on take the values and the columns.
 //     Panel              (x): a factor of a MatMul, whose sum runs along `axis`. It is kept in
 //                        whatever form the target's matrix unit reads, and has no other use.
 //     LoadPanel          (as Load): a Panel straight from a tensor that nothing writes. Its fill is
@@ -91,6 +105,10 @@ struct Attributes {
   /// Per axis of the tensor, the distance between neighbouring elements of the tile.
   std::array<std::int32_t, detail::kMaxRank> steps = {1, 1, 1, 1, 1};
 
+  bool reversed = false;  ///< A Scan runs from the end.
+  bool fetches = false;
+  int target = 0;
+
   [[nodiscard]] bool is_indexed(int tensor_axis) const {
     return (indexed_axes >> tensor_axis & 1) != 0;
   }
@@ -125,11 +143,14 @@ struct Node {
   [[nodiscard]] int index() const { return attributes.index; }
 };
 
+/// A class of launches knows how tensors and strides are aligned, up to this.
+inline constexpr int kAlignedBytes = 16;
+
 /// A parameter, or scratch memory private to a grid iteration.
 struct TensorInfo {
   DType dtype = DType::FP32;
   bool written = false;
-  bool aligned = false;  ///< It starts on a 16-byte boundary.
+  int alignment = 0;  ///< It starts on a multiple of this many bytes; 0 if that is not known.
   Shape scratch_shape = {};
 };
 
@@ -204,24 +225,28 @@ constexpr bool is_reduction(Op op) {
 constexpr bool is_pure(Op op) {
   return is_elementwise(op) || op == Op::Constant || op == Op::Argument || op == Op::Iota ||
          op == Op::Broadcast || op == Op::Mask || op == Op::RunningMax || op == Op::MatMul ||
-         op == Op::Panel || is_placement(op);
+         op == Op::Panel || op == Op::Formal || is_placement(op);
 }
 
 constexpr bool writes_variable(Op op) { return op == Op::Set || op == Op::Accumulate; }
 
 constexpr bool writes_tensor(Op op) {
-  return op == Op::StoreTile || op == Op::AddTile || op == Op::Write || op == Op::Store ||
-         op == Op::AtomicAdd;
+  return op == Op::StoreTile || op == Op::AtomicTile || op == Op::Write || op == Op::Store ||
+         op == Op::Atomic || op == Op::GridReduce || op == Op::FetchAdd;
 }
 
 constexpr bool reads_tensor(Op op) {
   return op == Op::LoadTile || op == Op::Read || op == Op::Load || op == Op::LoadPanel;
 }
 
-/// Whether the node matters even if nothing uses it. Such nodes have no result.
+/// Whether the node matters even if nothing uses it.
 constexpr bool has_effect(Op op) {
   return writes_tensor(op) || op == Op::Check || op == Op::Print || op == Op::PrintTile ||
-         writes_variable(op) || op == Op::Prefetch || op == Op::Barrier;
+         writes_variable(op) || op == Op::Prefetch || op == Op::Barrier || op == Op::SortRows;
+}
+inline bool has_result(Value node) {
+  return node->regions.empty() &&
+         (!has_effect(node->op) || node->op == Op::FetchAdd || node->attributes.fetches);
 }
 
 /// How a reduction or a running maximum merges two partial results.

@@ -54,7 +54,7 @@ std::optional<Size> Signature::find(const Extent& extent) const {
 }
 
 std::string Signature::to_string(Size size) const {
-  return size.is_named() ? dims[size.dim] : std::to_string(size.number);
+  return size.is_named() ? word_name(size.dim) : std::to_string(size.number);
 }
 
 std::string Signature::to_string(std::span<const Size> sizes) const {
@@ -74,6 +74,7 @@ std::string Signature::argument_name(int position) const {
 
 std::string Signature::word_name(int word) const {
   if (word < std::ssize(dims)) return dims[word];
+  if (appended_dims.contains(word)) return appended_dims.at(word);
   int position = 0;
   while (word >= parameters[position].end_word()) ++position;
   if (word == parameters[position].presence_word()) return fmt::format("@{}.present", position);

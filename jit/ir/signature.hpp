@@ -3,6 +3,7 @@
 // it is optional, whether it is present).
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,7 +15,10 @@ namespace pto::jit {
 
 inline constexpr int kMaxParameters = 48;
 inline constexpr int kMaxDims = 32;
-inline constexpr int kMaxWords = kMaxDims + (kMaxParameters * (2 + detail::kMaxRank));
+/// What the compiler may append, to pass values between the stages of a kernel.
+inline constexpr int kMaxAppendedWords = 128;
+inline constexpr int kMaxWords =
+    kMaxDims + (kMaxParameters * (2 + detail::kMaxRank)) + kMaxAppendedWords;
 
 struct Parameter {
   Role role = Role::Scalar;
@@ -22,6 +26,7 @@ struct Parameter {
   std::vector<Size> extents;
   int word = 0;
   bool is_optional = false;
+  bool is_appended = false;  ///< By the compiler.
 
   [[nodiscard]] bool is_tensor() const { return role != Role::Scalar; }
   [[nodiscard]] bool is_output() const { return role == Role::Out || role == Role::InOut; }
@@ -33,7 +38,8 @@ struct Parameter {
 
 struct Signature {
   std::string kernel;
-  std::vector<std::string> dims;  ///< Quoted and escaped, unless they are plain words.
+  std::vector<std::string> dims;             ///< Quoted and escaped, unless they are plain words.
+  std::map<int, std::string> appended_dims;  ///< The compiler's own, by their words.
   std::vector<Parameter> parameters;
   int word_count = 0;
   /// What the library's functions call the first few parameters. A user's kernel has none.

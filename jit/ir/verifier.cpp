@@ -4,6 +4,7 @@
 #include <span>
 
 #include "jit/ir/access.hpp"
+#include "jit/ir/scan.hpp"
 
 namespace pto::jit {
 namespace {
@@ -53,6 +54,15 @@ bool product_is_typed(Value node) {
          (node->op == Op::Accumulate || node->operands[2]->type == node->type);
 }
 
+bool scan_is_typed(Value node) {
+  if (node->operands.size() % 2 == 0 || node->index() >= std::ssize(tiles_of(node))) return false;
+  const auto suits = [&](Value tile, Value result) {
+    return tile->shape() == node->shape() && result->type == Type{tile->dtype()};
+  };
+  return count_of(node)->type == Type{} && node->type == tiles_of(node)[node->index()]->type &&
+         std::ranges::equal(tiles_of(node), results_of(node), suits);
+}
+
 /// The window, offset and strides of an access to a tile of `shape`.
 bool address_is_typed(Value node, const Shape& shape) {
   const Values operands = node->operands;
@@ -94,7 +104,7 @@ bool has_offsets(Value node, const Program& program, int fewest, int most) {
 bool is_typed(Value node, const Program& program) {
   const Values operands = node->operands;
   if (is_elementwise(node->op)) return elementwise_is_typed(node);
-  if ((reads_tensor(node->op) || writes_tensor(node->op)) &&
+  if ((reads_tensor(node->op) || writes_tensor(node->op)) && node->op != Op::GridReduce &&
       program.tensors.at(node->index()).dtype != node->dtype())
     return false;
   switch (node->op) {
@@ -122,10 +132,22 @@ bool is_typed(Value node, const Program& program) {
     case Op::Load:
     case Op::LoadPanel:
     case Op::Store:
-    case Op::AtomicAdd:
+    case Op::Atomic:
       return operands.size() == 8 &&
              address_is_typed(node, node->op == Op::LoadPanel ? Shape{} : node->shape()) &&
              payload_of(node)->type == (reads_tensor(node->op) ? Type{node->dtype()} : node->type);
+    case Op::ArgExtreme:
+      return operands.size() == 2 && all_indices(operands.last(1)) &&
+             node->type ==
+                 Type{DType::INT32, with_extent(operands[0]->shape(), node->attributes.axis, {})};
+    case Op::Scan: return scan_is_typed(node);
+    case Op::Sort:
+      return operands.size() == 2 && all_indices(operands.last(1)) &&
+             node->shape().rows == operands[0]->shape().rows &&
+             node->dtype() == (node->index() == 0 ? operands[0]->dtype() : DType::INT32);
+    case Op::SortRows:
+      return operands.size() == 9 && address_is_typed(node, {}) && all_indices(operands.last(1)) &&
+             program.is_scratch(node->attributes.target);
     case Op::Gather:
       return operands.size() == 8 && address_is_typed(node, node->shape()) &&
              payload_of(node)->dtype() == node->dtype();
@@ -144,14 +166,17 @@ bool is_typed(Value node, const Program& program) {
     case Op::Set:
       return operands.size() == 1 && program.variables.at(node->index()) == operands[0]->type;
     case Op::Constant:
+    case Op::Formal:
     case Op::Iota:
     case Op::Scratch:
     case Op::Barrier: return operands.empty();
     case Op::Argument: return operands.empty() && node->index() < std::ssize(program.words);
     case Op::LoadTile: return has_offsets(node, program, 2, 3);
     case Op::StoreTile:
-    case Op::AddTile: return has_offsets(node, program, 3, 3);
+    case Op::GridReduce:
+    case Op::AtomicTile: return has_offsets(node, program, 3, 3);
     case Op::Read: return has_offsets(node, program, 0, 1);
+    case Op::FetchAdd:
     case Op::Write: return has_offsets(node, program, 1, 1);
     case Op::FillPad:
       return operands.size() == 2 && operands[0]->type == node->type &&

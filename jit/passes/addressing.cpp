@@ -21,6 +21,25 @@ void check_inside(Builder& out, const Node& access, int axis) {
   out.check(is_inside(out, offset, size), offset_outside(access.index(), axis), {offset, size});
 }
 
+/// A tile may run off its tensor, but not onto it.
+void check_start(Builder& out, const Node& access, int axis) {
+  const Value offset = access.operands[axis];
+  const Value size = out.extent(parameter_of(out, access).extents[axis]);
+  const bool is_load = access.op == Op::LoadTile;
+  if (access.attributes.steps[axis] > 0)
+    out.check(out.apply(Op::Le, {out.integer(0), offset}),
+              offset_negative(access.index(), axis, is_load), {offset});
+  else
+    out.check(out.apply(Op::Lt, {offset, size}), offset_past_end(access.index(), axis, is_load),
+              {offset, size});
+}
+
+/// How far `offset` is from the last of `size` elements. All negative offsets are alike.
+Value mirrored(Builder& out, Value offset, Value size) {
+  return out.apply(Op::Sub, {out.apply(Op::Sub, {size, out.integer(1)}),
+                             out.apply(Op::Max, {offset, out.integer(-1)})});
+}
+
 Value clamp(Builder& out, Value value, Value high) {
   return out.apply(Op::Max, {out.apply(Op::Min, {value, high}), out.integer(0)});
 }
@@ -81,16 +100,15 @@ Address address_tile(Builder& out, const Node& access, const PerAxis<Value>& lim
     Span& span = address.window[axis];
     span.end = limits[axis];
     if (const int along = spanned[axis]; along >= 0) {
-      const Value offset = access.operands[along];
       const std::int64_t step = access.attributes.steps[along];
-      if (negative == Outside::Fills) {
-        span.begin = clamp(out, steps_before(out, offset, out.integer(0), step), extent);
-      } else {
-        out.check(out.apply(Op::Le, {out.integer(0), offset}),
-                  offset_negative(access.index(), along, access.op == Op::LoadTile), {offset});
-      }
       const Value size = out.extent(parameter.extents[along]);
-      span.end = out.apply(Op::Min, {span.end, steps_before(out, offset, size, step)});
+      const Value offset =
+          step > 0 ? access.operands[along] : mirrored(out, access.operands[along], size);
+      if (negative == Outside::Fills)
+        span.begin = clamp(out, steps_before(out, offset, out.integer(0), std::abs(step)), extent);
+      else
+        check_start(out, access, along);
+      span.end = out.apply(Op::Min, {span.end, steps_before(out, offset, size, std::abs(step))});
       if (!access.shape()[axis].is_one())
         address.strides[axis] =
             out.apply(Op::Mul, {out.argument(parameter.stride_word(along)), out.integer(step)});
@@ -117,7 +135,7 @@ Address address_element(Builder& out, const Node& access, Outside outside) {
 
 Address address_scratch(Builder& out, const Type& type) {
   std::vector<TensorInfo>& tensors = out.declarations().tensors;
-  tensors.push_back({type.dtype, true, true, type.shape});
+  tensors.push_back({type.dtype, true, kAlignedBytes, type.shape});
   const PerAxis<Value> extents = {out.extent(type.shape.rows), out.extent(type.shape.cols)};
   return {static_cast<int>(tensors.size()) - 1,
           type.shape,
@@ -141,7 +159,15 @@ Address advanced(Builder& out, Address address, Value elements) {
   return address;
 }
 
-Value add_access(Builder& out, Op op, const Address& address, Value payload) {
+Address transposed(Address address) {
+  std::swap(address.shape.rows, address.shape.cols);
+  std::swap(address.window.rows, address.window.cols);
+  std::swap(address.strides.rows, address.strides.cols);
+  return address;
+}
+
+Value add_access(Builder& out, Op op, const Address& address, Value payload, Attributes how) {
+  how.index = address.tensor;
   auto [rows, cols] = address.window;
   Value offset = address.offset;
   if (address.exists != nullptr && offset->is_scalar())
@@ -152,7 +178,7 @@ Value add_access(Builder& out, Op op, const Address& address, Value payload) {
                   {payload->dtype(), address.shape},
                   {rows.begin, rows.end, cols.begin, cols.end, payload, offset,
                    address.strides.rows, address.strides.cols},
-                  {address.tensor}});
+                  std::move(how)});
 }
 
 Address spill(Builder& out, Value tile) {

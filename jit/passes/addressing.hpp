@@ -33,11 +33,13 @@ Address address_of(const Node& access, int tensor, const Shape& shape);
 /// `address`, `elements` further on in its tensor.
 Address advanced(Builder& out, Address address, Value elements);
 
+/// The same elements, with rows and columns exchanged. The offset is a scalar.
+Address transposed(Address address);
 /// The first `extents` rows and columns.
 Window leading_window(Builder& out, const PerAxis<Value>& extents);
 
-/// Adds a Load, Store or AtomicAdd; `payload` is the fill or the value stored.
-Value add_access(Builder& out, Op op, const Address& address, Value payload);
+/// Adds a Load, Store or Atomic; `payload` is the fill or the value stored.
+Value add_access(Builder& out, Op op, const Address& address, Value payload, Attributes how = {});
 /// Stores `tile` in a new scratch tensor.
 Address spill(Builder& out, Value tile);
 

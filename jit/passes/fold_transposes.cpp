@@ -1,5 +1,6 @@
 // A loaded tile that is transposed only to be multiplied is loaded transposed instead, so that a
-// matrix unit can take it straight from its tensor. So is a column, which is better off as a row.
+// matrix unit can take it straight from its tensor. So is a single row or column, and one of those
+// is stored as it is, too.
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/passes.hpp"
 
@@ -16,18 +17,29 @@ class TransposeFolder final : public Rewriter {
 
  private:
   Value rewrite(Value node) override {
-    if (node->op != Op::Transpose || (other_uses_[node] > 0 && !node->shape().rows.is_one()))
-      return copy(node);
+    const bool is_line = node->shape().rows.is_one() || node->shape().cols.is_one();
+    if (node->op == Op::StoreTile && is_line && node->operands.back()->op == Op::Transpose &&
+        node->attributes.indexed_axes == 0) {
+      const Value tile = node->operands.back()->operands[0];
+      Node store = transposed_access(node, tile->type);
+      store.operands.back() = mapped(tile);
+      return out.add(std::move(store));
+    }
+    if (node->op != Op::Transpose || (other_uses_[node] > 0 && !is_line)) return copy(node);
     const Value tile = node->operands[0];
     if (tile->op != Op::LoadTile || tile->attributes.indexed_axes != 0 ||
         source.tensors[tile->index()].written)
       return copy(node);
-    Node load = remapped(tile);
-    const int rank = source.signature->parameters[tile->index()].rank();
-    load.type = node->type;
-    std::swap(load.operands[rank], load.operands[rank + 1]);
-    std::swap(load.attributes.tensor_axes.rows, load.attributes.tensor_axes.cols);
-    return out.add(std::move(load));
+    return out.add(transposed_access(tile, node->type));
+  }
+
+  [[nodiscard]] Node transposed_access(Value old, const Type& type) const {
+    Node access = remapped(old);
+    const int rank = source.signature->parameters[old->index()].rank();
+    access.type = type;
+    std::swap(access.operands[rank], access.operands[rank + 1]);
+    std::swap(access.attributes.tensor_axes.rows, access.attributes.tensor_axes.cols);
+    return access;
   }
 
   NodeMap<int> other_uses_;

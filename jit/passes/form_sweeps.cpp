@@ -94,13 +94,15 @@ class Planner {
   static int own_cost(Value node) {
     if (node->op == Op::Load) return is_contiguous(node) ? 0 : kCostlyOperation;
     if (node->op == Op::Get) return 0;
+    if (node->op == Op::Scan) return kCostlyOperation;
     return info(node->op).cost == detail::Cost::Costly ? kCostlyOperation : 1;
   }
 
   [[nodiscard]] bool is_worth_holding(Value value, const Retention& retention) const {
     const Computation& earlier = first_[value];
-    if (earlier.sweep == nullptr || earlier.is_transient) return false;
-    if (earlier.is_held || earlier.cost >= retention.hold_cost) return true;
+    if (earlier.sweep == nullptr || earlier.is_transient || is_positional(value)) return false;
+    if (earlier.is_held || value->op == Op::Scan || earlier.cost >= retention.hold_cost)
+      return true;
     if (earlier.cost >= kLongChainCost && earlier.repeats >= kMostRepeats) return true;
     if (value->op == Op::Load && is_repeated(value)) return false;
     // Loads are held as they are, still packed, unless one value replaces several.

@@ -28,11 +28,12 @@ class RegionLowering final : public Rewriter {
     switch (node->op) {
       case Op::LoadTile: return rewrite_load(node);
       case Op::StoreTile: return rewrite_store(node, Op::Store);
-      case Op::AddTile: return rewrite_store(node, Op::AtomicAdd);
+      case Op::AtomicTile: return rewrite_store(node, Op::Atomic);
       case Op::Read: return rewrite_read(node);
       case Op::Write:
         return add_access(out, Op::Store, address_element(out, remapped(node), Outside::Fails),
                           mapped(node->operands.back()));
+      case Op::FetchAdd: return rewrite_fetch_add(node);
       case Op::FillPad:
         return out.mask(leading_window(out, extents(first)), mapped(node->operands[1]),
                         mapped(first));
@@ -146,7 +147,9 @@ class RegionLowering final : public Rewriter {
     const PerAxis<Value> limits = {out.apply(Op::Min, {valid.rows, store.operands[rank]}),
                                    out.apply(Op::Min, {valid.cols, store.operands[rank + 1]})};
     const Address address = address_tile(out, store, limits, Outside::Fails);
-    if (op == Op::AtomicAdd) return add_access(out, op, address, store.operands.back());
+    if (op == Op::Atomic)
+      return add_access(out, op, address, store.operands.back(),
+                        {.combiner = node->attributes.combiner});
     add_ordered_store(out, address, store.operands.back());
     return nullptr;
   }
@@ -157,6 +160,14 @@ class RegionLowering final : public Rewriter {
     const Address address = address_element(out, read, fills ? Outside::Fills : Outside::Fails);
     return add_access(out, Op::Load, address,
                       fills ? read.operands.back() : out.integer(0, node->dtype()));
+  }
+
+  /// Scratch memory takes the old element from the thread that has it to all the others.
+  Value rewrite_fetch_add(Value node) {
+    const Value old =
+        add_access(out, Op::Atomic, address_element(out, remapped(node), Outside::Fails),
+                   mapped(node->operands.back()), {.fetches = true});
+    return add_access(out, Op::Load, spill(out, old), out.integer(0, node->dtype()));
   }
 
   Value rewrite_broadcast(Value node) {
@@ -227,11 +238,8 @@ class RegionLowering final : public Rewriter {
     const Value tile = node->operands[0];
     valid_[node] = {valid_[tile].cols, valid_[tile].rows};
     if (node->is_scalar()) return mapped(tile);
-    Address address = spilled(mapped(tile));
-    address.shape = node->shape();
-    std::swap(address.window.rows, address.window.cols);
-    std::swap(address.strides.rows, address.strides.cols);
-    return add_access(out, Op::Load, address, out.integer(0, node->dtype()));
+    return add_access(out, Op::Load, transposed(spilled(mapped(tile))),
+                      out.integer(0, node->dtype()));
   }
 
   /// Rewrites a region, and yields the valid extents of each value after all the values.

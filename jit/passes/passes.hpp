@@ -28,12 +28,20 @@ using Capacities = std::function<Retention(std::int64_t elements)>;
 /// Whether a target multiplies this MatMul itself. Empty for a target with no matrix unit.
 using MatrixUnit = std::function<bool(Value product)>;
 
+/// How a target does a traced Scan, Sort or ArgExtreme: with code of its own, which no target has
+/// for the last; or by operations on whole tiles, with or without 64-bit ranks where those would
+/// serve.
+enum class Ordering : std::uint8_t { Own, ByRanks, ByValues };
+/// Empty for ByValues in every case.
+using Orderings = std::function<Ordering(const Program& traced, Value node)>;
+
 /// Is shown each stage of a compilation, for dumps.
 using Observer = std::function<void(std::string_view stage, const Program&)>;
 
 /// From a traced and specialised program to explicit masks and addresses, on 32- and 64-bit
 /// arithmetic. Only the products that `unit` takes are left narrow and whole.
-Program lower(const Program& traced, const Observer& observer, const MatrixUnit& unit = {});
+Program lower(const Program& traced, const Observer& observer, const MatrixUnit& unit = {},
+              const Orderings& orderings = {});
 /// From a lowered program to scalar code, loops and fused sweeps.
 Program plan(const Program& lowered, const Capacities& capacities, const Observer& observer);
 
@@ -45,6 +53,7 @@ Program checked(std::string_view stage, Program program, const Observer& observe
 
 Program drop_placement(const Program& program);
 Program fold_transposes(const Program& program);
+Program expand_orders(const Program& traced, const Orderings& orderings);
 Program lower_regions(const Program& program);
 Program expand_products(const Program& program, const MatrixUnit& unit);
 Program form_panels(const Program& program);
@@ -58,6 +67,9 @@ Program normalise_loops(const Program& program);
 Program demote_carried(const Program& program);
 Program demote_products(const Program& program);
 Program form_sweeps(const Program& program, const Capacities& capacities);
+
+/// Whether `expand_orders` finds the results of a Sort one at a time, and not by a sorting network.
+bool is_found_by_passes(Value sort);
 
 /// The most elements that a tile of `shape` can have; saturates.
 std::int64_t element_capacity(const Declarations& program, const Shape& shape);

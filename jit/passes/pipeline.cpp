@@ -11,11 +11,13 @@ Program checked(std::string_view stage, Program program, const Observer& observe
 
 // The builder folds, merges and hoists as each pass runs, so pruning is all that is left to do
 // between them.
-Program lower(const Program& traced, const Observer& observer, const MatrixUnit& unit) {
+Program lower(const Program& traced, const Observer& observer, const MatrixUnit& unit,
+              const Orderings& orderings) {
   const auto tidy = [&](std::string_view stage, const Program& program) {
     return checked(stage, prune(program), observer);
   };
-  Program program = tidy("lower_regions", lower_regions(fold_transposes(drop_placement(traced))));
+  Program program = expand_orders(fold_transposes(drop_placement(traced)), orderings);
+  program = tidy("lower_regions", lower_regions(program));
   program = tidy("expand_products", expand_products(program, unit));
   program = tidy("form_panels", form_panels(program));
   program = tidy("widen", widen(program));

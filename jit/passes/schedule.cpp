@@ -14,7 +14,8 @@ namespace {
 enum Stage : std::uint8_t { kScalar, kTile, kFeed, kControl, kStageCount };
 
 Stage usual_stage(Value node) {
-  if (!node->regions.empty() || node->op == Op::LoadPanel || node->op == Op::Accumulate)
+  if (!node->regions.empty() || node->op == Op::LoadPanel || node->op == Op::Accumulate ||
+      node->op == Op::SortRows)
     return kControl;
   return is_scalar(domain_of(node)) ? kScalar : kTile;
 }
@@ -53,6 +54,9 @@ Order order_between(Value earlier, Value later) {
       return Order::Free;
     return later->op == Op::Set ? Order::PerElement : Order::After;
   }
+  // A sort works on several tensors, which are not told apart.
+  if (later->op == Op::SortRows && earlier->op == Op::Store) return Order::After;
+  if (earlier->op == Op::SortRows && later->op == Op::Load) return Order::After;
   // A check guards the accesses after it, and a failing one follows the writes before it.
   if (is_observable(earlier)) return is_variable_access(later) ? Order::Free : Order::After;
   return writes_tensor(earlier->op) && later->op == Op::Check ? Order::After : Order::Free;
@@ -116,7 +120,7 @@ class RegionScheduler {
 
     std::map<int, std::vector<Step>> by_time;
     for (const Value node : region.nodes) {
-      if (is_lazy(node) && !kept_[node]) continue;
+      if (floats(node)) continue;
       std::vector<Step>& steps = by_time[time_[node]];
       if (!is_swept(stage_[node])) {
         steps.push_back({node});
@@ -133,6 +137,22 @@ class RegionScheduler {
   }
 
  private:
+  /// Whether the node has no step of its own, and goes wherever it is used.
+  [[nodiscard]] bool floats(Value node) const {
+    return is_lazy(node) && !kept_[node] && node->op != Op::Scan;
+  }
+
+  /// A sweep reduces and scans along one axis only, so that a back end can put that axis innermost,
+  /// and it scans in one direction.
+  bool suits_sweep(Value node, int time) {
+    if (!is_reduction(node->op) && node->op != Op::Scan) return true;
+    const Attributes& how = node->attributes;
+    const std::pair sweep{time, domain_of(node)};
+    return axes_.try_emplace(sweep, how.axis).first->second == how.axis &&
+           (node->op != Op::Scan ||
+            directions_.try_emplace(sweep, how.reversed).first->second == how.reversed);
+  }
+
   /// Visits the nodes of this region that `node`, or anything inside it, uses.
   template <class Visit>
   static void for_inputs(Value node, const Visit& visit) {
@@ -151,8 +171,9 @@ class RegionScheduler {
   void place(Value node) {
     int time = 0;
     for_inputs(node, [&](Value input) {
-      time = std::max(time,
-                      time_after(input, node, is_lazy(input) && input->shape() == domain_of(node)));
+      time = std::max(time, time_after(input, node,
+                                       is_lazy(input) && (input->shape() == domain_of(node) ||
+                                                          is_positional(input))));
     });
     for_ordered_operations(node, [&](Value operation) {
       earlier_.for_rivals(operation, [&](const Effect& earlier) {
@@ -162,12 +183,7 @@ class RegionScheduler {
     });
 
     while (time % kStageCount != stage_[node]) ++time;
-    // A sweep reduces along one axis only, so that a back end can put that axis innermost.
-    while (
-        is_reduction(node->op) &&
-        reduced_axis_.try_emplace({time, domain_of(node)}, node->attributes.axis).first->second !=
-            node->attributes.axis)
-      time += kStageCount;
+    while (!suits_sweep(node, time)) time += kStageCount;
     time_[node] = time;
     for_ordered_operations(node, [&](Value operation) { earlier_.add({operation, node, time}); });
   }
@@ -175,7 +191,7 @@ class RegionScheduler {
   /// Runs backwards, so every user of `node` has been seen.
   void note_uses(Value node) {
     if (is_lazy(node) && is_read(node) && is_overwritten_while_needed(node)) kept_[node] = true;
-    const int evaluated = is_lazy(node) && !kept_[node] ? last_use_[node] : time_[node];
+    const int evaluated = floats(node) ? last_use_[node] : time_[node];
     for_inputs(node,
                [&](Value input) { last_use_[input] = std::max(last_use_[input], evaluated); });
     for_ordered_operations(node,
@@ -198,16 +214,30 @@ class RegionScheduler {
   NodeMap<bool>& kept_;
   Frontier<std::greater<>> earlier_;
   Frontier<std::less<>> later_;
-  std::map<std::pair<int, Shape>, Axis> reduced_axis_;
+  std::map<std::pair<int, Shape>, Axis> axes_;
+  std::map<std::pair<int, Shape>, bool> directions_;
 };
 
+bool is_positional(Value node, int& budget) {
+  if (node->is_scalar() || node->op == Op::Iota) return true;
+  return --budget >= 0 && is_elementwise(node->op) && info(node->op).cost == detail::Cost::Cheap &&
+         std::ranges::all_of(node->operands,
+                             [&](Value operand) { return is_positional(operand, budget); });
+}
+
 }  // namespace
+
+bool is_positional(Value node) {
+  int budget = 3;
+  return !node->is_scalar() && is_positional(node, budget);
+}
 
 Schedule schedule(const Program& program, const Capacities& capacities) {
   Schedule result{{}, NodeMap<bool>{program}};
   walk(program.body, [&](Value node) {
     for (const Value operand : node->operands)
-      if (is_lazy(operand) && operand->shape() != domain_of(node)) result.kept[operand] = true;
+      if (is_lazy(operand) && operand->shape() != domain_of(node) && !is_positional(operand))
+        result.kept[operand] = true;
   });
 
   const NodeMap<Stage> stages = assign_stages(program, capacities);

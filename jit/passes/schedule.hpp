@@ -37,10 +37,15 @@ inline bool is_repeated(Value load) {
   return load->depth > 0 && offset_of(load)->depth == 0 && offset_of(load)->is_scalar();
 }
 
-/// Whether the node is computed element by element, in whichever sweeps need it.
+/// Whether the node is computed element by element, in whichever sweeps need it. A Scan is computed
+/// only in the first, which is chosen to run its way.
 inline bool is_lazy(Value node) {
   return !node->is_scalar() && node->op != Op::Panel &&
-         (is_pure(node->op) || node->op == Op::Load || node->op == Op::Get);
+         (is_pure(node->op) || node->op == Op::Load || node->op == Op::Get || node->op == Op::Scan);
 }
+
+/// Whether a tile is a few cheap operations on positions and scalars. It is then computed in any
+/// sweep that needs it, even one of a shape that it only broadcasts to.
+bool is_positional(Value node);
 
 }  // namespace pto::jit

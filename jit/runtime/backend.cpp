@@ -28,6 +28,12 @@ Device::Traits Backend::traits() const {
   return {Device::Traits::Kind::cpu, cores, cache, cache / 2};
 }
 
+Notes Backend::explain(const Program& /*program*/, const KernelOptions& options) {
+  Notes notes = {{{}, "Each operation runs as it is written, one after another."}};
+  note_idle_options(notes, options, {});
+  return notes;
+}
+
 std::int64_t Backend::free_memory() const {
   std::int64_t bytes = std::int64_t{sysconf(_SC_AVPHYS_PAGES)} * sysconf(_SC_PAGESIZE);
   // Counts the page cache too, which the kernel gives up on demand.
@@ -76,8 +82,11 @@ std::shared_ptr<void> Backend::borrow(std::size_t bytes, const Queue& /*queue*/)
   return {allocate_aligned(bytes), &std::free};
 }
 
-void Backend::clear(void* memory, std::size_t bytes, void* /*stream*/) {
-  std::memset(memory, 0, bytes);
+void Backend::repeat(void* memory, std::uint32_t pattern, int width, std::size_t count,
+                     void* /*stream*/) {
+  if (width == 1) std::fill_n(static_cast<std::uint8_t*>(memory), count, pattern);
+  if (width == 2) std::fill_n(static_cast<std::uint16_t*>(memory), count, pattern);
+  if (width == 4) std::fill_n(static_cast<std::uint32_t*>(memory), count, pattern);
 }
 
 double Backend::seconds_of(const std::function<void()>& launch, void* /*stream*/) {

@@ -10,7 +10,9 @@
 
 #include <pto/host/device.hpp>
 
+#include "jit/explain/notes.hpp"
 #include "jit/passes/passes.hpp"
+#include "jit/stages/striping.hpp"
 
 namespace pto::jit {
 
@@ -26,7 +28,10 @@ class Executable {
 struct Sensitivity {
   /// Rounds a named tile extent up to the largest of its class; null for a single class.
   std::int64_t (*size_class)(std::int64_t size) = nullptr;
-  bool alignment = false;
+  /// Of addresses, strides and extents: nothing, whether they suit a whole vector, or how much of
+  /// one and along either axis of a tile. An export, whose class is its contract, knows less than a
+  /// JIT.
+  enum class Alignment : std::uint8_t { None, Whole, Degrees } alignment = Alignment::None;
 };
 
 struct GeneratedSource {
@@ -45,6 +50,7 @@ class Backend {
   [[nodiscard]] virtual std::string identity() const { return {}; }
   [[nodiscard]] virtual Device::Traits traits() const;
   [[nodiscard]] virtual Sensitivity sensitivity() const { return {}; }
+  [[nodiscard]] virtual Striping striping() const { return {}; }
 
   /// `program` is traced and specialised.
   virtual std::unique_ptr<Executable> compile(const Program& program,
@@ -52,6 +58,7 @@ class Backend {
   virtual GeneratedSource generate(const Program& program, const KernelOptions& options,
                                    const Observer& observer) = 0;
 
+  virtual Notes explain(const Program& program, const KernelOptions& options);
   /// What `find_export_target` calls this device.
   [[nodiscard]] virtual std::string export_target() const { return name(); }
 
@@ -66,7 +73,11 @@ class Backend {
   virtual void copy(void* to, const void* from, std::size_t bytes, void* stream);
   /// Memory that is taken and returned in the queue's order; null if there is not enough.
   virtual std::shared_ptr<void> borrow(std::size_t bytes, const Queue& queue);
-  virtual void clear(void* memory, std::size_t bytes, void* stream);
+  void clear(void* memory, std::size_t bytes, void* stream) { repeat(memory, 0, 1, bytes, stream); }
+  /// Repeats the low `width` bytes of `pattern`, which are 1, 2 or 4, `count` times, in stream
+  /// order.
+  virtual void repeat(void* memory, std::uint32_t pattern, int width, std::size_t count,
+                      void* stream);
 
   virtual std::shared_ptr<void> create_stream() { return nullptr; }
   virtual void synchronize() {}

@@ -41,22 +41,24 @@ class SsaBuilder final : public Rewriter {
   Value rewrite_loop(Value loop) {
     const std::set<int> assigned = assigned_in(loop);
     Node result = remapped(loop);
+    const Region& body = loop->regions[0];
     std::vector<int> carried;
     open_loop(loop);
+    for (const Value parameter : std::span{body.parameters}.subspan(1))
+      map(parameter, out.add_parameter(remapped(parameter)));
     for (const int variable : assigned) {
       Value& value = current_[variable];
       if (value == nullptr) continue;
+      const auto position = static_cast<int>(result.operands.size()) - kBoundsPerAxis;
       result.operands.push_back(value);
-      value = out.add_parameter({Op::Carried, value->type, {}, {static_cast<int>(carried.size())}});
+      value = out.add_parameter({Op::Carried, value->type, {}, {position}});
       carried.push_back(variable);
     }
-    rewrite_nodes(loop->regions[0]);
-
-    std::vector<Value> yields;
-    yields.reserve(carried.size());
+    rewrite_nodes(body);
+    std::vector<Value> yields = mapped(body.yields);
     for (const int variable : carried) yields.push_back(current_[variable]);
     result.regions.push_back(out.close_region(yields));
-    return finish(std::move(result), assigned, carried);
+    return finish(loop, std::move(result), assigned, carried);
   }
 
   Value rewrite_branch(Value branch) {
@@ -68,7 +70,7 @@ class SsaBuilder final : public Rewriter {
     for (const Region& arm : branch->regions) {
       out.open_region();
       rewrite_nodes(arm);
-      result.regions.push_back(out.close_region());
+      result.regions.push_back(out.close_region(mapped(arm.yields)));
       for (auto& [variable, value] : after.emplace_back(before))
         std::swap(value, current_[variable]);
     }
@@ -79,14 +81,17 @@ class SsaBuilder final : public Rewriter {
       merged.push_back(variable);
       for (const int arm : {0, 1}) result.regions[arm].yields.push_back(after[arm][variable]);
     }
-    return finish(std::move(result), assigned, merged);
+    return finish(branch, std::move(result), assigned, merged);
   }
 
   /// A variable that only some paths assign is left without a value.
-  Value finish(Node owner, const std::set<int>& assigned, const std::vector<int>& yielded) {
+  Value finish(Value old, Node owner, const std::set<int>& assigned,
+               const std::vector<int>& yielded) {
     const Value added = out.add(std::move(owner));
     for (const int variable : assigned) current_[variable] = nullptr;
-    for (const Value result : added->results) current_[yielded[result->index()]] = result;
+    auto result = added->results.begin();
+    for (const Value earlier : old->results) map(earlier, *result++);
+    for (const int variable : yielded) current_[variable] = *result++;
     return added;
   }
 

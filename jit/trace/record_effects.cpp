@@ -57,11 +57,13 @@ ValueId load(const TensorId& tensor, std::span<const ValueId> offsets, const Ext
   return tracer.handle(tracer.builder().add(std::move(node)));
 }
 
-void store(Op op, ValueId tile, const TensorId& tensor, std::span<const ValueId> offsets,
+void store(Update update, ValueId tile, const TensorId& tensor, std::span<const ValueId> offsets,
            const TileLimits& limits, const Site& site) {
   Tracer& tracer = Tracer::at(site);
   const Value stored = tracer.resolve(tile);
-  Node node = tile_access(tracer, op, tensor, offsets, stored->shape(), limits);
+  Node node = tile_access(tracer, update.op, tensor, offsets, stored->shape(), limits);
+  node.type = stored->type;
+  node.attributes.combiner = update.combiner;
   node.operands.push_back(stored);
   tracer.builder().add(std::move(node));
 }
@@ -80,6 +82,14 @@ void write(ValueId scalar, const TensorId& tensor, std::span<const ValueId> offs
   Node node = element_access(tracer, Op::Write, tensor, offsets);
   node.operands.push_back(tracer.resolve(scalar));
   tracer.builder().add(std::move(node));
+}
+
+ValueId fetch_add(ValueId scalar, const TensorId& tensor, std::span<const ValueId> offsets,
+                  const Site& site) {
+  Tracer& tracer = Tracer::at(site);
+  Node node = element_access(tracer, Op::FetchAdd, tensor, offsets);
+  node.operands.push_back(tracer.resolve(scalar));
+  return tracer.handle(tracer.builder().add(std::move(node)));
 }
 
 void check(ValueId condition, std::string_view message, std::span<const ValueId> values,

@@ -1,5 +1,6 @@
 // The recorder's variables, constants and computations.
 #include <algorithm>
+#include <cmath>
 
 #include "jit/trace/lost_numbers.hpp"
 #include "jit/trace/tracer.hpp"
@@ -85,6 +86,15 @@ ValueId constant(const Literal& literal, DType dtype, const Site& site) {
   return tracer.handle(tracer.builder().constant(dtype, *number));
 }
 
+ValueId bit_pattern(const Literal& literal, DType dtype, const Site& site) {
+  const bool is_unsigned =
+      is_integer(dtype) && literal.real >= 0 &&
+      (dtype == DType::INT64 || literal.real < std::ldexp(1, 8 * bytes_of(dtype)));
+  if (!is_unsigned) return constant(literal, dtype, site);
+  Tracer& tracer = Tracer::at(site);
+  return tracer.handle(tracer.builder().integer(literal.integer, dtype));
+}
+
 ValueId limit(bool positive, DType dtype, const Site& site) {
   Tracer& tracer = Tracer::at(site);
   return tracer.handle(tracer.builder().constant(dtype, limit_of(dtype, positive)));
@@ -116,7 +126,7 @@ ValueId elementwise(Op op, DType dtype, std::initializer_list<ValueId> operands,
 ValueId iota(Axis axis, const Extent& rows, const Extent& cols, const Site& site) {
   Tracer& tracer = Tracer::at(site);
   return tracer.handle(
-      tracer.iota(axis, tracer.tile_shape(tracer.resolve(rows), tracer.resolve(cols))));
+      tracer.builder().iota(axis, tracer.tile_shape(tracer.resolve(rows), tracer.resolve(cols))));
 }
 
 ValueId broadcast(ValueId value, Axis axis, const Extent& extent, const Site& site) {

@@ -134,7 +134,8 @@ Size Tracer::resolve(const Extent& extent) const {
 
 PerAxis<std::int32_t> Tracer::steps_of(const detail::TileLimits& limits) const {
   for (const std::int64_t step : {limits.row_step, limits.col_step})
-    if (step < 1 || step > kMaxStep) fail("a step is from 1 to {}, not {}", kMaxStep, step);
+    if (step == 0 || step < -kMaxStep || step > kMaxStep)
+      fail("a step is from 1 to {0}, or from -1 to -{0}, not {1}", kMaxStep, step);
   return {static_cast<std::int32_t>(limits.row_step), static_cast<std::int32_t>(limits.col_step)};
 }
 
@@ -146,15 +147,6 @@ Shape Tracer::tile_shape(Size rows, Size cols) const {
         "to let the compiler stream it",
         signature_->to_string(Shape{rows, cols}), kMaxTileElements);
   return {rows, cols};
-}
-
-Value Tracer::iota(Axis axis, const Shape& shape) {
-  if (shape[axis].is_named()) {
-    const Value extent = builder_.extent(shape[axis]);
-    builder_.check(builder_.apply(Op::Le, {extent, builder_.integer(std::int64_t{1} << 31)}),
-                   "an index tile is INT32 and cannot count {} elements", {extent});
-  }
-  return builder_.add({Op::Iota, {DType::INT32, shape}, {}, {.axis = axis}});
 }
 
 detail::VariableId Tracer::declare(const Type& type) {
@@ -176,7 +168,7 @@ void Tracer::set(detail::VariableId variable, Value value) {
   if (scopes_[open_scopes_.back()].in_grid && !scopes_[origin.scope].in_grid)
     fail(
         "the variable declared at {} would be carried across a grid, whose iterations are "
-        "independent; use range, or atomic_add into a tensor",
+        "independent; use range, or grid_sum or atomic_add into a tensor",
         where(origin.site));
   vacant_.erase(variable.index);
   builder_.set(static_cast<int>(variable.index), value);
@@ -210,9 +202,33 @@ void Tracer::note_access(Op op, int tensor) {
         fmt::format("argument {} is absent; use it only inside when(present(...))", tensor + 1),
         {});
   if (!writes_tensor(op)) return;
+  if (op == Op::GridReduce && grid_counters().empty())
+    fail("this combines the iterations of a grid, and is not inside one; use store");
   builder_.declarations().tensors[tensor].written = true;
   if (!scopes_[open_scopes_.back()].in_grid) store_outside_grid_ = site_;
   require_no_store_outside_grid();
+}
+
+void Tracer::trace_combiner(const std::function<void()>& body) {
+  const Site caller = site_;
+  const auto first_node = static_cast<std::uint32_t>(builder_.node_count());
+  const auto first_variable = std::ssize(variables_);
+  body();
+  for (std::uint32_t id = first_node; id < builder_.node_count(); ++id) {
+    const Value node = builder_.node(id);
+    if (node->op == Op::Set && node->index() < first_variable)
+      jit::fail(signature_->kernel, caller,
+                "the combiner assigns to the variable declared at {}; it may only return values",
+                where(variables_[node->index()].site));
+    const bool computes = is_elementwise(node->op) || node->op == Op::Constant ||
+                          node->op == Op::Argument || node->op == Op::Get || node->op == Op::Set;
+    if (!computes || !node->is_scalar())
+      jit::fail(signature_->kernel, caller,
+                "a combiner is arithmetic on scalars, but it has {} at {}; choose with where, "
+                "cast integers to one type, and do the rest before the scan",
+                node->site.operation, where(node->site));
+  }
+  at(caller);
 }
 
 void Tracer::require_no_store_outside_grid() const {

@@ -2,6 +2,7 @@
 // `build_ssa` then removes.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -18,6 +19,7 @@ namespace pto::jit {
 Program trace(std::shared_ptr<const Signature> signature, detail::KernelBody& body,
               const Site& site);
 
+/// Replaces the reads and writes of variables by values.
 Program build_ssa(const Program& recorded);
 
 /// Enforces the rules of scope while a lambda runs.
@@ -49,7 +51,6 @@ class Tracer {
   /// The steps of `limits`, which must be in range.
   [[nodiscard]] PerAxis<std::int32_t> steps_of(const detail::TileLimits& limits) const;
   [[nodiscard]] Shape tile_shape(Size rows, Size cols) const;
-  Value iota(Axis axis, const Shape& shape);
 
   detail::VariableId declare(const Type& type);
   Value get(detail::VariableId variable);
@@ -61,6 +62,9 @@ class Tracer {
   void note_access(Op op, int tensor);
   /// Whether the launch supplies `tensor`.
   Value presence(int tensor);
+
+  /// Runs `body`, which may only compute scalars from scalars.
+  void trace_combiner(const std::function<void()>& body);
 
   /// Opens the first region of `owner`, a Grid, For or If.
   void open(Node owner);

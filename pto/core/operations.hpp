@@ -16,7 +16,9 @@
   ROW(Exp,     "exp",      1, Floats,  Same,    Costly, std::exp(a),         0)                     \
   ROW(ExpDiff, "exp_diff", 1, Floats,  Same,    Costly, std::exp(a),         0)                     \
   ROW(Exp2,    "exp2",     1, Floats,  Same,    Costly, std::exp2(a),        0)                     \
+  ROW(Expm1,   "expm1",    1, Floats,  Same,    Costly, std::expm1(a),       0)                     \
   ROW(Log,     "log",      1, Floats,  Same,    Costly, std::log(a),         0)                     \
+  ROW(Log2,    "log2",     1, Floats,  Same,    Costly, std::log2(a),        0)                     \
   ROW(Sqrt,    "sqrt",     1, Floats,  Same,    Costly, std::sqrt(a),        0)                     \
   ROW(Rsqrt,   "rsqrt",    1, Floats,  Same,    Costly, 1 / std::sqrt(a),    0)                     \
   ROW(Tanh,    "tanh",     1, Floats,  Same,    Costly, std::tanh(a),        0)                     \
@@ -33,6 +35,7 @@
   ROW(Mul,     "mul",      2, Numbers, Same,    Cheap,  a * b,               wrapping_mul(a, b))    \
   ROW(Div,     "div",      2, Numbers, Same,    Costly, a / b,               total_div(a, b))       \
   ROW(Rem,     "rem",      2, Numbers, Same,    Costly, std::fmod(a, b),     total_rem(a, b))       \
+  ROW(Pow,     "pow",      2, Floats,  Same,    Costly, std::pow(a, b),      0)                     \
   ROW(Max,     "maximum",  2, Any,     Same,    Cheap,  ieee_maximum(a, b),  std::max(a, b))        \
   ROW(Min,     "minimum",  2, Any,     Same,    Cheap,  ieee_minimum(a, b),  std::min(a, b))        \
   ROW(And,     "and",      2, Bits,    Same,    Cheap,  0,                   a & b)                 \
@@ -52,14 +55,16 @@
 #define PTO_STRUCTURAL_OPERATIONS(ROW)                                                              \
   ROW(Select, "where") ROW(Cast, "cast") ROW(Bitcast, "bitcast")                                    \
   ROW(Constant, "constant") ROW(Argument, "argument") ROW(Iota, "iota")                             \
-  ROW(Broadcast, "broadcast") ROW(Reduce, "reduce")                                                 \
+  ROW(Broadcast, "broadcast") ROW(Reduce, "reduce") ROW(ArgExtreme, "arg_extreme")                  \
+  ROW(Formal, "formal") ROW(Scan, "scan") ROW(Sort, "sort") ROW(SortRows, "sort_rows")              \
   ROW(MatMul, "matmul") ROW(Place, "place") ROW(Move, "move") ROW(Scratch, "scratch")               \
-  ROW(LoadTile, "load_tile") ROW(StoreTile, "store_tile") ROW(AddTile, "add_tile")                  \
+  ROW(LoadTile, "load_tile") ROW(StoreTile, "store_tile") ROW(AtomicTile, "atomic_tile")            \
+  ROW(GridReduce, "grid_reduce") ROW(FetchAdd, "fetch_add")                                         \
   ROW(Read, "read") ROW(Write, "write") ROW(FillPad, "fillpad") ROW(Item, "item")                   \
   ROW(Transpose, "transpose") ROW(PrintTile, "print_tile")                                          \
   ROW(ValidExtent, "valid_extent") ROW(SetValid, "set_valid")                                       \
   ROW(Gather, "gather") ROW(Scatter, "scatter")                                                     \
-  ROW(Load, "load") ROW(Store, "store") ROW(AtomicAdd, "atomic_add") ROW(Prefetch, "prefetch")      \
+  ROW(Load, "load") ROW(Store, "store") ROW(Atomic, "atomic") ROW(Prefetch, "prefetch")             \
   ROW(Mask, "mask") ROW(RunningMax, "running_max") ROW(Peak, "peak") ROW(ScaledSum, "scaled_sum")   \
   ROW(Panel, "panel") ROW(LoadPanel, "load_panel") ROW(Accumulate, "accumulate")                    \
   ROW(Check, "check") ROW(Print, "print") ROW(Get, "get") ROW(Set, "set") ROW(Barrier, "barrier")   \

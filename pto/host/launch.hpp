@@ -53,6 +53,9 @@ void launch(jit::KernelState& kernel, const Queue& queue, std::span<const Argume
 std::string traced_ir(jit::KernelState& kernel);
 std::string generated_source(jit::KernelState& kernel, const Queue& queue,
                              std::span<const Argument> arguments);
+/// An empty `target` stands for the queue's device.
+std::string explanation(jit::KernelState& kernel, std::string_view target, const Queue& queue,
+                        std::span<const Argument> arguments);
 
 }  // namespace detail
 }  // namespace pto

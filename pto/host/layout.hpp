@@ -44,13 +44,20 @@ bool may_repeat_elements(const Layout& layout);
 // `values` are the element type's host values, in row-major order.
 void copy_from_host(const Layout& layout, const void* values, std::int64_t count, const Site& site);
 void copy_to_host(const Layout& layout, void* values);
+/// Waits for the device before and after.
 void fill(const Layout& layout, const Literal& value, const Site& site);
+// These two are ordered as launches on `queue` are.
+void fill(const Queue& queue, const Layout& layout, const Literal& value);
+void copy(const Queue& queue, const Layout& to, const Layout& from);
+/// Points `layout` at a new, dense copy of `from`, which may be on any device.
+std::shared_ptr<void> allocate_copy(Layout& layout, const Layout& from, const Site& site);
 [[noreturn]] void does_not_fit(const Layout& layout, std::int64_t position, const Literal& value,
                                const Site& site);
 [[noreturn]] void no_room_on_host(const Layout& layout, const Site& site);
 
 Layout slice(const Layout& layout, int axis, std::int64_t start, std::int64_t stop,
              const Site& site);
+Layout reshape(const Layout& layout, const Dimensions& shape, const Site& site);
 Layout permute(const Layout& layout, const Dimensions& order, const Site& site);
 
 }  // namespace pto::detail

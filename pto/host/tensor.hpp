@@ -98,6 +98,12 @@ class TensorView {
     return TensorView{detail::permute(layout_, order, {"permute", here}), memory_};
   }
 
+  /// The same elements in row-major order, without a copy; an error if no strides can do that. One
+  /// extent may be -1, for whatever is left.
+  [[nodiscard]] TensorView reshape(const Dimensions& shape, Here here = Here::current()) const {
+    return TensorView{detail::reshape(layout_, shape, {"reshape", here}), memory_};
+  }
+
   /// Whether the two share a byte. Views that only interleave do not.
   template <Element U>
   [[nodiscard]] bool overlaps(const TensorView<U>& other) const {
@@ -112,6 +118,19 @@ class TensorView {
     requires std::is_integral_v<N> || (std::is_floating_point_v<N> && FloatElement<T>)
   void fill(N value, Here here = Here::current()) const {
     detail::fill(layout_, value, {"fill", here});
+  }
+
+  /// The same, in order with the launches on `queue`, and without waiting.
+  template <class N>
+    requires std::is_integral_v<N> || (std::is_floating_point_v<N> && FloatElement<T>)
+  void fill(const Queue& queue, N value) const {
+    detail::fill(queue, layout_, value);
+  }
+
+  /// Overwrites every element with that of `source`, in order with the launches on `queue`. The two
+  /// have one shape and are on its device. They may overlap.
+  void copy_from(const Queue& queue, const TensorView& source) const {
+    detail::copy(queue, layout_, source.layout_);
   }
 
   /// Overwrites every element with `values`, given in row-major order. If one does not fit `T`,
@@ -179,7 +198,9 @@ class Tensor : public TensorView<T> {
 
   /// A dense copy of `view` on `device`.
   Tensor(const Device& device, const TensorView<T>& view, Here here = Here::current())
-      : Tensor(device, view.shape(), view.to_vector(here), here) {}
+      : TensorView<T>({device, T::dtype, nullptr, view.shape(), {}}) {
+    this->memory_ = detail::allocate_copy(this->layout_, layout_of(view), {"Tensor", here});
+  }
 
   Tensor(const Tensor& other) : Tensor(other.device(), other) {}
 

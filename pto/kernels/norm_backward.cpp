@@ -1,19 +1,17 @@
-// The gradient of x is found together with those of the weight and bias. Each grid iteration takes
-// a stripe of rows and keeps its own sums, which are added up afterwards.
+// The gradient of x is found together with those of the weight and bias, which are sums over rows.
 #include <pto/kernels/support/instantiate.hpp>
 #include <pto/kernels/support/norm_support.hpp>
-#include <pto/kernels/support/stripes.hpp>
+#include <pto/temporary.hpp>
 
 namespace pto::kernels {
 namespace {
 
 using namespace detail::rows;
 
-constexpr Dim<"stripes"> S;
 constexpr Dim<"rows"> R;
 
 /// The sums of a longer row do not stay on chip beside the row. Every row's moments are then found
-/// in a launch of their own, after which each stripe can be taken a few columns at a time.
+/// in a launch of their own, after which the rows can be taken a few columns at a time.
 std::int64_t longest_in_one_pass(const Device& device) {
   return detail::is_gpu(device) ? 1 << 14 : 1 << 17;
 }
@@ -72,55 +70,48 @@ auto moments_kernel(const NormFeatures& features) {
 
 /// Whole rows give their own moments, and parts of rows read them.
 template <class T, Extent Columns>
-auto stripe_kernel(const NormFeatures& features) {
+auto gradient_kernel(const NormFeatures& features) {
   using Real = accum_t<T>;
   static constexpr bool kTakesWholeRows = Columns == Extent{V};
-  using Sums = Optional<Out<Real, S, V>>;
   const auto body = [features](RowsIn<T> x, Optional<In<T, V>> weight, Optional<RowsIn<T>> grad_sum,
                                RowsIn<T> grad_out, RowsOut<T> grad_x,
-                               Optional<In<Real, R, kMoments>> known, Sums weight_sums,
-                               Sums bias_sums, Index stripes, Index offset, Index span, Index step,
-                               Scalar<Real> epsilon) {
-    const auto take = [&](const Index& stripe, const Index& column) {
-      Part<Real, Columns> grad_weight = zeros<1, Columns, Real>();
-      Part<Real, Columns> grad_bias = zeros<1, Columns, Real>();
-      // Never negative, but the compiler must see that to drop the rows' masks.
-      const Index first = maximum(stripe * offset, 0);
-      for (Index number :
-           range(first, minimum(first + span, Row::count(features.is_flat)), maximum(step, 1))) {
-        const Row row{number, features.is_flat};
-        Part<Real, Columns> values = row.load<Columns>(x, column);
-        const Part<Real, Columns> dy = row.load<Columns>(grad_out, column);
-        Part<Real, Columns> g = weighted<Columns>(dy, weight, column);
-        Moments<Real> moments;
-        if constexpr (kTakesWholeRows)
-          moments = Moments<Real>::template of<T>(values, g, features.centres, epsilon);
-        else
-          for (int k = 0; k < kMoments; ++k)
-            *moments.all()[k] = load<1, 1>(known, {number, k}, {.fill = 0});
+                               Optional<Out<T, V>> grad_weight, Optional<Out<T, V>> grad_bias,
+                               Optional<In<Real, R, kMoments>> known, Scalar<Real> epsilon) {
+    const auto take = [&](const Index& number, const Index& column) {
+      const Row row{number, features.is_flat};
+      Part<Real, Columns> values = row.load<Columns>(x, column);
+      const Part<Real, Columns> dy = row.load<Columns>(grad_out, column);
+      Part<Real, Columns> g = weighted<Columns>(dy, weight, column);
 
-        if (features.centres) {
-          values = moments.mean.taken_from(values);
-          g = moments.mean_gradient.taken_from(g);
-        }
-        Part<Real, Columns> dx = row_expand_mul(
-            fma(values, row_expand<Columns>(-moments.projection), g), moments.inverse_rms);
-        when(present(grad_sum), [&] { dx += row.load<Columns>(grad_sum, column); });
-        row.store<Columns>(dx, grad_x, column);
-        grad_weight = fma(dy, row_expand_mul(values, moments.inverse_rms), grad_weight);
-        grad_bias += dy;
+      Moments<Real> moments;
+      if constexpr (kTakesWholeRows)
+        moments = Moments<Real>::template of<T>(values, g, features.centres, epsilon);
+      else
+        for (int k = 0; k < kMoments; ++k)
+          *moments.all()[k] = load<1, 1>(known, {number, k}, {.fill = 0});
+      if (features.centres) {
+        values = moments.mean.taken_from(values);
+        g = moments.mean_gradient.taken_from(g);
       }
-      when(present(weight_sums), [&] { store(grad_weight, {stripe, column}, weight_sums); });
-      when(present(bias_sums), [&] { store(grad_bias, {stripe, column}, bias_sums); });
+
+      Part<Real, Columns> dx = row_expand_mul(
+          fma(values, row_expand<Columns>(-moments.projection), g), moments.inverse_rms);
+      when(present(grad_sum), [&] { dx += row.load<Columns>(grad_sum, column); });
+      row.store<Columns>(dx, grad_x, column);
+      when(present(grad_weight), [&] {
+        grid_sum(dy * row_expand_mul(values, moments.inverse_rms), {column}, grad_weight);
+      });
+      when(present(grad_bias), [&] { grid_sum(dy, {column}, grad_bias); });
     };
     if constexpr (kTakesWholeRows)
-      for (Index stripe : grid(stripes)) take(stripe, 0);
+      for (Index number : grid(Row::count(features.is_flat))) take(number, 0);
     else
-      for (auto [stripe, column] : grid(stripes, range(0, size(V), size(Columns))))
-        take(stripe, column);
+      for (auto [number, column] :
+           grid(Row::count(features.is_flat), range(0, size(V), size(Columns))))
+        take(number, column);
   };
-  return detail::named(kernel(features.name, body),
-                       {"x", "weight", "grad_sum", "grad_out", "grad_x"});
+  return detail::named(kernel(features.name, body), {"x", "weight", "grad_sum", "grad_out",
+                                                     "grad_x", "grad_weight", "grad_bias"});
 }
 
 template <class T>
@@ -169,15 +160,12 @@ void backward(NormFeatures features, const Queue& queue, const Operands<T>& give
         queue, x, given.weight, grad_out, moments.emplace(queue, Dimensions{rows, kMoments}),
         epsilon);
 
-  const detail::Stripes<T> stripes{queue, rows, width, {given.grad_weight, given.grad_bias}};
-  const auto& take = !moments ? detail::kernel_with<stripe_kernel<T, V>>(features)
+  const auto& take = !moments ? detail::kernel_with<gradient_kernel<T, V>>(features)
                      : !detail::is_gpu(queue.device)
-                         ? detail::kernel_with<stripe_kernel<T, kHostColumns>>(features)
-                         : detail::kernel_with<stripe_kernel<T, kGpuColumns>>(features);
+                         ? detail::kernel_with<gradient_kernel<T, kHostColumns>>(features)
+                         : detail::kernel_with<gradient_kernel<T, kGpuColumns>>(features);
   take(queue, x, given.weight, fold.input(queue, given.grad_sum), grad_out, fold(given.grad_x),
-       moments, stripes.sums(0), stripes.sums(1), stripes.count(), stripes.offset(), stripes.span(),
-       stripes.step(), epsilon);
-  stripes.add_up();
+       given.grad_weight, given.grad_bias, moments, epsilon);
 }
 
 }  // namespace

@@ -36,6 +36,15 @@ ValueId value_of(const X& operand, DType dtype, const Site& site) {
     return record::constant(operand, dtype, site);
 }
 
+/// The same for an operand of `Code`. Where only bits count, a literal may be written unsigned.
+template <Op Code, Operand X>
+ValueId operand_of(const X& operand, DType dtype, const Site& site) {
+  if constexpr (std::is_integral_v<X> && info(Code).accepts == Accepts::Bits)
+    return record::bit_pattern(operand, dtype, site);
+  else
+    return value_of(operand, dtype, site);
+}
+
 /// Records a scalar operand as a value of exactly `Wanted`.
 template <Name Operation, DType Wanted, Operand X>
 ValueId scalar_of(const X& operand, const Site& site) {
@@ -77,7 +86,7 @@ class Expression : public Operators<Expression<Code, F, Common, Operands...>> {
     Site site = site_.file != nullptr ? site_ : consumer;
     site.operation = site_.operation;
     return hana::unpack(operands_, [&](const auto&... operand) {
-      return record::elementwise(Code, Common, {value_of(operand, Common, site)...}, site);
+      return record::elementwise(Code, Common, {operand_of<Code>(operand, Common, site)...}, site);
     });
   }
 

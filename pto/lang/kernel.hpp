@@ -144,6 +144,20 @@ class Kernel {
                                     detail::pack_arguments<Parameters...>(arguments...));
   }
 
+  /// What the compiler chooses for this launch, line by line, and how to avoid each slow choice.
+  template <class... Arguments>
+  [[nodiscard]] std::string explain(const Queue& queue, const Arguments&... arguments) const {
+    return explain(std::string_view{}, queue, arguments...);
+  }
+
+  /// The same for a `target` that need not be present, such as "sm_90". The tensors are on `queue`.
+  template <class... Arguments>
+  [[nodiscard]] std::string explain(std::string_view target, const Queue& queue,
+                                    const Arguments&... arguments) const {
+    return detail::explanation(*state_, target, queue,
+                               detail::pack_arguments<Parameters...>(arguments...));
+  }
+
   friend jit::KernelState& state_of(const Kernel& kernel) { return *kernel.state_; }
 
  private:

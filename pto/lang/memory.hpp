@@ -67,7 +67,7 @@ struct LoadOptions {
   detail::OptionalFill<T::dtype> fill = {};
   /// The buffer to load into. Left out, the compiler chooses by how the tile is used.
   std::optional<MemorySpace> memory = {};
-  /// A step of 2 takes every other row or column, from the offset on.
+  /// A step of 2 takes every other row or column, from the offset on, and -1 goes backwards.
   std::int64_t row_step = 1;
   std::int64_t col_step = 1;
 };
@@ -105,13 +105,13 @@ Tile<R, C, element_t<P>> load(const P& tensor, const detail::IndexOperand (&offs
 
 namespace detail {
 
-template <Name Operation, Op Code, class X, class P, std::size_t N>
-void store_tile(const X& tile, const IndexOperand (&offsets)[N], const P& tensor,
+template <Name Operation, class X, class P, std::size_t N>
+void store_tile(Update update, const X& tile, const IndexOperand (&offsets)[N], const P& tensor,
                 const StoreOptions& options, const Site& site) {
   require_writable<Operation, P>();
   require_element<Operation, P::type.dtype, X::form>();
   require_span<Operation, P, X::form>();
-  record::store(Code, tile_of<Operation>(tile, site), tensor.id,
+  record::store(update, tile_of<Operation>(tile, site), tensor.id,
                 offsets_into<Operation, P>(offsets), limits_of(options), site);
 }
 
@@ -121,19 +121,7 @@ void store_tile(const X& tile, const IndexOperand (&offsets)[N], const P& tensor
 template <detail::Traced X, detail::TensorOperand P, std::size_t N>
 void store(const X& tile, const detail::IndexOperand (&offsets)[N], const P& tensor,
            const StoreOptions& options = {}, detail::Here here = detail::Here::current()) {
-  detail::store_tile<"store", detail::Op::StoreTile>(tile, offsets, tensor, options,
-                                                     {"store", here});
-}
-
-/// Like `store`, but adds, and grid iterations may meet on an element.
-template <detail::Traced X, detail::TensorOperand P, std::size_t N>
-void atomic_add(const X& tile, const detail::IndexOperand (&offsets)[N], const P& tensor,
-                const StoreOptions& options = {}, detail::Here here = detail::Here::current()) {
-  static_assert(P::type.role != detail::Role::Out,
-                "pto: atomic_add reads what it adds to; declare the tensor InOut");
-  detail::require_accepted<"atomic_add", detail::Op::Add, P::type.dtype>();
-  detail::store_tile<"atomic_add", detail::Op::AddTile>(tile, offsets, tensor, options,
-                                                        {"atomic_add", here});
+  detail::store_tile<"store">({}, tile, offsets, tensor, options, {"store", here});
 }
 
 /// One element. The launch fails if it lies outside the tensor.

@@ -1,4 +1,4 @@
-// Operations on the order of the valid elements of a row: positions of extremes, running sums and
+// Operations on the order of the valid elements of a row: positions of extremes, and
 // sorting. Sorts are descending, with NaN first, and the lower index first among equal values.
 #pragma once
 
@@ -81,25 +81,14 @@ PTO_POSITION_OF_EXTREME(col_argmax, Max, Rows)
 PTO_POSITION_OF_EXTREME(col_argmin, Min, Rows)
 #undef PTO_POSITION_OF_EXTREME
 
-// Each gives the sum of an element and all before it, in `accum_t`.
-#define PTO_RUNNING_SUM(name, along)                                                \
-  template <TileLike X>                                                             \
-  Tile<X::rows, X::cols, accum_t<element_t<X>>> name(                               \
-      const X& tile, detail::Here here = detail::Here::current()) {                 \
-    const detail::Site site{#name, here};                                           \
-    const detail::ValueId terms = detail::record::elementwise(                      \
-        detail::Op::Cast, accum_t<element_t<X>>::dtype, {tile.record(site)}, site); \
-    return {detail::compose::cumsum(terms, detail::Axis::along, site), site};       \
-  }
-PTO_RUNNING_SUM(row_cumsum, Cols)
-PTO_RUNNING_SUM(col_cumsum, Rows)
-#undef PTO_RUNNING_SUM
-
 /// Each row in order, with the columns that its elements came from.
 template <TileLike X>
-auto row_sort(const X& tile, detail::Here here = detail::Here::current()) {
-  return detail::sorted_runs<"row_sort">(tile, col_index<X::rows, X::cols>(here), std::nullopt,
-                                         {"row_sort", here});
+Sorted<X::rows, X::cols, element_t<X>> row_sort(const X& tile,
+                                                detail::Here here = detail::Here::current()) {
+  const detail::Site site{"row_sort", here};
+  detail::require_accepted<"row_sort", detail::Op::Lt, X::form.dtype>();
+  const detail::compose::Pair sorted = detail::compose::sort_rows(tile.record(site), X::cols, site);
+  return {{sorted.first, site}, {sorted.second, site}};
 }
 
 /// The first K columns of `row_sort`. Fewer are valid if the row has fewer valid elements.
@@ -112,7 +101,7 @@ Sorted<X::rows, K, element_t<X>> row_topk(const X& tile,
   detail::require_shapes<!K.is_named() && detail::may_fit(result, X::form), "row_topk",
                          "the result needs fixed columns, and no more than the tile", result,
                          X::form>();
-  const detail::compose::Pair top = detail::compose::top(tile.record(site), K.size, site);
+  const detail::compose::Pair top = detail::compose::top(tile.record(site), K, site);
   return {{top.first, site}, {top.second, site}};
 }
 

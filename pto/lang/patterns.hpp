@@ -62,4 +62,20 @@ Tile<R, C, INT32> random(detail::IndexOperand key0, detail::IndexOperand key1,
           site};
 }
 
+// Random floats: uniform in [0, 1), or normal with mean 0 and variance 1. Under one `seed`, tiles
+// with different `stream`s, such as the numbers of their rows, are independent.
+#define PTO_RANDOM_FLOATS(name, distribution)                                                    \
+  template <Extent R, Extent C>                                                                  \
+  Tile<R, C, FP32> name(detail::IndexOperand seed, detail::IndexOperand stream,                  \
+                        const RandomOptions& options = {},                                       \
+                        detail::Here here = detail::Here::current()) {                           \
+    const detail::Site site{#name, here};                                                        \
+    return {detail::compose::random_floats(detail::compose::Distribution::distribution, seed.id, \
+                                           stream.id, R, C, options.rounds, site),               \
+            site};                                                                               \
+  }
+PTO_RANDOM_FLOATS(random_uniform, Uniform)
+PTO_RANDOM_FLOATS(random_normal, Normal)
+#undef PTO_RANDOM_FLOATS
+
 }  // namespace pto

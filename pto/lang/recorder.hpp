@@ -41,6 +41,19 @@ struct TileLimits {
   std::int64_t row_step = 1, col_step = 1;
 };
 
+/// How a tile goes into a tensor.
+struct Update {
+  Op op = Op::StoreTile;  ///< Or AtomicTile, or GridReduce.
+  Op combiner = Op::Add;
+};
+
+/// Traces a scan's combiner. It is given the earlier element of each tile and then the later one of
+/// each, and writes an element for each tile.
+struct Combiner {
+  virtual ~Combiner() = default;
+  virtual void operator()(std::span<const ValueId> given, std::span<ValueId> results) const = 0;
+};
+
 namespace record {
 
 VariableId declare(DType dtype, const Extent& rows, const Extent& cols, const Site& site);
@@ -58,6 +71,8 @@ ValueId present(const TensorId& tensor, const Site& site);
 ValueId size(const Extent& extent, const Site& site);
 
 ValueId constant(const Literal& literal, DType dtype, const Site& site);
+/// Like `constant`, but an integer may also have the range of the unsigned type of that width.
+ValueId bit_pattern(const Literal& literal, DType dtype, const Site& site);
 /// The largest value of `dtype` if `positive`, else the lowest; infinite for floats.
 ValueId limit(bool positive, DType dtype, const Site& site);
 /// Gives an integer scalar another integer type; the launch fails if it does not fit.
@@ -79,14 +94,15 @@ ValueId item(ValueId tile, const Site& site);
 ValueId load(const TensorId& tensor, std::span<const ValueId> offsets, const Extent& rows,
              const Extent& cols, const TileLimits& limits, std::optional<ValueId> fill,
              const Site& site);
-/// `op` is StoreTile or AddTile.
-void store(Op op, ValueId tile, const TensorId& tensor, std::span<const ValueId> offsets,
+void store(Update update, ValueId tile, const TensorId& tensor, std::span<const ValueId> offsets,
            const TileLimits& limits, const Site& site);
 ValueId read(const TensorId& tensor, std::span<const ValueId> offsets,
              std::optional<ValueId> fallback, const Site& site);
 void write(ValueId scalar, const TensorId& tensor, std::span<const ValueId> offsets,
            const Site& site);
 
+ValueId fetch_add(ValueId scalar, const TensorId& tensor, std::span<const ValueId> offsets,
+                  const Site& site);
 void check(ValueId condition, std::string_view message, std::span<const ValueId> values,
            const Site& site);
 void print(std::string_view label, ValueId value, const Site& site);

@@ -60,6 +60,21 @@ Tile<R, C, element_t<X>> slice(const X& tile, const detail::Position& origin,
   return detail::window_of<R, C>(tile, origin, options, {"slice", here});
 }
 
+// Each moves the valid elements `places` further along their row or column, or back if that is
+// negative. `fill` takes the places that they leave, and the valid region stays as it is.
+#define PTO_SHIFT(name, along)                                                                 \
+  template <TileLike X, detail::Operand Fill = int>                                            \
+  detail::Like<X> name(const X& tile, detail::IndexOperand places, const Fill& fill = 0,       \
+                       detail::Here here = detail::Here::current()) {                          \
+    const detail::Site site{#name, here};                                                      \
+    return {detail::compose::shift(tile.record(site), detail::Axis::along, places.id,          \
+                                   detail::scalar_of<#name, X::form.dtype>(fill, site), site), \
+            site};                                                                             \
+  }
+PTO_SHIFT(row_shift, Cols)
+PTO_SHIFT(col_shift, Rows)
+#undef PTO_SHIFT
+
 /// A `slice` that is brought to the buffer `space`.
 template <Extent R, Extent C, TileLike X>
 Tile<R, C, element_t<X>> extract(const X& tile, detail::IndexOperand row, detail::IndexOperand col,
@@ -103,8 +118,7 @@ detail::Like<X> assemble(const X& target, const S& source, const detail::Positio
 template <detail::TensorOperand P, TileLike S, std::size_t N>
 void assemble(const P& target, const S& source, const detail::IndexOperand (&offsets)[N],
               detail::Here here = detail::Here::current()) {
-  detail::store_tile<"assemble", detail::Op::StoreTile>(source, offsets, target, {},
-                                                        {"assemble", here});
+  detail::store_tile<"assemble">({}, source, offsets, target, {}, {"assemble", here});
 }
 
 /// Sets one element of a tile variable, as `assemble` would.

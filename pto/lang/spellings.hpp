@@ -52,12 +52,16 @@ PTO_THEN_ADD(subc, sub)
 PTO_THEN_ADD(subsc, subs)
 #undef PTO_THEN_ADD
 
-#define PTO_OF_SCALARS(name, general)                                              \
-  template <class A, class B>                                                      \
-    requires detail::TracedPair<A, B>                                              \
-  auto name(const A& a, const B& b, detail::Here here = detail::Here::current()) { \
-    detail::require_scalar<#name, detail::common_form<A, B>>();                    \
-    return general(a, b, here);                                                    \
+#define PTO_OF_SCALARS(name, general)                                                  \
+  template <class A, class B>                                                          \
+    requires detail::TracedPair<A, B>                                                  \
+  auto name(const A& a, const B& b, detail::Here here = detail::Here::current()) {     \
+    if constexpr (detail::common_form<A, B>.is_tile()) {                               \
+      [[maybe_unused]] ShapeError<                                                     \
+          detail::Message{#name " is for scalars, not "} + detail::common_form<A, B> + \
+          "; use " #general " for each element, or row_" #name " for each row"> error; \
+    }                                                                                  \
+    return general(a, b, here);                                                        \
   }
 PTO_OF_SCALARS(max, maximum)
 PTO_OF_SCALARS(min, minimum)

@@ -18,7 +18,7 @@ template <Name Operation, Op Code, class X, class P>
 constexpr void require_scatterable() {
   require_writable<Operation, P>();
   require_element<Operation, P::type.dtype, X::form>();
-  if constexpr (Code == Op::AddTile) {
+  if constexpr (Code == Op::AtomicTile) {
     static_assert(P::type.role != Role::Out,
                   "pto: an atomic addition reads what it adds to; declare the tensor InOut");
     require_accepted<Operation, Op::Add, P::type.dtype>();
@@ -65,7 +65,7 @@ auto gather_rows(const P& tensor, const I& rows, OutOfRange policy = OutOfRange:
     name(tile, {{0, here}, {0, here}}, rows, tensor, policy, here);                              \
   }
 PTO_ROW_SCATTER(scatter_rows, StoreTile)
-PTO_ROW_SCATTER(atomic_add_rows, AddTile)
+PTO_ROW_SCATTER(atomic_add_rows, AtomicTile)
 #undef PTO_ROW_SCATTER
 
 /// Element (i, j) is element `indices(i, j)` of the tensor, counting in row-major order.
@@ -97,7 +97,7 @@ auto mgather(const P& tensor, const I& rows, OutOfRange policy = OutOfRange::fai
                                     indices.record(site), policy, site);                         \
   }
 PTO_ELEMENT_SCATTER(mscatter, StoreTile)
-PTO_ELEMENT_SCATTER(mscatter_add, AddTile)
+PTO_ELEMENT_SCATTER(mscatter_add, AtomicTile)
 #undef PTO_ELEMENT_SCATTER
 
 }  // namespace pto

@@ -96,6 +96,9 @@ inline constexpr Form common_form =
 constexpr Message broadcast_remedy(std::string_view operation, const Form& a, const Form& b) {
   const bool by_row = a.rows == b.rows && (a.cols == 1 || b.cols == 1);
   const bool by_col = a.cols == b.cols && (a.rows == 1 || b.rows == 1);
+  const bool is_outer = (a.cols == 1 && b.rows == 1) || (a.rows == 1 && b.cols == 1);
+  if (!by_row && !by_col && is_outer)
+    return "nothing broadcasts unasked: use row_expand<C>(column) and col_expand<R>(row)";
   if (!by_row && !by_col) return "the operands need equal shapes";
   const Message family = Message{"nothing broadcasts unasked: use "} + (by_row ? "row" : "col");
   for (const std::string_view name : {"add", "sub", "mul", "div", "maximum", "minimum"})

@@ -1,6 +1,7 @@
 // Every operation on tiles and scalars.
 #pragma once
 
+#include <pto/lang/accumulate.hpp>
 #include <pto/lang/control.hpp>
 #include <pto/lang/elementwise.hpp>
 #include <pto/lang/make.hpp>
@@ -12,6 +13,7 @@
 #include <pto/lang/reduce.hpp>
 #include <pto/lang/regions.hpp>
 #include <pto/lang/rounding.hpp>
+#include <pto/lang/scan.hpp>
 #include <pto/lang/shape.hpp>
 #include <pto/lang/spellings.hpp>
 #include <pto/lang/tensor_indexing.hpp>

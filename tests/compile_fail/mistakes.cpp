@@ -15,6 +15,12 @@ const auto mistaken = kernel("mistaken", [](In<FP32, 64, 64> a, Out<FP32, 64, 64
   x = exp(x - top);
 #elif defined(UNEQUAL_SHAPES)
   store(load<8, 16>(a, {0, 0}) + load<8, 32>(a, {0, 0}), {0, 0}, out);
+#elif defined(OUTER_PRODUCT)
+  store(load<8, 1>(a, {0, 0}) * load<1, 8>(a, {0, 0}), {0, 0}, out);
+#elif defined(MAX_OF_TILE)
+  x = max(x, 0);
+#elif defined(SHORT_COMBINER)
+  x = std::get<0>(row_scan(std::tuple{x, x}, [](auto first, auto second) { return first + second; }));
 #elif defined(UNEQUAL_NAMES)
   store(load<1, V>(a, {0, 0}) + load<1, N>(a, {0, 0}), {0, 0}, out);
 #elif defined(MIXED_TYPES)

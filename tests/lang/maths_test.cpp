@@ -11,7 +11,7 @@ struct Function {
   long double (*exact)(long double);
 };
 
-constexpr int kFunctionCount = 13;
+constexpr int kFunctionCount = 15;
 constexpr Function kFunctions[kFunctionCount] = {
     {"exp", [](long double x) { return std::exp(x); }},
     {"exp2", [](long double x) { return std::exp2(x); }},
@@ -25,15 +25,17 @@ constexpr Function kFunctions[kFunctionCount] = {
     {"erf", [](long double x) { return std::erf(x); }},
     {"sigmoid", [](long double x) { return 1 / (1 + std::exp(-x)); }},
     {"log1p", [](long double x) { return std::log1p(x); }},
-    {"erfc", [](long double x) { return std::erfc(x); }}};
+    {"erfc", [](long double x) { return std::erfc(x); }},
+    {"log2", [](long double x) { return std::log2(x); }},
+    {"expm1", [](long double x) { return std::expm1(x); }}};
 
 template <class T>
 void every_function(In<T, V> in, Out<T, kFunctionCount, V> out) {
   for (const Index first : grid(range(0, size(V), 256))) {
     const auto x = load<1, 256>(in, {first});
-    const Tile<1, 256, T> results[] = {exp(x),     exp2(x),  log(x), sqrt(x), rsqrt(x),
-                                       recip(x),   tanh(x),  sin(x), cos(x),  erf(x),
-                                       sigmoid(x), log1p(x), erfc(x)};
+    const Tile<1, 256, T> results[] = {exp(x),     exp2(x),  log(x),  sqrt(x), rsqrt(x),
+                                       recip(x),   tanh(x),  sin(x),  cos(x),  erf(x),
+                                       sigmoid(x), log1p(x), erfc(x), log2(x), expm1(x)};
     for (int row = 0; row < kFunctionCount; ++row) store(results[row], {row, first}, out);
   }
 }
@@ -76,9 +78,9 @@ DEVICE_TEST("each maths function is within 4 ulp over its whole range", "[elemen
 
 DEVICE_TEST("functions of a scalar meet the same bound", "[elementwise]") {
   const auto of_scalar = kernel("of_scalar", [](Scalar<FP32> x, Out<FP32, kFunctionCount> out) {
-    const Scalar<FP32> results[] = {exp(x),     exp2(x),  log(x), sqrt(x), rsqrt(x),
-                                    recip(x),   tanh(x),  sin(x), cos(x),  erf(x),
-                                    sigmoid(x), log1p(x), erfc(x)};
+    const Scalar<FP32> results[] = {exp(x),     exp2(x),  log(x),  sqrt(x), rsqrt(x),
+                                    recip(x),   tanh(x),  sin(x),  cos(x),  erf(x),
+                                    sigmoid(x), log1p(x), erfc(x), log2(x), expm1(x)};
     for (int k = 0; k < kFunctionCount; ++k) write(results[k], {k}, out);
   });
   const Tensor<FP32> out{device, {kFunctionCount}};

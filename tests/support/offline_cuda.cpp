@@ -23,6 +23,12 @@ class OfflineCuda final : public jit::Backend {
     return jit::cuda::Target::of_chip(90).traits(kMultiprocessors);
   }
   [[nodiscard]] jit::Sensitivity sensitivity() const override { return jit::cuda::sensitivity(); }
+  /// A kernel whose rows have been spread is already lowered, and `ref` could not run it.
+  [[nodiscard]] jit::Striping striping() const override {
+    jit::Striping striping = jit::cuda::kStriping;
+    striping.spread_elements = jit::Striping{}.spread_elements;
+    return striping;
+  }
 
   std::unique_ptr<jit::Executable> compile(const jit::Program& program,
                                            const KernelOptions& options) override {
@@ -48,6 +54,7 @@ class Assembler final : public jit::Backend {
   [[nodiscard]] Device::Traits traits() const override {
     return jit::cuda::Target::of_chip(capability).traits(kMultiprocessors);
   }
+  [[nodiscard]] jit::Striping striping() const override { return jit::cuda::kStriping; }
   [[nodiscard]] bool uses_host_memory() const override { return false; }
 
   std::unique_ptr<jit::Executable> compile(const jit::Program& program,

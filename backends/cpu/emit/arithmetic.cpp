@@ -61,6 +61,9 @@ Lanes on_floats(Code& code, Op op, Lanes a, Lanes b, Lanes c) {
     case Op::Exp: return emit_exp(code, a);
     case Op::Exp2: return emit_exp2(code, a);
     case Op::Log: return emit_log(code, a);
+    case Op::Log2: return emit_log2(code, a);
+    case Op::Expm1: return emit_expm1(code, a);
+    case Op::Pow: return emit_pow(code, a, b);
     case Op::Sqrt: return code.CreateUnaryIntrinsic(intrinsic::sqrt, a);
     case Op::Rsqrt:
       return code.CreateFDiv(llvm::ConstantFP::get(a->getType(), 1.0),
@@ -198,27 +201,33 @@ Lanes emit_combine(Code& code, Op combiner, Lanes a, Lanes b) {
   return code.CreateSelect(code.CreateFCmpUNO(a, a), a, b_if_unordered);
 }
 
-void emit_atomic_add(Code& code, DType dtype, Lanes pointer, Lanes term) {
+Lanes emit_atomic(Code& code, Value node, Lanes pointer, Lanes term) {
+  using enum llvm::AtomicRMWInst::BinOp;
   constexpr auto kRelaxed = llvm::AtomicOrdering::Monotonic;
+  const DType dtype = node->dtype();
+  const Op combiner = node->attributes.combiner;
   const llvm::Align alignment(bytes_of(dtype));
-  if (!is_half(dtype)) {
-    code.CreateAtomicRMW(is_float(dtype) ? llvm::AtomicRMWInst::FAdd : llvm::AtomicRMWInst::Add,
-                         pointer, term, alignment, kRelaxed);
-    return;
+  if (!is_float(dtype)) {
+    const auto extremes = dtype == DType::UINT8 ? std::array{UMax, UMin} : std::array{Max, Min};
+    return code.CreateAtomicRMW(combiner == Op::Add ? Add : extremes[combiner == Op::Max ? 0 : 1],
+                                pointer, term, alignment, kRelaxed);
   }
+  const auto widened = [&](Lanes x) { return is_half(dtype) ? from_half(code, x, dtype) : x; };
+  llvm::Type* bits = code.getIntNTy(8 * bytes_of(dtype));
   llvm::BasicBlock* attempt = code.block("attempt");
-  llvm::BasicBlock* added = code.block("added");
+  llvm::BasicBlock* updated = code.block("updated");
   code.CreateBr(attempt);
   code.SetInsertPoint(attempt);
-  llvm::LoadInst* seen = code.CreateAlignedLoad(code.getInt16Ty(), pointer, alignment);
+  llvm::LoadInst* seen = code.CreateAlignedLoad(bits, pointer, alignment);
   seen->setAtomic(kRelaxed);
-  const Lanes sum = to_half(
-      code, code.CreateFAdd(from_half(code, seen, dtype), from_half(code, term, dtype)), dtype);
-  code.CreateCondBr(
-      code.CreateExtractValue(
-          code.CreateAtomicCmpXchg(pointer, seen, sum, alignment, kRelaxed, kRelaxed), 1),
-      added, attempt);
-  code.SetInsertPoint(added);
+  const Lanes old = code.CreateBitCast(seen, term->getType());
+  Lanes result = on_floats(code, combiner, widened(old), widened(term), nullptr);
+  if (is_half(dtype)) result = to_half(code, result, dtype);
+  const Lanes exchange = code.CreateAtomicCmpXchg(pointer, seen, code.CreateBitCast(result, bits),
+                                                  alignment, kRelaxed, kRelaxed);
+  code.CreateCondBr(code.CreateExtractValue(exchange, 1), updated, attempt);
+  code.SetInsertPoint(updated);
+  return old;
 }
 
 }  // namespace pto::jit::cpu

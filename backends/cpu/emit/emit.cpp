@@ -53,6 +53,7 @@ class KernelEmitter {
       return emit_elementwise(code_, node, operands);
     }
     switch (node->op) {
+      case Op::Formal:
       case Op::Constant: return code_.constant(node->dtype(), node->attributes.constant);
       case Op::Argument: return frame_.argument(node->index(), node->dtype());
       case Op::Get:
@@ -75,11 +76,10 @@ class KernelEmitter {
           code_.store(node->dtype(), address_of(node), value(payload_of(node)));
         });
         break;
-      case Op::AtomicAdd:
-        code_.branch(is_inside(node), [&] {
-          emit_atomic_add(code_, node->dtype(), address_of(node), value(payload_of(node)));
+      case Op::Atomic:
+        return code_.guarded(is_inside(node), value(payload_of(node)), [&] {
+          return emit_atomic(code_, node, address_of(node), value(payload_of(node)));
         });
-        break;
       case Op::Check: emit_check(node); break;
       case Op::Print: emit_print(node); break;
       case Op::Sweep: emit_sweep(frame_, node, entry_.getArg(kSpread)); break;

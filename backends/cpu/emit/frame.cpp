@@ -1,5 +1,7 @@
 #include "backends/cpu/emit/frame.hpp"
 
+#include "jit/ir/scan.hpp"
+
 namespace pto::jit::cpu {
 
 Frame::Frame(Code& emitter, const Program& planned, Lanes words, Lanes scratch)
@@ -7,6 +9,7 @@ Frame::Frame(Code& emitter, const Program& planned, Lanes words, Lanes scratch)
       program(planned),
       stream_plan(planned),
       values(planned),
+      first_siblings(find_first_siblings(planned)),
       words_(words),
       scratch_(scratch),
       scratch_bytes_(code.index(0)) {
@@ -22,6 +25,10 @@ Frame::Frame(Code& emitter, const Program& planned, Lanes words, Lanes scratch)
   for (const Type& type : program.variables)
     variables_.push_back(is_scalar(type.shape) ? code.local(code.memory_type(type.dtype))
                                                : reserve(type));
+  for (const Value scan : find_all(program.body, Op::Scan))
+    if (first_siblings[scan] == scan && scan->attributes.axis != inner_axis(scan->shape()))
+      for (const Value tile : tiles_of(scan))
+        earlier_lines[scan].push_back(reserve({tile->dtype(), {{}, scan->shape().cols}}));
 }
 
 Lanes Frame::argument(int word, DType dtype) {

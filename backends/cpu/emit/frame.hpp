@@ -39,6 +39,9 @@ class Frame {
   const StreamPlan stream_plan;
   /// Outside a sweep a scalar, and inside one the vector at the current position.
   NodeMap<Lanes> values;
+  const NodeMap<Value> first_siblings;
+  /// For a scan across the vectors, where it keeps a line of each of its tiles.
+  std::map<Value, std::vector<Lanes>> earlier_lines;
 
  private:
   Lanes words_;

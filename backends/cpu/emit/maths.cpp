@@ -69,42 +69,52 @@ class Maths {
                from_bits(code_.CreateShl(field, mantissa_)));
   }
 
+  /// Past where the 1 stops counting, the power of two in `expm1_of_small` could overflow.
+  Lanes expm1(Lanes x) {
+    const double far = mantissa_ + 2;
+    const Lanes near =
+        code_.CreateSelect(code_.CreateFCmpOLT(x, real(-far)), real(-far), at_most(x, far));
+    const Lanes result = code_.CreateCopySign(expm1_of_small(near), x);
+    const Lanes is_far = code_.CreateFCmpOGT(x, real(far));
+    return code_.guarded(any(is_far), result,
+                         [&] { return code_.CreateSelect(is_far, exp(x), result); });
+  }
+
   /// expm1(2x) / (expm1(2x) + 2), which keeps its relative accuracy near zero.
   Lanes tanh(Lanes x) {
     const Lanes size = at_most(unary(llvm::Intrinsic::fabs, x), 20);
-    const Reduced parts = reduce_by_ln2(add(size, size));
-    const Lanes r = parts.remainder;
-    const Lanes power = power_of_two(parts.multiple.integer);
-    const Lanes grown = fma(power, fma(mul(r, r), exp_tail(r), r), sub(power, real(1)));
+    const Lanes grown = expm1_of_small(add(size, size));
     return code_.CreateCopySign(code_.CreateFDiv(grown, add(grown, real(2))), x);
   }
 
-  /// x = 2^e (1 + f) with 1 + f near 1, and log(1 + f) = 2 atanh(s) with s = f / (2 + f).
   Lanes log(Lanes x) {
-    const Lanes is_subnormal = code_.CreateFCmpOLT(x, real(std::ldexp(1.0, 1 - bias_)));
-    const Lanes bits =
-        to_bits(code_.CreateSelect(is_subnormal, mul(x, real(std::ldexp(1.0, mantissa_ + 1))), x));
-    const Lanes exponent =
-        code_.CreateAShr(code_.CreateSub(bits, to_bits(real(std::numbers::sqrt2 / 2))), mantissa_);
-    const Lanes f =
-        sub(from_bits(code_.CreateSub(bits, code_.CreateShl(exponent, mantissa_))), real(1));
-    const Lanes e =
-        sub(code_.CreateSIToFP(
-                code_.CreateTrunc(exponent, type_->getWithNewType(code_.getInt32Ty())), type_),
-            code_.CreateSelect(is_subnormal, real(mantissa_ + 1), real(0)));
+    const Logarithm parts = split_logarithm(x);
+    const Lanes correction = fma(parts.exponent, real(kLn2Low), parts.correction);
+    return with_corners_of_log(
+        x, fma(parts.exponent, real(kLn2High), add(parts.fraction, correction)));
+  }
 
-    std::vector<double> series;
-    for (int k = 1; k <= (is_double_ ? 10 : 4); ++k) series.push_back(2.0 / (2 * k + 1));
-    const Lanes s = code_.CreateFDiv(f, add(f, real(2)));
-    const Lanes z = mul(s, s);
-    const Lanes correction =
-        fma(s, fma(z, polynomial(z, series), code_.CreateFNeg(f)), mul(e, real(kLn2Low)));
-    const Lanes result = fma(e, real(kLn2High), add(f, correction));
+  Lanes log2(Lanes x) {
+    const Logarithm parts = split_logarithm(x);
+    return with_corners_of_log(
+        x, fma(add(parts.fraction, parts.correction), real(std::numbers::log2e), parts.exponent));
+  }
 
-    const Lanes below =
-        code_.CreateSelect(code_.CreateFCmpOEQ(x, real(0)), real(-HUGE_VAL), real(NAN));
-    const Lanes finite = code_.CreateSelect(code_.CreateFCmpOLT(x, real(HUGE_VAL)), result, x);
-    return code_.CreateSelect(code_.CreateFCmpOLE(x, real(0)), below, finite);
+  /// For operands that were FP32, whose logarithm FP64 has digits to spare for.
+  Lanes pow(Lanes x, Lanes y) {
+    const Lanes size = unary(llvm::Intrinsic::fabs, x);
+    const auto is_whole = [&](Lanes a) {
+      return code_.CreateFCmpOEQ(unary(llvm::Intrinsic::floor, a), a);
+    };
+    const Lanes is_one =
+        code_.CreateOr(code_.CreateFCmpOEQ(size, real(1)), code_.CreateFCmpOEQ(y, real(0)));
+    Lanes result = code_.CreateSelect(is_one, real(1), exp(mul(y, log(size))));
+    const Lanes is_odd = code_.CreateAnd(is_whole(y), code_.CreateNot(is_whole(mul(y, real(0.5)))));
+    result = code_.CreateSelect(is_odd, code_.CreateCopySign(result, x), result);
+    const Lanes is_negative =
+        code_.CreateAnd(code_.CreateFCmpOLT(x, real(0)), code_.CreateFCmpOLT(size, real(HUGE_VAL)));
+    return code_.CreateSelect(code_.CreateAnd(is_negative, code_.CreateNot(is_whole(y))), real(NAN),
+                              result);
   }
 
   /// The logarithm of the rounded 1 + x, and the first-order effect of that rounding.
@@ -200,7 +210,7 @@ class Maths {
     const Lanes result = code_.CreateSelect(has_bit(2), code_.CreateFNeg(size), size);
 
     const Lanes is_far = code_.CreateFCmpOGT(unary(llvm::Intrinsic::fabs, x), real(1e6));
-    return code_.guarded(type_->isVectorTy() ? code_.CreateOrReduce(is_far) : is_far, result, [&] {
+    return code_.guarded(any(is_far), result, [&] {
       return code_.CreateSelect(
           is_far, unary(quarter_turns == 0 ? llvm::Intrinsic::sin : llvm::Intrinsic::cos, x),
           result);
@@ -215,6 +225,11 @@ class Maths {
   struct Reduced {
     Rounded multiple;
     Lanes remainder;
+  };
+
+  /// log(x) is `exponent` ln(2) + `fraction` + `correction`.
+  struct Logarithm {
+    Lanes exponent, fraction, correction;
   };
 
   /// Short enough that its product with any exponent is exact in either type.
@@ -266,6 +281,43 @@ class Maths {
     for (int n = 2; n <= 13; ++n) series.push_back(inverse_factorial(n));
     return polynomial(r, series);
   }
+  Lanes any(Lanes mask) { return type_->isVectorTy() ? code_.CreateOrReduce(mask) : mask; }
+
+  Lanes expm1_of_small(Lanes x) {
+    const Reduced parts = reduce_by_ln2(x);
+    const Lanes r = parts.remainder;
+    const Lanes power = power_of_two(parts.multiple.integer);
+    return fma(power, fma(mul(r, r), exp_tail(r), r), sub(power, real(1)));
+  }
+
+  /// x = 2^e (1 + f) with 1 + f near 1, and log(1 + f) = 2 atanh(s) with s = f / (2 + f).
+  Logarithm split_logarithm(Lanes x) {
+    const Lanes is_subnormal = code_.CreateFCmpOLT(x, real(std::ldexp(1.0, 1 - bias_)));
+    const Lanes bits =
+        to_bits(code_.CreateSelect(is_subnormal, mul(x, real(std::ldexp(1.0, mantissa_ + 1))), x));
+    const Lanes exponent =
+        code_.CreateAShr(code_.CreateSub(bits, to_bits(real(std::numbers::sqrt2 / 2))), mantissa_);
+    const Lanes f =
+        sub(from_bits(code_.CreateSub(bits, code_.CreateShl(exponent, mantissa_))), real(1));
+    const Lanes e =
+        sub(code_.CreateSIToFP(
+                code_.CreateTrunc(exponent, type_->getWithNewType(code_.getInt32Ty())), type_),
+            code_.CreateSelect(is_subnormal, real(mantissa_ + 1), real(0)));
+
+    std::vector<double> series;
+    for (int k = 1; k <= (is_double_ ? 10 : 4); ++k) series.push_back(2.0 / (2 * k + 1));
+    const Lanes s = code_.CreateFDiv(f, add(f, real(2)));
+    const Lanes z = mul(s, s);
+    return {e, f, mul(s, fma(z, polynomial(z, series), code_.CreateFNeg(f)))};
+  }
+
+  Lanes with_corners_of_log(Lanes x, Lanes result) {
+    const Lanes below =
+        code_.CreateSelect(code_.CreateFCmpOEQ(x, real(0)), real(-HUGE_VAL), real(NAN));
+    const Lanes finite = code_.CreateSelect(code_.CreateFCmpOLT(x, real(HUGE_VAL)), result, x);
+    return code_.CreateSelect(code_.CreateFCmpOLE(x, real(0)), below, finite);
+  }
+
   Lanes exp_near_zero(Lanes r) { return fma(fma(exp_tail(r), r, real(1)), r, real(1)); }
 
   /// Accurate in absolute terms, up to where it no longer changes 1 - erfc. The FP32 fit is of the
@@ -328,6 +380,14 @@ Lanes emit_exp_difference(Code& code, Lanes x, bool decays) {
 }
 Lanes emit_exp2(Code& code, Lanes x) { return Maths{code, x}.exp2(x); }
 Lanes emit_log(Code& code, Lanes x) { return Maths{code, x}.log(x); }
+Lanes emit_log2(Code& code, Lanes x) { return Maths{code, x}.log2(x); }
+Lanes emit_expm1(Code& code, Lanes x) { return Maths{code, x}.expm1(x); }
+Lanes emit_pow(Code& code, Lanes x, Lanes y) {
+  llvm::Type* wide = Code::like(x, code.getDoubleTy());
+  if (x->getType() == wide) return code.CreateBinaryIntrinsic(llvm::Intrinsic::pow, x, y);
+  const Lanes base = code.CreateFPExt(x, wide);
+  return code.CreateFPTrunc(Maths{code, base}.pow(base, code.CreateFPExt(y, wide)), x->getType());
+}
 Lanes emit_log1p(Code& code, Lanes x) { return Maths{code, x}.log1p(x); }
 Lanes emit_erf(Code& code, Lanes x) { return Maths{code, x}.erf(x); }
 Lanes emit_erfc(Code& code, Lanes x) { return Maths{code, x}.erfc(x); }

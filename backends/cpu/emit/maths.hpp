@@ -11,6 +11,10 @@ Lanes emit_exp(Code& code, Lanes x);
 Lanes emit_exp_difference(Code& code, Lanes x, bool decays);
 Lanes emit_exp2(Code& code, Lanes x);
 Lanes emit_log(Code& code, Lanes x);
+Lanes emit_log2(Code& code, Lanes x);
+Lanes emit_expm1(Code& code, Lanes x);
+/// In FP64 it is the C library's, for each element.
+Lanes emit_pow(Code& code, Lanes x, Lanes y);
 Lanes emit_log1p(Code& code, Lanes x);
 Lanes emit_erf(Code& code, Lanes x);
 Lanes emit_erfc(Code& code, Lanes x);

@@ -150,7 +150,7 @@ void Step::store(Value node) {
     code_.CreateAlignedStore(stored, address_of(node), alignment);
 }
 
-void Step::atomic_add(Value node) {
+void Step::update_atomically(Value node) {
   const Lanes mask = touched_by(node);
   const int spacing = spacing_of(node);
   const Lanes addresses = address_of(node);
@@ -160,7 +160,7 @@ void Step::atomic_add(Value node) {
       const Lanes address = spacing > 0 ? code_.address(node->dtype(), addresses,
                                                         code_.CreateMul(lane, code_.index(spacing)))
                                         : code_.CreateExtractElement(addresses, lane);
-      emit_atomic_add(code_, node->dtype(), address, code_.CreateExtractElement(terms, lane));
+      emit_atomic(code_, node, address, code_.CreateExtractElement(terms, lane));
     });
   });
 }

@@ -31,7 +31,7 @@ class Step {
   Lanes address_of(Value access);
   Lanes load(Value node);
   void store(Value node);
-  void atomic_add(Value node);
+  void update_atomically(Value node);
   void prefetch(Value node);
   /// Asks for what the same access will need some steps later.
   void prefetch_ahead(Value load);

@@ -5,7 +5,7 @@
 #include "backends/cpu/emit/arithmetic.hpp"
 #include "backends/cpu/emit/outline.hpp"
 #include "backends/cpu/emit/reductions.hpp"
-#include "backends/cpu/emit/step.hpp"
+#include "backends/cpu/emit/scans.hpp"
 #include "backends/cpu/emit/streaming.hpp"
 #include "backends/cpu/plan/segments.hpp"
 
@@ -62,11 +62,12 @@ class SweepEmitter {
         lanes_(register_lanes(frame, sweep)),
         trip_(lanes_ * registers_per_trip(frame, sweep, lanes_)),
         length_(frame.extent(domain_[inner_])),
-        reductions_(frame, sweep, lanes_) {}
+        reductions_(frame, sweep, lanes_),
+        scans_(frame, sweep, lanes_) {}
 
   void emit() {
     reductions_.begin_sweep();
-    code_.loop(code_.index(0), frame_.extent(domain_[outer_]), 1, [&](Lanes line) {
+    walk_along(outer_, code_.index(0), frame_.extent(domain_[outer_]), 1, [&](Lanes line) {
       position_[outer_] = line;
       reductions_.begin_line();
       emit_line(code_.index(0), length_);
@@ -133,9 +134,23 @@ class SweepEmitter {
     const Lanes unmasked = code_.maximum(code_.CreateSub(unmasked_end(), begin), code_.index(0));
     const Lanes split =
         is_short ? begin : code_.CreateAdd(begin, code_.CreateAnd(unmasked, code_.index(-trip_)));
+    const auto emit_remainder = [&] {
+      walk_along(inner_, split, end, lanes_, [&](Lanes first) { emit_body(first, lanes_, true); });
+    };
+    if (scans_.reverses(inner_)) emit_remainder();
     if (!is_short)
-      code_.loop(begin, split, trip_, [&](Lanes first) { emit_body(first, trip_, false); });
-    code_.loop(split, end, lanes_, [&](Lanes first) { emit_body(first, lanes_, true); });
+      walk_along(inner_, begin, split, trip_, [&](Lanes first) { emit_body(first, trip_, false); });
+    if (!scans_.reverses(inner_)) emit_remainder();
+  }
+
+  /// Visits `begin`, `begin + step` and so on, in the order that the scans need.
+  void walk_along(Axis axis, Lanes begin, Lanes end, int step,
+                  llvm::function_ref<void(Lanes)> body) {
+    if (!scans_.reverses(axis)) return code_.loop(begin, end, step, body);
+    const Lanes last = code_.CreateAdd(
+        begin, code_.plus(code_.round_up(code_.CreateSub(end, begin), step), -step));
+    code_.loop(begin, end, step,
+               [&](Lanes first) { body(code_.CreateSub(last, code_.CreateSub(first, begin))); });
   }
 
   Lanes scalar(Value value) { return frame_.values[value]; }
@@ -182,13 +197,14 @@ class SweepEmitter {
         return mask != nullptr ? code_.CreateSelect(mask, kept, step.vector(payload_of(node)))
                                : kept;
       }
+      case Op::Scan: return scans_.emit(step, node);
       case Op::RunningMax: return reductions_.track_maximum(node, operand(), step.inside());
       case Op::Set:
         code_.store(node->dtype(), frame_.variable_address(node->index(), step.position()),
                     operand());
         break;
       case Op::Store: step.store(node); break;
-      case Op::AtomicAdd: step.atomic_add(node); break;
+      case Op::Atomic: step.update_atomically(node); break;
       case Op::Prefetch: step.prefetch(node); break;
       default: reductions_.accumulate(node, operand(), step.inside(), step.position());
     }
@@ -230,6 +246,7 @@ class SweepEmitter {
   int trip_;
   Lanes length_;
   Reductions reductions_;
+  Scans scans_;
 
   Lanes begin_ = nullptr;  ///< Of the run of a line that is being emitted.
   Lanes end_ = nullptr;

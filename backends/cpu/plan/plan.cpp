@@ -1,7 +1,9 @@
 #include "backends/cpu/plan/plan.hpp"
 
 #include "backends/cpu/plan/prefetch.hpp"
+#include "backends/cpu/plan/radix_sort.hpp"
 #include "backends/cpu/plan/row_limits.hpp"
+#include "backends/cpu/plan/running_sums.hpp"
 #include "backends/cpu/plan/segments.hpp"
 
 namespace pto::jit::cpu {
@@ -11,6 +13,12 @@ namespace {
 bool suits_micro_kernel(Value product) {
   const Shape& right = product->operands[1]->shape();
   return !right.rows.is_one() && !right.cols.is_one();
+}
+
+Ordering ordering_of(const Program& program, Value node) {
+  if (node->op == Op::ArgExtreme) return Ordering::ByValues;
+  return node->op == Op::Scan || suits_radix_sort(program, node) ? Ordering::Own
+                                                                 : Ordering::ByRanks;
 }
 
 }  // namespace
@@ -25,7 +33,11 @@ std::int64_t size_class(std::int64_t size) {
 }
 
 Program plan_for(const Machine& machine, const Program& program, const Observer& observer) {
-  const Program lowered = lower(program, observer, &suits_micro_kernel);
+  Program lowered = lower(program, observer, &suits_micro_kernel, &ordering_of);
+  if (!find_all(lowered.body, Op::Sort).empty())
+    lowered = checked("lower_sorts", prune(lower_sorts(lowered)), observer);
+  if (!find_all(lowered.body, Op::Scan).empty())
+    lowered = checked("widen_running_sums", prune(widen_running_sums(lowered)), observer);
   const RowLimits limits = find_row_limits(lowered, machine);
   const Capacities capacities = [&](std::int64_t elements) {
     const bool fits = elements <= limits.held;

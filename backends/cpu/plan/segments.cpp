@@ -8,7 +8,8 @@ namespace pto::jit::cpu {
 
 bool has_segments(const Program& planned, Value sweep) {
   const auto needs_order = [](Value node) {
-    return node->op == Op::AtomicAdd || (node->op == Op::Store && is_indexed(node)) ||
+    return node->op == Op::Atomic || node->op == Op::Scan ||
+           (node->op == Op::Store && is_indexed(node)) ||
            (is_reduction(node->op) && node->attributes.axis == Axis::Rows);
   };
   return sweep->shape().rows.is_one() &&

@@ -14,7 +14,7 @@ constexpr std::int64_t kNarrowestTileBytes = 1024;
 
 StreamPlan::StreamPlan(const Program& planned) : program_(planned) {
   walk(planned.body, [&](Value node) {
-    if (reads_tensor(node->op) || node->op == Op::AtomicAdd) read_.insert(node->index());
+    if (reads_tensor(node->op) || node->op == Op::Atomic) read_.insert(node->index());
   });
   for (const Value sweep : find_all(planned.body, Op::Sweep))
     if (const Value anchor = find_anchor(sweep)) anchored_.insert(anchor->index());
@@ -30,7 +30,7 @@ bool StreamPlan::may_stream(Value access) const {
 Value StreamPlan::find_anchor(Value sweep) const {
   const std::vector<Value>& body = sweep->regions[0].nodes;
   const auto needs_whole_vectors = [](Value node) {
-    return node->op == Op::Set || is_reduction(node->op);
+    return node->op == Op::Set || node->op == Op::Scan || is_reduction(node->op);
   };
   const auto anchor = std::ranges::find_if(
       body, [&](Value node) { return node->op == Op::Store && may_stream(node); });

@@ -1,6 +1,7 @@
 #include "backends/cuda/compile/nvrtc.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
@@ -156,6 +157,17 @@ bool has_nvrtc() {
   } catch (const Error&) {
     return false;
   }
+}
+
+Target chip_named(std::string_view name) {
+  if (name == "sm_90a") name.remove_suffix(1);
+  int capability = 0;
+  const auto [end, error] = std::from_chars(name.begin() + 3, name.end(), capability);
+  if (error != std::errc{} || end != name.end() || capability < kOldestComputeCapability)
+    throw Error{"a GPU is named sm_80, sm_90 and so on, and pto needs sm_80 or later"};
+  const Target target = limited_by_nvrtc(Target::of_chip(capability));
+  require_known_to_nvrtc(target);
+  return target;
 }
 
 std::string compile_cubin(const std::string& source, const Target& target) {

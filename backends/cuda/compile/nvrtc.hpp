@@ -14,6 +14,9 @@ void require_known_to_nvrtc(const Target& target);
 /// Without what this NVRTC has no instructions for.
 Target limited_by_nvrtc(Target target);
 
+/// A whole chip by a name such as "sm_90", which NVRTC must know.
+Target chip_named(std::string_view name);
+
 /// Machine code for the exact chip, so that the driver's age does not matter. Uses the disk cache.
 std::string compile_cubin(const std::string& source, const Target& target);
 

@@ -1,15 +1,36 @@
 // Loads and stores of packs. Whatever the compiler has proved arrives as a type, so the tests for
 // it vanish; a pack that is cut by its window or misaligned moves one element at a time.
 
+constexpr i64 kNowhere = i64(1ull << 63);
+
 struct Whole {
-  INLINE bool covers(i64, int = 1) const { return true; }
+  INLINE bool covers(i64, i64 = 1) const { return true; }
+  INLINE bool meets(i64, i64) const { return true; }
 };
 
-struct Span {
-  i64 begin, end;
-  INLINE bool covers(i64 first, int count = 1) const {
+// Its bounds lie within their tile.
+template <class Index>
+struct Bounded {
+  Index begin, end;
+  INLINE Bounded(i64 first, i64 last) : begin(first), end(last) {}
+  INLINE bool covers(Index first, Index count = 1) const {
     return first >= begin && first + count <= end;
   }
+  INLINE bool meets(Index first, Index count) const { return first + count > begin && first < end; }
+};
+// One that cuts no pack.
+struct PackSpan : Bounded<int> {
+  using Bounded::Bounded;
+  INLINE bool meets(int first, int count) const { return covers(first, count); }
+};
+using Span = Bounded<int>;
+using LongSpan = Bounded<i64>;
+
+template <class RowSpan>
+struct IfSomewhere {
+  RowSpan rows;
+  i64 offset;
+  INLINE bool covers(i64 row) const { return offset != kNowhere && rows.covers(row); }
 };
 
 // Whether the address of each pack is a multiple of its size.
@@ -104,7 +125,9 @@ struct Access {
   static constexpr bool kIsVector = Aligned != Alignment::Strided && A::kWidth > 1 &&
                                     A::kWidth * sizeof(T) >= 4;
   template <class A>
-  static constexpr bool kIsRare = kIsVector<A> && Aligned == Alignment::Likely;
+  static constexpr bool kIsRare =
+      kIsVector<A> &&
+      (Aligned == Alignment::Likely || (Aligned == Alignment::Certain && !kHasProducts));
 
   // Moves the origin to this thread's first pack. Left to itself, the compiler would work the whole
   // address out again for every slot, which costs more than the arithmetic on the pack.
@@ -114,6 +137,12 @@ struct Access {
     if constexpr (Once && Aligned != Alignment::Strided && Cols::kWidth * sizeof(T) == 16)
       asm volatile("" : "+l"(first));
     return {first, row_stride, col_stride, rows, cols};
+  }
+
+  // For a row that has an offset of its own.
+  INLINE auto from(i64 offset) const {
+    return Access<T, Aligned, Once, IfSomewhere<RowSpan>, ColSpan>{
+        origin + offset, row_stride, col_stride, {rows, offset}, cols};
   }
 
   template <class A>
@@ -132,6 +161,11 @@ struct Access {
     for (int lane = 0; lane < A::kWidth; ++lane)
       bits |= unsigned(rows.covers(at.row) && cols.covers(at.col + lane)) << lane;
     return bits;
+  }
+
+  template <class A>
+  INLINE bool is_outside(A at) const {
+    return !rows.covers(at.row) || !cols.meets(at.col, A::kWidth);
   }
 
   template <class A>
@@ -169,34 +203,52 @@ struct Access {
   template <class A>
   INLINE Pack<T, A::kWidth> load(A at, T fill) const {
     if constexpr (kIsRare<A>)
-      return read_lanes_rarely<A::kWidth>(address(at), mask(at), fill);
+      return load_rarely(at, fill);
     else
       return read_lanes<A::kWidth>(address(at), col_stride, mask(at), fill);
+  }
+
+  template <class A>
+  INLINE Pack<T, A::kWidth> load_rarely(A at, T fill) const {
+    if (is_outside(at)) return read_lanes<A::kWidth>(origin, 0, 0, fill);
+    return read_lanes_rarely<A::kWidth>(address(at), mask(at), fill);
   }
 
   template <class A>
   INLINE void store(A at, const Pack<T, A::kWidth>& pack) const {
     if constexpr (kIsVector<A>)
       if (is_one_piece(at)) return write_pack<Once>(address(at), pack);
-    if constexpr (kIsRare<A>)
-      write_lanes_rarely(address(at), mask(at), pack);
-    else
+    if constexpr (!kIsRare<A>)
       write_lanes(address(at), col_stride, mask(at), pack);
+    else if (!is_outside(at))
+      write_lanes_rarely(address(at), mask(at), pack);
+  }
+
+  template <class Atomic, class A>
+  INLINE void update(A at, const Pack<T, A::kWidth>& pack) const {
+#pragma unroll
+    for (int lane = 0; lane < A::kWidth; ++lane)
+      if (mask(at) >> lane & 1) Atomic::update(address(at) + lane * col_stride, pack[lane]);
   }
 
   template <class A>
-  INLINE void add(A at, const Pack<T, A::kWidth>& pack) const {
+  INLINE void add_vectors(A at, const Pack<T, A::kWidth>& pack) const {
+    if constexpr (kIsVector<A> && sizeof(pack) >= 16) {
+      if (is_one_piece(at)) {
 #pragma unroll
-    for (int lane = 0; lane < A::kWidth; ++lane)
-      if (mask(at) >> lane & 1) atomic_add(address(at) + lane * col_stride, pack[lane]);
+        for (int k = 0; k < sizeof(pack) / 4; k += 4)
+          add_vector(address(at) + k * 4 / sizeof(T),
+                     {pack.word(k), pack.word(k + 1), pack.word(k + 2), pack.word(k + 3)});
+        return;
+      }
+    }
+    update<AtomicAdd>(at, pack);
   }
 };
 
 // An access with a tile of offsets. Each lane works out its own, and moves its element itself.
 template <class T, class RowSpan, class ColSpan>
 struct IndexedAccess {
-  static constexpr i64 kNowhere = i64(1ull << 63);
-
   T* tensor;
   i64 row_stride, col_stride;
   RowSpan rows;
@@ -215,8 +267,9 @@ struct IndexedAccess {
   INLINE void store(i64 row, i64 col, i64 offset, T x) const {
     if (touches(row, col, offset)) *address(row, col, offset) = x;
   }
-  INLINE void add(i64 row, i64 col, i64 offset, T x) const {
-    if (touches(row, col, offset)) atomic_add(address(row, col, offset), x);
+  template <class Atomic>
+  INLINE void update(i64 row, i64 col, i64 offset, T x) const {
+    if (touches(row, col, offset)) Atomic::update(address(row, col, offset), x);
   }
 };
 

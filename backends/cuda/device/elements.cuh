@@ -157,6 +157,9 @@ INTEGER_OPERATIONS(i64, u64)
   INLINE F op_exp(F a) { return exp##suffix(a); }                 \
   INLINE F op_exp2(F a) { return exp2##suffix(a); }               \
   INLINE F op_log(F a) { return log##suffix(a); }                 \
+  INLINE F op_log2(F a) { return log2##suffix(a); }               \
+  INLINE F op_expm1(F a) { return expm1##suffix(a); }             \
+  INLINE F op_pow(F a, F b) { return pow##suffix(a, b); }         \
   INLINE F op_log1p(F a) { return log1p##suffix(a); }             \
   INLINE F op_erf(F a) { return erf##suffix(a); }                 \
   INLINE F op_erfc(F a) { return erfc##suffix(a); }               \
@@ -217,35 +220,4 @@ INLINE F shift_for(F maximum) {
 template <class F>
 INLINE F rescaled(F sum, F from, F to, F rate) {
   return from == to || from == F(f32(0xff800000)) ? sum : sum * op_exp_diff((from - to) * rate);
-}
-
-INLINE void atomic_add(float* address, float x) { atomicAdd(address, x); }
-INLINE void atomic_add(double* address, double x) { atomicAdd(address, x); }
-INLINE void atomic_add(int* address, int x) { atomicAdd(address, x); }
-INLINE void atomic_add(i64* address, i64 x) { atomicAdd(reinterpret_cast<u64*>(address), u64(x)); }
-
-INLINE void atomic_add(f16* address, f16 x) {
-  asm volatile("red.add.noftz.f16 [%0], %1;" ::"l"(address), "h"(x.bits) : "memory");
-}
-
-INLINE void atomic_add(bf16* address, bf16 x) {
-  unsigned short seen = *reinterpret_cast<volatile unsigned short*>(address);
-  for (unsigned short expected = ~seen; seen != expected;) {
-    expected = seen;
-    const float sum = op_cast(Tag<float>{}, bf16{seen}) + op_cast(Tag<float>{}, x);
-    seen = atomicCAS(&address->bits, expected, op_cast(Tag<bf16>{}, sum).bits);
-  }
-}
-
-// There are no one-byte atomics, so this swaps the word around the byte.
-template <class Byte>
-INLINE void atomic_add(Byte* address, Byte x) {
-  auto* word = reinterpret_cast<unsigned*>(u64(address) & ~3ull);
-  const unsigned shift = 8 * (u64(address) & 3);
-  unsigned seen = *static_cast<volatile unsigned*>(word);
-  for (unsigned expected = ~seen; seen != expected;) {
-    expected = seen;
-    const unsigned sum = u8((seen >> shift) + x);
-    seen = atomicCAS(word, expected, (seen & ~(0xffu << shift)) | sum << shift);
-  }
 }

@@ -31,6 +31,9 @@ struct Line {
   INLINE bool has_chunk() const {
     return chunk * (Slots * Threads) < packs || (Edges && chunk == 0);
   }
+  INLINE Index last_chunk() const {
+    return (packs + (Slots * Threads - 1)) / (Slots * Threads) - 1;
+  }
   INLINE Index pack(int slot) const { return (chunk * Slots + slot) * Threads + thread; }
   INLINE bool has(int slot) const { return pack(slot) < packs; }
   INLINE Index position(int slot) const {
@@ -39,6 +42,25 @@ struct Line {
   static INLINE int distance(int slot) { return slot * Threads * Width; }
   INLINE bool has_edge() const { return chunk == 0 && thread < edges; }
   INLINE Index edge_position() const { return thread < head ? thread : packs * Width + thread; }
+};
+
+// Rows that are scanned. A thread's slots are consecutive, so it exchanges once for all of them.
+template <class Index, int Threads, int Slots>
+struct Band {
+  static constexpr int kSlots = Slots;
+
+  Index extent;
+  int thread;
+  Index chunk = 0;
+
+  INLINE Band(Index rows, int coordinate) : extent(rows), thread(coordinate) {}
+
+  INLINE bool has_chunk() const { return chunk * (Slots * Threads) < extent; }
+  INLINE Index last_chunk() const {
+    return (extent + (Slots * Threads - 1)) / (Slots * Threads) - 1;
+  }
+  INLINE bool has(int slot) const { return position(slot) < extent; }
+  INLINE Index position(int slot) const { return (chunk * Threads + thread) * Slots + slot; }
 };
 
 // An axis of extent 1: every thread along it has a copy.
@@ -59,8 +81,8 @@ struct At {
 // Visits every slot of the current chunk, whether or not the tile reaches it.
 template <class Rows, class Cols, class Visit>
 INLINE void for_slots(const Rows& rows, const Cols& cols, const Visit& visit) {
-  using RowIndex = decltype(rows.head);
-  using ColIndex = decltype(cols.head);
+  using RowIndex = decltype(rows.position(0));
+  using ColIndex = decltype(cols.position(0));
 #pragma unroll
   for (int r = 0; r < Rows::kSlots; ++r) {
 #pragma unroll

@@ -4,6 +4,8 @@
 
 #include "backends/cuda/compile/link.hpp"
 #include "backends/cuda/device_code.hpp"
+#include "backends/cuda/emit/batches.hpp"
+#include "backends/cuda/emit/orders.hpp"
 #include "backends/cuda/emit/products.hpp"
 #include "backends/cuda/emit/stretches.hpp"
 #include "backends/cuda/emit/sweep.hpp"
@@ -22,7 +24,7 @@ std::string quoted(std::string_view text) {
 class KernelEmitter {
  public:
   KernelEmitter(const GeneratedKernel& kernel, const Target& target, const KernelOptions& options)
-      : out_(kernel.program, kernel.layout, kernel.pipeline, options),
+      : out_(kernel.program, kernel.layout, kernel.pipeline, target, options),
         program_(kernel.program),
         layout_(kernel.layout),
         pipeline_(kernel.pipeline),
@@ -37,6 +39,8 @@ class KernelEmitter {
     if (!layout_.workspace.empty())
       out_.line(
           "Workspace workspace{{launch.workspace + group.index() * launch.workspace_per_group}};");
+    if (layout_.stage_bytes > 0)
+      out_.line("const Stages<{}, {}> stages;", layout_.shared_bytes, layout_.stage_bytes);
     stretches_.declare_kernel_storage();
     if (stretches_.divides(program_.body)) declare_heads(out_);
     if (has_products()) divide_roles();
@@ -52,7 +56,8 @@ class KernelEmitter {
     if (stretches_.divides(program_.body)) out_.append(request_linking(layout_.block_threads()));
     out_.line("#define PTO_CLUSTER {:d}", layout_.link == Link::Cluster);
     out_.line("#define PTO_TEAM {:d}", layout_.link == Link::Team);
-    out_.line("constexpr bool kEvictsEarly = {};", layout_.loops_over_rows);
+    out_.line("constexpr bool kEvictsEarly = {}, kHasProducts = {};", layout_.loops_over_rows,
+              has_products());
     out_.line("constexpr int kRowThreads = {}, kColThreads = {}, kBlocks = {}, kGroups = {};",
               layout_.threads.rows, layout_.threads.cols, layout_.blocks, layout_.groups);
     out_.line("constexpr int kExchangeBytes = {}, kStateBytes = {}, kWords = {};",
@@ -61,6 +66,9 @@ class KernelEmitter {
     out_.line("constexpr int kProducerThreads = {}, kSharedAlignment = {};",
               kWarp * pipeline_.producer_warps, has_products() ? kPanelAlignment : kVectorBytes);
     out_.append(kDeviceCode);
+    if (!find_all(program_.body, Op::Scan).empty() ||
+        !find_all(program_.body, Op::SortRows).empty())
+      out_.append(kOrderCode);
     if (!has_products()) return;
     out_.line("#define PTO_HOPPER {:d}", target_.has_hopper_units());
 
@@ -69,10 +77,11 @@ class KernelEmitter {
   }
 
   void open_kernel() {
-    // Moving registers between warps needs a known number of them at launch.
+    // Moving registers between warps needs a known number of them at launch. A block that sorts
+    // often waits at barriers, so it must leave room for another.
     out_.line("extern \"C\" __global__ void __launch_bounds__({}{}){}",
               layout_.block_threads() + (kWarp * pipeline_.producer_warps),
-              has_products() ? ", 1" : "",
+              has_products() ? ", 1" : (find_all(program_.body, Op::SortRows).empty() ? "" : ", 2"),
               layout_.link == Link::Cluster ? " __cluster_dims__(kBlocks, 1, 1)" : "");
     out_.line("{}(const __grid_constant__ Launch launch{}) {{", kEntryName,
               pipeline_.maps.empty() ? ""
@@ -122,7 +131,7 @@ class KernelEmitter {
       emit_sweep(out_, stretches_, node, peeled);
     else if (!node->regions.empty())
       emit_control(node, peeled);
-    else if (has_effect(node->op))
+    else if (has_effect(node->op) && !has_result(node))
       emit_effect(node);
     else if (node->op == Op::LoadPanel)
       products_.produce(node);
@@ -137,11 +146,19 @@ class KernelEmitter {
                            type_name(node->dtype()), node->index());
       case Op::Get:
         return fmt::format("{}.get(At<1, false>{{}})[0]", Writer::variable(node->index()));
+      case Op::Formal: return literal(node->dtype(), {});
+      case Op::Atomic:
+        return fmt::format("group.leads() ? {}::update(tensor{} + {}, {}) : {}",
+                           Writer::atomic(node), node->index(), Writer::name(offset_of(node)),
+                           Writer::name(payload_of(node)), literal(node->dtype(), {}));
       case Op::Load:
+        if (layout_.staged.contains(node))
+          return fmt::format("{}.take({}, At<1, false>{{}}, {})[0]", out_.staged(node),
+                             out_.access(node), Writer::name(payload_of(node)));
         return fmt::format("{}.load(At<1, false>{{}}, {})[0]", out_.access(node),
                            Writer::name(payload_of(node)));
       case Op::Mask:
-        return fmt::format("op_where({}, {}, {})", Writer::in_window(node, "0", "0"),
+        return fmt::format("op_where({}, {}, {})", out_.in_window(node, "0", "0"),
                            Writer::name(masked_by(node)), Writer::name(payload_of(node)));
       default: return out_.elementwise(node);
     }
@@ -157,10 +174,12 @@ class KernelEmitter {
                   pack(node->operands[0]));
         break;
       case Op::Store:
-      case Op::AtomicAdd:
+      case Op::Atomic:
         out_.line("if (group.leads()) {}.{}(At<1, false>{{}}, {});", out_.access(node),
-                  node->op == Op::Store ? "store" : "add", pack(payload_of(node)));
+                  node->op == Op::Store ? "store" : fmt::format("update<{}>", Writer::atomic(node)),
+                  pack(payload_of(node)));
         break;
+      case Op::SortRows: emit_sort(out_, node); break;
       case Op::Barrier: out_.line("group.sync();"); break;
       case Op::Check: emit_check(node); break;
       case Op::Print: emit_print(node); break;
@@ -193,8 +212,16 @@ class KernelEmitter {
 
   void emit_control(Value node, const std::set<Size>& peeled) {
     const Region& body = node->regions[0];
+    if (layout_.batches.contains(node))
+      return emit_in_batches(
+          out_, node, [&](Value scalar) { stretches_.define(scalar, expression(scalar)); },
+          [&] { emit_region(body, peeled); });
     if (node->op == Op::If) {
       out_.line("if ({}) {{", Writer::name(node->operands[0]));
+    } else if (node->op == Op::Grid && !layout_.loops_over_grid) {
+      out_.line("if (const i64 {0} = launch.first_iteration + group.index(); {0} < {1}) {{",
+                Writer::name(body.parameters[0]), Writer::name(node->operands[1]));
+      stretches_.publish(body.parameters[0]);
     } else {
       const bool is_grid = node->op == Op::Grid;
       out_.line("#pragma unroll 1");

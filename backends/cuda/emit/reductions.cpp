@@ -17,9 +17,8 @@ Reductions::Reductions(Writer& out, Value sweep) : out_(out), domain_(sweep->sha
     if (node->op == Op::RunningMax) running_.push_back(node);
     if (node->op == Op::RunningMax || node->op == Op::Reduce || node->op == Op::ScaledSum)
       partials_.push_back(node);
-    if (!is_reduction(node->op)) continue;
-    results_.push_back(node);
-    axis_ = node->attributes.axis;
+    if (is_reduction(node->op)) results_.push_back(node);
+    if (is_reduction(node->op) || node->op == Op::Scan) axis_ = node->attributes.axis;
   }
 }
 

@@ -11,7 +11,7 @@ class Reductions {
  public:
   Reductions(Writer& out, Value sweep);
 
-  /// The axis that is reduced, and so walked innermost.
+  /// The axis that is reduced or scanned, and so walked innermost.
   [[nodiscard]] Axis axis() const { return axis_; }
   [[nodiscard]] const std::vector<Value>& running_maxima() const { return running_; }
 

@@ -4,24 +4,12 @@
 
 #include <fmt/ranges.h>
 
-#include "jit/passes/schedule.hpp"
-
 namespace pto::jit::cuda {
-namespace {
-
-bool has_approximation(Op op) {
-  return op == Op::Exp || op == Op::ExpDiff || op == Op::Exp2 || op == Op::Log || op == Op::Tanh ||
-         op == Op::Sin || op == Op::Cos;
+bool has_approximation(Value node) {
+  constexpr Op kApproximated[] = {Op::Exp,  Op::ExpDiff, Op::Exp2, Op::Log,
+                                  Op::Tanh, Op::Sin,     Op::Cos};
+  return node->dtype() == DType::FP32 && std::ranges::count(kApproximated, node->op) > 0;
 }
-
-std::string span(Value node, Axis axis) {
-  const Span bounds = window_of(node)[axis];
-  return is_whole(node, axis)
-             ? "Whole{}"
-             : fmt::format("Span{{{}, {}}}", Writer::name(bounds.begin), Writer::name(bounds.end));
-}
-
-}  // namespace
 
 std::string_view type_name(DType dtype) {
   constexpr std::string_view names[] = {"double", "float", "f16", "bf16", "i8",
@@ -69,44 +57,75 @@ std::string Writer::elementwise(Value node) const {
   const bool divides = (node->op == Op::Div || node->op == Op::Rem) && !is_float(node->dtype());
   if (divides && node->operands[0]->facts.low >= 0 && node->operands[1]->facts.low > 0)
     variant = "_unsigned";
-  if (node->dtype() == DType::FP32 && has_approximation(node->op) &&
-      (options_.approximate_functions || node->attributes.may_flush))
+  if (has_approximation(node) && (options_.approximate_functions || node->attributes.may_flush))
     variant = "_approximate";
   return fmt::format("op_{}{}({})", info(node->op).name, variant, fmt::join(operands, ", "));
 }
 
-std::string Writer::in_window(Value node, std::string_view row, std::string_view col) {
+std::string_view Writer::span_type(Value node, Axis axis) const {
+  if (is_whole(node, axis)) return "Whole";
+  if (index_type(node->shape()[axis]) != "int") return "LongSpan";
+  return axis == Axis::Cols && cuts_no_pack(layout, node) ? "PackSpan" : "Span";
+}
+
+std::string Writer::span(Value node, Axis axis) const {
+  const Span bounds = window_of(node)[axis];
+  return is_whole(node, axis) ? "Whole{}"
+                              : fmt::format("{}({}, {})", span_type(node, axis), name(bounds.begin),
+                                            name(bounds.end));
+}
+
+std::string Writer::span_types(Value node) const {
+  return fmt::format("{}, {}", span_type(node, Axis::Rows), span_type(node, Axis::Cols));
+}
+
+std::string Writer::strides_and_spans(Value node) const {
+  return fmt::format("{}, {}, {}, {}", name(stride_of(node, Axis::Rows)),
+                     name(stride_of(node, Axis::Cols)), span(node, Axis::Rows),
+                     span(node, Axis::Cols));
+}
+
+std::string Writer::in_window(Value node, std::string_view row, std::string_view col) const {
   return fmt::format("{}.covers({}) && {}.covers({})", span(node, Axis::Rows), row,
                      span(node, Axis::Cols), col);
 }
 
-bool Writer::is_misaligned_weight(Value access) const {
-  return access->op == Op::Load && is_repeated(access) &&
-         layout.line(access->shape(), Axis::Cols).peeled;
-}
-
-std::string_view Writer::alignment(Value access) const {
-  const Line cols = layout.line(access->shape(), Axis::Cols);
-  if (!is_constant(stride_of(access, Axis::Cols), 1)) return "Strided";
-  if (is_misaligned_weight(access)) return "Strided";
-  if (cols.peeled) return "Likely";
-  const int lanes = std::min(cols.width, kVectorBytes / bytes_of(access->dtype()));
-  return has_aligned_packs(program, access, Axis::Cols, lanes) ? "Certain" : "Unknown";
+std::string Writer::indexed_access(Value node) const {
+  return fmt::format("IndexedAccess<{}, {}>{{tensor{}, {}}}", type_name(node->dtype()),
+                     span_types(node), node->index(), strides_and_spans(node));
 }
 
 std::string Writer::access(Value node, bool once) const {
-  const auto span_type = [&](Axis axis) { return is_whole(node, axis) ? "Whole" : "Span"; };
-  if (is_indexed(node))
-    return fmt::format("IndexedAccess<{}, {}, {}>{{tensor{}, {}, {}, {}, {}}}",
-                       type_name(node->dtype()), span_type(Axis::Rows), span_type(Axis::Cols),
-                       node->index(), name(stride_of(node, Axis::Rows)),
-                       name(stride_of(node, Axis::Cols)), span(node, Axis::Rows),
-                       span(node, Axis::Cols));
-  return fmt::format("Access<{}, Alignment::{}, {}, {}, {}>{{tensor{} + {}, {}, {}, {}, {}}}",
-                     type_name(node->dtype()), alignment(node), once, span_type(Axis::Rows),
-                     span_type(Axis::Cols), node->index(), name(offset_of(node)),
-                     name(stride_of(node, Axis::Rows)), name(stride_of(node, Axis::Cols)),
-                     span(node, Axis::Rows), span(node, Axis::Cols));
+  if (is_swizzled(node))
+    return fmt::format("SwizzledAccess<{}, {}, {}, {}>{{tensor{}, {}, {}}}",
+                       type_name(node->dtype()), layout.scratch_tensors.at(node->index()).swizzle,
+                       is_all_one_piece(node), span_types(node), node->index(),
+                       name(offset_of(node)), strides_and_spans(node));
+  constexpr std::string_view kAlignments[] = {"Strided", "Unknown", "Likely", "Certain", "Unknown"};
+  return fmt::format("Access<{}, Alignment::{}, {}, {}>{{tensor{} + {}, {}}}",
+                     type_name(node->dtype()), kAlignments[static_cast<int>(alignment(node))], once,
+                     span_types(node), node->index(),
+                     is_indexed(node) ? "0" : name(offset_of(node)), strides_and_spans(node));
+}
+
+std::string Writer::footprint(Value access) const {
+  const Parameter& tensor = program.signature->parameters[access->index()];
+  std::string text = fmt::format("Footprint{{tensor{}}}", access->index());
+  for (int axis = 0; axis < tensor.rank(); ++axis)
+    text += fmt::format(".with_axis({}, i64(launch.words[{}]) * {})", extent(tensor.extents[axis]),
+                        tensor.stride_word(axis), bytes_of(tensor.dtype));
+  return text;
+}
+
+std::string_view Writer::atomic(Value node) {
+  if (node->attributes.combiner == Op::Add) return "AtomicAdd";
+  return node->attributes.combiner == Op::Max ? "AtomicMax" : "AtomicMin";
+}
+
+std::string Writer::staged(Value load) const {
+  const Line cols = layout.line(load->shape(), Axis::Cols);
+  return fmt::format("Staged<{}, {}, {}>{{stage + {}, {}}}", type_name(load->dtype()), cols.slots,
+                     cols.width, layout.staged.at(load), footprint(load));
 }
 
 std::string Writer::held(const Type& type, const Placement& placement) const {

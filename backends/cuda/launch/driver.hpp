@@ -29,6 +29,8 @@ struct Driver {
   PTO_IMPORT(cuMemAllocFromPoolAsync);
   PTO_IMPORT(cuMemFreeAsync);
   PTO_IMPORT(cuMemsetD8Async);
+  PTO_IMPORT(cuMemsetD16Async);
+  PTO_IMPORT(cuMemsetD32Async);
   PTO_IMPORT(cuMemcpyHtoD);
   PTO_IMPORT(cuMemcpyDtoH);
   PTO_IMPORT(cuMemcpyDtoDAsync);

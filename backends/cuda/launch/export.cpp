@@ -1,6 +1,5 @@
 // A cubin, and in C its plan.
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <set>
 
@@ -102,7 +101,8 @@ std::string write_launcher(const GeneratedKernel& kernel, const Target& target,
   if (plan.mail_bytes > 0) internal_error("an exported launcher starts no teams");
   const int fields[] = {plan.threads,          plan.shared_bytes, plan.working_threads,
                         plan.blocks,           plan.groups,       plan.mail_bytes,
-                        plan.must_be_resident, plan.tile_count,   plan.map_count};
+                        plan.must_be_resident, plan.stage_bytes,  plan.most_stages,
+                        plan.tile_count,       plan.map_count};
   return fmt::format(
       "#include <cuda.h>\n\n#define NAME_entry \"{}\"\n"
       "enum {{ NAME_compute_capability = {}, NAME_map_count = {} }};\n\n{}"
@@ -118,19 +118,15 @@ std::string write_launcher(const GeneratedKernel& kernel, const Target& target,
 }  // namespace
 
 ExportTarget export_target(std::string_view name) {
-  if (name == "sm_90a") name.remove_suffix(1);
-  int capability = 0;
-  const auto [end, error] = std::from_chars(name.begin() + 3, name.end(), capability);
-  if (error != std::errc{} || end != name.end() || capability < kOldestComputeCapability)
-    throw Error{"a GPU is named sm_80, sm_90 and so on, and pto needs sm_80 or later"};
-  Target target = limited_by_nvrtc(Target::of_chip(capability));
-  require_known_to_nvrtc(target);
+  Target target = chip_named(name);
   // The GPU that runs the code may be a small part of such a chip.
   target.largest_cluster = std::min(target.largest_cluster, kPortableCluster);
   target.largest_team = 1;
+  target.launches_whole_grids = false;
 
   return {
-      fmt::format("{} {}", target.architecture(), target.has_hopper_units()), sensitivity(),
+      fmt::format("{} {}", target.architecture(), target.has_hopper_units()),
+      {sensitivity().size_class, Sensitivity::Alignment::Whole},
       [target](const Program& program, const KernelOptions& options, const std::string& symbol) {
         const GeneratedKernel kernel = generate_kernel(program, target, options, {});
         const std::string source =

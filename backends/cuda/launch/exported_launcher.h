@@ -48,10 +48,11 @@ static inline pto_status NAME_load(NAME_module* module, const char* cubin_path, 
   if (!failed) failed = cuModuleGetFunction(&module->function, module->code, NAME_entry);
   if (!failed)
     failed = cuFuncSetAttribute(module->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                plan.shared_bytes);
-  if (!failed && plan.must_be_resident)
+                                pto_launch_shared_bytes(&plan, plan.most_stages));
+  if (!failed && (plan.must_be_resident || plan.stage_bytes > 0))
     failed = cuOccupancyMaxActiveBlocksPerMultiprocessor(&module->resident_blocks, module->function,
-                                                         plan.threads, plan.shared_bytes);
+                                                         plan.threads,
+                                                         pto_launch_shared_bytes(&plan, 2));
   if (!failed) failed = cuMemHostAlloc(&fault, sizeof(pto_launch_fault), CU_MEMHOSTALLOC_DEVICEMAP);
   if (failed) {
     NAME_unload(module);
@@ -101,7 +102,7 @@ static inline pto_status NAME_run(const NAME_module* module, CUstream stream, co
   void* parameters[] = {&launch,
                         pto_launch_encode_maps(cuTensorMapEncodeTiled, &plan, words, maps)};
   failed = cuLaunchKernel(module->function, (unsigned)(size.crews * plan.blocks), 1, 1,
-                          (unsigned)plan.threads, 1, 1, (unsigned)plan.shared_bytes, stream,
+                          (unsigned)plan.threads, 1, 1, (unsigned)size.shared_bytes, stream,
                           parameters, NULL);
   if (!has_pools) {
     cuStreamSynchronize(stream);

@@ -31,6 +31,7 @@ Launcher::Launcher(const Gpu& gpu, const GeneratedKernel& kernel, const std::str
     : gpu_(gpu),
       plan_(kernel),
       link_(kernel.layout.link),
+      loops_over_grid_(kernel.layout.loops_over_grid),
       word_count_(kernel.program.signature->word_count) {
   if (const Value iterations = parallel_iterations(kernel.program)) grid_size_.emplace(iterations);
   const ContextScope scope{gpu_.context};
@@ -38,14 +39,14 @@ Launcher::Launcher(const Gpu& gpu, const GeneratedKernel& kernel, const std::str
   require(driver().cuModuleGetFunction(&function_, module_->code.get(), kEntryName),
           "find a kernel");
   require(driver().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                      plan_.shared_bytes),
+                                      pto_launch_shared_bytes(&plan_, plan_.most_stages)),
           "reserve shared memory");
   // If this is refused, `fits` finds out.
   if (link_ == Link::Cluster && plan_.blocks > kPortableCluster)
     driver().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
-  if (plan_.must_be_resident != 0)
-    require(driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(&resident_blocks_, function_,
-                                                                 plan_.threads, plan_.shared_bytes),
+  if (plan_.must_be_resident != 0 || plan_.stage_bytes > 0)
+    require(driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &resident_blocks_, function_, plan_.threads, pto_launch_shared_bytes(&plan_, 2)),
             "size a grid");
 }
 
@@ -58,7 +59,8 @@ bool Launcher::fits() const {
   CUlaunchAttribute cluster = {};
   cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
   cluster.value.clusterDim = {static_cast<unsigned>(plan_.blocks), 1, 1};
-  const CUlaunchConfig config = configure(1, &cluster);
+  const CUlaunchConfig config =
+      configure(1, pto_launch_shared_bytes(&plan_, plan_.most_stages), &cluster);
   int clusters = 0;
   return driver().cuOccupancyMaxActiveClusters(&clusters, function_, &config) == CUDA_SUCCESS &&
          clusters > 0;
@@ -88,23 +90,32 @@ void Launcher::launch(const std::int64_t* words, const Queue& queue) {
   std::uint64_t maps[pto_launch_map_words * (1 + kMostTensorMaps)];
   void* arguments[] = {
       &launch, pto_launch_encode_maps(driver().cuTensorMapEncodeTiled, &plan_, words, maps)};
-  start(size.crews, arguments, static_cast<CUstream>(queue.stream));
+  auto* const stream = static_cast<CUstream>(queue.stream);
+  start(size, arguments, stream);
+  // The rest of a grid that is too large for one launch, unless it has already failed.
+  while (!loops_over_grid_ &&
+         (launch.record.first_iteration += size.crews * plan_.groups) < iterations) {
+    if (!may_be_capturing(stream)) require(driver().cuStreamSynchronize(stream), "run a kernel");
+    if (gpu_.faults.is_pending()) return;
+    start(size, arguments, stream);
+  }
 }
 
-CUlaunchConfig Launcher::configure(std::int64_t crews, CUlaunchAttribute* attribute) const {
+CUlaunchConfig Launcher::configure(std::int64_t crews, int shared_bytes,
+                                   CUlaunchAttribute* attribute) const {
   return {.gridDimX = static_cast<unsigned>(crews * plan_.blocks),
           .gridDimY = 1,
           .gridDimZ = 1,
           .blockDimX = static_cast<unsigned>(plan_.threads),
           .blockDimY = 1,
           .blockDimZ = 1,
-          .sharedMemBytes = static_cast<unsigned>(plan_.shared_bytes),
+          .sharedMemBytes = static_cast<unsigned>(shared_bytes),
           .hStream = nullptr,
           .attrs = attribute,
           .numAttrs = attribute != nullptr ? 1U : 0U};
 }
 
-void Launcher::start(std::int64_t crews, void** arguments, CUstream stream) const {
+void Launcher::start(const pto_launch_size& size, void** arguments, CUstream stream) const {
   // A team's blocks wait for each other, so the driver must start them all at once.
   const bool is_team = link_ == Link::Team;
   CUlaunchAttribute attribute = {};
@@ -115,8 +126,8 @@ void Launcher::start(std::int64_t crews, void** arguments, CUstream stream) cons
     attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     attribute.value.programmaticStreamSerializationAllowed = 1;
   }
-  CUlaunchConfig config =
-      configure(crews, is_team || gpu_.overlaps_launches ? &attribute : nullptr);
+  CUlaunchConfig config = configure(size.crews, size.shared_bytes,
+                                    is_team || gpu_.overlaps_launches ? &attribute : nullptr);
   config.hStream = stream;
   require(driver().cuLaunchKernelEx(&config, function_, arguments, nullptr), "launch a kernel");
 }

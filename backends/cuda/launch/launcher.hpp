@@ -72,12 +72,14 @@ class Launcher final : public Executable {
   void launch(const std::int64_t* words, const Queue& queue) override;
 
  private:
-  [[nodiscard]] CUlaunchConfig configure(std::int64_t crews, CUlaunchAttribute* attribute) const;
-  void start(std::int64_t crews, void** arguments, CUstream stream) const;
+  [[nodiscard]] CUlaunchConfig configure(std::int64_t crews, int shared_bytes,
+                                         CUlaunchAttribute* attribute) const;
+  void start(const pto_launch_size& size, void** arguments, CUstream stream) const;
 
   Gpu gpu_;
   LaunchPlan plan_;
   Link link_;
+  bool loops_over_grid_;
   int word_count_;
   std::optional<HostValue> grid_size_;
   std::unique_ptr<Module> module_;

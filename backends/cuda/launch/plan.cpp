@@ -32,6 +32,8 @@ LaunchPlan::LaunchPlan(const GeneratedKernel& kernel) {
        .groups = layout.groups,
        .mail_bytes = static_cast<int>(layout.mail_bytes()),
        .must_be_resident = kernel.pipeline.is_persistent || layout.link == Link::Team ? 1 : 0,
+       .stage_bytes = static_cast<int>(layout.stage_bytes),
+       .most_stages = layout.most_stages,
        .tile_count = static_cast<int>(tiles_.size()),
        .map_count = static_cast<int>(maps_.size()),
        .tiles = tiles_.data(),

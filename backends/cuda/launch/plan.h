@@ -22,11 +22,12 @@ typedef struct pto_launch_map {
 /* All that the compiler decided. A crew is the blocks of one group, or one block with all its
    groups. */
 typedef struct pto_launch_plan {
-  int threads, shared_bytes; /* Of a block. */
-  int working_threads;       /* Those that are not producers. */
-  int blocks, groups;        /* Of a crew. */
-  int mail_bytes;            /* For a crew to exchange through. */
-  int must_be_resident;      /* Whether crews stay, and share the grid. */
+  int threads, shared_bytes;    /* Of a block. */
+  int working_threads;          /* Those that are not producers. */
+  int blocks, groups;           /* Of a crew. */
+  int mail_bytes;               /* For a crew to exchange through. */
+  int must_be_resident;         /* Whether crews stay, and share the grid. */
+  int stage_bytes, most_stages; /* Of the loads that run ahead, which follow `shared_bytes`. */
   int tile_count, map_count;
   const pto_launch_tile* tiles;
   const pto_launch_map* maps;
@@ -35,6 +36,7 @@ typedef struct pto_launch_plan {
 typedef struct pto_launch_size {
   int64_t crews, mail_bytes, workspace_per_group;
   int64_t bytes; /* Of temporary memory: the mail, which must be zeroed, then the workspace. */
+  int shared_bytes;
 } pto_launch_size;
 
 static inline int64_t pto_launch_value(pto_launch_number number, const int64_t* words) {
@@ -43,15 +45,32 @@ static inline int64_t pto_launch_value(pto_launch_number number, const int64_t* 
 
 static inline int64_t pto_launch_least(int64_t a, int64_t b) { return a < b ? a : b; }
 
-/* `resident` is how many of its blocks a multiprocessor holds, and `iterations` is negative if only
-   the kernel can tell. Crews loop over the grid, so their number only bears on speed and memory. */
+static inline int pto_launch_shared_bytes(const pto_launch_plan* plan, int stages) {
+  return plan->shared_bytes + stages * plan->stage_bytes;
+}
+
+/* The fewer blocks a multiprocessor has, the further ahead each must load to keep memory busy. */
+static inline int pto_launch_count_stages(const pto_launch_plan* plan, int64_t blocks) {
+  const int64_t bytes_in_flight = 48 << 10;
+  int stages = 2;
+  while (stages < plan->most_stages &&
+         blocks * (stages - 1) * plan->stage_bytes < bytes_in_flight &&
+         blocks * pto_launch_shared_bytes(plan, 2 * stages) <= 4 * bytes_in_flight)
+    stages *= 2;
+  return stages;
+}
+
+/* `resident` is how many of its blocks a multiprocessor holds with two stages, and `iterations` is
+   negative if only the kernel can tell. Crews loop over the grid, so their number only bears on
+   speed and memory. */
 static inline pto_launch_size pto_launch_measure(const pto_launch_plan* plan, int multiprocessors,
                                                  int resident, int64_t iterations,
                                                  const int64_t* words) {
   const int64_t busy_threads = 1024, workspace_budget = (int64_t)1 << 30;
   const int64_t filling =
       (busy_threads * multiprocessors - 1) / ((int64_t)plan->working_threads * plan->blocks) + 1;
-  pto_launch_size size = {iterations < 0 ? filling : (iterations - 1) / plan->groups + 1, 0, 0, 0};
+  pto_launch_size size = {iterations < 0 ? filling : (iterations - 1) / plan->groups + 1, 0, 0, 0,
+                          0};
   for (int k = 0; k < plan->tile_count; ++k) {
     const pto_launch_tile* tile = &plan->tiles[k];
     const int64_t rows = pto_launch_value(tile->rows, words);
@@ -71,14 +90,21 @@ static inline pto_launch_size pto_launch_measure(const pto_launch_plan* plan, in
   size.crews = size.crews < 1 ? 1 : pto_launch_least(size.crews, INT32_MAX / plan->blocks);
   size.mail_bytes = size.crews * plan->mail_bytes;
   size.bytes = size.mail_bytes + size.crews * workspace;
+  const int64_t neighbours =
+      pto_launch_least(resident, (size.crews * plan->blocks - 1) / multiprocessors + 1);
+  size.shared_bytes = pto_launch_shared_bytes(plan, pto_launch_count_stages(plan, neighbours));
   return size;
 }
 
 static inline pto_launch_record pto_launch_fill_record(pto_launch_fault* fault,
                                                        pto_launch_origin origin,
                                                        const pto_launch_size* size, void* memory) {
-  const pto_launch_record record = {fault, origin, (unsigned long long*)memory,
-                                    (char*)memory + size->mail_bytes, size->workspace_per_group};
+  const pto_launch_record record = {fault,
+                                    origin,
+                                    (unsigned long long*)memory,
+                                    (char*)memory + size->mail_bytes,
+                                    size->workspace_per_group,
+                                    0};
   return record;
 }
 

@@ -25,4 +25,5 @@ typedef struct pto_launch_record {
   unsigned long long* mail;
   char* workspace;
   long long workspace_per_group;
+  long long first_iteration; /* Of a kernel that does not loop over its grid. */
 } pto_launch_record;

@@ -44,6 +44,8 @@ class BarrierInserter final : public Rewriter {
     for (const Value access : accesses_in(node))
       if (node->op == Op::For || (node->op == Op::Grid && source.is_scratch(access->index())))
         pending_.push_back({access, nullptr});
+    const int outer_depth = loop_depth_;
+    if (node->op == Op::For) loop_depth_ = std::min(loop_depth_, node->depth);
     const std::vector<Pending> before = pending_;
     std::vector<Pending> after = before;
     std::set<Value> listed;
@@ -58,6 +60,7 @@ class BarrierInserter final : public Rewriter {
         if (listed.insert(left.access).second) after.push_back(left);
     }
     pending_ = after;
+    loop_depth_ = outer_depth;
     return out.add(std::move(owner));
   }
 
@@ -87,14 +90,34 @@ class BarrierInserter final : public Rewriter {
     return writes_tensor(access->op) && access->is_scalar();
   }
 
+  /// Whether loops move an access only along axes of its tensor that its tile does not span. Two of
+  /// its trips then touch the same elements in the same threads, or share none.
+  [[nodiscard]] bool moves_whole(Value access, Value offset) const {
+    if (offset->depth <= loop_depth_) return loop_depth_ != kNoLoop;
+    const auto in_part = [&](Value part) { return moves_whole(access, part); };
+    if (offset->op == Op::Add) return std::ranges::all_of(offset->operands, in_part);
+    const auto is_other_stride = [&](Value factor) {
+      const Parameter& tensor = source.signature->parameters[access->index()];
+      const auto spans_it = [&](Axis axis) {
+        const Value stride = stride_of(access, axis);
+        return stride == factor || std::ranges::count(stride->operands, factor) > 0;
+      };
+      return factor->op == Op::Argument && factor->index() >= tensor.stride_word(0) &&
+             factor->index() < tensor.presence_word() && std::ranges::none_of(kAxes, spans_it);
+    };
+    return offset->op == Op::Mul && std::ranges::any_of(offset->operands, is_other_stride);
+  }
+
   void order_after_pending(Value step, const Region& region) {
     const std::vector<Value> accesses = accesses_in(step);
     const auto races = [&](const Pending& earlier) {
       return std::ranges::any_of(accesses, [&](Value access) {
         // Another region may settle anew where a peeled row's packs start.
-        const bool same_layout = layout_.line(access->shape(), Axis::Cols).peeled
-                                     ? earlier.region == &region
-                                     : earlier.region != nullptr;
+        const bool same_layout =
+            layout_.line(access->shape(), Axis::Cols).peeled
+                ? earlier.region == &region
+                : earlier.region != nullptr || (!source.is_scratch(access->index()) &&
+                                                moves_whole(access, offset_of(access)));
         const bool same_thread =
             (is_left_to_leader(earlier.access) && is_left_to_leader(access)) ||
             (same_layout && same_elements(earlier.access, access) && !is_replicated(access));
@@ -108,7 +131,10 @@ class BarrierInserter final : public Rewriter {
     for (const Value access : accesses) pending_.push_back({access, &region});
   }
 
+  static constexpr int kNoLoop = std::numeric_limits<int>::max();
+
   const Layout& layout_;
+  int loop_depth_ = kNoLoop;  ///< Of the outermost For that is open.
   std::vector<Pending> pending_;
 };
 

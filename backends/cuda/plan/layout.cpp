@@ -4,16 +4,15 @@
 #include <bit>
 
 #include "backends/cuda/plan/block_sizes.hpp"
+#include "backends/cuda/plan/packs.hpp"
 #include "backends/cuda/plan/row_layout.hpp"
+#include "backends/cuda/plan/run_ahead.hpp"
 #include "jit/ir/access.hpp"
 #include "jit/passes/passes.hpp"
+#include "jit/runtime/launch/host_value.hpp"
 
 namespace pto::jit::cuda {
 namespace {
-
-constexpr int kWidestPack = 8;
-/// Shorter rows are not worth peeling, and have too few threads to take the ragged ends.
-constexpr std::int64_t kShortestPeeled = 257;
 
 constexpr int kPackedBlockThreads = 128;
 constexpr int kMostTileSlots = 32;
@@ -24,7 +23,8 @@ class LayoutChooser {
   LayoutChooser(const Program& program, const Target& target, const KernelOptions& options)
       : program_(program), target_(target) {
     layout_.fragments = choose_fragments(program, target, options);
-    for (const Value sweep : find_all(program.body, Op::Sweep)) domains_.push_back(sweep->shape());
+    for (const Op op : {Op::Sweep, Op::SortRows})
+      for (const Value node : find_all(program.body, op)) domains_.push_back(node->shape());
     is_single_row_ =
         layout_.fragments.warps == 0 &&
         std::ranges::all_of(domains_, [](const Shape& domain) { return domain.rows.is_one(); });
@@ -34,8 +34,11 @@ class LayoutChooser {
     for (const Shape& domain : domains_) {
       layout_.lines.rows[domain.rows] = {};
       if (!layout_.lines.cols.contains(domain.cols))
-        layout_.lines.cols[domain.cols] = choose_packs(domain.cols);
+        layout_.lines.cols[domain.cols] =
+            choose_packs(program_, target_, domain.cols, is_single_row_);
     }
+    for (const Value scan : find_all(program_.body, Op::Scan))
+      layout_.lines[scan->attributes.axis][scan->shape()[scan->attributes.axis]].is_scanned = true;
     if (layout_.fragments.warps > 0) {
       spread_fragments();
     } else if (!domains_.empty()) {
@@ -48,35 +51,21 @@ class LayoutChooser {
     }
     const bool is_packed = layout_.fragments.warps == 0 && layout_.group_threads() <= kWarp &&
                            parallel_iterations(program_) != nullptr;
-    if (is_packed) layout_.groups = kPackedBlockThreads / layout_.group_threads();
+    // A few groups with long loops must not crowd onto a few multiprocessors.
+    if (is_packed)
+      layout_.groups =
+          (runs_loads_ahead(program_) ? kWarp : kPackedBlockThreads) / layout_.group_threads();
+    if (layout_.blocks > 1) layout_.groups = 1;
     assign_slots();
     place_tiles(layout_, program_, target_);
+    const Value iterations = parallel_iterations(program_);
+    layout_.loops_over_grid = !target_.launches_whole_grids || iterations == nullptr ||
+                              !HostValue{iterations}.is_certain() || !layout_.workspace.empty() ||
+                              layout_.link == Link::Team || layout_.fragments.warps > 0;
     return layout_;
   }
 
  private:
-  [[nodiscard]] Line choose_packs(Size cols) const {
-    int width = 1;
-    bool is_aligned = true;
-    std::vector<int> writes(program_.variables.size());
-    walk(program_.body, [&](Value node) {
-      if (node->shape().cols != cols || cols.is_one()) return;
-      if (node->op == Op::Set) ++writes[node->index()];
-      if (!is_access(node->op) || node->op == Op::AtomicAdd || !is_contiguous(node)) return;
-      width = std::max(width, std::min(kVectorBytes / bytes_of(node->dtype()), kWidestPack));
-      is_aligned &= program_.tensors[node->index()].aligned;
-    });
-    const std::int64_t multiple =
-        cols.is_named() ? std::int64_t{1} << program_.words[cols.dim].zero_bits : cols.number;
-    if (is_aligned && multiple % width == 0) return {width};
-    // Where a row's packs start is settled by the first sweep over it, so a variable written in
-    // several places could be laid out in several ways.
-    const bool can_peel = width > 1 && is_single_row_ &&
-                          program_.capacity(cols) >= kShortestPeeled &&
-                          std::ranges::all_of(writes, [](int count) { return count <= 1; });
-    return can_peel ? Line{.width = width, .peeled = true} : Line{};
-  }
-
   [[nodiscard]] std::int64_t packs_in(Size cols) const {
     return ceil_div(program_.capacity(cols), layout_.lines.cols.at(cols).width);
   }
@@ -85,15 +74,27 @@ class LayoutChooser {
   void spread_tile(const Shape& shape) {
     const std::int64_t rows = program_.capacity(shape.rows);
     const std::int64_t packs = packs_in(shape.cols);
-    const bool is_large =
-        std::min<std::int64_t>(rows, 1 << 20) * std::min<std::int64_t>(packs, 1 << 20) >
-        std::int64_t{kMostSlots} * kBlockThreads;
-    const int threads = is_large ? kLargeBlockThreads : kBlockThreads;
+    const std::int64_t all = capped_product(rows, packs);
+    int threads =
+        all > std::int64_t{kMostSlots} * kBlockThreads ? kLargeBlockThreads : kBlockThreads;
+    // Each thread works out every scalar, which a single pack would not repay.
+    if (all <= std::int64_t{2} * kBlockThreads) threads /= 2;
     const int for_rows = power_of_two_for(rows, threads);
+    const bool reduces_rows =
+        std::ranges::any_of(find_all(program_.body, Op::Reduce),
+                            [](Value node) { return node->attributes.axis == Axis::Cols; });
+    // Fewer threads to a row take fewer shuffles, and eight still fill a cache line.
+    const int fewest =
+        reduces_rows ? std::max(8, power_of_two_for(packs / kRowSlots, kWarp)) : kWarp;
     layout_.threads.cols = power_of_two_for(packs, packs > std::int64_t{kMostSlots} * kWarp
                                                        ? threads
-                                                       : std::max(kWarp, threads / for_rows));
+                                                       : std::max(fewest, threads / for_rows));
     layout_.threads.rows = std::min(for_rows, threads / layout_.threads.cols);
+    // A scan down the columns passes through every row of threads in turn.
+    if (std::ranges::any_of(layout_.lines.rows,
+                            [](const auto& line) { return line.second.is_scanned; }))
+      layout_.threads.rows =
+          std::min(layout_.threads.rows, power_of_two_for(ceil_div(rows, kRowSlots), kWarp));
   }
 
   /// The tensor cores' layout decides the threads of every tile in the kernel.
@@ -112,8 +113,9 @@ class LayoutChooser {
   void assign_slots() {
     for (auto& [size, line] : layout_.lines.cols)
       if (!layout_.fragments.extents.cols.contains(size))
-        fit(line, ceil_div(packs_in(size), layout_.threads_along(Axis::Cols)), kMostSlots,
-            kStreamedSlots);
+        fit(line, ceil_div(packs_in(size), layout_.threads_along(Axis::Cols)),
+            line.is_scanned ? 2 * scanned_slots(line) : kMostSlots,
+            line.is_scanned ? scanned_slots(line) : kStreamedSlots);
     for (auto& [size, line] : layout_.lines.rows) {
       if (layout_.fragments.extents.rows.contains(size)) continue;
       int col_slots = 1;
@@ -125,8 +127,9 @@ class LayoutChooser {
           program_.variables,
           [&, rows = size](const Type& type) { return type.shape.rows == rows; });
       fit(line, ceil_div(program_.capacity(size), layout_.threads.rows),
-          std::max((is_held ? kMostTileSlots : kRowSlots) / col_slots, is_held ? 0 : 1),
-          std::max(kStreamedSlots / col_slots, 1));
+          std::max((is_held && !line.is_scanned ? kMostTileSlots : kRowSlots) / col_slots,
+                   is_held ? 0 : 1),
+          std::max((line.is_scanned ? kRowSlots : kStreamedSlots) / col_slots, 1));
     }
   }
 
@@ -144,15 +147,6 @@ class LayoutChooser {
 };
 
 }  // namespace
-
-bool has_aligned_packs(const Program& program, Value access, Axis along, int lanes) {
-  const auto is_multiple = [&](Value elements) {
-    return elements->facts.zero_bits >= std::countr_zero(static_cast<unsigned>(lanes));
-  };
-  return program.tensors[access->index()].aligned && !is_indexed(access) &&
-         is_constant(stride_of(access, along), 1) && is_multiple(offset_of(access)) &&
-         (access->shape()[other(along)].is_one() || is_multiple(stride_of(access, other(along))));
-}
 
 Layout choose_layout(const Program& planned, const Target& target, const KernelOptions& options) {
   return LayoutChooser{planned, target, options}.choose();

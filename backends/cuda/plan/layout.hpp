@@ -6,7 +6,7 @@
 
 #include "backends/cuda/plan/matrix/fragments.hpp"
 #include "backends/cuda/target.hpp"
-#include "jit/ir/program.hpp"
+#include "jit/ir/access.hpp"
 
 namespace pto::jit::cuda {
 
@@ -15,13 +15,25 @@ struct Line {
   int width = 1;  ///< Elements to a pack.
   int slots = 1;  ///< Packs to a thread, at a time.
   bool streamed = false;
-  bool peeled = false;  ///< Packs start where the row's memory is aligned.
+  bool peeled = false;   ///< Packs start where the row's memory is aligned.
+  bool is_full = false;  ///< A pack is as wide as any alignment would have made it.
+  bool is_scanned = false;
 };
+
+/// A scan keeps every element of a thread's slots in registers.
+inline int scanned_slots(const Line& line) { return std::min(16 / line.width, 8); }
 
 struct Placement {
   bool in_workspace = false;
   int shared_slots = 0;
   std::int64_t shared_offset = 0;
+  int swizzle = 0;  ///< The `Shift` of device/swizzled.cuh, for a scratch tensor that has one.
+};
+
+/// The trips of a loop that share a stage, and are written out one after another.
+struct Batch {
+  int trips = 1;
+  std::int64_t trip_bytes = 0;
 };
 
 /// How the blocks of one group reach each other.
@@ -36,6 +48,9 @@ struct Layout {
   int blocks = 1;                 ///< Blocks to a group.
   int groups = 1;                 ///< Groups to a block.
   Link link = Link::None;
+  /// Whether a group may have to take several iterations. The compiler hoists so much out of that
+  /// loop that it can double a thread's registers.
+  bool loops_over_grid = true;
   /// Whether a group takes row after row, holding some from one to the next.
   bool loops_over_rows = false;
   PerAxis<std::map<Size, Line>> lines;
@@ -49,6 +64,12 @@ struct Layout {
   std::int64_t state_bytes = kVectorBytes;  ///< The largest state of a row reduction.
   std::int64_t exchange_bytes = 0;  ///< Each of the two buffers at the start of shared memory.
   std::int64_t shared_bytes = 0;
+  /// The loads that run ahead, and where each is in its trip's part of a stage.
+  std::map<Value, std::int64_t> staged;
+  std::map<Value, Batch> batches;  ///< Of the loops that have those.
+  /// The stages follow `shared_bytes`.
+  std::int64_t stage_bytes = 0;
+  int most_stages = 2;
 
   [[nodiscard]] int group_threads() const { return threads.rows * threads.cols; }
   [[nodiscard]] int block_threads() const { return group_threads() * groups; }
@@ -70,9 +91,6 @@ struct Layout {
     return shape[axis].is_one() && threads_along(axis) > 1;
   }
 };
-
-/// Whether an access provably moves aligned runs of `lanes` consecutive elements `along` an axis.
-bool has_aligned_packs(const Program& program, Value access, Axis along, int lanes);
 
 Layout choose_layout(const Program& planned, const Target& target, const KernelOptions& options);
 

@@ -1,7 +1,10 @@
 // Shares a kernel's tiles out between registers, shared memory and the workspace.
 #include <algorithm>
+#include <bit>
 
 #include "backends/cuda/plan/layout.hpp"
+#include "backends/cuda/plan/run_ahead.hpp"
+#include "jit/ir/scan.hpp"
 #include "jit/passes/passes.hpp"
 
 namespace pto::jit::cuda {
@@ -16,6 +19,21 @@ constexpr int kLoopRegisters = 128;
 constexpr int kClusterSharedWords = 52;
 /// Left for the mailboxes of a cluster and for what the driver reserves.
 constexpr std::int64_t kReservedSharedBytes = 8 << 10;
+
+/// What device/scan.cuh passes through shared memory at once.
+std::int64_t bytes_to_scan(const Layout& layout, Value scan) {
+  if (layout.group_threads() <= kWarp) return 0;
+  std::int64_t item_bytes = 0;
+  for (const Value tile : tiles_of(scan))
+    item_bytes = round_up(item_bytes, bytes_of(tile->dtype())) + bytes_of(tile->dtype());
+  const bool is_wide =
+      std::ranges::any_of(tiles_of(scan), [](Value tile) { return bytes_of(tile->dtype()) > 4; });
+  const Line cols = layout.line(scan->shape(), Axis::Cols);
+  const int items = scan->attributes.axis == Axis::Rows
+                        ? cols.width * layout.group_threads()
+                        : cols.slots * layout.group_threads() / kWarp;
+  return round_up(round_up(item_bytes, is_wide ? 8 : 4) * items, kVectorBytes);
+}
 
 void size_exchanges(Layout& layout, const Program& program) {
   for (const Value sweep : find_all(program.body, Op::Sweep)) {
@@ -34,6 +52,8 @@ void size_exchanges(Layout& layout, const Program& program) {
     }
     layout.state_bytes = std::max(layout.state_bytes, round_up(state_bytes, kVectorBytes));
   }
+  for (const Value scan : find_all(program.body, Op::Scan))
+    layout.exchange_bytes = std::max(layout.exchange_bytes, bytes_to_scan(layout, scan));
   if (layout.threads.cols > kWarp)
     layout.exchange_bytes =
         std::max(layout.exchange_bytes, layout.state_bytes * layout.group_threads() / kWarp);
@@ -85,6 +105,26 @@ void place_variables(Layout& layout, const Program& program, std::int64_t shared
   }
 }
 
+/// For a tile that is read down its columns: the bit of an element's number at which the rows of
+/// neighbouring threads start to differ. Zero if it cannot have, or needs, no swizzle.
+int swizzle_of(const Layout& layout, const Program& program, int tensor) {
+  constexpr std::int64_t kBankBytes = 128;
+  const TensorInfo& scratch = program.tensors[tensor];
+  const auto pitch = static_cast<std::uint64_t>(scratch.scratch_shape.cols.number);
+  const std::int64_t bytes = bytes_of(scratch.dtype);
+  bool can_swizzle = std::has_single_bit(pitch) &&
+                     element_capacity(program, scratch.scratch_shape) * bytes % kBankBytes == 0;
+  int shift = 0;
+  walk(program.body, [&](Value node) {
+    if ((!is_access(node->op) && node->op != Op::SortRows) || node->index() != tensor) return;
+    can_swizzle &= node->op != Op::SortRows && !node->is_scalar() && !is_indexed(node);
+    if (can_swizzle && is_constant(stride_of(node, Axis::Rows), 1) && !is_contiguous(node))
+      shift = std::countr_zero(std::max<std::uint64_t>(
+          pitch * layout.line(node->shape(), Axis::Cols).width, kBankBytes / bytes));
+  });
+  return can_swizzle && layout.fragments.warps == 0 ? shift : 0;
+}
+
 void place_scratch_tensors(Layout& layout, const Program& program, std::int64_t shared_limit) {
   for (int index = 0; index < std::ssize(program.tensors); ++index) {
     if (!program.is_scratch(index)) continue;
@@ -94,7 +134,9 @@ void place_scratch_tensors(Layout& layout, const Program& program, std::int64_t 
     const std::int64_t bytes =
         round_up(elements * bytes_of(tensor.dtype), kVectorBytes) * layout.groups;
     const bool fits = layout.blocks == 1 && layout.shared_bytes + bytes < shared_limit;
-    layout.scratch_tensors[index] = {.in_workspace = !fits, .shared_offset = layout.shared_bytes};
+    layout.scratch_tensors[index] = {.in_workspace = !fits,
+                                     .shared_offset = layout.shared_bytes,
+                                     .swizzle = fits ? swizzle_of(layout, program, index) : 0};
     if (fits)
       layout.shared_bytes += bytes;
     else
@@ -128,6 +170,7 @@ void place_tiles(Layout& layout, const Program& planned, const Target& target) {
   size_exchanges(layout, planned);
   place_variables(layout, planned, shared_limit);
   place_scratch_tensors(layout, planned, shared_limit);
+  stage_loads(layout, planned, shared_limit);
 }
 
 }  // namespace pto::jit::cuda

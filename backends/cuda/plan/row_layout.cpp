@@ -1,7 +1,7 @@
 #include "backends/cuda/plan/row_layout.hpp"
 
 #include "backends/cuda/plan/block_sizes.hpp"
-#include "jit/ir/access.hpp"
+#include "backends/cuda/plan/run_ahead.hpp"
 #include "jit/passes/passes.hpp"
 
 namespace pto::jit::cuda {
@@ -9,6 +9,8 @@ namespace {
 
 constexpr int kFewSlots = 4;
 constexpr int kFewestSlots = 2;
+/// Past this many operations, arithmetic takes longer than memory.
+constexpr int kLongSweep = 64;
 constexpr int kHeldBytesPerThread = 320;
 constexpr int kFreeBlockThreads = 128;
 constexpr std::int64_t kMostFreeBlocks = 1024;
@@ -29,10 +31,16 @@ class RowSpreader {
   void spread() {
     layout_.loops_over_rows = carries_rows();
     const std::int64_t threads = threads_for(fewest_slots());
-    if (threads <= kWarp)
+    if (!find_all(program_.body, Op::SortRows).empty())
+      spread_within_block(ceil_div(program_.capacity(cols_), kRowSlots));
+    else if (!find_all(program_.body, Op::Scan).empty())
+      spread_within_block(ceil_div(packs_, scanned_slots(line_)));
+    else if (layout_.loops_over_rows && !exchanges_anything() && runs_loads_ahead(program_))
+      spread_over_free_blocks(packs_, kWarp);
+    else if (threads <= kWarp)
       layout_.threads.cols = power_of_two_for(threads, kWarp);
     else if (!exchanges_anything())
-      spread_over_free_blocks(threads);
+      spread_over_free_blocks(threads, kFreeBlockThreads);
     else if (reduces_and_holds_nothing() && threads > kBlockThreads)
       stream_through_blocks();
     else
@@ -83,8 +91,12 @@ class RowSpreader {
     const auto is_tile = [](const Type& type) { return !type.shape.cols.is_one(); };
     for (int tensor = 0; tensor < std::ssize(program_.tensors); ++tensor)
       if (program_.is_scratch(tensor)) return true;
+    // What a loop carries stays with its thread, unless a peeled row moves it.
+    const bool stays = layout_.loops_over_rows &&
+                       std::ranges::none_of(layout_.lines.cols,
+                                            [](const auto& line) { return line.second.peeled; });
     return count_exchanges() > 0 || !find_all(program_.body, Op::Barrier).empty() ||
-           std::ranges::any_of(program_.variables, is_tile);
+           (!stays && std::ranges::any_of(program_.variables, is_tile));
   }
 
   [[nodiscard]] bool reduces_and_holds_nothing() const {
@@ -95,6 +107,11 @@ class RowSpreader {
   [[nodiscard]] int fewest_slots() const {
     if (reduces_and_holds_nothing()) return kRowSlots;
     if (line_.width == 1) return packs_ > kWarp ? kRowSlots : kFewSlots;
+    const auto is_long = [](Value sweep) {
+      return std::ssize(sweep->regions[0].nodes) > kLongSweep;
+    };
+    if (!line_.is_full || std::ranges::any_of(find_all(program_.body, Op::Sweep), is_long))
+      return kFewSlots;
     const bool reads_scalars =
         std::ranges::any_of(find_all(program_.body, Op::Load), &Node::is_scalar);
     return reads_scalars ? kFewSlots : kFewestSlots;
@@ -106,9 +123,15 @@ class RowSpreader {
     return ceil_div(packs_, slots);
   }
 
+  /// Scans and sorts pass through every thread of their row.
+  void spread_within_block(std::int64_t threads) {
+    layout_.threads.cols = power_of_two_for(threads, kLargeBlockThreads);
+  }
+
   /// Small blocks keep the chip's accesses close together in memory, and end together.
-  void spread_over_free_blocks(std::int64_t threads) {
-    layout_.threads.cols = power_of_two_for(threads, kFreeBlockThreads);
+  void spread_over_free_blocks(std::int64_t threads, int block_threads) {
+    if (threads > kMostFreeBlocks * block_threads) block_threads = kFreeBlockThreads;
+    layout_.threads.cols = power_of_two_for(threads, block_threads);
     layout_.blocks =
         static_cast<int>(std::min(ceil_div(threads, layout_.threads.cols), kMostFreeBlocks));
   }

@@ -43,8 +43,8 @@ int traffic_of(Value node) {
   return node->op == Op::Get || node->op == Op::Set ? 2 : 0;
 }
 
-bool is_huge(const Program& planned) {
-  return weight_of(planned.body.nodes) > kHeaviestWholeKernel;
+bool is_huge(const Program& planned, int copies) {
+  return copies * weight_of(planned.body.nodes) > kHeaviestWholeKernel;
 }
 
 }  // namespace pto::jit::cuda

@@ -18,7 +18,7 @@ int weight_of(Value node);
 /// What a node of a sweep adds outside the loop over lanes, to move packs or merge partial results.
 int traffic_of(Value node);
 
-bool is_huge(const Program& planned);
+bool is_huge(const Program& planned, int copies = 1);
 
 /// Whether a region of a huge kernel needs more than one function.
 inline bool is_heavy(const Region& region) { return weight_of(region.nodes) > kStretchWeight; }

@@ -114,7 +114,8 @@ void Assembler::transfer(Instruction instruction) {
 
 void Assembler::relay(const Operand& to, const Operand& from) {
   const int workspace = static_cast<int>(stream_.tensors.size());
-  stream_.tensors.push_back({from.dtype, true, true, {{from.size.rows}, {from.size.cols}}});
+  stream_.tensors.push_back(
+      {from.dtype, true, kAlignedBytes, {{from.size.rows}, {from.size.cols}}});
   const Operand zero = immediate(0);
   const Operand cols = immediate(from.size.cols);
   std::vector inputs = {zero,        immediate(from.size.rows), zero, cols, from, zero, cols,

@@ -35,7 +35,7 @@ class Assembler {
   /// Adds it to the vector pipe if that can do it, and else to the scalar one.
   void compute(Instruction instruction);
   Operand scalar(Op op, const Operand& a, const Operand& b);
-  /// Adds a Load, Store or AtomicAdd to the pipe that joins its tile's buffer and DDR.
+  /// Adds a Load, Store or Atomic to the pipe that joins its tile's buffer and DDR.
   void transfer(Instruction instruction);
 
   /// Copies `from` into `to`, by way of whatever lies between their buffers.

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "backends/sim/lower/lower.hpp"
-#include "jit/ir/rewriter.hpp"
 #include "jit/passes/widen.hpp"
 
 namespace pto::jit::sim {
@@ -26,7 +25,7 @@ Program lower_for(const Machine& machine, const Program& traced, const Observer&
     return machine.cube_cycles_per_fractal.contains(product->operands[0]->dtype()) &&
            std::ranges::none_of(product->operands, &Node::is_scalar);
   };
-  Program program = Rewriter{traced, Folding::Off}.run();
+  Program program = expand_orders(traced, {});
   program.hoists_tiles = false;
   program = tidy("lower_regions", lower_regions(program));
   program = tidy("expand_products", expand_products(program, cube));

@@ -238,14 +238,20 @@ class Selector {
     if (node->op == Op::Set) {
       select_set(node->index(), node->operands[0]);
     } else if (writes_tensor(node->op)) {
+      // Cores run one after another, so nothing comes between this load and the addition.
+      if (node->attributes.fetches) homes_[node] = select_load(node);
       std::vector<Operand> operands;
       for (const Value operand : node->operands)
         operands.push_back(operands.size() == kPayload ? home_of(residence_.stored_by(node))
                                                        : input(operand));
-      out_.transfer({.opcode = node->op == Op::Store ? Opcode::Store : Opcode::AtomicAdd,
-                     .name = name,
-                     .inputs = operands,
-                     .tensor = node->index()});
+      out_.transfer(
+          {.opcode = node->op == Op::Store ? Opcode::Store : Opcode::Atomic,
+           .name = node->op == Op::Store
+                       ? name
+                       : fmt::format("atomic_{:.3}", info(node->attributes.combiner).name),
+           .inputs = operands,
+           .op = node->attributes.combiner,
+           .tensor = node->index()});
     } else {
       std::vector<Operand> operands = inputs(node->operands);
       // Every core runs the code around a grid, and only the first may be heard.

@@ -54,7 +54,7 @@ class Chunker final : public Rewriter {
     if (is_access(node->op)) {
       const Node access = remapped(node);
       const Address whole = address_of(access, node->index(), node->shape());
-      return add_access(out, node->op, current_part(whole), payload_of(&access));
+      return add_access(out, node->op, current_part(whole), payload_of(&access), node->attributes);
     }
     Node chunk = remapped(node);
     chunk.type.shape = chunk_of(node->shape());

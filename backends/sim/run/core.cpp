@@ -44,11 +44,11 @@ void pad(const View& result, const Rectangle& window, const View& fill, const Vi
   }
 }
 
-void write(Opcode opcode, const View& touched, const View& tile) {
-  if (opcode == Opcode::Store)
+void write(const Instruction& instruction, const View& touched, const View& tile) {
+  if (instruction.opcode == Opcode::Store)
     copy(touched, tile);
   else
-    elementwise(Op::Add, touched, std::array{touched, tile});
+    elementwise(instruction.op, touched, std::array{touched, tile});
 }
 
 Workload workload_of(const View& touched) {
@@ -173,7 +173,7 @@ class Core {
     if (instruction.opcode == Opcode::Load)
       pad(out[0], window, in[kPayload], tensor);
     else
-      write(instruction.opcode, touched, window.of(in[kPayload]));
+      write(instruction, touched, window.of(in[kPayload]));
     return workload_of(touched);
   }
 
@@ -194,7 +194,7 @@ class Core {
         if (loads)
           copy(out[0].part(first, piece), touched);
         else
-          write(instruction.opcode, touched, in[kPayload].part(first, piece));
+          write(instruction, touched, in[kPayload].part(first, piece));
         const Workload work = workload_of(touched);
         total = {total.bytes + work.bytes, work.is_gather || piece.cols == 1};
       }

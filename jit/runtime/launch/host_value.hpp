@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -13,11 +14,16 @@ class HostValue {
  public:
   explicit HostValue(Value value);
 
+  [[nodiscard]] bool is_known() const { return !steps_.empty(); }
+  /// Whether it is known by integer arithmetic alone, and so surely what a device finds.
+  [[nodiscard]] bool is_certain() const {
+    return is_known() && std::ranges::none_of(steps_, is_float, &Step::dtype);
+  }
   /// Nothing if the value depends on more than the launch's arguments.
   [[nodiscard]] std::optional<std::int64_t> evaluate(const std::int64_t* words) const;
 
  private:
-  static constexpr std::size_t kMaxSteps = 96;
+  static constexpr std::size_t kMaxSteps = 240;
 
   struct Step {
     Op op;

@@ -14,9 +14,9 @@
 #include "jit/ir/printer.hpp"
 #include "jit/runtime/float_mode.hpp"
 #include "jit/runtime/fork_guard.hpp"
-#include "jit/runtime/launch/compilation.hpp"
 #include "jit/runtime/launch/dump.hpp"
 #include "jit/runtime/launch/specialise.hpp"
+#include "jit/runtime/launch/staged.hpp"
 #include "jit/trace/tracer.hpp"
 
 namespace pto {
@@ -110,7 +110,7 @@ class KernelState {
     const ClassKey key = traced().specialiser.classify(binding, backend.sensitivity(), storage);
 
     if (const char* folder = std::getenv("PTO_DUMP"); folder != nullptr && *folder != '\0')
-      dump_once(folder, backend, key);
+      dump_once(folder, backend, key, binding);
     Variant* variant = find(backend, key);
     return *(variant != nullptr ? variant : compile(backend, key))->executable;
   }
@@ -138,22 +138,24 @@ class KernelState {
     const ForkGuard no_fork;
     const std::scoped_lock lock{mutex_};
     if (Variant* raced = find(backend, key)) return raced;
-    const Program program = traced().specialiser.specialise(key);
-    std::unique_ptr<Executable> executable;
-    run_compilation(program, [&] { executable = backend.compile(program, options_); });
+    std::unique_ptr<Executable> executable =
+        compile_stages(backend, traced().specialiser.specialise(key), options_);
     variants_.push_front(
         {&backend, {key.begin(), key.end()}, std::move(executable), newest_.load()});
     newest_.store(&variants_.front(), std::memory_order_release);
     return &variants_.front();
   }
 
-  void dump_once(const char* folder, Backend& backend, ClassKey key) {
+  void dump_once(const char* folder, Backend& backend, ClassKey key, const Binding& binding) {
     const ForkGuard no_fork;
     const std::scoped_lock lock{mutex_};
     const Dumped wanted{folder, &backend, {key.begin(), key.end()}};
     if (std::ranges::find(dumped_, wanted) != dumped_.end()) return;
     const Program program = traced().specialiser.specialise(key);
-    run_compilation(program, [&] { dump(folder, backend, program, options_); });
+    for_each_stage(program, backend.striping(), binding.words.data(),
+                   [&](const Program& stage, std::string_view /*purpose*/) {
+                     dump(folder, backend, stage, options_);
+                   });
     dumped_.push_back(wanted);
   }
 
@@ -229,8 +231,11 @@ std::string generated_source(jit::KernelState& kernel, const Queue& queue,
   const jit::Program program =
       jit::specialised_program(kernel, queue, arguments, backend.sensitivity());
   std::string text;
-  jit::run_compilation(program,
-                       [&] { text = backend.generate(program, kernel.options(), {}).text; });
+  const jit::Binding binding{*program.signature, queue, arguments};
+  jit::for_each_stage(program, backend.striping(), binding.words.data(),
+                      [&](const jit::Program& stage, std::string_view /*purpose*/) {
+                        text += backend.generate(stage, kernel.options(), {}).text;
+                      });
   return text;
 }
 

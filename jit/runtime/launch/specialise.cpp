@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 
 #include "jit/ir/rewriter.hpp"
 
@@ -12,18 +13,27 @@ namespace {
 constexpr std::int64_t kAnySize = std::int64_t{1} << 56;
 
 struct ExtentClass {
-  std::uint64_t capacity : 63;
-  std::uint64_t divisible : 1;
+  std::uint64_t capacity : 61;
+  std::uint64_t zero_bits : 3;
 };
 
 struct TensorClass {
   std::uint16_t unit_axes = 0;
   std::uint16_t present = 0;
-  std::uint16_t aligned = 0;  ///< The start and every other stride are multiples of a vector.
+  std::uint16_t alignment = 0;  ///< In bytes, of the start and of every other stride.
   std::uint16_t storage = 0;
 };
 
-int zero_bits(int lanes) { return std::countr_zero(static_cast<unsigned>(lanes)); }
+int zero_bits(std::int64_t number) { return std::countr_zero(static_cast<std::uint64_t>(number)); }
+
+/// A longer single row is peeled, whatever its alignment.
+constexpr std::int64_t kLongestUnpeeled = 256;
+
+/// The largest power of two up to `most` that divides `number`; or, without `degrees`, `most` or 1.
+std::int64_t known_multiple(std::int64_t number, int most, bool degrees) {
+  const std::int64_t multiple = std::int64_t{1} << zero_bits(number | most);
+  return degrees || multiple == most ? multiple : 1;
+}
 
 class AliasMerger final : public Rewriter {
  public:
@@ -64,12 +74,18 @@ class AliasMerger final : public Rewriter {
 Specialiser::Specialiser(const Program& traced)
     : traced_(traced),
       lanes_(traced.signature->dims.size()),
-      vector_axes_(traced.signature->parameters.size()) {
+      tensor_lanes_(lanes_),
+      vector_axes_(traced.signature->parameters.size()),
+      crosswise_axes_(vector_axes_) {
   walk(traced.body, [&](Value node) {
     const bool is_access =
         !node->is_scalar() && (reads_tensor(node->op) || writes_tensor(node->op));
     const int along = node->attributes.tensor_axes[inner_axis(node->shape())];
     if (is_access && along >= 0) vector_axes_[node->index()] |= 1U << along;
+    if (is_access && along >= 0) note_tensor_extent(node, along);
+    const int across = node->attributes.tensor_axes.rows;
+    if (is_access && across >= 0 && !node->shape().rows.is_one())
+      crosswise_axes_[node->index()] |= 1U << across;
     if (node->op == Op::MatMul)
       for (const Value factor : std::span{node->operands}.first(2)) note_factor(factor);
     for (const Axis axis : kAxes) {
@@ -79,6 +95,16 @@ Specialiser::Specialiser(const Program& traced)
       if (size.is_named()) lanes_[size.dim] = std::max(lanes_[size.dim], lanes);
     }
   });
+}
+
+/// If rows end on whole vectors, so does a tile that runs off them. A tensor that is one row is
+/// left out, since its length would often make a class of its own.
+void Specialiser::note_tensor_extent(Value access, int axis) {
+  const Parameter& tensor = traced_.signature->parameters[access->index()];
+  if (const Size size = tensor.extents[axis];
+      size.is_named() && tensor.rank() > 1 && !access->shape().cols.is_one())
+    tensor_lanes_[size.dim] =
+        std::max(tensor_lanes_[size.dim], kAlignedBytes / bytes_of(tensor.dtype));
 }
 
 /// A matrix unit reads a factor along whichever axis is contiguous.
@@ -93,21 +119,29 @@ void Specialiser::note_factor(Value factor) {
 
 ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensitivity,
                                ClassKeyStorage& storage) const {
+  const bool aligns = sensitivity.alignment != Sensitivity::Alignment::None;
+  const bool is_fine = sensitivity.alignment == Sensitivity::Alignment::Degrees;
+  const bool has_tall_tiles = std::ranges::any_of(crosswise_axes_, std::identity{});
+  const auto has_degrees = [&](std::int64_t row) {
+    return is_fine && (has_tall_tiles || row <= kLongestUnpeeled);
+  };
   std::size_t length = 0;
   for (std::size_t dim = 0; dim < lanes_.size(); ++dim) {
     const std::int64_t size = binding.words[dim];
     const bool sized = lanes_[dim] > 0 && sensitivity.size_class != nullptr;
     const std::int64_t capacity =
         sized ? std::min(sensitivity.size_class(size), kAnySize) : kAnySize;
-    const bool divisible =
-        sensitivity.alignment && lanes_[dim] > 1 && (size & (lanes_[dim] - 1)) == 0;
-    storage[length++] = std::bit_cast<std::int64_t>(
-        ExtentClass{static_cast<std::uint64_t>(capacity), divisible ? 1U : 0U});
+    const int lanes = std::max({lanes_[dim], is_fine ? tensor_lanes_[dim] : 0, 1});
+    const std::int64_t multiple =
+        aligns ? known_multiple(size, lanes, lanes_[dim] > 1 && has_degrees(size)) : 1;
+    storage[length++] = std::bit_cast<std::int64_t>(ExtentClass{
+        static_cast<std::uint64_t>(capacity), static_cast<std::uint64_t>(zero_bits(multiple))});
   }
   // The accesses of aliases all go through the first of them.
   std::array<std::uint8_t, kMaxParameters> vector_axes{};
   for (std::size_t position = 0; position < vector_axes_.size(); ++position)
-    vector_axes[binding.storage[position]] |= vector_axes_[position];
+    vector_axes[binding.storage[position]] |=
+        vector_axes_[position] | (is_fine ? crosswise_axes_[position] : 0);
   for (std::size_t position = 0; position < vector_axes_.size(); ++position) {
     const Parameter& parameter = traced_.signature->parameters[position];
     TensorClass tensor{.storage = binding.storage[position]};
@@ -120,8 +154,13 @@ ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensit
       else
         low_bits |= stride * bytes_of(parameter.dtype);
     }
-    tensor.aligned =
-        sensitivity.alignment && tensor.unit_axes != 0 && low_bits % kAlignedBytes == 0 ? 1 : 0;
+    if (aligns && tensor.unit_axes != 0) {
+      const std::int64_t row =
+          value_of(parameter.extents[std::countr_zero(tensor.unit_axes)], binding.words.data());
+      const std::int64_t alignment =
+          known_multiple(static_cast<std::int64_t>(low_bits), kAlignedBytes, has_degrees(row));
+      tensor.alignment = alignment > bytes_of(parameter.dtype) ? alignment : 0;
+    }
     storage[length++] = std::bit_cast<std::int64_t>(tensor);
   }
   return std::span{storage}.first(length);
@@ -132,7 +171,7 @@ Program Specialiser::specialise(ClassKey key) const {
   for (std::size_t dim = 0; dim < lanes_.size(); ++dim) {
     const auto extent = std::bit_cast<ExtentClass>(key[dim]);
     declarations.words[dim] = {0, static_cast<std::int64_t>(extent.capacity),
-                               extent.divisible != 0 ? zero_bits(lanes_[dim]) : 0};
+                               static_cast<int>(extent.zero_bits)};
   }
   std::vector<int> storage;
   for (std::size_t position = 0; position < vector_axes_.size(); ++position) {
@@ -141,14 +180,14 @@ Program Specialiser::specialise(ClassKey key) const {
     storage.push_back(tensor.storage);
     if (parameter.is_optional)
       declarations.words[parameter.presence_word()] = {tensor.present, tensor.present};
-    declarations.tensors[position].aligned = tensor.aligned != 0;
+    declarations.tensors[position].alignment = tensor.alignment;
     declarations.tensors[tensor.storage].written |= traced_.tensors[position].written;
     for (int axis = 0; axis < parameter.rank(); ++axis) {
       Facts& stride = declarations.words[parameter.stride_word(axis)];
       if ((tensor.unit_axes >> axis & 1) != 0)
         stride = {1, 1};
-      else if (tensor.aligned != 0)
-        stride.zero_bits = zero_bits(kAlignedBytes / bytes_of(parameter.dtype));
+      else if (tensor.alignment != 0)
+        stride.zero_bits = zero_bits(tensor.alignment / bytes_of(parameter.dtype));
     }
   }
   return AliasMerger{traced_, declarations, std::move(storage)}.run();

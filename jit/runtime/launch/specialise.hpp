@@ -13,9 +13,6 @@
 
 namespace pto::jit {
 
-/// A class knows whether tensors start, and strides step, on multiples of this.
-inline constexpr int kAlignedBytes = 16;
-
 /// One number per named extent, then one per parameter.
 using ClassKey = std::span<const std::int64_t>;
 using ClassKeyStorage = std::array<std::int64_t, kMaxDims + kMaxParameters>;
@@ -32,13 +29,18 @@ class Specialiser {
   [[nodiscard]] Program specialise(ClassKey key) const;
 
  private:
+  void note_tensor_extent(Value access, int axis);
   void note_factor(Value factor);
 
   const Program& traced_;
   /// Per named extent: the elements in a 16-byte vector along it, or 0 if no tile has it.
   std::vector<int> lanes_;
+  /// Likewise for the rows of a tensor that tiles walk along.
+  std::vector<int> tensor_lanes_;
   /// Per parameter: a bit for each axis that vectors would run along.
   std::vector<unsigned> vector_axes_;
+  /// Likewise for each axis that the rows of a tile run along.
+  std::vector<unsigned> crosswise_axes_;
 };
 
 }  // namespace pto::jit

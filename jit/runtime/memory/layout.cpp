@@ -6,6 +6,7 @@
 #include <pto/temporary.hpp>
 
 #include "jit/runtime/backend.hpp"
+#include "jit/runtime/memory/axes.hpp"
 
 namespace pto {
 
@@ -42,6 +43,20 @@ Dimensions dense_strides(const Dimensions& shape) {
     step *= std::max<std::int64_t>(shape[axis], 1);
   }
   return strides;
+}
+
+/// `shape`, with any -1 in it chosen to give it as many elements as `model`.
+Dimensions with_count(Dimensions shape, const Dimensions& model, const Site& site) {
+  const Dimensions given = shape;
+  const auto open = static_cast<std::size_t>(std::ranges::find(given, -1) - given.begin());
+  if (open < shape.size()) shape[open] = 1;
+  check_shape(shape, site);
+  if (open < shape.size() && element_count(shape) > 0)
+    shape[open] = element_count(model) / element_count(shape);
+  if (element_count(shape) != element_count(model))
+    fail({}, site, "the {} elements of the shape {} do not fill {}", element_count(model),
+         to_string(model), to_string(given));
+  return shape;
 }
 
 }  // namespace
@@ -126,6 +141,30 @@ Layout slice(const Layout& layout, int axis, std::int64_t start, std::int64_t st
     part.data = static_cast<std::byte*>(layout.data) +
                 (start * layout.strides[axis] * bytes_of(layout.dtype));
   return part;
+}
+
+Layout reshape(const Layout& layout, const Dimensions& shape, const Site& site) {
+  Layout view = layout;
+  view.shape = with_count(shape, layout.shape, site);
+  view.strides = dense_strides(view.shape);
+  if (element_count(view.shape) == 0) return view;
+  // Each run of old axes that step as one is shared out among new axes.
+  const Layout runs = merged_axes(std::array{layout})[0];
+  std::size_t run = runs.shape.size() - 1;
+  std::int64_t taken = 1;
+  for (std::size_t axis = view.shape.size(); axis-- > 0;) {
+    if (taken == runs.shape[run] && run > 0 && view.shape[axis] > 1) {
+      --run;
+      taken = 1;
+    }
+    view.strides[axis] = runs.strides[run] * taken;
+    taken *= view.shape[axis];
+    if (runs.shape[run] % taken != 0)
+      fail({}, site,
+           "no strides show the shape {} with the strides {} as {}; copy it into a Tensor first",
+           to_string(layout.shape), to_string(layout.strides), to_string(view.shape));
+  }
+  return view;
 }
 
 Layout permute(const Layout& layout, const Dimensions& order, const Site& site) {

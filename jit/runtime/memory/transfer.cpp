@@ -1,4 +1,4 @@
-// Copying elements between the host and a view of any strides on any device.
+// Setting and reading the elements of a view of any strides on any device.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -6,23 +6,19 @@
 #include <vector>
 
 #include <pto/host/layout.hpp>
+#include <pto/temporary.hpp>
 
 #include "jit/ir/number.hpp"
 #include "jit/runtime/backend.hpp"
 #include "jit/runtime/float_mode.hpp"
+#include "jit/runtime/memory/axes.hpp"
+#include "jit/runtime/memory/on_device.hpp"
 #include "jit/runtime/memory/overlap.hpp"
 
 namespace pto::detail {
 namespace {
 
 using jit::Number;
-
-bool is_dense(const Layout& layout) {
-  std::int64_t step = 1;
-  for (std::size_t axis = layout.shape.size(); axis-- > 0; step *= layout.shape[axis])
-    if (layout.shape[axis] != 1 && layout.strides[axis] != step) return false;
-  return true;
-}
 
 DType host_type(DType dtype) { return is_half(dtype) ? DType::FP32 : dtype; }
 
@@ -62,9 +58,19 @@ void for_each_element(const Layout& layout, Direction direction, const Visit& vi
     backend.upload(lowest, staged.data(), staged.size());
 }
 
+void require_writable(const Layout& layout, const Site& site) {
+  if (!layout.writable) jit::fail({}, site, "this view was made from a pointer to const");
+}
+
+void require_on_device(const Queue& queue, const Layout& layout, std::string_view what,
+                       const Site& site) {
+  if (!queue.device.shares_memory_with(layout.device))
+    jit::fail({}, site, "{} {}", what, on_another_device(layout.device, queue.device));
+}
+
 /// Waits for launches that may still use the memory. False if there is nothing to write.
 bool prepare_to_write(const Layout& layout, const Site& site) {
-  if (!layout.writable) jit::fail({}, site, "this view was made from a pointer to const");
+  require_writable(layout, site);
   layout.device.synchronize();
   return element_count(layout.shape) > 0;
 }
@@ -84,6 +90,16 @@ std::optional<Number> as_element(const Literal& value, DType dtype) {
   if (is_half(dtype) && !value.integral && std::fabs(value.real) < range)
     return jit::convert(Number::from_real(value.real), DType::FP64, dtype);
   return jit::from_literal(value, dtype);
+}
+
+std::uint64_t bits_to_fill(const Layout& layout, const Literal& value, const Site& site) {
+  const jit::StandardFloatMode mode;
+  const std::optional<Number> number = as_element(value, layout.dtype);
+  if (!number)
+    jit::fail({}, site, "the number {} does not fit {}", jit::to_string(value),
+              name_of(layout.dtype));
+  require_writable(layout, site);
+  return jit::encode(layout.dtype, *number);
 }
 
 }  // namespace
@@ -135,27 +151,50 @@ void no_room_on_host(const Layout& layout, const Site& site) {
             name_of(layout.dtype), to_string(layout.shape));
 }
 
-void fill(const Layout& layout, const Literal& value, const Site& site) try {
-  const jit::StandardFloatMode mode;
-  const std::optional<Number> number = as_element(value, layout.dtype);
-  if (!number)
-    jit::fail({}, site, "the number {} does not fit {}", jit::to_string(value),
-              name_of(layout.dtype));
+void fill(const Layout& layout, const Literal& value, const Site& site) {
+  const std::uint64_t bits = bits_to_fill(layout, value, site);
   if (!prepare_to_write(layout, site)) return;
-  const std::uint64_t bits = jit::encode(layout.dtype, *number);
-  const std::size_t bytes = bytes_of(layout.dtype);
-  if (!is_dense(layout)) {
-    for_each_element(layout, Direction::FromHost,
-                     [&](std::byte* address, std::int64_t) { std::memcpy(address, &bits, bytes); });
-    return;
+  fill_on_device(layout.device, layout, bits);
+  layout.device.synchronize();
+}
+
+void fill(const Queue& queue, const Layout& layout, const Literal& value) {
+  const Site site{"fill", queue.where};
+  require_on_device(queue, layout, "this view", site);
+  fill_on_device(queue, layout, bits_to_fill(layout, value, site));
+}
+
+void copy(const Queue& queue, const Layout& to, const Layout& from) {
+  const Site site{"copy_from", queue.where};
+  require_writable(to, site);
+  require_on_device(queue, to, "this view", site);
+  require_on_device(queue, from, "the source", site);
+  if (to.shape != from.shape)
+    jit::fail({}, site, "the source has the shape {}, but this view has {}", to_string(from.shape),
+              to_string(to.shape));
+  if (may_repeat_elements(to))
+    jit::fail({}, site, "this view's elements overlap, as a broadcast's do: shape {}, strides {}",
+              to_string(to.shape), to_string(to.strides));
+  if (!overlap(to, from)) return copy_on_device(queue, to, from);
+  Layout between = to;
+  const std::shared_ptr<void> memory = borrow(between, queue, /*zeroed=*/false);
+  copy_on_device(queue, between, from);
+  copy_on_device(queue, to, between);
+}
+
+std::shared_ptr<void> allocate_copy(Layout& layout, const Layout& from, const Site& site) try {
+  std::shared_ptr<void> memory = allocate(layout, site);
+  from.device.synchronize();
+  if (layout.device.shares_memory_with(from.device)) {
+    copy_on_device(layout.device, layout, from);
+    layout.device.synchronize();
+    return memory;
   }
-  const std::size_t total = element_count(layout.shape) * bytes;
-  std::vector<std::byte> pattern(std::min<std::size_t>(total, std::size_t{1} << 22));
-  for (std::size_t at = 0; at < pattern.size(); at += bytes)
-    std::memcpy(&pattern[at], &bits, bytes);
-  for (std::size_t at = 0; at < total; at += pattern.size())
-    layout.device.backend().upload(static_cast<std::byte*>(layout.data) + at, pattern.data(),
-                                   std::min(pattern.size(), total - at));
+  const std::int64_t count = element_count(layout.shape);
+  std::vector<std::byte> values(count * bytes_of(host_type(layout.dtype)));
+  copy_to_host(from, values.data());
+  copy_from_host(layout, values.data(), count, site);
+  return memory;
 } catch (const std::bad_alloc&) {
   no_room_on_host(layout, site);
 }

@@ -61,6 +61,16 @@ void write_source(Author& a) {
   if (way < 4) return a.offer(full(a, any_scalar(a, like.dtype), like.rows, like.cols));
   if (way < 9) return a.offer(cast(a, iota(a, any_axis(a), like.rows, like.cols), like.dtype));
   const Value key = any_scalar(a, DType::INT64);
+  if (a.dice.percent(30))
+    return a.offer(a.define(
+        {.dtype = DType::FP32,
+         .rows = like.rows,
+         .cols = like.cols,
+         .bounds = {1, 0x1p-24, true, true}},
+        fmt::format("random_uniform<{0}>({1}, {1})", like.shape(), key.name), [=](Trace& t) {
+          return compose::random_floats(compose::Distribution::Uniform, t[key], t[key],
+                                        like.rows.extent, like.cols.extent, 10, t.site);
+        }));
   const Value model{.dtype = DType::INT32,
                     .rows = like.rows,
                     .cols = like.cols,
@@ -162,10 +172,12 @@ void write_bitcast(Author& a) {
 
 void write_function(Author& a) {
   const Value x = any_float(a);
-  const Op op =
-      a.dice.among({Op::Div, Op::Div, Op::Div, Op::Exp, Op::Exp2, Op::Log, Op::Rsqrt, Op::Tanh,
-                    Op::Sin, Op::Cos, Op::Erf, Op::Erfc, Op::Sigmoid, Op::Log1p});
+  const Op op = a.dice.among({Op::Div, Op::Div, Op::Div, Op::Exp, Op::Exp2, Op::Log, Op::Rsqrt,
+                              Op::Tanh, Op::Sin, Op::Cos, Op::Erf, Op::Erfc, Op::Sigmoid, Op::Log1p,
+                              Op::Log2, Op::Expm1, Op::Pow});
   if (op == Op::Div) return observe(a, apply(a, op, {x, signed_zeros(a, partner(a, x))}));
+  if (op == Op::Pow)
+    return observe(a, apply(a, op, {signed_zeros(a, x), partner(a, x)}), ulps(x.dtype, 5));
   // The exponential of a row difference d may err by 2|d| ulp more.
   if (op == Op::Exp || op == Op::Exp2)
     return observe(a, apply(a, op, {tame(a, x, 16)}), ulps(x.dtype, 5 + 32));

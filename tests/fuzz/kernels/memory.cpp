@@ -1,119 +1,13 @@
-// Loads and stores. No two grid iterations touch an element that one of them stores.
+// Loads and stores.
 #include <algorithm>
 
+#include "tests/fuzz/kernels/access.hpp"
 #include "tests/fuzz/kernels/far_indices.hpp"
-#include "tests/fuzz/kernels/statements.hpp"
 
 namespace pto::fuzz {
 namespace {
 
 constexpr const char* kPolicies[] = {"fail", "clamp", "wrap", "zero"};
-
-/// Where in a tensor a tile goes, and with which options.
-struct Access {
-  int parameter = 0;
-  bool is_permuted = false;  ///< The tensor has the last two axes the other way round.
-  std::vector<Value> offsets = {};
-  std::optional<Value> valid_rows = {}, valid_cols = {}, fill = {};
-  Int row_step = 1, col_step = 1;
-
-  [[nodiscard]] detail::TensorId tensor() const {
-    detail::TensorId id = record::tensor_parameter(parameter);
-    if (is_permuted) std::swap(id.axes[offsets.size() - 1], id.axes[offsets.size() - 2]);
-    return id;
-  }
-
-  Value& offset(Axis axis) {
-    return offsets.end()[axis == Axis::Rows && offsets.size() > 1 ? -2 : -1];
-  }
-
-  [[nodiscard]] std::vector<ValueId> ids(const Trace& t) const {
-    std::vector<ValueId> all;
-    for (const Value& offset : offsets) all.push_back(t[offset]);
-    return all;
-  }
-
-  static std::optional<ValueId> id(const Trace& t, const std::optional<Value>& value) {
-    return value ? std::optional{t[*value]} : std::nullopt;
-  }
-
-  [[nodiscard]] detail::TileLimits limits(const Trace& t) const {
-    return {id(t, valid_rows), id(t, valid_cols), row_step, col_step};
-  }
-
-  [[nodiscard]] std::string name() const {
-    const std::string plain = fmt::format("p{}", parameter + 1);
-    return is_permuted
-               ? fmt::format("permute<{}>({})", offsets.size() == 2 ? "1, 0" : "0, 2, 1", plain)
-               : plain;
-  }
-
-  [[nodiscard]] std::string place() const {
-    std::string text;
-    for (const Value& offset : offsets) text += (text.empty() ? "{" : ", ") + offset.name;
-    return text + "}";
-  }
-
-  [[nodiscard]] std::string options() const {
-    std::string text;
-    const auto add = [&](const char* option, const std::string& value) {
-      text += fmt::format("{}.{} = {}", text.empty() ? ", {" : ", ", option, value);
-    };
-    if (valid_rows) add("valid_rows", valid_rows->name);
-    if (valid_cols) add("valid_cols", valid_cols->name);
-    if (fill) add("fill", fill->name);
-    if (row_step != 1) add("row_step", std::to_string(row_step));
-    if (col_step != 1) add("col_step", std::to_string(col_step));
-    return text.empty() ? text : text + "}";
-  }
-};
-
-/// One that a loop is walking, if there is one.
-Track* track_for(Author& a, const Side& side, bool may_be_in_grid) {
-  Track* found = nullptr;
-  for (Track& track : a.tracks) {
-    if (track.tile != side || (track.is_in_grid && !may_be_in_grid)) continue;
-    if (found == nullptr || (a.dice.percent(track.offset ? 70 : 15))) found = &track;
-  }
-  if (found != nullptr) return found;
-  const Int length = std::max<Int>(side.length + a.dice.among({0, 0, 0, -1, -3, 2}), 1);
-  return &a.tracks.emplace_back(side, Side::fixed(length), a.new_label());
-}
-
-Value offset_along(Author& a, const Track& track) {
-  return track.offset ? *track.offset : constant(a, DType::INT64, 0);
-}
-
-void vary_far(Author& a, Access& access, Axis axis, bool may_move) {
-  const Int way = may_move ? a.dice.between(0, 4) : 0;
-  Value& offset = access.offset(axis);
-  if (way == 0) (axis == Axis::Rows ? access.valid_rows : access.valid_cols) = far_index(a);
-  if (way == 1 || way == 2)
-    (axis == Axis::Rows ? access.row_step : access.col_step) = a.dice.among({2, 63, 64, 1 << 24});
-  if (way >= 2)
-    offset = access.fill ? apply(a, Op::Add, {offset, far_index(a)}) : far_index(a, false);
-}
-
-/// Sometimes shifts, limits or strides one axis of an access. False if it leaves it alone.
-bool vary(Author& a, Access& access, Axis axis, const Track& track, bool may_move) {
-  // Most far indices empty the tile, which would leave nothing else to see.
-  if (goes_far(a) && a.dice.percent(50)) {
-    vary_far(a, access, axis, may_move && !track.tile.is_one());
-    return true;
-  }
-  const Int way = a.dice.between(0, 19);
-  Value& offset = access.offset(axis);
-  if (way < 2)
-    (axis == Axis::Rows ? access.valid_rows : access.valid_cols) =
-        index_between(a, -1, track.tile.length + 1);
-  else if (way < 4 && may_move && !track.tile.is_one())
-    offset = apply(a, Op::Add, {offset, index_between(a, access.fill ? -9 : 0, 9)});
-  else if (way < 5 && may_move && !track.tile.is_one())
-    (axis == Axis::Rows ? access.row_step : access.col_step) = a.dice.between(2, 3);
-  else
-    return false;
-  return true;
-}
 
 Bounds bounds_of(const Parameter& tensor) {
   if (!is_float(tensor.dtype)) return bounds_of_integers(tensor.dtype);
@@ -151,59 +45,6 @@ Value load(Author& a, Access access, const Track& rows, const Track& cols, bool 
                   });
 }
 
-void store(Author& a, Op op, const Value& x, const Access& access) {
-  a.add_line(fmt::format("{}({}, {}, {}{});", op == Op::AddTile ? "atomic_add" : "store", x.name,
-                         access.place(), access.name(), access.options()),
-             [=](Trace& t) {
-               record::store(op, t[x], access.tensor(), access.ids(t), access.limits(t), t.site);
-             });
-}
-
-/// Gives `tensor` the dimensions of the tracks, and returns the access to their current tile.
-Access add_tensor(Author& a, Parameter tensor, const Track& rows, const Track& cols) {
-  Access access;
-  if (tensor.role == Role::In && a.dice.percent(15)) {
-    tensor.shape.push_back(Side::fixed(3));
-    access.offsets.push_back(index_between(a, 0, a.dice.percent(97) ? 2 : 3));
-  }
-  const bool is_vector = access.offsets.empty() && rows.tensor.is_one() && a.dice.percent(50);
-  for (const Track* track : {&rows, &cols}) {
-    if (is_vector && track == &rows && &rows != &cols) continue;
-    tensor.shape.push_back(track->tensor);
-    access.offsets.push_back(offset_along(a, *track));
-  }
-  access.is_permuted = access.offsets.size() > 1 && a.dice.percent(12);
-  if (access.is_permuted) std::swap(tensor.shape.end()[-1], tensor.shape.end()[-2]);
-  access.parameter = a.add_parameter(std::move(tensor));
-  return access;
-}
-
-Store add_store(Author& a, Parameter tensor, const Value& x, bool may_follow_grid = true) {
-  Store store{0, -1, track_for(a, x.rows, true), track_for(a, x.cols, true), false};
-  for (const Track& track : a.tracks)
-    store.has_block_axis |=
-        track.is_in_grid && (!may_follow_grid || (&track != store.rows && &track != store.cols));
-  if (store.has_block_axis) {
-    store.rows = track_for(a, x.rows, false);
-    store.cols = track_for(a, x.cols, false);
-    tensor.shape.push_back(Side::fixed(std::max<Int>(a.grid_size, 1)));
-  }
-  tensor.shape.insert(tensor.shape.end(), {store.rows->tensor, store.cols->tensor});
-  tensor.dtype = x.dtype;
-  store.parameter = a.add_parameter(std::move(tensor));
-  return store;
-}
-
-Access access_to(Author& a, const Store& store) {
-  Access access{store.parameter};
-  if (store.has_block_axis)
-    access.offsets.push_back(a.inline_value({.is_scalar = true}, "get_block_idx()",
-                                            [](Trace& t) { return compose::block_index(t.site); }));
-  for (const Track* track : {store.rows, store.cols})
-    access.offsets.push_back(offset_along(a, *track));
-  return access;
-}
-
 Access varied_access_to(Author& a, const Store& store) {
   Access access = access_to(a, store);
   vary(a, access, Axis::Rows, *store.rows, !store.rows->is_in_grid);
@@ -222,15 +63,6 @@ Store any_store(Author& a) {
     store.alias = a.add_parameter(alias);
   }
   return a.stores.emplace_back(store);
-}
-
-/// `x` such that `count` additions of it, to a small number, are exact in any order.
-std::optional<Value> addend(Author& a, const Value& x, Int count) {
-  if (x.dtype == DType::Bool) return std::nullopt;
-  if (!is_float(x.dtype)) return x;
-  const Int quarters = detail::is_half(x.dtype) ? 224 : 1 << 23;
-  if (4 * count > quarters) return std::nullopt;
-  return tame(a, x, 32 * count > quarters ? 1 : 8);
 }
 
 struct Indexing {
@@ -287,7 +119,7 @@ void observe(Author& a, const Value& x, const std::optional<Tolerance>& toleranc
       tolerance.value_or(Tolerance{.checks_signs_of_zeros = x.bounds.has_signed_zeros});
   const Access access =
       access_to(a, add_store(a, {.role = Role::Out, .tolerance = wanted}, x, !x.is_scalar));
-  if (!x.is_scalar) return store(a, Op::StoreTile, x, access);
+  if (!x.is_scalar) return store(a, {}, x, access);
   a.add_line(fmt::format("write({}, {}, {});", x.name, access.place(), access.name()),
              [=](Trace& t) { record::write(t[x], access.tensor(), access.ids(t), t.site); });
 }
@@ -316,7 +148,7 @@ void write_update(Author& a) {
   const DType dtype = a.sketch.parameters[target.parameter].dtype;
   const Value x = tile_of(a, dtype, target.rows->tile, target.cols->tile);
   const bool adds = detail::is_integer(dtype) && a.dice.percent(25);
-  store(a, adds ? Op::AddTile : Op::StoreTile, x, varied_access_to(a, target));
+  store(a, {adds ? Op::AtomicTile : Op::StoreTile}, x, varied_access_to(a, target));
 }
 
 void write_reload(Author& a) {
@@ -341,14 +173,6 @@ void write_reload(Author& a) {
        .is_scalar = true},
       fmt::format("read({}, {}, {})", access.name(), access.place(), scalar.name),
       [=](Trace& t) { return record::read(access.tensor(), access.ids(t), t[scalar], t.site); }));
-}
-
-void write_atomic_add(Author& a) {
-  const std::optional<Value> x = addend(a, any_tile(a), a.most_runs);
-  if (!x) return;
-  const Track& rows = *track_for(a, x->rows, true);
-  const Track& cols = *track_for(a, x->cols, true);
-  store(a, Op::AddTile, *x, add_tensor(a, {.role = Role::InOut, .dtype = x->dtype}, rows, cols));
 }
 
 void write_tensor_gather(Author& a) {
@@ -385,7 +209,7 @@ void write_tensor_scatter(Author& a) {
   const std::optional<Value> x =
       adds ? addend(a, given, a.most_runs * (is_flat ? given.count() : given.rows.length)) : given;
   if (!x) return;
-  const Op op = adds ? Op::AddTile : Op::StoreTile;
+  const Op op = adds ? Op::AtomicTile : Op::StoreTile;
   const Store target = add_store(a, {.role = Role::InOut}, *x, false);
   const Access access = access_to(a, target);
   if (is_flat) {

@@ -13,10 +13,12 @@ Value usually_padded(Author& a, const Value& x) { return a.dice.percent(93) ? pa
 Value fixed_tile(Author& a) {
   return any_tile(a, [](const Value& x) { return x.is_fixed(); });
 }
-/// The reference takes too long over a sort or a scatter of more.
+/// The reference takes too long over a sorting network or a scatter of more.
+constexpr Int kLongestByNetwork = 2100;
+
 Value short_tile(Author& a) {
   const Value x = any_tile(a);
-  return x.count() <= 2100
+  return x.count() <= kLongestByNetwork
              ? x
              : reduce(a, Op::Max, x.cols.length > x.rows.length ? Axis::Cols : Axis::Rows, x);
 }
@@ -84,16 +86,13 @@ void write_sort(Author& a, const Value& x) {
                         fmt::format("row_topk<{}>({})", count, x.name),
                         [=](Trace& t) { return compose::top(t[x], count, t.site); });
   }
+  if (x.count() > kLongestByNetwork || a.dice.percent(60))
+    return offer_one_of(a, x, "row_sort(" + x.name + ")",
+                        [=](Trace& t) { return compose::sort_rows(t[x], x.cols.extent, t.site); });
   const Value order = iota(a, Axis::Cols, x.rows, x.cols);
   const Value run = constant(a, DType::INT64, 32);
-  const bool is_whole = a.dice.percent(60);
-  offer_one_of(
-      a, x,
-      is_whole ? "row_sort(" + x.name + ")" : fmt::format("sort32({}, {})", x.name, order.name),
-      [=](Trace& t) {
-        return compose::sort({t[x], t[order]}, is_whole ? std::nullopt : std::optional{t[run]},
-                             t.site);
-      });
+  offer_one_of(a, x, fmt::format("sort32({}, {})", x.name, order.name),
+               [=](Trace& t) { return compose::sort({t[x], t[order]}, t[run], t.site); });
 }
 
 }  // namespace
@@ -139,7 +138,7 @@ void write_slice(Author& a) {
   };
   const Value row = origin(x.rows);
   const Value col = origin(x.cols);
-  const Int step = a.dice.among({1, 1, 1, 2});
+  const Int step = a.dice.among({1, 1, 1, 1, 2, -1});
   a.offer(a.define(model,
                    fmt::format("slice<{}>({}, {{{}, {}}}, {{.col_step = {}}})", model.shape(),
                                x.name, row.name, col.name, step),
@@ -147,6 +146,18 @@ void write_slice(Author& a) {
                      return compose::slice(t[x], {t[row], t[col]}, model.rows.extent,
                                            model.cols.extent, {{}, {}, 1, step}, t.site);
                    }));
+}
+
+void write_shift(Author& a) {
+  Value x = any_tile(a);
+  const Axis axis = any_axis(a);
+  const Value places =
+      goes_far(a) ? far_index(a) : index_between(a, -x.side(axis).length / 2 - 1, 9);
+  const Value fill = any_scalar(a, x.dtype);
+  a.offer(
+      a.define(of_both(x, fill),
+               fmt::format("{}_shift({}, {}, {})", prefix_of(axis), x.name, places.name, fill.name),
+               [=](Trace& t) { return compose::shift(t[x], axis, t[places], t[fill], t.site); }));
 }
 
 void write_join(Author& a) {
@@ -220,7 +231,7 @@ void write_scatter(Author& a) {
 
 void write_order(Author& a) {
   const Int way = a.dice.between(0, 9);
-  Value x = way < 6 ? any_tile(a) : short_tile(a);
+  Value x = way < 8 ? any_tile(a) : short_tile(a);
   const Axis axis = any_axis(a);
   if (way < 3) {
     const Op extreme = a.dice.among({Op::Max, Op::Min});
@@ -230,15 +241,6 @@ void write_order(Author& a) {
     return a.offer(
         a.define(model, fmt::format("{}_arg{:.3}({})", prefix_of(axis), info(extreme).name, x.name),
                  [=](Trace& t) { return compose::arg_extreme(extreme, axis, t[x], t.site); }));
-  }
-  if (way < 6) {
-    const Int length = x.side(axis).length;
-    const Value terms = cast(a, summable(a, x, length), accumulator_of(x.dtype));
-    Value model = terms;
-    if (is_float(x.dtype))
-      model.bounds = {terms.bounds.magnitude * static_cast<double>(length + 1), terms.bounds.grain};
-    return a.offer(a.define(model, fmt::format("{}_cumsum({})", prefix_of(axis), terms.name),
-                            [=](Trace& t) { return compose::cumsum(t[terms], axis, t.site); }));
   }
   if (way < 9 && x.dtype != DType::Bool) return write_sort(a, x);
   const Value mask = apply(a, Op::Ne, x, 0);

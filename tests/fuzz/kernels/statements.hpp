@@ -20,9 +20,16 @@ void write_load(Author& a);
 void write_optional_load(Author& a);
 void write_update(Author& a);
 void write_reload(Author& a);
-void write_atomic_add(Author& a);
 void write_tensor_gather(Author& a);
 void write_tensor_scatter(Author& a);
+
+// accumulate.cpp
+void write_atomic(Author& a);
+void write_fetch_add(Author& a);
+void write_grid_total(Author& a);
+
+// scans.cpp
+void write_scan(Author& a);
 
 // arithmetic.cpp
 void write_source(Author& a);
@@ -53,6 +60,7 @@ void write_online_softmax(Author& a);
 void write_transpose(Author& a);
 void write_region(Author& a);
 void write_slice(Author& a);
+void write_shift(Author& a);
 void write_join(Author& a);
 void write_reshape(Author& a);
 void write_gather(Author& a);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/plan/matrix/foresight.hpp"
+#include "backends/cuda/plan/packs.hpp"
 #include "jit/ir/access.hpp"
 
 namespace pto::jit::cuda {

@@ -50,7 +50,7 @@ std::optional<TensorMap> map_tensor(const Program& program, Value load, const Pa
   std::vector<int> axes;
   for (int axis = 0; axis < tensor.rank(); ++axis)
     if (program.words[tensor.stride_word(axis)].high == 1) axes.push_back(axis);
-  if (!program.tensors[load->index()].aligned || axes.size() != 1 || across < 0 ||
+  if (program.tensors[load->index()].alignment < kAlignedBytes || axes.size() != 1 || across < 0 ||
       !is_constant(stride_of(load, panel.along), 1) || panel.has_padded_depth ||
       panel.lines > kLongestBox)
     return std::nullopt;

@@ -1,0 +1,43 @@
+// How the loads of one sweep bring a chunk of their tiles to the thread, all before any is used.
+#pragma once
+
+#include <map>
+
+#include "backends/cuda/emit/writer.hpp"
+
+namespace pto::jit::cuda {
+
+class Fetches {
+ public:
+  Fetches(Writer& out, Value sweep);
+
+  /// The `Held` where a Load or Get finds its packs; null for any other node.
+  [[nodiscard]] const std::string* tile_of(Value node) const;
+  /// Whether a Set has been done by the fetch of its load.
+  [[nodiscard]] bool performs(Value set) const;
+  /// An access that moves packs, for the pack `at`.
+  [[nodiscard]] std::string access(Value node) const;
+
+  /// Declares every access of the sweep, and fetches the loads.
+  void emit();
+  /// In a loop over packs, before `node` is used.
+  void emit_if_late(Value node);
+
+ private:
+  [[nodiscard]] bool can_fetch_into(Value set) const;
+  [[nodiscard]] bool is_touched_once(Value access) const;
+  [[nodiscard]] bool is_late(Value node) const;
+  void for_packs(const std::string& statement);
+  void declare_shifted(Value load);
+  /// The statements that fetch the pack `at`. The first waits for nothing.
+  [[nodiscard]] std::string start(Value load) const;
+  [[nodiscard]] std::string finish(Value load) const;
+  void emit_prefetches();
+
+  Writer& out_;
+  const std::vector<Value>& body_;
+  std::map<Value, std::string> tiles_;
+  std::map<Value, Value> fetched_into_;  ///< The Set that a Load performs as it is fetched.
+};
+
+}  // namespace pto::jit::cuda

@@ -1,0 +1,17 @@
+// The named extents that the gallery's kernels share.
+#pragma once
+
+#include <pto/pto.hpp>
+
+namespace gallery {
+
+using namespace pto;
+
+inline constexpr Dim<"B"> B;  ///< Sequences in a batch.
+inline constexpr Dim<"T"> T;  ///< Steps in time, or tokens.
+inline constexpr Dim<"H"> H;  ///< Attention heads.
+inline constexpr Dim<"V"> V;  ///< Words in a vocabulary.
+inline constexpr Dim<"M"> M;
+inline constexpr Dim<"N"> N;
+
+}  // namespace gallery

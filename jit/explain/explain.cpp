@@ -1,0 +1,45 @@
+#include "jit/explain/explainer.hpp"
+#include "jit/runtime/launch/binding.hpp"
+#include "jit/runtime/launch/kernel.hpp"
+#include "jit/runtime/launch/staged.hpp"
+
+namespace pto {
+
+jit::Explainer jit::explainer_of(Backend& backend) {
+  return {backend.name(), backend.sensitivity(), backend.striping(),
+          std::bind_front(&Backend::explain, &backend)};
+}
+
+std::string detail::explanation(jit::KernelState& kernel, std::string_view target,
+                                const Queue& queue, std::span<const Argument> arguments) {
+  const jit::Explainer explainer = [&] {
+    try {
+      return target.empty() ? jit::explainer_of(queue.device.backend())
+                            : jit::find_explainer(target);
+    } catch (const Error& reason) {
+      jit::reword(reason, jit::describe_error(
+                              kernel_name(kernel), {"explain", queue.where},
+                              fmt::format("there is no target '{}': {}", target, reason.what())));
+    }
+  }();
+  const jit::Program program =
+      jit::specialised_program(kernel, queue, arguments, explainer.sensitivity);
+  const jit::Binding binding{*program.signature, queue, arguments};
+  std::vector<std::pair<std::string_view, std::string>> launches;
+  jit::for_each_stage(program, explainer.striping, binding.words.data(),
+                      [&](const jit::Program& stage, std::string_view purpose) {
+                        launches.emplace_back(purpose, format_notes(explainer.explain(
+                                                           stage, kernel_options(kernel))));
+                      });
+
+  std::string text =
+      fmt::format("Kernel '{}' on {} takes {}.\n", kernel_name(kernel), explainer.name,
+                  jit::counted(std::ssize(launches), "launch", "launches"));
+  for (int number = 0; const auto& [purpose, notes] : launches) {
+    if (!purpose.empty()) text += fmt::format("\nLaunch {} {}.\n", ++number, purpose);
+    text += notes;
+  }
+  return text;
+}
+
+}  // namespace pto

@@ -1,0 +1,142 @@
+#include "jit/explain/notes.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <set>
+
+namespace pto::jit {
+namespace {
+
+std::pair<std::string_view, std::int64_t> line_of(const Site& site) {
+  return {site.file != nullptr ? site.file : "", site.file != nullptr ? site.line : 0};
+}
+
+void for_each_region(const Program& program, const std::function<void(const Region&)>& visit) {
+  visit(program.body);
+  walk(program.body, [&](Value node) { std::ranges::for_each(node->regions, visit); });
+}
+
+}  // namespace
+
+std::string format_notes(Notes notes) {
+  std::ranges::stable_sort(notes, {}, [](const Note& note) { return line_of(note.site); });
+  std::string text;
+  std::set<std::string> said;
+  for (auto line = line_of({}); const Note& note : notes) {
+    if (std::exchange(line, line_of(note.site)) != line_of(note.site)) {
+      text += fmt::format("{}:{}\n", std::filesystem::path{line.first}.filename().string(),
+                          line.second);
+      said.clear();
+    }
+    if (!said.insert(note.text).second) continue;
+    text += note.remedy.empty()
+                ? fmt::format("  {}\n", note.text)
+                : fmt::format("  Slow: {}\n    To avoid it, {}\n", note.text, note.remedy);
+  }
+  return text;
+}
+
+std::string counted(std::int64_t count, std::string_view one, std::string_view many) {
+  if (count == 1) return fmt::format("1 {}", one);
+  return many.empty() ? fmt::format("{} {}s", count, one) : fmt::format("{} {}", count, many);
+}
+
+std::string tensor_name(const Program& program, Value access) {
+  const Parameter& tensor = program.signature->parameters[access->index()];
+  return tensor.is_appended ? "a temporary tensor"
+                            : program.signature->argument_name(access->index());
+}
+
+std::vector<std::pair<Value, int>> find_repeated_loads(const Program& planned) {
+  std::vector<std::pair<Value, int>> repeated;
+  for_each_region(planned, [&](const Region& region) {
+    std::vector<std::pair<Value, int>> loads;
+    for (const Value sweep : region.nodes) {
+      if (sweep->op != Op::Sweep) continue;
+      for (const Value load : find_all(sweep->regions[0], Op::Load)) {
+        const auto same = std::ranges::find_if(
+            loads, [&](const auto& seen) { return same_elements(seen.first, load); });
+        if (same != loads.end())
+          ++same->second;
+        else if (!planned.is_scratch(load->index()))
+          loads.emplace_back(load, 1);
+      }
+    }
+    std::ranges::copy_if(loads, std::back_inserter(repeated),
+                         [](const auto& load) { return load.second > 1; });
+  });
+  return repeated;
+}
+
+std::vector<Value> find_held_tiles(const Program& planned) {
+  std::vector<Value> sets = find_all(planned.body, Op::Set);
+  std::erase_if(sets, [](Value set) {
+    const Op source = set->operands[0]->op;
+    return set->shape().cols.is_one() || source == Op::Get || source == Op::Broadcast;
+  });
+  return sets;
+}
+
+void note_passes(Notes& notes, const Program& traced, const Program& planned) {
+  std::map<Shape, std::ptrdiff_t> passes;
+  for_each_region(planned, [&](const Region& region) {
+    std::map<Shape, std::ptrdiff_t> here;
+    for (const Value node : region.nodes)
+      if (node->op == Op::Sweep && !node->shape().cols.is_one())
+        passes[node->shape()] = std::max(passes[node->shape()], ++here[node->shape()]);
+  });
+  for (const auto& [shape, count] : passes)
+    notes.push_back(
+        {{},
+         fmt::format("Work on {} tiles is fused into {}.", planned.signature->to_string(shape),
+                     counted(count, "pass", "passes"))});
+  for (const Value running : find_all(planned.body, Op::RunningMax))
+    notes.push_back(
+        {running->site, "The maximum and the sums of exponentials are found in one pass."});
+
+  const auto keeps = [&](Value node, Op op) {
+    return std::ranges::count(find_all(planned.body, op), line_of(node->site),
+                              [](Value kept) { return line_of(kept->site); }) > 0;
+  };
+  for (const Value scan : find_all(traced.body, Op::Scan)) {
+    if (keeps(scan, Op::Scan))
+      notes.push_back(
+          {scan->site, fmt::format("{} takes one pass, with a carry.", scan->site.operation)});
+    else if (keeps(scan, Op::For))
+      notes.push_back(
+          {scan->site,
+           fmt::format("{} takes log n passes through scratch memory.", scan->site.operation),
+           "do it in a smaller kernel that has no matrix product."});
+  }
+}
+
+bool note_scattered(Notes& notes, const Program& planned, Value access) {
+  if (is_contiguous(access)) return false;
+  const std::string what = fmt::format("{} moves {} one element at a time", access->site.operation,
+                                       tensor_name(planned, access));
+  if (is_indexed(access))
+    notes.push_back({access->site, what + ", since each has an index of its own.",
+                     "index whole rows, with gather_rows or scatter_rows."});
+  else
+    notes.push_back(
+        {access->site, what + ", since neighbours in the tile are apart in memory.",
+         "lay the tile's columns along the tensor's contiguous axis, with a step of 1."});
+  return true;
+}
+
+void note_idle_options(Notes& notes, const KernelOptions& given, const KernelOptions& effective) {
+  const auto note = [&](auto option, std::string_view name, std::string_view scope) {
+    if (given.*option != KernelOptions{}.*option && effective.*option == KernelOptions{}.*option)
+      notes.push_back(
+          {{}, fmt::format("The option .{} has no effect: it is for {}.", name, scope)});
+  };
+  note(&KernelOptions::approximate_functions, "approximate_functions",
+       "FP32 exp, exp2, log, tanh, sin and cos on a GPU");
+  note(&KernelOptions::double_buffering, "double_buffering", "the simulated core");
+  note(&KernelOptions::tf32, "tf32", "FP32 products that fit a GPU's tensor cores");
+  note(&KernelOptions::warps, "warps", "products on a GPU's tensor cores");
+  note(&KernelOptions::stages, "stages", "products on a GPU's tensor cores");
+}
+
+}  // namespace pto::jit

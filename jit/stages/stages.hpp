@@ -1,0 +1,39 @@
+// A kernel in which all of the grid must finish before something else can start is cut into stages:
+// programs that are launched in turn, and pass values through temporary tensors. Back ends see only
+// ordinary programs, with more parameters than the user wrote.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "jit/runtime/launch/host_value.hpp"
+#include "jit/stages/striping.hpp"
+
+namespace pto::jit {
+
+struct Stage {
+  Program program;
+  std::string_view purpose = {};  ///< As `explain` words it.
+  std::optional<HostValue> condition = {};
+
+  [[nodiscard]] bool runs(const std::int64_t* words) const {
+    return !condition || condition->evaluate(words) != 0;
+  }
+};
+
+struct Stages {
+  std::vector<Stage> all;
+  /// The appended extents, each of which may depend on those before it.
+  std::vector<std::pair<int, HostValue>> extents;
+  std::vector<Parameter> temporaries;
+
+  /// Fills in the appended words, with each temporary at its offset in one block. Returns the bytes
+  /// of that.
+  std::int64_t measure(std::int64_t* words) const;
+};
+
+/// For a traced and specialised program. Nothing if it is one launch as it stands.
+std::optional<Stages> split_into_stages(const Program& traced, const Striping& striping);
+
+}  // namespace pto::jit

@@ -1,0 +1,77 @@
+#include "jit/stages/staging.hpp"
+
+#include <bit>
+
+namespace pto::jit {
+
+std::optional<Term> recompute(Value scalar, Copies& copies) {
+  if (copies.contains(scalar)) return Term::of(copies[scalar]);
+  const bool computes =
+      is_elementwise(scalar->op) || scalar->op == Op::Constant || scalar->op == Op::Argument;
+  if (!computes || !scalar->is_scalar()) return std::nullopt;
+  std::vector<Term> operands;
+  for (const Value operand : scalar->operands) {
+    const std::optional<Term> again = recompute(operand, copies);
+    if (!again) return std::nullopt;
+    operands.push_back(*again);
+  }
+  const Term copy = add_node(scalar->op, scalar->type, operands, scalar->attributes);
+  copies[scalar] = copy.value();
+  return copy;
+}
+
+Staging::Staging(const Program& traced) : signature_(*traced.signature), declarations_(traced) {}
+
+Declarations Staging::declarations() const {
+  Declarations current = declarations_;
+  current.signature = std::make_shared<Signature>(signature_);
+  return current;
+}
+
+HostValue Staging::on_host(const std::function<Term()>& compute) const {
+  Builder out{declarations(), Folding::On};
+  const compose::Composing composing{out};
+  return HostValue{compute().value()};
+}
+
+Size Staging::add_extent(std::string name, const std::function<Term()>& compute,
+                         std::int64_t least) {
+  const int word = signature_.word_count;
+  stages_.extents.emplace_back(word, on_host(compute));
+  if (!stages_.extents.back().second.is_known())
+    fail(signature_.kernel, {},
+         "the bounds of the grid take too many steps to work out before a launch; pass them as "
+         "arguments");
+  signature_.appended_dims[word] = std::move(name);
+  declarations_.words.push_back({least, kLargestSpan});
+  ++signature_.word_count;
+  return Size::named(word);
+}
+
+int Staging::add_temporary(DType dtype, std::vector<Size> extents, const Site& site) {
+  const Parameter temporary{Role::InOut,           dtype, std::move(extents),
+                            signature_.word_count, false, true};
+  signature_.word_count = temporary.end_word();
+  if (signature_.word_count > kMaxWords)
+    fail(signature_.kernel, site,
+         "this kernel has too many totals over its grid; join some into one tile, or split the "
+         "kernel");
+  signature_.parameters.push_back(temporary);
+  stages_.temporaries.push_back(temporary);
+  const auto lanes = static_cast<unsigned>(kAlignedBytes / bytes_of(dtype));
+  declarations_.words.emplace_back();
+  declarations_.words.resize(signature_.word_count, {.zero_bits = std::countr_zero(lanes)});
+  declarations_.words.back() = {1, 1};
+  declarations_.tensors.push_back({dtype, true, kAlignedBytes});
+  return static_cast<int>(declarations_.tensors.size()) - 1;
+}
+
+void Staging::add_stage(Stage stage) {
+  for (TensorInfo& tensor : stage.program.tensors) tensor.written = false;
+  walk(stage.program.body, [&](Value node) {
+    if (writes_tensor(node->op)) stage.program.tensors[node->index()].written = true;
+  });
+  stages_.all.push_back(std::move(stage));
+}
+
+}  // namespace pto::jit

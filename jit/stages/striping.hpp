@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "jit/support.hpp"
+
+namespace pto::jit {
+
+/// How a device wants a total over the grid divided. A stripe is a series of iterations that one
+/// worker adds up in order. The defaults give each iteration a stripe of its own.
+struct Striping {
+  std::int64_t most_stripes = kLargestSpan;
+  /// Tiles of this many elements in all keep the device busy.
+  std::int64_t busy_elements = kLargestSpan;
+  /// A stripe is worth the storing of a total as large as its tiles once it has this many
+  /// iterations.
+  std::int64_t worthwhile_iterations = 1;
+  /// Stripes that run side by side are fastest when they are in the same part of memory.
+  bool interleaves = false;
+  /// A kernel with no grid is given one if a tile may have more than this many elements.
+  std::int64_t spread_elements = std::numeric_limits<std::int64_t>::max();
+};
+
+}  // namespace pto::jit

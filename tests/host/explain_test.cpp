@@ -1,0 +1,78 @@
+// What `explain` says of the compiler's choices.
+#include "tests/support/offline_cuda.hpp"
+#include "tests/support/test.hpp"
+
+namespace pto::test {
+namespace {
+
+const std::string kLoadLine = line(3);
+void softmax_rows(In<FP32, N, V> x, Out<FP32, N, V> out) {
+  for (Index i : grid(size(N))) {
+    const auto row = load<1, V>(x, {i, 0});
+    const auto e = row_expand_expdif(row, row_max(row));
+    store(row_expand_div(e, row_sum(e)), {i, 0}, out);
+  }
+}
+
+bool has_gpu_target() {
+  if (!has_nvrtc()) WARN("skipped: there is no NVRTC");
+  return has_nvrtc();
+}
+
+/// Nothing touches the elements, so the view may be larger than any memory here.
+TensorView<FP32> pretend(Int start, const Dimensions& shape, const Dimensions& strides) {
+  return {Device{"ref"}, reinterpret_cast<float*>(start << 40), shape, strides};
+}
+
+std::string softmax_on_gpu(Int width, Int step = 1, const KernelOptions& options = {}) {
+  return kernel("softmax", softmax_rows, options)
+      .explain("sm_90", Device{"ref"}, pretend(1, {64, width}, {width * step, step}),
+               pretend(2, {64, width}, {width, 1}));
+}
+
+TEST_CASE("explain says by line how a GPU that is not here would run a kernel", "[host]") {
+  if (!has_gpu_target()) return;
+  const std::string held = softmax_on_gpu(4096);
+  CHECK(contains(
+      held,
+      {"'softmax' on sm_90 takes 1 launch", "256 to a row", "registers", "fused into 2 passes",
+       kLoadLine.substr(kLoadLine.rfind('/') + 1) + "\n  load moves argument 1 16 bytes at a time",
+       "is held in"}));
+  CHECK_FALSE(contains(held, {"Slow"}));
+  CHECK(contains(softmax_on_gpu(50304), {"form a cluster"}));
+  CHECK(contains(softmax_on_gpu(1 << 23), {"Slow: 2 passes each read argument 1", "To avoid it"}));
+  CHECK(contains(softmax_on_gpu(10),
+                 {"Slow: load moves argument 1 only 8 bytes", "multiples of 16 bytes"}));
+  CHECK(contains(softmax_on_gpu(4096, 3), {"Slow: load moves argument 1 one element at a time"}));
+  const std::string idle = softmax_on_gpu(4096, 1, {.approximate_functions = true, .warps = 8});
+  CHECK(contains(idle, {"The option .warps has no effect"}));
+  CHECK_FALSE(contains(idle, {"approximate_functions"}));
+}
+
+TEST_CASE("explain tells of tensor cores, scratch memory and further launches", "[host]") {
+  if (!has_gpu_target()) return;
+  const Device device{"ref"};
+  const auto k = kernel("product", [](In<FP32, N, 64> x, Out<FP32, 64, 64> out) {
+    for (Index i : grid(range(0, size(N), 64))) {
+      const auto tile = load<64, 64>(x, {i, 0});
+      grid_sum(matmul(transpose(tile * 2), tile), {0, 0}, out);
+    }
+  });
+  const auto x = pretend(1, {6400, 64}, {64, 1}), out = pretend(2, {64, 64}, {64, 1});
+  CHECK(contains(k.explain("sm_90", device, x, out),
+                 {"takes 2 launches", "Launch 2 adds up", "not on the tensor cores",
+                  "the option .tf32", "transpose passes a [64, 64] tile through shared memory"}));
+  CHECK(contains(k.with_options({.tf32 = true}).explain("sm_80", device, x, out),
+                 {"matmul runs on the tensor cores"}));
+  CHECK(throws([&] { std::ignore = k.explain("sm_7", device, x, out); },
+               {"explain", "no target 'sm_7'", line()}));
+}
+
+DEVICE_TEST("every device explains itself", "[host]") {
+  const Tensor<FP32> x{device, {4, 100}}, out = x;
+  CHECK(contains(kernel("softmax", softmax_rows, {.tf32 = true}).explain(device, x, out),
+                 {"on " + device.name(), ".tf32 has no effect"}));
+}
+
+}  // namespace
+}  // namespace pto::test
