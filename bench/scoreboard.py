@@ -57,7 +57,7 @@ def row_sweep(device: str) -> Sweep:
         "cuda": [Entry((16384, 50304), FP32), Entry((16384, 50304), BF16)],
     }
     return {
-        "ce_hvp": (layers.ce_hvp, headline[device] + wide(32000)),
+        "ce_hvp": (layers.ce_hvp, [*headline[device], Entry((4_000_000, 10), FP32), *wide(32000)]),
         "softmax": (layers.softmax, wide(4096)),
         "cross_entropy": (layers.cross_entropy, wide(32000)),
         "layer_norm": (layers.layer_norm, wide(4096)),

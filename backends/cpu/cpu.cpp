@@ -20,7 +20,10 @@ class CpuBackend final : public Backend {
   }
   [[nodiscard]] Sensitivity sensitivity() const override { return {&size_class}; }
   [[nodiscard]] Striping striping() const override {
-    return {.most_stripes = 128, .worthwhile_iterations = 32, .spread_elements = 1 << 17};
+    return {.most_stripes = 128,
+            .worthwhile_iterations = 32,
+            .spread_elements = 1 << 17,
+            .repeated_elements = 1 << 17};
   }
 
   std::unique_ptr<Executable> compile(const Program& program,

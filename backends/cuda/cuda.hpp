@@ -13,12 +13,16 @@ Backend& backend(int ordinal);
 
 /// What launches on a GPU are sorted into classes by.
 Sensitivity sensitivity();
+bool reads_in_place(const Program& traced);
 
 /// About twice the elements that a large GPU has room to hold at once keep it busy.
 inline constexpr Striping kStriping = {.busy_elements = 1 << 22,
                                        .worthwhile_iterations = 8,
                                        .interleaves = true,
-                                       .spread_elements = 1 << 16};
+                                       .lone_elements = 1 << 14,
+                                       .spread_elements = 1 << 13,
+                                       .repeated_elements = 32,
+                                       .reads_in_place = &reads_in_place};
 
 // `name` is such as "sm_90". These need NVRTC, but no GPU.
 Explainer explainer(std::string_view name);

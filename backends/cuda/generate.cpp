@@ -49,7 +49,7 @@ Program plan_for_chip(const Program& lowered, const Target& target, const Kernel
                       const Observer& observer) {
   const bool has_products = !find_all(lowered.body, Op::MatMul).empty();
   const std::int64_t longest_in_warp = has_products ? kLongestClass : kLongestInWarp;
-  std::int64_t largest_held = kLongestClass;
+  std::int64_t largest_held = find_crosswise_line(lowered) != nullptr ? 1 : kLongestClass;
   Program planned = plan(lowered, capacities(longest_in_warp, largest_held), {});
   const Layout layout = choose_layout(planned, target, options);
   for (int index = 0; const Type& variable : planned.variables)
@@ -119,6 +119,24 @@ std::optional<GeneratedKernel> generate_with(const MatrixUnit& unit, const Progr
 }  // namespace
 
 Sensitivity sensitivity() { return {&size_class, Sensitivity::Alignment::Degrees}; }
+
+/// A copy takes two passes over a tensor and its reading a third, so two readings in place win.
+bool reads_in_place(const Program& traced) {
+  if (!steps_across_lines(traced)) return false;
+  const Value grid = find_all(traced.body, Op::Grid)[0];
+  bool is_plain = true;
+  walk(grid, [&](Value node) {
+    is_plain &= node->shape().rows.is_one() && node->op != Op::For && node->op != Op::GridReduce &&
+                node->op != Op::Scan && node->op != Op::Sort;
+  });
+  if (!is_plain) return false;
+  const Program planned = plan(lower(traced, {}), capacities(kLongestInWarp, 1), {});
+  return find_held_tiles(planned).empty() &&
+         std::ssize(planned.tensors) == std::ssize(planned.signature->parameters) &&
+         std::ranges::none_of(find_repeated_loads(planned), [&](const auto& repeated) {
+           return repeated.second > 2 && planned.tensors[repeated.first->index()].line_axis >= 0;
+         });
+}
 
 GeneratedKernel generate_kernel(const Program& program, const Target& target,
                                 const KernelOptions& options, const Observer& observer) {

@@ -22,10 +22,9 @@ std::string detail::explanation(jit::KernelState& kernel, std::string_view targe
                               fmt::format("there is no target '{}': {}", target, reason.what())));
     }
   }();
-  const jit::Program program =
-      jit::specialised_program(kernel, queue, arguments, explainer.sensitivity);
-  const jit::Binding binding{*program.signature, queue, arguments};
-  std::vector<std::pair<std::string_view, std::string>> launches;
+  const jit::Binding binding = jit::bind(kernel, queue, arguments);
+  const jit::Program program = jit::specialised_program(kernel, binding, explainer.sensitivity);
+  std::vector<std::pair<std::string, std::string>> launches;
   jit::for_each_stage(program, explainer.striping, binding.words.data(),
                       [&](const jit::Program& stage, std::string_view purpose) {
                         launches.emplace_back(purpose, format_notes(explainer.explain(

@@ -75,13 +75,12 @@ void export_kernel(KernelState& kernel, const ExportOptions& options, const Queu
   const ExportTarget target = target_named(target_name, label, site);
 
   const ForkGuard no_fork;
-  const Program program = specialised_program(kernel, queue, arguments, target.sensitivity);
+  const Binding example{*traced_program(kernel).signature, queue, arguments};
+  const Program program = specialised_program(kernel, example, target.sensitivity);
   for (const Value total : find_all(program.body, Op::GridReduce))
     fail(label, total->site,
          "this takes several launches, and an export is one; store each iteration's tile, and "
-         "export a "
-         "second kernel that adds them up");
-  const Binding example{*program.signature, queue, arguments};
+         "export a second kernel that adds them up");
   refuse_interleaving(*program.signature, arguments, example, site);
   // With a header from another export, the binary then fails to link or to load.
   const std::string symbol =

@@ -152,6 +152,10 @@ struct TensorInfo {
   bool written = false;
   int alignment = 0;  ///< It starts on a multiple of this many bytes; 0 if that is not known.
   Shape scratch_shape = {};
+  /// If not negative, lines are read along this strided axis while another is contiguous.
+  int line_axis = -1;
+  /// Such a tensor has lines enough to fill a GPU, and no output overlaps it.
+  bool may_stay = false;
 };
 
 /// What a program's nodes refer to by index.
@@ -162,6 +166,8 @@ struct Declarations {
   std::vector<Type> variables;
   /// Sweeps compute a tile where it is used. A target that runs it where it stands clears this.
   bool hoists_tiles = true;
+  /// The compiler has chosen the grid, and made it large enough to keep the device busy.
+  bool fills_device = false;
 
   [[nodiscard]] bool is_scratch(int tensor) const {
     return tensor >= std::ssize(signature->parameters);

@@ -15,8 +15,8 @@ namespace pto::jit {
 
 inline constexpr int kMaxParameters = 48;
 inline constexpr int kMaxDims = 32;
-/// What the compiler may append, to pass values between the stages of a kernel.
-inline constexpr int kMaxAppendedWords = 128;
+/// What the compiler may append, for the stages of a kernel: totals, and a copy of each input.
+inline constexpr int kMaxAppendedWords = 128 + (kMaxParameters * (1 + detail::kMaxRank));
 inline constexpr int kMaxWords =
     kMaxDims + (kMaxParameters * (2 + detail::kMaxRank)) + kMaxAppendedWords;
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "jit/stages/compose_stage.hpp"
+
 namespace pto::jit {
 namespace {
 
@@ -9,10 +11,10 @@ using compose::extent_of;
 
 /// A few partials would leave most of a tall tile's threads idle, so they are added one by one.
 constexpr std::int64_t kFewPartials = 8;
-/// Many partials are narrow, with too few columns to fill a device. They are first added into this
-/// many bundles.
+/// So many partials are one tile of fixed size.
+constexpr std::int64_t kBundle = 128;
+/// More are narrow, with too few columns to fill a device. Each bundle of them is added up first.
 constexpr std::int64_t kManyPartials = 1024;
-constexpr std::int32_t kBundles = 64;
 constexpr std::int64_t kColumnsOfFew = 256;
 constexpr std::int64_t kColumnsOfMany = 32;
 constexpr int kLengthAxis = 3;
@@ -21,7 +23,6 @@ constexpr int kLengthAxis = 3;
 struct Adder {
   const Partials& partials;
   Size rows;  ///< Of the tile that is added up, or 1 to go row by row.
-  std::int32_t step = 1;
 
   [[nodiscard]] Size columns() const {
     const std::int64_t most = rows.is_one() ? kColumnsOfFew : kColumnsOfMany;
@@ -39,9 +40,7 @@ struct Adder {
     const Total& total = partials.totals[which];
     at.insert(at.end(), {extent_of(rows), columns().number, total.identity()});
     return add_node(Op::LoadTile, {total.node()->dtype(), {rows, columns()}}, at,
-                    {.index = partials.tensors[which],
-                     .tensor_axes = {0, kLengthAxis},
-                     .steps = {step, 1, 1, 1, 1}});
+                    {.index = partials.tensors[which], .tensor_axes = {0, kLengthAxis}});
   }
 
   [[nodiscard]] Term add(std::size_t which, std::vector<Term> at) const {
@@ -58,19 +57,14 @@ struct Adder {
   }
 };
 
-Program stage_of(Declarations declarations, const std::function<void()>& body) {
-  Builder out{std::move(declarations), Folding::Off};
-  const compose::Composing composing{out};
-  body();
-  return build_ssa(out.finish());
-}
-
 void add_into_bundles(const Adder& adder, const Partials& bundles) {
-  add_grid(adder.after({0, kBundles, 1, 0, extent_of(bundles.places), 1}),
+  add_grid(adder.after({0, extent_of(bundles.count), 1, 0, extent_of(bundles.places), 1}),
            [&](const std::vector<Term>& at) {
+             std::vector<Term> from = at;
+             from[0] = at[0] * kBundle;
              for (std::size_t k = 0; k < bundles.totals.size(); ++k)
                store_tile(bundles.tensors[k], {kLengthAxis - 1, kLengthAxis}, at,
-                          adder.columns().number, adder.add(k, at));
+                          adder.columns().number, adder.add(k, from));
            });
 }
 
@@ -111,52 +105,31 @@ void Partials::declare(Staging& staging, Size rows) {
                                             {rows, places, lines(), length()}, total.node()->site));
 }
 
-void store_tile(int tensor, const PerAxis<int>& axes, std::vector<Term> offsets, const Term& cols,
-                const Term& tile) {
-  const Term stored = tile.as(compose::builder().declarations().tensors[tensor].dtype);
-  offsets.insert(offsets.end(), {extent_of(tile.shape().rows), cols, stored});
-  add_node(Op::StoreTile, stored.value()->type, offsets, {.index = tensor, .tensor_axes = axes});
-}
-
-void add_grid(const std::vector<Term>& bounds,
-              const std::function<void(const std::vector<Term>& counters)>& body) {
-  Builder& out = compose::builder();
-  Node grid{Op::Grid};
-  for (const Term& bound : bounds) grid.operands.push_back(bound.value());
-  out.open_region();
-  std::vector<Term> counters;
-  for (auto axis = grid.operands.begin(); axis != grid.operands.end(); axis += kBoundsPerAxis)
-    counters.push_back(Term::of(out.add_counter(axis[0], axis[1], axis[2])));
-  body(counters);
-  grid.regions.push_back(out.close_region());
-  out.add(std::move(grid));
-}
-
 void add_up(Staging& staging, Value grid, const Partials& partials) {
-  constexpr std::string_view kPurpose = "adds up the stripes' totals";
-  const auto count = [&] { return extent_of(partials.count); };
-  const auto add_stage = [&](const std::function<Term()>& condition,
+  const auto add_stage = [&](const Partials& counted, std::int64_t fewest, std::int64_t most,
                              const std::function<void()>& body) {
-    staging.add_stage(
-        {stage_of(staging.declarations(), body), kPurpose, staging.on_host(condition)});
+    const auto suits = [&] {
+      const Term count = extent_of(counted.count);
+      return (count >= fewest) & (count <= most) & (extent_of(partials.count) != 1);
+    };
+    staging.add_stage({stage_of(staging.declarations(), body), "adds up the stripes' totals",
+                       staging.on_host(suits)});
   };
-  const auto are_many = [&] { return count() > kManyPartials; };
-
-  add_stage([&] { return (count() != 1) & (count() <= kFewPartials); },
-            [&] { add_into_totals({partials, {}}, grid); });
-  add_stage([&] { return (count() > kFewPartials) & !are_many(); },
-            [&] {
-              compose::builder().declarations().words[partials.count.dim].high = kManyPartials;
-              add_into_totals({partials, partials.count}, grid);
-            });
+  const auto add_as_tile = [&](const Partials& added, std::int64_t fewest, std::int64_t most) {
+    add_stage(added, fewest, kBundle, [&] { add_into_totals({added, {kBundle}}, grid); });
+    add_stage(added, kBundle + 1, most, [&] { add_into_totals({added, added.count}, grid); });
+  };
+  add_stage(partials, 0, kFewPartials, [&] { add_into_totals({partials, {}}, grid); });
+  add_as_tile(partials, kFewPartials + 1, kManyPartials);
 
   Partials bundles = partials;
-  bundles.declare(staging,
-                  staging.add_extent("bundles", [&] { return where(are_many(), kBundles, 0); }));
-  const Size in_bundle =
-      staging.add_extent("bundled", [&] { return divide_up(count(), kBundles); });
-  add_stage(are_many, [&] { add_into_bundles({partials, in_bundle, kBundles}, bundles); });
-  add_stage(are_many, [&] { add_into_totals({bundles, {kBundles}}, grid); });
+  bundles.count = staging.add_extent("bundles", [&] {
+    const Term count = extent_of(partials.count);
+    return where(count > kManyPartials, divide_up(count, kBundle), 0);
+  });
+  bundles.declare(staging, bundles.count);
+  add_stage(bundles, 1, kLargestSpan, [&] { add_into_bundles({partials, {kBundle}}, bundles); });
+  add_as_tile(bundles, 1, kLargestSpan);
 }
 
 }  // namespace pto::jit

@@ -22,14 +22,6 @@ struct Partials {
   void declare(Staging& staging, Size rows);
 };
 
-/// Adds a traced store of `tile`, which is valid everywhere, and of which `cols` count.
-void store_tile(int tensor, const PerAxis<int>& axes, std::vector<Term> offsets, const Term& cols,
-                const Term& tile);
-
-/// Adds a grid over the given start, stop and step of each axis.
-void add_grid(const std::vector<Term>& bounds,
-              const std::function<void(const std::vector<Term>& counters)>& body);
-
 void add_up(Staging& staging, Value grid, const Partials& partials);
 
 }  // namespace pto::jit

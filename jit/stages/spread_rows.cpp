@@ -7,7 +7,7 @@
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/addressing.hpp"
 #include "jit/passes/passes.hpp"
-#include "jit/stages/add_up.hpp"
+#include "jit/stages/compose_stage.hpp"
 
 namespace pto::jit {
 namespace {
@@ -55,8 +55,9 @@ class RowWork {
       return nullptr;
     const Value store = *found;
     const auto is_rival = [&](Value node) {
-      return node != store && ((is_access(node->op) && node->index() == store->index()) ||
-                               (node->op == Op::Check && level(node) > level(total)));
+      return node != store &&
+             ((is_access(node->op) && node->index() == store->index()) ||
+              (node->op == Op::Check && level(node) > level(total) && !is_temporary(store)));
     };
     const bool is_plain = program.signature->parameters[store->index()].rank() == 1 &&
                           is_constant(offset_of(store), 0) && is_whole(store, Axis::Rows) &&
@@ -80,7 +81,7 @@ class RowWork {
       if (!node->regions.empty() || node->op == Op::MatMul || node->op == Op::Print ||
           crosses_rows || node->shape().cols == rows || (node->op == Op::Check && has_written))
         return false;
-      has_written |= writes_tensor(node->op);
+      has_written |= writes_tensor(node->op) && !is_temporary(node);
       if (writes_tensor(node->op) && !can_write(node)) return false;
     }
     return std::ssize(program.tensors) == std::ssize(program.signature->parameters) &&
@@ -93,6 +94,12 @@ class RowWork {
   int last_level = -1;
 
  private:
+  /// No user sees whether such a store came before a failed check.
+  [[nodiscard]] bool is_temporary(Value store) const {
+    return !program.is_scratch(store->index()) &&
+           program.signature->parameters[store->index()].is_appended;
+  }
+
   /// Later programs load again, so an element may be updated in place only by the last.
   [[nodiscard]] bool can_write(Value write) const {
     return std::ranges::all_of(program.body.nodes, [&](Value other) {

@@ -1,22 +1,49 @@
 #include "jit/stages/stages.hpp"
 
+#include "jit/ir/rewriter.hpp"
 #include "jit/ir/verifier.hpp"
+#include "jit/stages/crosswise_inputs.hpp"
+#include "jit/stages/prologue.hpp"
 #include "jit/stages/spread_rows.hpp"
 #include "jit/stages/stripes.hpp"
 
 namespace pto::jit {
+namespace {
+
+bool has_totals(const Program& program) { return !find_all(program.body, Op::GridReduce).empty(); }
+
+/// Adds the stages of a program that has totals or needs a grid. False for any other.
+bool add_divided(Staging& staging, const Program& program, const Striping& striping) {
+  if (has_totals(program)) {
+    add_striped(staging, program, striping);
+    return true;
+  }
+  std::vector<Program> parts = spread_rows(staging, program, striping.spread_elements);
+  for (Program& part : parts) {
+    if (has_totals(part))
+      add_striped(staging, part, striping);
+    else if (!find_all(part.body, Op::Grid).empty())
+      staging.add_stage({std::move(part), "shares the tile's rows out over a grid"});
+    else
+      staging.add_stage({std::move(part), "does what is left, which has no such rows"});
+  }
+  return !parts.empty();
+}
+
+}  // namespace
 
 std::int64_t Stages::measure(std::int64_t* words) const {
   constexpr std::int64_t kStartsOn = 256;
   for (const auto& [word, value] : extents) words[word] = value.evaluate(words).value_or(0);
   std::int64_t bytes = 0;
-  for (const Parameter& temporary : temporaries) {
-    std::int64_t stride = 1;
+  for (const Temporary& temporary : temporaries) {
+    words[temporary.stride_word(temporary.unit_axis)] = 1;
+    std::int64_t stride = round_up(value_of(temporary.extents[temporary.unit_axis], words),
+                                   kAlignedBytes / bytes_of(temporary.dtype));
     for (int axis = temporary.rank() - 1; axis >= 0; --axis) {
+      if (axis == temporary.unit_axis) continue;
       words[temporary.stride_word(axis)] = stride;
       stride = capped_product(stride, value_of(temporary.extents[axis], words));
-      if (axis == temporary.rank() - 1)
-        stride = round_up(stride, kAlignedBytes / bytes_of(temporary.dtype));
     }
     words[temporary.word] = bytes;
     bytes += round_up(capped_product(stride, bytes_of(temporary.dtype)), kStartsOn);
@@ -25,23 +52,23 @@ std::int64_t Stages::measure(std::int64_t* words) const {
 }
 
 std::optional<Stages> split_into_stages(const Program& traced, const Striping& striping) {
-  const auto has_totals = [](const Program& program) {
-    return !find_all(program.body, Op::GridReduce).empty();
-  };
   Staging staging{traced};
-  if (has_totals(traced)) add_striped(staging, traced, striping);
-  for (Program& part : spread_rows(staging, traced, striping.spread_elements)) {
-    if (has_totals(part))
-      add_striped(staging, part, striping);
-    else {
-      const bool has_grid = !find_all(part.body, Op::Grid).empty();
-      staging.add_stage({std::move(part), has_grid ? "shares the tile's rows out over a grid"
-                                                   : "does what is left, which has no such rows"});
-    }
+  const std::optional<Program> on_copies =
+      striping.reads_in_place != nullptr && striping.reads_in_place(traced)
+          ? std::nullopt
+          : copy_crosswise_inputs(staging, traced);
+  const Program& whole = on_copies ? *on_copies : traced;
+  std::optional<SplitPrologue> split = split_prologue(staging, whole, striping.repeated_elements);
+  if (split && !add_divided(staging, split->prologue, striping))
+    staging.add_stage({std::move(split->prologue), "runs the code before the grid, once"});
+  const Program& rest = split ? split->rest : whole;
+  if (!add_divided(staging, rest, striping)) {
+    if (&rest == &traced) return std::nullopt;
+    staging.add_stage({Rewriter{rest, Folding::Off}.run(), "runs the kernel itself"});
   }
   Stages stages = staging.finish();
   for (const Stage& stage : stages.all) verify(stage.program, "split_into_stages");
-  return stages.all.empty() ? std::nullopt : std::optional{std::move(stages)};
+  return stages;
 }
 
 }  // namespace pto::jit

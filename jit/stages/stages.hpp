@@ -14,7 +14,7 @@ namespace pto::jit {
 
 struct Stage {
   Program program;
-  std::string_view purpose = {};  ///< As `explain` words it.
+  std::string purpose = {};  ///< As `explain` words it.
   std::optional<HostValue> condition = {};
 
   [[nodiscard]] bool runs(const std::int64_t* words) const {
@@ -22,11 +22,15 @@ struct Stage {
   }
 };
 
+struct Temporary : Parameter {
+  int unit_axis = 0;  ///< Its lines run along this, and start on whole vectors.
+};
+
 struct Stages {
   std::vector<Stage> all;
   /// The appended extents, each of which may depend on those before it.
   std::vector<std::pair<int, HostValue>> extents;
-  std::vector<Parameter> temporaries;
+  std::vector<Temporary> temporaries;
 
   /// Fills in the appended words, with each temporary at its offset in one block. Returns the bytes
   /// of that.

@@ -34,21 +34,27 @@ HostValue Staging::on_host(const std::function<Term()>& compute) const {
   return HostValue{compute().value()};
 }
 
-Size Staging::add_extent(std::string name, const std::function<Term()>& compute,
-                         std::int64_t least) {
+Size Staging::add_extent(std::string name, const std::function<Term()>& compute) {
   const int word = signature_.word_count;
-  stages_.extents.emplace_back(word, on_host(compute));
+  Facts facts;
+  stages_.extents.emplace_back(word, on_host([&] {
+                                 const Term extent = compute();
+                                 facts = extent.value()->facts;
+                                 return extent;
+                               }));
   if (!stages_.extents.back().second.is_known())
     fail(signature_.kernel, {},
          "the bounds of the grid take too many steps to work out before a launch; pass them as "
          "arguments");
   signature_.appended_dims[word] = std::move(name);
-  declarations_.words.push_back({least, kLargestSpan});
+  declarations_.words.push_back(
+      {std::max<std::int64_t>(facts.low, 0), std::min(facts.high, kLargestSpan)});
   ++signature_.word_count;
   return Size::named(word);
 }
 
-int Staging::add_temporary(DType dtype, std::vector<Size> extents, const Site& site) {
+int Staging::add_temporary(DType dtype, std::vector<Size> extents, const Site& site,
+                           std::optional<int> unit_axis) {
   const Parameter temporary{Role::InOut,           dtype, std::move(extents),
                             signature_.word_count, false, true};
   signature_.word_count = temporary.end_word();
@@ -57,11 +63,11 @@ int Staging::add_temporary(DType dtype, std::vector<Size> extents, const Site& s
          "this kernel has too many totals over its grid; join some into one tile, or split the "
          "kernel");
   signature_.parameters.push_back(temporary);
-  stages_.temporaries.push_back(temporary);
+  stages_.temporaries.push_back({temporary, unit_axis.value_or(temporary.rank() - 1)});
   const auto lanes = static_cast<unsigned>(kAlignedBytes / bytes_of(dtype));
   declarations_.words.emplace_back();
   declarations_.words.resize(signature_.word_count, {.zero_bits = std::countr_zero(lanes)});
-  declarations_.words.back() = {1, 1};
+  declarations_.words[temporary.stride_word(stages_.temporaries.back().unit_axis)] = {1, 1};
   declarations_.tensors.push_back({dtype, true, kAlignedBytes});
   return static_cast<int>(declarations_.tensors.size()) - 1;
 }

@@ -30,9 +30,10 @@ class Staging {
 
   /// For each launch, the host works out the terms that `compute` makes.
   [[nodiscard]] HostValue on_host(const std::function<Term()>& compute) const;
-  Size add_extent(std::string name, const std::function<Term()>& compute, std::int64_t least = 0);
-  /// Row-major, with rows that start on whole vectors. Returns its index.
-  int add_temporary(DType dtype, std::vector<Size> extents, const Site& site);
+  Size add_extent(std::string name, const std::function<Term()>& compute);
+  /// Row-major, unless another than the last is to be the `unit_axis`. Returns its index.
+  int add_temporary(DType dtype, std::vector<Size> extents, const Site& site,
+                    std::optional<int> unit_axis = std::nullopt);
 
   void add_stage(Stage stage);
   Stages finish() { return std::move(stages_); }

@@ -4,7 +4,9 @@
 
 #include "jit/ir/rewriter.hpp"
 #include "jit/ir/trips.hpp"
+#include "jit/passes/passes.hpp"
 #include "jit/stages/add_up.hpp"
+#include "jit/stages/compose_stage.hpp"
 
 namespace pto::jit {
 namespace {
@@ -18,6 +20,7 @@ struct Division {
   GridAxes summed;  ///< They are cut into stripes.
   Size stripes;
   bool interleaves = false;
+  bool is_one_each = false;  ///< Every iteration is a stripe.
   std::vector<Total> totals;
   std::vector<Partials> partials;
 };
@@ -44,22 +47,46 @@ Term count_stripes(Value grid, const Division& division, const Striping& stripin
   const Term wanted =
       divide_up(minimum(divide_up(striping.busy_elements, width), striping.most_stripes),
                 maximum(count_among(grid, division.moving), 1));
-  const Term worthwhile = divide_up(largest_of(totals) * striping.worthwhile_iterations, width);
+  const Term worthwhile =
+      divide_up(largest_of(totals) * striping.worthwhile_iterations, largest_of(tiles));
   const Term length = maximum(divide_up(iterations, wanted),
                               minimum(divide_up(worthwhile * iterations, wanted), worthwhile));
-  return maximum(
-      clamp(divide_up(iterations, maximum(clamp(length, kLongestStripe), 1)), kMostStripes), 1);
+  const Term stripes = divide_up(iterations, maximum(clamp(length, kLongestStripe), 1));
+  // There are never more than iterations, but the compiler must see that.
+  return maximum(minimum(stripes, minimum(iterations, kMostStripes)), 1);
+}
+
+/// Whether iterations are so large, and their totals so small, that a loop would only slow them.
+bool suits_one_each(const Program& traced, Value grid, const Division& division,
+                    const Striping& striping) {
+  constexpr std::int64_t kLargestTotal = 64;
+  Builder out{traced, Folding::On};
+  const compose::Composing composing{out};
+  std::int64_t largest = 0;
+  walk(grid,
+       [&](Value node) { largest = std::max(largest, element_capacity(traced, node->shape())); });
+  return largest >= striping.lone_elements &&
+         std::ranges::all_of(division.totals,
+                             [&](const Total& total) {
+                               return element_capacity(traced, total.node()->shape()) <=
+                                      kLargestTotal;
+                             }) &&
+         std::ranges::all_of(grid->regions[0].parameters,
+                             [](Value counter) { return trips_of(counter).has_value(); });
 }
 
 Division divide(Staging& staging, const Program& traced, Value grid, const Striping& striping) {
-  Division division{{}, {}, {}, striping.interleaves, find_totals(traced, grid), {}};
+  Division division{{}, {}, {}, striping.interleaves, false, find_totals(traced, grid), {}};
   for (const Total& total : division.totals)
     division.moving.insert(total.moving.begin(), total.moving.end());
   for (int axis = 0; axis < std::ssize(grid->regions[0].parameters); ++axis)
     if (!division.moving.contains(axis)) division.summed.insert(axis);
   if (division.totals.empty()) return division;
-  division.stripes =
-      staging.add_extent("stripes", [&] { return count_stripes(grid, division, striping); }, 1);
+  division.is_one_each = suits_one_each(traced, grid, division, striping);
+  division.stripes = staging.add_extent("stripes", [&] {
+    return division.is_one_each ? maximum(count_among(grid, division.summed), 1)
+                                : count_stripes(grid, division, striping);
+  });
 
   for (const Total& total : division.totals) {
     auto alike = std::ranges::find_if(division.partials, [&](const Partials& partials) {
@@ -88,8 +115,7 @@ class Striper final : public Rewriter {
   Striper(const Program& traced, Declarations declarations, const Division& division)
       : Rewriter(traced, Folding::Off), division_(division) {
     out.declarations() = std::move(declarations);
-    if (!division.totals.empty())
-      out.declarations().words[division.stripes.dim].high = kMostStripes;
+    out.declarations().fills_device = !division.totals.empty() && !division.is_one_each;
   }
 
  private:
@@ -99,12 +125,23 @@ class Striper final : public Rewriter {
     } else if (node->op != Op::GridReduce) {
       return copy(node);
     } else if (const auto sum = sums_.find(node); sum != sums_.end()) {
-      const Term tile = term(node->operands.back());
-      const Term padded =
-          compose::add_node(Op::FillPad, node->type, {tile, Total{{node}, {}}.identity()});
-      sum->second.set(compose::apply(node->attributes.combiner, {sum->second.get(), padded}));
+      sum->second.set(added_to(sum->second.get(), node));
     }
     return nullptr;
+  }
+
+  Term added_to(const Term& sum, Value node) {
+    Value tile = node->operands.back();
+    if (tile->op == Op::Cast && tile->type == tile->operands[0]->type) tile = tile->operands[0];
+    const Op combiner = node->attributes.combiner;
+    if (combiner != Op::Add || tile->op != Op::Mul || !is_float(tile->dtype())) {
+      const Term padded =
+          compose::add_node(Op::FillPad, node->type, {term(tile), Total{{node}, {}}.identity()});
+      return compose::apply(combiner, {sum, padded});
+    }
+    const auto factor = [&](int k) { return compose::Ragged{term(tile->operands[k])}.all; };
+    return where(compose::inside(node->shape(), {compose::Ragged{term(tile)}.counts}),
+                 compose::apply(Op::Fma, {factor(0), factor(1), sum}), sum);
   }
 
   [[nodiscard]] Term term(Value old) const { return Term::of(mapped(old)); }
@@ -135,6 +172,8 @@ class Striper final : public Rewriter {
   void loop_over_share(const Term& stripe, const Term& start, const Term& stop, const Term& step,
                        const std::function<void(Value counter)>& body) {
     std::vector<Term> bounds = {start + (stripe * step), stop, stripes() * step};
+    if (division_.is_one_each)
+      return out.when((bounds[0] < stop).value(), [&] { body(bounds[0].value()); });
     if (!division_.interleaves) {
       const Term span = divide_up(divide_up(stop - start, step), stripes()) * step;
       // Never below the start, but the compiler must see that to drop checks and masks.

@@ -7,6 +7,8 @@
 
 namespace pto::jit {
 
+struct Program;
+
 /// How a device wants a total over the grid divided. A stripe is a series of iterations that one
 /// worker adds up in order. The defaults give each iteration a stripe of its own.
 struct Striping {
@@ -18,8 +20,14 @@ struct Striping {
   std::int64_t worthwhile_iterations = 1;
   /// Stripes that run side by side are fastest when they are in the same part of memory.
   bool interleaves = false;
+  /// An iteration with a tile this large is a stripe of its own, if its totals are small.
+  std::int64_t lone_elements = std::numeric_limits<std::int64_t>::max();
   /// A kernel with no grid is given one if a tile may have more than this many elements.
   std::int64_t spread_elements = std::numeric_limits<std::int64_t>::max();
+  /// Before a grid, each worker reduces a tile of up to this many elements for itself.
+  std::int64_t repeated_elements = std::numeric_limits<std::int64_t>::max();
+  /// Whether a kernel reads its crosswise inputs faster where they lie than from copies.
+  bool (*reads_in_place)(const Program& traced) = nullptr;
 };
 
 }  // namespace pto::jit

@@ -2,22 +2,14 @@
 #include <pto/kernels/support/arguments.hpp>
 #include <pto/kernels/support/instantiate.hpp>
 #include <pto/kernels/support/labels.hpp>
-#include <pto/kernels/support/row_major.hpp>
 #include <pto/kernels/support/variants.hpp>
 
 namespace pto::kernels {
 namespace {
 
-constexpr Dim<"B"> B;
-constexpr Dim<"T"> S;
+using namespace detail::labelled;
+
 constexpr Dim<"V"> V;
-
-struct Features {
-  bool counts_labels;  ///< Itself, with no launch before it.
-  bool has_count;
-
-  friend bool operator==(const Features&, const Features&) = default;
-};
 
 template <class Real>
 Tile<1, V, Real> product_of(const Tile<1, V, Real>& x, const Tile<1, V, Real>& u, const Index& n) {
@@ -28,28 +20,24 @@ Tile<1, V, Real> product_of(const Tile<1, V, Real>& x, const Tile<1, V, Real>& u
 }
 
 template <class T>
-auto product_kernel(const Features& features) {
+auto product_kernel(std::string_view name) {
   using Real = accum_t<T>;
-  const auto body = [features](In<T, B, S, V> logits, In<T, B, S, V> tangent, detail::Labels labels,
-                               Out<T, B, S, V> out, detail::Totals totals, In<INT64, 1> count,
-                               Index shift, Index ignore_index) {
+  const auto body = [](In<T, B, S, V> logits, In<T, B, S, V> tangent, Labels labels,
+                       Out<T, B, S, V> out, Optional<In<INT64, 1>> count, Index shift,
+                       Index ignore_index) {
+    Index n = count_checked(labels, shift, ignore_index, size(V));
+    when(present(count), [&] { n = read(count, {0}); });
     for (auto [b, t] : grid(size(B), size(S))) {
-      const Index label = read(labels, {b, t + shift}, ignore_index);
-      const detail::LabelTotals all{features.counts_labels, totals, labels, shift,
-                                    ignore_index,           size(V)};
-      const Index n = features.has_count ? read(count, {0}) : all.counted;
-
       const auto clear = [&] { store(zeros<1, V, T>(), {b, t, 0}, out); };
       const auto multiply = [&] {
         const Tile<1, V, Real> x = cast<Real>(load<1, V>(logits, {b, t, 0}));
         const Tile<1, V, Real> u = cast<Real>(load<1, V>(tangent, {b, t, 0}));
         store(cast<T>(product_of(x, u, n)), {b, t, 0}, out);
       };
-      when(all.are_valid, [&] { when(label == ignore_index, clear, multiply); });
+      when(read(labels, {b, t + shift}, ignore_index) == ignore_index, clear, multiply);
     }
   };
-  return detail::named(kernel("ce_hvp", body),
-                       {"logits", "tangent", "labels", "out", "totals", "count"});
+  return detail::named(kernel(name, body), {"logits", "tangent", "labels", "out", "count"});
 }
 
 }  // namespace
@@ -60,18 +48,14 @@ void ce_hvp(const Queue& queue, const TensorView<T>& logits, const TensorView<T>
             const CeHvpOptions& options) {
   using detail::with_rank;
   const Dimensions& shape = logits.shape();
-  detail::require_labels("ce_hvp", queue, shape, labels);
+  require_labels("ce_hvp", queue, shape, labels);
   detail::require_shape("ce_hvp", queue, "tangent", tangent.shape(), shape);
   detail::require_shape("ce_hvp", queue, "out", out.shape(), shape);
   if (options.count) detail::require_shape("ce_hvp", queue, "count", options.count->shape(), {1});
 
-  const detail::LabelCount counted{queue, shape, labels, {options.ignore_index, options.shift}};
-  const Features features{counted.is_left_to_kernels(), options.count.has_value()};
-  detail::kernel_with<product_kernel<T>>(features)(
-      queue, detail::row_major(queue, with_rank(logits, 3)),
-      detail::row_major(queue, with_rank(tangent, 3)), with_rank(labels, 2), with_rank(out, 3),
-      counted.totals(), options.count.value_or(detail::unused<INT64>(queue, {1})), options.shift,
-      options.ignore_index);
+  detail::kernel_with<product_kernel<T>>(std::string_view{"ce_hvp"})(
+      queue, with_rank(logits, 3), with_rank(tangent, 3), with_rank(labels, 2), with_rank(out, 3),
+      options.count, options.shift, options.ignore_index);
 }
 
 PTO_FOR_FLOAT_TYPES(ce_hvp);

@@ -8,20 +8,16 @@
 #include <pto/kernels/support/arguments.hpp>
 #include <pto/kernels/support/instantiate.hpp>
 #include <pto/kernels/support/labels.hpp>
-#include <pto/kernels/support/rows.hpp>
 #include <pto/kernels/support/variants.hpp>
 #include <pto/temporary.hpp>
 
 namespace pto::kernels {
 namespace {
 
+using namespace detail::labelled;
 using detail::with_rank;
 
-constexpr Dim<"B"> B;
-constexpr Dim<"T"> S;
 constexpr Dim<"V"> V;
-constexpr Dim<"R"> R;
-constexpr Dim<"N"> N;
 
 // What is saved of a position. The maximum stays apart from the sum, whose logarithm a large one
 // would swamp.
@@ -35,15 +31,13 @@ struct Features {
   bool smooths;
   bool has_z_loss;
   Reduction reduction;
-  bool counts_labels;  ///< Itself, with no launch before it.
 
   template <class Real>
-  Features(const CrossEntropyOptions<Real>& options, const detail::LabelCount& count)
+  explicit Features(const CrossEntropyOptions<Real>& options)
       : has_weights(options.class_weights.has_value()),
         smooths(options.label_smoothing != 0),
         has_z_loss(options.z_loss != 0),
-        reduction(options.reduction),
-        counts_labels(count.is_left_to_kernels()) {}
+        reduction(options.reduction) {}
 
   friend bool operator==(const Features&, const Features&) = default;
 };
@@ -100,24 +94,21 @@ struct Position {
 template <class T>
 auto loss_kernel(const Features& features) {
   using Real = accum_t<T>;
-  const auto body = [features](In<T, B, S, V> logits, detail::Labels labels, Out<Real, B, S> losses,
+  const auto body = [features](In<T, B, S, V> logits, Labels labels, Out<Real, B, S> losses,
                                Out<Real, B, S, kCrossEntropySaved> saved, In<Real, V> class_weights,
-                               detail::Totals totals, Index shift, Index ignore_index,
-                               Scalar<Real> smoothing, Scalar<Real> z) {
+                               Index shift, Index ignore_index, Scalar<Real> smoothing,
+                               Scalar<Real> z) {
+    count_checked(labels, shift, ignore_index, size(V));
     for (auto [b, t] : grid(size(B), size(S))) {
       const Index label = read(labels, {b, t + shift}, ignore_index);
-      const detail::LabelTotals all{features.counts_labels, totals, labels, shift,
-                                    ignore_index,           size(V)};
       Position<Real> position;
-      when(all.are_valid & (label != ignore_index), [&] {
+      when(label != ignore_index, [&] {
         position.compute(features, cast<Real>(load<1, V>(logits, {b, t, 0})),
                          cast<Real>(read(logits, {b, t, label})),
                          {features, class_weights, label, smoothing}, z);
       });
-      when(all.are_valid, [&] {
-        write(position.loss, {b, t}, losses);
-        for (int k = 0; k < kCrossEntropySaved; ++k) write(position.saved[k], {b, t, k}, saved);
-      });
+      write(position.loss, {b, t}, losses);
+      for (int k = 0; k < kCrossEntropySaved; ++k) write(position.saved[k], {b, t, k}, saved);
     }
   };
   return detail::named(kernel("cross_entropy", body),
@@ -125,35 +116,26 @@ auto loss_kernel(const Features& features) {
 }
 
 template <class Real>
-Scalar<Real> averaged(const Features& features, const Scalar<Real>& x, const In<Real, 1>& divisor,
-                      const detail::LabelTotals& all) {
-  if (features.reduction != Reduction::mean) return x;
-  return x / (features.has_weights ? read(divisor, {0}) : Scalar<Real>{cast<Real>(all.counted)});
-}
+using Saved = In<Real, B, S, kCrossEntropySaved>;
 
-/// With no grid, the order of the sums is fixed.
+/// What the sum of the losses is divided by.
 template <class Real>
-Scalar<Real> sum_of(const In<Real, R, N>& values) {
-  Scalar<Real> sum = 0;
-  for (Index run : range(size(R))) sum += item(row_sum(load<1, N>(values, {run, 0})));
-  return sum;
-}
-
-template <class Real>
-void total_weight(In<Real, R, N> weights, Out<Real, 1> out) {
-  write(sum_of<Real>(weights), {0}, out);
+Scalar<Real> divisor_of(const Features& features, const Saved<Real>& saved, const Index& counted) {
+  if (features.reduction != Reduction::mean) return 1;
+  if (!features.has_weights) return cast<Real>(counted);
+  return sum_of<Real>(load<B, S>(permute<2, 0, 1>(saved), {kWeight, 0, 0}));
 }
 
 template <class Real>
 auto total_loss_kernel(const Features& features) {
-  const auto body = [features](In<Real, R, N> losses, In<Real, 1> divisor, detail::Labels labels,
-                               detail::Totals totals, Out<Real, 1> out, Index shift,
-                               Index ignore_index, Index vocabulary) {
-    const detail::LabelTotals all{
-        features.counts_labels,          totals, labels, shift, ignore_index, vocabulary,
-        detail::LabelTotals::Turn::Later};
-    const Scalar<Real> total = averaged<Real>(features, sum_of<Real>(losses), divisor, all);
-    when(all.are_valid, [&] { write(total, {0}, out); });
+  const auto body = [features](In<Real, B, S> losses, Saved<Real> saved, Labels labels,
+                               Out<Real, 1> out, Index shift, Index ignore_index,
+                               Index vocabulary) {
+    const Census census{labels, shift, ignore_index, vocabulary};
+    const Scalar<Real> total = sum_of<Real>(load<B, S>(losses, {0, 0})) /
+                               divisor_of<Real>(features, saved, census.counted);
+    // A GPU runs this launch even if the one before it has failed on a bad label.
+    store(full<1, 1, Real>(total), {0}, out, {.valid_cols = cast<INT64>(census.are_valid)});
   };
   return kernel("cross_entropy", body);
 }
@@ -172,19 +154,17 @@ Tile<1, V, Real> gradient_of(const Features& features, const Tile<1, V, Real>& x
 template <class T>
 auto gradient_kernel(const Features& features) {
   using Real = accum_t<T>;
-  const auto body = [features](In<T, B, S, V> logits, detail::Labels labels,
-                               In<Real, B, S, kCrossEntropySaved> saved, In<Real, B, S> grad_losses,
-                               Out<T, B, S, V> grad_logits, In<Real, V> class_weights,
-                               In<Real, 1> divisor, detail::Totals totals, Index shift,
-                               Index ignore_index, Scalar<Real> smoothing) {
+  const auto body = [features](In<T, B, S, V> logits, Labels labels, Saved<Real> saved,
+                               In<Real, B, S> grad_losses, Out<T, B, S, V> grad_logits,
+                               In<Real, V> class_weights, Index shift, Index ignore_index,
+                               Scalar<Real> smoothing) {
+    const Scalar<Real> divisor =
+        divisor_of<Real>(features, saved, count_checked(labels, shift, ignore_index, size(V)));
     for (auto [b, t] : grid(size(B), size(S))) {
       const Index label = read(labels, {b, t + shift}, ignore_index);
-      const detail::LabelTotals all{features.counts_labels, totals, labels, shift,
-                                    ignore_index,           size(V)};
       Position<Real> position;
       for (int k = 0; k < kCrossEntropySaved; ++k) position.saved[k] = read(saved, {b, t, k});
-      const Scalar<Real> upstream =
-          averaged<Real>(features, read(grad_losses, {b, t}), divisor, all);
+      const Scalar<Real> upstream = read(grad_losses, {b, t}) / divisor;
 
       const auto clear = [&] { store(zeros<1, V, T>(), {b, t, 0}, grad_logits); };
       const auto differentiate = [&] {
@@ -193,7 +173,7 @@ auto gradient_kernel(const Features& features) {
                                         {features, class_weights, label, smoothing}, upstream)),
               {b, t, 0}, grad_logits);
       };
-      when(all.are_valid, [&] { when(label == ignore_index, clear, differentiate); });
+      when(label == ignore_index, clear, differentiate);
     }
   };
   return detail::named(kernel("cross_entropy_backward", body),
@@ -213,7 +193,7 @@ struct Problem {
         saved_shape(labels.shape()),
         class_weights(
             options.class_weights.value_or(detail::unused<Real>(queue, {logits.back()}))) {
-    detail::require_labels(name, queue, logits, labels);
+    require_labels(name, queue, logits, labels);
     detail::require_shape(name, queue, "class_weights", class_weights.shape(), {logits.back()});
     if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1))
       detail::refuse(
@@ -224,34 +204,6 @@ struct Problem {
                      "z_loss must be finite, not " + detail::to_string(options.z_loss));
     saved_shape.push_back(kCrossEntropySaved);
   }
-};
-
-/// One element of each position, in as few runs as their strides allow.
-template <class Real>
-TensorView<Real> as_runs(const TensorView<Real>& elements) {
-  const detail::rows::Folding fold{elements};
-  return with_rank(fold(elements).permute({4, 0, 1, 2, 3}), 2);
-}
-
-/// What a mean with class weights divides by.
-template <class Real>
-class Divisor {
- public:
-  Divisor(const Queue& queue, const Features& features, const TensorView<Real>& saved)
-      : queue_(queue) {
-    if (!features.has_weights || features.reduction != Reduction::mean) return;
-    const auto& add = detail::kernel_of<total_weight<Real>>("cross_entropy");
-    add(queue, as_runs(with_rank(saved, 3).slice(2, kWeight, kWeight + 1)), sum_.emplace(queue, 1));
-  }
-
-  [[nodiscard]] TensorView<Real> view() const {
-    if (sum_) return *sum_;
-    return detail::unused<Real>(queue_, {1});
-  }
-
- private:
-  Queue queue_;
-  std::optional<TemporaryTensor<Real>> sum_;
 };
 
 }  // namespace
@@ -273,19 +225,16 @@ void cross_entropy(const Queue& queue, const TensorView<T>& logits, const Tensor
   std::optional<TemporaryTensor<Real>> own_losses, own_saved;
   const TensorView<Real> losses =
       with_rank(reduces ? own_losses.emplace(queue, labels.shape()) : loss, 2);
-  const TensorView<Real> kept = saved ? *saved : own_saved.emplace(queue, problem.saved_shape);
-  const detail::LabelCount count{
-      queue, logits.shape(), labels, {options.ignore_index, options.shift}};
-  const Features features{options, count};
+  const TensorView<Real> kept =
+      with_rank(saved ? *saved : own_saved.emplace(queue, problem.saved_shape), 3);
+  const Features features{options};
   detail::kernel_with<loss_kernel<T>>(features)(
-      queue, detail::row_major(queue, with_rank(logits, 3)), with_rank(labels, 2), losses,
-      with_rank(kept, 3), problem.class_weights, count.totals(), options.shift,
-      options.ignore_index, options.label_smoothing, options.z_loss);
-  if (!reduces) return;
-  const Divisor<Real> divisor{queue, features, kept};
-  detail::kernel_with<total_loss_kernel<Real>>(features)(
-      queue, as_runs(with_rank(losses, 3).permute({1, 2, 0})), divisor.view(), with_rank(labels, 2),
-      count.totals(), loss, options.shift, options.ignore_index, logits.shape().back());
+      queue, with_rank(logits, 3), with_rank(labels, 2), losses, kept, problem.class_weights,
+      options.shift, options.ignore_index, options.label_smoothing, options.z_loss);
+  if (reduces)
+    detail::kernel_with<total_loss_kernel<Real>>(features)(
+        queue, losses, kept, with_rank(labels, 2), loss, options.shift, options.ignore_index,
+        logits.shape().back());
 }
 
 template <FloatElement T>
@@ -306,15 +255,10 @@ void cross_entropy_backward(const Queue& queue, const TensorView<T>& logits,
     grad_losses.shape = with_rank(labels, 2).shape();
     grad_losses.strides = {0, 0};
   }
-  const detail::LabelCount count{
-      queue, logits.shape(), labels, {options.ignore_index, options.shift}};
-  const Features features{options, count};
-  const Divisor<Real> divisor{queue, features, saved};
-  detail::kernel_with<gradient_kernel<T>>(features)(
-      queue, detail::row_major(queue, with_rank(logits, 3)), with_rank(labels, 2),
-      with_rank(saved, 3), TensorView<Real>{grad_losses}, with_rank(grad_logits, 3),
-      problem.class_weights, divisor.view(), count.totals(), options.shift, options.ignore_index,
-      options.label_smoothing);
+  detail::kernel_with<gradient_kernel<T>>(Features{options})(
+      queue, with_rank(logits, 3), with_rank(labels, 2), with_rank(saved, 3),
+      TensorView<Real>{grad_losses}, with_rank(grad_logits, 3), problem.class_weights,
+      options.shift, options.ignore_index, options.label_smoothing);
 }
 
 PTO_FOR_FLOAT_TYPES(cross_entropy);

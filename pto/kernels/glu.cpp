@@ -75,8 +75,8 @@ void forward(std::string_view name, Gate kind, const Queue& queue, const TensorV
   detail::require_shape(name, queue, "up", up.shape(), gate.shape());
   detail::require_shape(name, queue, "out", out.shape(), gate.shape());
   const Folding fold{gate, up, out};
-  detail::kernel_with<forward_kernel<T>>(Features{name, kind, fold.is_flat()})(
-      queue, fold.input(queue, gate), fold.input(queue, up), fold(out));
+  detail::kernel_with<forward_kernel<T>>(Features{name, kind, fold.is_flat()})(queue, fold(gate),
+                                                                               fold(up), fold(out));
 }
 
 template <class T>
@@ -91,8 +91,7 @@ void backward(std::string_view name, Gate kind, const Queue& queue, const Tensor
                            layout_of(grad_up));
   const Folding fold{gate, up, grad_out, grad_gate, grad_up};
   detail::kernel_with<backward_kernel<T>>(Features{name, kind, fold.is_flat()})(
-      queue, fold.input(queue, gate), fold.input(queue, up), fold.input(queue, grad_out),
-      fold(grad_gate), fold(grad_up));
+      queue, fold(gate), fold(up), fold(grad_out), fold(grad_gate), fold(grad_up));
 }
 
 Gate gate_for(const GegluOptions& options) {

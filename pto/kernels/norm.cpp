@@ -58,9 +58,9 @@ void normalise(NormFeatures features, const Queue& queue, const Operands<T>& giv
 
   const Folding fold{given.x, given.residual, given.sum, given.out};
   features.is_flat = fold.is_flat();
-  detail::kernel_with<norm_kernel<T>>(features)(
-      queue, fold.input(queue, given.x), fold.input(queue, given.residual), given.weight,
-      given.bias, fold(given.sum), fold(given.out), epsilon);
+  detail::kernel_with<norm_kernel<T>>(features)(queue, fold(given.x), fold(given.residual),
+                                                given.weight, given.bias, fold(given.sum),
+                                                fold(given.out), epsilon);
 }
 
 }  // namespace

@@ -12,8 +12,10 @@ constexpr Dim<"rows"> R;
 
 /// The sums of a longer row do not stay on chip beside the row. Every row's moments are then found
 /// in a launch of their own, after which the rows can be taken a few columns at a time.
+/// On a GPU, 16-bit rows are read twice sooner than their blocks can wait for each other.
+template <class T>
 std::int64_t longest_in_one_pass(const Device& device) {
-  return detail::is_gpu(device) ? 1 << 14 : 1 << 17;
+  return detail::is_gpu(device) && T::dtype != FP32::dtype ? 1 << 14 : 1 << 17;
 }
 constexpr int kGpuColumns = 256;
 constexpr int kHostColumns = 2048;
@@ -149,13 +151,13 @@ void backward(NormFeatures features, const Queue& queue, const Operands<T>& give
   const double epsilon = checked_epsilon<accum_t<T>>(features.name, queue, options.epsilon);
   const Folding fold{given.x, given.grad_sum, given.grad_out, given.grad_x};
   features.is_flat = fold.is_flat();
-  const auto x = fold.input(queue, given.x);
-  const auto grad_out = fold.input(queue, given.grad_out);
+  const auto x = fold(given.x);
+  const auto grad_out = fold(given.grad_out);
 
   const std::int64_t rows = count_rows(given.x.shape());
   const std::int64_t width = given.x.shape().back();
   std::optional<TemporaryTensor<accum_t<T>>> moments;
-  if (width > longest_in_one_pass(queue.device) && (given.grad_weight || given.grad_bias))
+  if (width > longest_in_one_pass<T>(queue.device) && (given.grad_weight || given.grad_bias))
     detail::kernel_with<moments_kernel<T>>(features)(
         queue, x, given.weight, grad_out, moments.emplace(queue, Dimensions{rows, kMoments}),
         epsilon);
@@ -164,7 +166,7 @@ void backward(NormFeatures features, const Queue& queue, const Operands<T>& give
                      : !detail::is_gpu(queue.device)
                          ? detail::kernel_with<gradient_kernel<T, kHostColumns>>(features)
                          : detail::kernel_with<gradient_kernel<T, kGpuColumns>>(features);
-  take(queue, x, given.weight, fold.input(queue, given.grad_sum), grad_out, fold(given.grad_x),
+  take(queue, x, given.weight, fold(given.grad_sum), grad_out, fold(given.grad_x),
        given.grad_weight, given.grad_bias, moments, epsilon);
 }
 

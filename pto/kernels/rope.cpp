@@ -90,26 +90,39 @@ TensorView<T> half_of(const TensorView<T>& heads, int which, bool interleaved) {
 template <class T>
 using Word = std::conditional_t<std::same_as<T, FP32>, INT64, INT32>;
 
-/// Moves each pair as one word, which a device can do in whole vectors. An FP32 or a BF16 is the
-/// leading bits of an FP32.
+template <class T>
+constexpr int kBits = 8 * detail::bytes_of(T::dtype);
+
+// An FP32 or a BF16 is the leading bits of an FP32. An FP16 has three fewer bits of exponent.
+template <class T>
+Tile<H, P, FP32> decode(const Tile<H, P, Word<T>>& low_bits) {
+  const auto leading = cast<INT32>(low_bits) << (32 - kBits<T>);
+  if constexpr (!std::same_as<T, FP16>) return bitcast<FP32>(leading);
+  const auto bits = (leading >> 3) & 0x8fffe000;
+  return bitcast<FP32>(where((bits & 0x0f800000) == 0x0f800000, bits | 0x70000000, bits)) * 0x1p112;
+}
+
+template <class T>
+Tile<H, P, Word<T>> encode(const Tile<H, P, FP32>& value) {
+  const auto rounded = cast<FP32>(cast<T>(value));
+  if constexpr (!std::same_as<T, FP16>)
+    return cast<Word<T>>(bitcast<INT32>(rounded) >> (32 - kBits<T>));
+  const auto bits = bitcast<INT32>(rounded * 0x1p-112);
+  return cast<Word<T>>(((bits >> 16) & 0x8000) | ((bits >> 13) & 0x7fff));
+}
+
+/// Moves each pair as one word, which a device can do in whole vectors.
 template <class T>
 auto word_kernel(const Features& features) {
-  static constexpr int kBits = 8 * detail::bytes_of(T::dtype);
   const auto body = [features](In<Word<T>, B, S, H, P> x, Table<FP32> cosines, Table<FP32> sines,
                                Out<Word<T>, B, S, H, P> out, Positions positions) {
-    using Words = Tile<H, P, Word<T>>;
-    const auto decode = [](const Words& low_bits) {
-      return bitcast<FP32>(cast<INT32>(low_bits) << (32 - kBits));
-    };
-    const auto encode = [](const Tile<H, P, FP32>& value) -> Words {
-      return cast<Word<T>>(bitcast<INT32>(cast<FP32>(cast<T>(value))) >> (32 - kBits));
-    };
     for (auto [b, t] : grid(size(B), size(S))) {
       const Rotation<FP32> rotate{cosines, sines, positions, b, t, features.is_backward};
-      const Words pairs = load<H, P>(x, {b, t, 0, 0});
-      const auto turned = rotate(decode(pairs), decode(pairs >> kBits));
-      constexpr auto kLowBits = (typename Word<T>::host{1} << kBits) - 1;
-      store((encode(turned[0]) & kLowBits) | (encode(turned[1]) << kBits), {b, t, 0, 0}, out);
+      const auto pairs = load<H, P>(x, {b, t, 0, 0});
+      const auto turned = rotate(decode<T>(pairs), decode<T>(pairs >> kBits<T>));
+      constexpr auto kLowBits = (typename Word<T>::host{1} << kBits<T>)-1;
+      store((encode<T>(turned[0]) & kLowBits) | (encode<T>(turned[1]) << kBits<T>), {b, t, 0, 0},
+            out);
     }
   };
   return detail::named(kernel(features.name(), body), {"x", "cos", "sin", "out", "positions"});
@@ -170,7 +183,7 @@ void rotate(bool is_backward, const Queue& queue, const TensorView<T>& x,
     batched.shape[0] = heads.shape()[0];
     positions.emplace(batched);
   }
-  if constexpr (std::same_as<T, FP32> || std::same_as<T, BF16>) {
+  if constexpr (!std::same_as<T, FP64>) {
     const auto from = as_words(heads), to = as_words(turned);
     if (options.interleaved && from && to)
       return detail::kernel_with<word_kernel<T>>(features)(queue, *from, cos, sin, *to, positions);

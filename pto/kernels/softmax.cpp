@@ -61,8 +61,8 @@ template <class T>
 void forward(const Queue& queue, const TensorView<T>& x, const TensorView<T>& out, bool is_log) {
   detail::require_shape(forward_name(is_log), queue, "out", out.shape(), x.shape());
   const Folding fold{x, out};
-  detail::kernel_with<forward_kernel<T>>(Features{is_log, fold.is_flat()})(
-      queue, fold.input(queue, x), fold(out));
+  detail::kernel_with<forward_kernel<T>>(Features{is_log, fold.is_flat()})(queue, fold(x),
+                                                                           fold(out));
 }
 
 template <class T>
@@ -72,7 +72,7 @@ void backward(const Queue& queue, const TensorView<T>& out, const TensorView<T>&
   detail::require_shape(backward_name(is_log), queue, "grad_x", grad_x.shape(), out.shape());
   const Folding fold{out, grad_out, grad_x};
   detail::kernel_with<backward_kernel<T>>(Features{is_log, fold.is_flat()})(
-      queue, fold.input(queue, out), fold.input(queue, grad_out), fold(grad_x));
+      queue, fold(out), fold(grad_out), fold(grad_x));
 }
 
 }  // namespace

@@ -101,7 +101,18 @@ DEVICE_TEST("the kernels that the library picks for a GPU's large problems compi
         kernels::layer_norm_backward(gpu, at.take(wide), at.take({32768}), at.take(wide),
                                      at.take(wide), at.take({32768}), at.take({32768}));
       },
-      {"layer_norm_backward", "add_stripes"}));
+      {"layer_norm_backward"}));
+}
+
+DEVICE_TEST("the library's longest kernel stays one function", "[runtime]") {
+  if (!is_stand_in(device)) skip("this is checked on a machine with NVRTC and no GPU");
+  const std::string source = generated_for(90, [](const Device& gpu) {
+    Addresses at{gpu};
+    const Dimensions heads{32, 32, 128}, pool{8192, 16, 8, 128};
+    kernels::paged_attention(gpu, at.take<FP32>(heads), at.take<FP32>(pool), at.take<FP32>(pool),
+                             at.take<INT32>({32, 256}), at.take<INT32>({32}), at.take<FP32>(heads));
+  });
+  CHECK_FALSE(contains(source, {"const auto stretch"}));
 }
 
 }  // namespace

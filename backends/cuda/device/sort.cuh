@@ -65,6 +65,8 @@ INLINE void sort_runs(Group& group, u64* buffer, int entries) {
 
 template <class T, class RowSpan, class ColSpan>
 struct Sorter {
+  static constexpr int kDigitCounts = 4 * 256;
+
   Group& group;
   IndexedAccess<T, RowSpan, ColSpan> source;
   i64 offset;
@@ -170,7 +172,7 @@ struct Sorter {
     for (i64 row = 0; row < rows; ++row) {
       u64 *from = spare, *to = spare + pitch;
       group.sync();
-      for (int k = group.thread; k < 4 * 256; k += kGroupThreads) counts[k] = 0;
+      for (int k = group.thread; k < kDigitCounts; k += kGroupThreads) counts[k] = 0;
       group.sync();
 #pragma unroll 8
       for (unsigned col = group.thread; col < count; col += kGroupThreads) {
@@ -182,7 +184,7 @@ struct Sorter {
       for (int byte = 0; byte < 4 && count > 0; ++byte) {
         group.sync();
         if (counts[byte * 256 + digit(from[0], byte)] == count) continue;
-        distribute(from, to, byte, counts + byte * 256, counts + 4 * 256);
+        distribute(from, to, byte, counts + byte * 256);
         u64* const sorted = to;
         to = from, from = sorted;
       }
@@ -230,37 +232,56 @@ struct Sorter {
     return rank;
   }
 
-  // A stable pass. Each warp takes a stretch of each round, and counts its own digits.
-  INLINE void distribute(const u64* from, u64* to, int byte, unsigned* starts,
-                         unsigned* of_warps) const {
+  // A stable pass. Each warp takes a stretch of each round, and counts its own digits. The round is
+  // put in order on chip, so that each digit's entries reach memory together.
+  INLINE void distribute(const u64* from, u64* to, int byte, unsigned* starts) const {
     constexpr int kHeld = 8, kWarps = kGroupThreads / 32;
+    u64* const ordered = buffer + kDigitCounts / 2;
+    unsigned* const firsts = reinterpret_cast<unsigned*>(ordered + kHeld * kGroupThreads);
+    unsigned* const of_warps = firsts + 256;
     unsigned* const of_warp = of_warps + group.thread / 32 * 256;
     find_starts(starts);
-    for (unsigned round = 0; round < count; round += kHeld * kGroupThreads) {
+    u64 held[kHeld];
+    const auto fetch = [&](unsigned round) {
       const unsigned first = round + group.thread / 32 * (32 * kHeld) + group.thread % 32;
-      u64 held[kHeld];
-      unsigned ranks[kHeld];
 #pragma unroll
       for (int k = 0; k < kHeld; ++k) held[k] = first + 32 * k < count ? from[first + 32 * k] : 0;
-      __syncwarp();
+    };
+    fetch(0);
+    for (unsigned round = 0; round < count; round += kHeld * kGroupThreads) {
+      unsigned ranks[kHeld];
       for (int k = group.thread % 32; k < 256; k += 32) of_warp[k] = 0;
       __syncwarp();
 #pragma unroll
       for (int k = 0; k < kHeld; ++k) ranks[k] = rank_in_warp(digit(held[k], byte), of_warp);
       group.sync();
       for (int k = group.thread; k < 256; k += kGroupThreads) {
-        unsigned next = starts[k];
+        unsigned next = 0;
 #pragma unroll
         for (int warp = 0; warp < kWarps; ++warp) {
           const unsigned theirs = of_warps[warp * 256 + k];
           of_warps[warp * 256 + k] = next, next += theirs;
         }
-        starts[k] = next;
+        firsts[k] = next, starts[k] += next;
       }
+      find_starts(firsts);
       group.sync();
 #pragma unroll
-      for (int k = 0; k < kHeld; ++k)
-        if (held[k] != 0) to[of_warp[digit(held[k], byte)] + ranks[k]] = held[k];
+      for (int k = 0; k < kHeld; ++k) {
+        const unsigned own = digit(held[k], byte);
+        ordered[firsts[own] + of_warp[own] + ranks[k]] = held[k];
+      }
+      fetch(round + kHeld * kGroupThreads);
+      group.sync();
+#pragma unroll
+      for (int k = 0; k < kHeld; ++k) {
+        const unsigned place = group.thread + k * kGroupThreads;
+        const u64 entry = ordered[place];
+        // `starts` has moved on to where this round's entries of the digit end.
+        const unsigned own = digit(entry, byte);
+        const unsigned end = own == 255 ? kHeld * kGroupThreads : firsts[own + 1];
+        if (entry != 0) to[starts[own] - (end - place)] = entry;
+      }
     }
   }
 };

@@ -2,6 +2,8 @@
 // group computes every scalar, so they all take the same path.
 #include "backends/cuda/emit/emit.hpp"
 
+#include <algorithm>
+
 #include "backends/cuda/compile/link.hpp"
 #include "backends/cuda/device_code.hpp"
 #include "backends/cuda/emit/batches.hpp"
@@ -76,12 +78,19 @@ class KernelEmitter {
     products_.define_instructions();
   }
 
+  /// A cluster that loops over rows waits at every one, so another should fit beside it. With more
+  /// than two slots a thread would spill for that.
+  [[nodiscard]] bool wants_neighbour() const {
+    return layout_.link == Link::Cluster && layout_.loops_over_rows &&
+           std::ranges::all_of(layout_.lines.cols,
+                               [](const auto& line) { return line.second.slots <= 2; });
+  }
+
   void open_kernel() {
-    // Moving registers between warps needs a known number of them at launch. A block that sorts
-    // often waits at barriers, so it must leave room for another.
+    // Moving registers between warps needs a known number of them at launch.
     out_.line("extern \"C\" __global__ void __launch_bounds__({}{}){}",
               layout_.block_threads() + (kWarp * pipeline_.producer_warps),
-              has_products() ? ", 1" : (find_all(program_.body, Op::SortRows).empty() ? "" : ", 2"),
+              has_products() ? ", 1" : (wants_neighbour() ? ", 2" : ""),
               layout_.link == Link::Cluster ? " __cluster_dims__(kBlocks, 1, 1)" : "");
     out_.line("{}(const __grid_constant__ Launch launch{}) {{", kEntryName,
               pipeline_.maps.empty() ? ""

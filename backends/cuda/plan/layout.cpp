@@ -70,6 +70,25 @@ class LayoutChooser {
     return ceil_div(program_.capacity(cols), layout_.lines.cols.at(cols).width);
   }
 
+  [[nodiscard]] bool carries(const Shape& shape) const {
+    return std::ranges::any_of(find_all(program_.body, Op::For), [&](Value loop) {
+      return std::ranges::count(find_all(loop->regions[0], Op::Set), shape, &Node::shape) > 0;
+    });
+  }
+
+  [[nodiscard]] int vectors_in_pack(const Shape& shape) const {
+    int bytes = kVectorBytes;
+    for (const Value load : find_all(program_.body, Op::Load))
+      if (load->shape() == shape)
+        bytes = std::max(bytes, bytes_of(load->dtype()) * layout_.line(shape, Axis::Cols).width);
+    return bytes / kVectorBytes;
+  }
+
+  [[nodiscard]] bool reduces_rows() const {
+    return std::ranges::any_of(find_all(program_.body, Op::Reduce),
+                               [](Value node) { return node->attributes.axis == Axis::Cols; });
+  }
+
   /// Rows stay within a warp where there are enough of them, so that reducing one takes no barrier.
   void spread_tile(const Shape& shape) {
     const std::int64_t rows = program_.capacity(shape.rows);
@@ -77,15 +96,17 @@ class LayoutChooser {
     const std::int64_t all = capped_product(rows, packs);
     int threads =
         all > std::int64_t{kMostSlots} * kBlockThreads ? kLargeBlockThreads : kBlockThreads;
-    // Each thread works out every scalar, which a single pack would not repay.
-    if (all <= std::int64_t{2} * kBlockThreads) threads /= 2;
-    const int for_rows = power_of_two_for(rows, threads);
-    const bool reduces_rows =
-        std::ranges::any_of(find_all(program_.body, Op::Reduce),
-                            [](Value node) { return node->attributes.axis == Axis::Cols; });
+    // Fewer threads each hold more, which a tile that a loop carries cannot afford.
+    const bool may_narrow = !carries(shape);
     // Fewer threads to a row take fewer shuffles, and eight still fill a cache line.
-    const int fewest =
-        reduces_rows ? std::max(8, power_of_two_for(packs / kRowSlots, kWarp)) : kWarp;
+    const int fewest = may_narrow && reduces_rows()
+                           ? std::max(8, power_of_two_for(packs / kRowSlots, kWarp))
+                           : kWarp;
+    // Each thread works out every scalar, which a single vector would not repay.
+    if ((may_narrow || all <= kBlockThreads) &&
+        capped_product(all, vectors_in_pack(shape)) <= std::int64_t{2} * kBlockThreads)
+      threads /= 2;
+    const int for_rows = power_of_two_for(rows, threads);
     layout_.threads.cols = power_of_two_for(packs, packs > std::int64_t{kMostSlots} * kWarp
                                                        ? threads
                                                        : std::max(fewest, threads / for_rows));
@@ -115,7 +136,7 @@ class LayoutChooser {
       if (!layout_.fragments.extents.cols.contains(size))
         fit(line, ceil_div(packs_in(size), layout_.threads_along(Axis::Cols)),
             line.is_scanned ? 2 * scanned_slots(line) : kMostSlots,
-            line.is_scanned ? scanned_slots(line) : kStreamedSlots);
+            line.is_scanned ? scanned_slots(line) : std::max(line.slots, kStreamedSlots));
     for (auto& [size, line] : layout_.lines.rows) {
       if (layout_.fragments.extents.rows.contains(size)) continue;
       int col_slots = 1;

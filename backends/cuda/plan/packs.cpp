@@ -92,15 +92,16 @@ Line choose_packs(const Program& planned, const Target& target, Size cols, bool 
   };
   // Where a row's packs start is settled by the first sweep over it, so a variable written in
   // several places could be laid out in several ways.
-  may_peel &= planned.capacity(cols) >= kShortestPeeled &&
-              std::ranges::all_of(writes, [](int count) { return count <= 1; });
+  const bool carries = std::ranges::any_of(writes, [](int count) { return count > 1; });
+  may_peel &= planned.capacity(cols) >= kShortestPeeled && !carries;
+  // Beside what a loop carries, the spare words of shifted loads would take too many registers.
+  const bool may_shift = !carries && (!may_peel || planned.capacity(cols) <= kLongestShifted);
   const bool stores_anywhere = std::ranges::any_of(accesses, [&](Value access) {
     return access->op == Op::Store && !planned.is_scratch(access->index()) &&
            !has_aligned_packs(planned, access, Axis::Cols,
                               std::min(width, lanes_in_vector(access)));
   });
-  if (width == 1 || (suits(width, !may_peel || planned.capacity(cols) <= kLongestShifted) &&
-                     !(may_peel && stores_anywhere)))
+  if (width == 1 || (suits(width, may_shift) && !(may_peel && stores_anywhere)))
     return {.width = width, .is_full = width > 1};
   if (may_peel) return {.width = width, .peeled = true, .is_full = true};
   while (width > 1 && !suits(width, false)) width /= 2;
@@ -160,8 +161,9 @@ Alignment alignment_of(const Program& planned, const Layout& layout, Value acces
   const Line cols = layout.line(access->shape(), Axis::Cols);
   if (!is_constant(stride_of(access, Axis::Cols), 1) || is_misaligned_weight(layout, access))
     return Alignment::Strided;
+  // A vector of two wide elements is sooner loaded one by one than cut out of its neighbours.
   const bool can_shift = access->op == Op::Load && !is_indexed(access) &&
-                         !planned.is_scratch(access->index()) &&
+                         lanes_in_vector(access) > 2 && !planned.is_scratch(access->index()) &&
                          !planned.tensors[access->index()].written &&
                          cols.width >= lanes_in_vector(access) && layout.fragments.warps == 0;
   if (cols.peeled)

@@ -1,6 +1,7 @@
 #include "backends/cuda/plan/row_layout.hpp"
 
 #include "backends/cuda/plan/block_sizes.hpp"
+#include "backends/cuda/plan/crosswise.hpp"
 #include "backends/cuda/plan/run_ahead.hpp"
 #include "jit/passes/passes.hpp"
 
@@ -9,6 +10,8 @@ namespace {
 
 constexpr int kFewSlots = 4;
 constexpr int kFewestSlots = 2;
+/// So few rows leave most of the chip idle unless each is spread thinly.
+constexpr int kFewIterations = 16;
 /// Past this many operations, arithmetic takes longer than memory.
 constexpr int kLongSweep = 64;
 constexpr int kHeldBytesPerThread = 320;
@@ -31,7 +34,9 @@ class RowSpreader {
   void spread() {
     layout_.loops_over_rows = carries_rows();
     const std::int64_t threads = threads_for(fewest_slots());
-    if (!find_all(program_.body, Op::SortRows).empty())
+    if (const Value line = find_crosswise_line(program_))
+      share_sectors(bytes_of(line->dtype()));
+    else if (!find_all(program_.body, Op::SortRows).empty())
       spread_within_block(ceil_div(program_.capacity(cols_), kRowSlots));
     else if (!find_all(program_.body, Op::Scan).empty())
       spread_within_block(ceil_div(packs_, scanned_slots(line_)));
@@ -100,7 +105,9 @@ class RowSpreader {
   }
 
   [[nodiscard]] bool reduces_and_holds_nothing() const {
-    return count_exchanges() > 0 && !find_all(program_.body, Op::Grid).empty() && held_bytes() == 0;
+    const Value iterations = parallel_iterations(program_);
+    return count_exchanges() > 0 && held_bytes() == 0 && iterations != nullptr &&
+           iterations->facts.high > kFewIterations;
   }
 
   /// Few slots shorten a row's wait for memory, and many spread what each thread does only once.
@@ -121,6 +128,17 @@ class RowSpreader {
     const std::int64_t pack_bytes = line_.width * held_bytes();
     while (slots > 1 && slots * pack_bytes > kHeldBytesPerThread) slots /= 2;
     return ceil_div(packs_, slots);
+  }
+
+  /// The groups of a warp take a sector's worth of neighbouring lines. So few threads fill the
+  /// memory's queues only if each asks for many elements at once.
+  void share_sectors(int element_bytes) {
+    constexpr int kSectorBytes = 32;
+    constexpr int kElementsAtOnce = 64;
+    layout_.threads.cols = kWarp * element_bytes / kSectorBytes;
+    for (auto& [size, line] : layout_.lines.cols) line.peeled = false;
+    line_.streamed = true;
+    line_.slots = kElementsAtOnce / line_.width;
   }
 
   /// Scans and sorts pass through every thread of their row.

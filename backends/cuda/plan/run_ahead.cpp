@@ -41,7 +41,10 @@ std::set<Value> foreseeable_nodes(const Program& planned, Value loop) {
 }
 
 std::vector<Value> foreseeable_loads(const Program& planned, Value loop) {
-  if (!find_all(loop->regions[0], Op::For).empty() || loop->operands[1]->facts.high < 2) return {};
+  // Other groups hide the wait more cheaply, where there are enough of them.
+  if (planned.fills_device || !find_all(loop->regions[0], Op::For).empty() ||
+      loop->operands[1]->facts.high < 2)
+    return {};
   const std::set<Value> known = foreseeable_nodes(planned, loop);
   std::vector<Value> loads;
   for (const Value node : own_nodes(loop))

@@ -12,8 +12,9 @@ namespace {
 constexpr int kLongestRun = 4096;
 
 std::int64_t buffer_entries(const SortPlan& plan) {
-  // A count of each byte's digits, and one for each warp.
-  if (plan.method == SortMethod::ByDigits) return (4 + (kLargeBlockThreads / kWarp)) * 256 / 2;
+  // A round's entries, and counts of the digits: of each byte, of the round and of each warp.
+  if (plan.method == SortMethod::ByDigits)
+    return (8 * kLargeBlockThreads) + ((5 + (kLargeBlockThreads / kWarp)) * 256 / 2);
   return (plan.run * plan.rows * 9 / 8) + 2;
 }
 

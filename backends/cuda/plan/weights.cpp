@@ -44,7 +44,12 @@ int traffic_of(Value node) {
 }
 
 bool is_huge(const Program& planned, int copies) {
-  return copies * weight_of(planned.body.nodes) > kHeaviestWholeKernel;
+  const int weight = copies * weight_of(planned.body.nodes);
+  // Dividing a loop's body would send what it carries through memory on every trip.
+  const bool is_one_loop = std::ranges::any_of(find_all(planned.body, Op::For), [&](Value loop) {
+    return 2 * copies * weight_of(loop) > weight;
+  });
+  return weight > kHeaviestWholeKernel * (is_one_loop ? 2 : 1);
 }
 
 }  // namespace pto::jit::cuda

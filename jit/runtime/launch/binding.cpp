@@ -4,6 +4,7 @@
 
 #include "jit/ir/number.hpp"
 #include "jit/runtime/memory/overlap.hpp"
+#include "jit/stages/crosswise_inputs.hpp"
 
 namespace pto::jit {
 namespace {
@@ -19,7 +20,7 @@ class Binder {
          std::span<const Argument> arguments)
       : binding_(binding), signature_(signature), queue_(queue), arguments_(arguments) {}
 
-  void bind_all() {
+  void bind_all(const LineReads* reads) {
     bound_by_.fill(-1);
     // An extent that only absent tensors have is zero.
     std::fill_n(binding_.words.begin(), signature_.dims.size(), 0);
@@ -31,6 +32,14 @@ class Binder {
         bind_absent(position);
       else
         bind_tensor(position);
+    }
+    for (int position = 0; position < std::ssize(arguments_); ++position) {
+      const Layout* tensor = arguments_[position].tensor;
+      binding_.crosswise_axis[position] = static_cast<std::int8_t>(
+          tensor != nullptr && reads != nullptr
+              ? reads->crosswise_axis(position, *tensor, binding_.words.data())
+              : -1);
+      if (tensor != nullptr) check_overlaps(position);
     }
   }
 
@@ -75,7 +84,6 @@ class Binder {
       binding_.words[parameter.stride_word(axis)] = tensor.strides[axis];
     }
     if (parameter.is_output()) check_output(position);
-    check_overlaps(position);
   }
 
   void bind_extent(int position, int axis) {
@@ -106,6 +114,10 @@ class Binder {
            to_string(tensor.shape), to_string(tensor.strides));
   }
 
+  [[nodiscard]] bool is_copied(int position) const {
+    return binding_.crosswise_axis[position] >= 0;
+  }
+
   void check_overlaps(int position) {
     const Layout& tensor = *arguments_[position].tensor;
     ranges_[position] = byte_range(tensor);
@@ -120,6 +132,9 @@ class Binder {
         binding_.storage[position] =
             std::min(binding_.storage[position], binding_.storage[earlier]);
         binding_.storage[earlier] = binding_.storage[position];
+        binding_.crosswise_axis[earlier] = binding_.crosswise_axis[position] = -1;
+      } else if (is_copied(position) || is_copied(earlier)) {
+        binding_.is_overwritten.set(is_copied(position) ? position : earlier);
       } else if (overlap(tensor, *other)) {
         fail(position,
              "partly overlaps {}, and one of them is an output; a kernel that can work in place "
@@ -140,8 +155,8 @@ class Binder {
 }  // namespace
 
 Binding::Binding(const Signature& signature, const Queue& queue,
-                 std::span<const Argument> arguments) {
-  Binder{*this, signature, queue, arguments}.bind_all();
+                 std::span<const Argument> arguments, const LineReads* reads) {
+  Binder{*this, signature, queue, arguments}.bind_all(reads);
 }
 
 }  // namespace pto::jit

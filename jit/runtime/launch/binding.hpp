@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstdint>
 #include <span>
 
@@ -12,14 +13,22 @@
 
 namespace pto::jit {
 
+class LineReads;
+
 struct Binding {
   std::array<std::int64_t, kMaxWords> words;
   /// For each parameter, the first that is the same view, where one of them is an output.
   std::array<std::uint8_t, kMaxParameters> storage;
 
-  /// Throws, before anything has been written, if an argument breaks a rule.
+  /// For each input that a stage will copy, its contiguous axis; -1 for any other parameter.
+  std::array<std::int8_t, kMaxParameters> crosswise_axis;
+  /// Only an input that will be copied may overlap an output.
+  std::bitset<kMaxParameters> is_overwritten;
+
+  /// Throws, before anything has been written, if an argument breaks a rule. Without `reads`, no
+  /// input is copied.
   Binding(const Signature& signature, const Queue& queue,
-          std::span<const detail::Argument> arguments);
+          std::span<const detail::Argument> arguments, const LineReads* reads = nullptr);
 };
 
 }  // namespace pto::jit

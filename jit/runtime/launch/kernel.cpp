@@ -93,14 +93,19 @@ class KernelState {
       fail(signature_.kernel, {"launch", queue.where},
            "a kernel cannot be launched inside another; share code through a C++ function");
     const StandardFloatMode mode;
-    const Binding binding{signature_, queue, arguments};
+    const auto at_launch_site = [&](const auto& step) {
+      try {
+        step();
+      } catch (const Error& fault) {
+        reword(fault, with_launch_site(fault.what(), queue.where.file_name(), queue.where.line()));
+      }
+    };
     // A mistake in the body is reported at its own line, which for the library's is not the user's.
-    if (signature_.names.empty()) traced();
-    try {
+    if (!signature_.names.empty()) at_launch_site([&] { traced(); });
+    const Binding binding = traced().specialiser.bind(queue, arguments);
+    at_launch_site([&] {
       executable_for(queue.device.backend(), binding).launch(binding.words.data(), queue);
-    } catch (const Error& fault) {
-      reword(fault, with_launch_site(fault.what(), queue.where.file_name(), queue.where.line()));
-    }
+    });
   } catch (const std::bad_alloc&) {
     fail(signature_.kernel, {"launch", queue.where}, "out of memory on the host");
   }
@@ -173,19 +178,19 @@ class KernelState {
 
 const Program& traced_program(KernelState& kernel) { return kernel.definition()->traced().program; }
 
-Program specialised_program(KernelState& kernel, const Queue& queue,
-                            std::span<const detail::Argument> arguments,
+Binding bind(KernelState& kernel, const Queue& queue, std::span<const detail::Argument> arguments) {
+  return kernel.definition()->traced().specialiser.bind(queue, arguments);
+}
+
+Program specialised_program(KernelState& kernel, const Binding& binding,
                             const Sensitivity& sensitivity) {
-  Definition& definition = *kernel.definition();
-  const Specialiser& specialiser = definition.traced().specialiser;
+  const Specialiser& specialiser = kernel.definition()->traced().specialiser;
   ClassKeyStorage storage;
-  return specialiser.specialise(
-      specialiser.classify({definition.signature(), queue, arguments}, sensitivity, storage));
+  return specialiser.specialise(specialiser.classify(binding, sensitivity, storage));
 }
 
 void prepare(KernelState& kernel, const Queue& queue, std::span<const detail::Argument> arguments) {
-  kernel.executable_for(queue.device.backend(),
-                        {kernel.definition()->signature(), queue, arguments});
+  kernel.executable_for(queue.device.backend(), bind(kernel, queue, arguments));
 }
 
 }  // namespace jit
@@ -228,10 +233,9 @@ std::string traced_ir(jit::KernelState& kernel) {
 std::string generated_source(jit::KernelState& kernel, const Queue& queue,
                              std::span<const Argument> arguments) {
   jit::Backend& backend = queue.device.backend();
-  const jit::Program program =
-      jit::specialised_program(kernel, queue, arguments, backend.sensitivity());
+  const jit::Binding binding = jit::bind(kernel, queue, arguments);
+  const jit::Program program = jit::specialised_program(kernel, binding, backend.sensitivity());
   std::string text;
-  const jit::Binding binding{*program.signature, queue, arguments};
   jit::for_each_stage(program, backend.striping(), binding.words.data(),
                       [&](const jit::Program& stage, std::string_view /*purpose*/) {
                         text += backend.generate(stage, kernel.options(), {}).text;

@@ -18,13 +18,18 @@ struct ExtentClass {
 };
 
 struct TensorClass {
-  std::uint16_t unit_axes = 0;
-  std::uint16_t present = 0;
+  std::uint8_t unit_axes = 0;
+  std::uint8_t is_crosswise = 0;
+  std::uint8_t present = 0;
+  std::uint8_t may_stay = 0;
   std::uint16_t alignment = 0;  ///< In bytes, of the start and of every other stride.
   std::uint16_t storage = 0;
 };
 
 int zero_bits(std::int64_t number) { return std::countr_zero(static_cast<std::uint64_t>(number)); }
+
+/// A tensor with this many bytes across its lines can fill a GPU with a few threads to each.
+constexpr std::int64_t kBytesAcrossManyLines = 32 << 10;
 
 /// A longer single row is peeled, whatever its alignment.
 constexpr std::int64_t kLongestUnpeeled = 256;
@@ -73,6 +78,7 @@ class AliasMerger final : public Rewriter {
 
 Specialiser::Specialiser(const Program& traced)
     : traced_(traced),
+      line_reads_(traced),
       lanes_(traced.signature->dims.size()),
       tensor_lanes_(lanes_),
       vector_axes_(traced.signature->parameters.size()),
@@ -146,6 +152,14 @@ ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensit
     const Parameter& parameter = traced_.signature->parameters[position];
     TensorClass tensor{.storage = binding.storage[position]};
     if (parameter.is_optional) tensor.present = binding.words[parameter.presence_word()];
+    if (const int axis = binding.crosswise_axis[position]; axis >= 0) {
+      tensor.is_crosswise = 1;
+      tensor.may_stay = static_cast<std::uint8_t>(
+          !binding.is_overwritten[position] &&
+          value_of(parameter.extents[axis], binding.words.data()) * bytes_of(parameter.dtype) >=
+              kBytesAcrossManyLines);
+      vector_axes[position] = 1U << axis;
+    }
     auto low_bits = static_cast<std::uint64_t>(binding.words[parameter.word]);
     for (int axis = 0; axis < parameter.rank(); ++axis) {
       const auto stride = static_cast<std::uint64_t>(binding.words[parameter.stride_word(axis)]);
@@ -181,6 +195,9 @@ Program Specialiser::specialise(ClassKey key) const {
     if (parameter.is_optional)
       declarations.words[parameter.presence_word()] = {tensor.present, tensor.present};
     declarations.tensors[position].alignment = tensor.alignment;
+    declarations.tensors[position].may_stay = tensor.may_stay != 0;
+    if (tensor.is_crosswise != 0)
+      declarations.tensors[position].line_axis = line_reads_.line_axis(static_cast<int>(position));
     declarations.tensors[tensor.storage].written |= traced_.tensors[position].written;
     for (int axis = 0; axis < parameter.rank(); ++axis) {
       Facts& stride = declarations.words[parameter.stride_word(axis)];

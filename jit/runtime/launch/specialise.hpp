@@ -10,6 +10,7 @@
 
 #include "jit/runtime/backend.hpp"
 #include "jit/runtime/launch/binding.hpp"
+#include "jit/stages/crosswise_inputs.hpp"
 
 namespace pto::jit {
 
@@ -20,6 +21,11 @@ using ClassKeyStorage = std::array<std::int64_t, kMaxDims + kMaxParameters>;
 class Specialiser {
  public:
   explicit Specialiser(const Program& traced);
+
+  [[nodiscard]] Binding bind(const Queue& queue,
+                             std::span<const detail::Argument> arguments) const {
+    return {*traced_.signature, queue, arguments, &line_reads_};
+  }
 
   /// Runs at every launch.
   ClassKey classify(const Binding& binding, const Sensitivity& sensitivity,
@@ -33,6 +39,7 @@ class Specialiser {
   void note_factor(Value factor);
 
   const Program& traced_;
+  LineReads line_reads_;
   /// Per named extent: the elements in a 16-byte vector along it, or 0 if no tile has it.
   std::vector<int> lanes_;
   /// Likewise for the rows of a tensor that tiles walk along.

@@ -7,7 +7,6 @@
 #include <type_traits>
 
 #include <pto/kernels/support/arguments.hpp>
-#include <pto/kernels/support/row_major.hpp>
 #include <pto/pto.hpp>
 
 namespace pto::detail::rows {
@@ -48,18 +47,6 @@ class Folding {
   template <class T>
   std::optional<TensorView<T>> operator()(const std::optional<TensorView<T>>& view) const {
     return view ? std::optional{(*this)(*view)} : std::nullopt;
-  }
-
-  /// The same for a tensor that is only read.
-  template <class T>
-  [[nodiscard]] TensorView<T> input(const Queue& queue, const TensorView<T>& view) const {
-    return row_major(queue, (*this)(view));
-  }
-
-  template <class T>
-  [[nodiscard]] std::optional<TensorView<T>> input(const Queue& queue,
-                                                   const std::optional<TensorView<T>>& view) const {
-    return view ? std::optional{input(queue, *view)} : std::nullopt;
   }
 
  private:
