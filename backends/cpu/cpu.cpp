@@ -18,7 +18,7 @@ class CpuBackend final : public Backend {
     return fmt::format("{}, {}-bit vectors, {} threads", machine_.cpu, 8 * machine_.vector_bytes,
                        thread_count());
   }
-  [[nodiscard]] Sensitivity sensitivity() const override { return {&size_class}; }
+  [[nodiscard]] Sensitivity sensitivity() const override { return {&fine_size_class}; }
   [[nodiscard]] Striping striping() const override {
     return {.most_stripes = 128,
             .worthwhile_iterations = 32,

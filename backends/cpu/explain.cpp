@@ -31,9 +31,11 @@ void note_access(Notes& notes, const Machine& machine, const Program& planned, V
           {access->site, fmt::format("{} passes a {} tile through scratch memory.", operation,
                                      planned.signature->to_string(access->shape()))});
   } else if (access->op == Op::Atomic) {
-    notes.push_back({access->site,
-                     fmt::format("{} takes a locked instruction for each element.", operation),
-                     "use grid_sum, grid_max or grid_min if the grid alone decides the place."});
+    notes.push_back(
+        {access->site,
+         fmt::format("{} takes a locked instruction for each element, or 16 bytes of floats.",
+                     operation),
+         "use grid_sum, grid_max or grid_min if the grid alone decides the place."});
   } else if (!note_scattered(notes, planned, access)) {
     notes.push_back(
         {access->site, fmt::format("{} moves {} in vectors, {} elements at a time.", operation,

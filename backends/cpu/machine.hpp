@@ -43,5 +43,7 @@ struct Machine {
 };
 
 inline constexpr int kCacheLine = 64;
+/// What one compare-and-swap can replace.
+inline constexpr int kWidestAtomicBytes = 16;
 
 }  // namespace pto::jit::cpu

@@ -14,6 +14,9 @@
 namespace pto::jit::cuda {
 namespace {
 
+/// A few words stay in the cache, and are seldom in the inner loop.
+constexpr std::int64_t kHarmlessSpill = 32;
+
 class KernelExplainer {
  public:
   KernelExplainer(const Program& traced, const Target& target, const KernelOptions& options)
@@ -79,7 +82,9 @@ class KernelExplainer {
     else if (parallel_iterations(planned_) == nullptr && layout_.blocks == 1 &&
              std::ranges::any_of(find_all(planned_.body, Op::Sweep), is_streamed))
       note({}, "There is no grid, so one block does all the work.",
-           "loop over the rows with grid.");
+           "write a grid over the rows, or over the columns if rows depend on each other. The "
+           "compiler does that only for straight-line code whose rows meet in nothing but sums, "
+           "maxima and the like.");
   }
 
   void note_resources() {
@@ -94,7 +99,7 @@ class KernelExplainer {
                          kernel_.pipeline.shared_bytes + (2 * layout_.stage_bytes)));
     if (const std::int64_t spilled = number_before("bytes spill stores"); spilled > 0)
       note({}, fmt::format("Each thread spills {} bytes of registers to memory.", spilled),
-           "use smaller tiles, or keep fewer at once.");
+           spilled > kHarmlessSpill ? "use smaller tiles, or keep fewer at once." : "");
     if (is_huge(planned_))
       note({},
            "The kernel is so long that it is divided into functions, which pass values through "
@@ -132,7 +137,7 @@ class KernelExplainer {
                              "start anywhere.");
     else if (alignment == Alignment::Strided)
       note(access->site, what + " element by element, from the cache.");
-    else if (!cols.is_full)
+    else if (!cols.is_full && layout_.fragments.warps == 0 && bytes < kVectorBytes)
       note(access->site, fmt::format("{} only {} at a time.", what, counted(bytes, "byte")),
            is_minor(access) ? ""
                             : "make the tile's width, and every tensor's start and row stride, "

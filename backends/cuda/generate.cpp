@@ -8,6 +8,7 @@
 #include "backends/cuda/plan/barriers.hpp"
 #include "backends/cuda/plan/crosswise.hpp"
 #include "backends/cuda/plan/cut_sweeps.hpp"
+#include "backends/cuda/plan/lines_in_place.hpp"
 #include "backends/cuda/plan/packs.hpp"
 #include "backends/cuda/plan/prefetch.hpp"
 #include "backends/cuda/plan/sorts.hpp"

@@ -17,9 +17,11 @@ std::string detail::explanation(jit::KernelState& kernel, std::string_view targe
       return target.empty() ? jit::explainer_of(queue.device.backend())
                             : jit::find_explainer(target);
     } catch (const Error& reason) {
-      jit::reword(reason, jit::describe_error(
-                              kernel_name(kernel), {"explain", queue.where},
-                              fmt::format("there is no target '{}': {}", target, reason.what())));
+      jit::reword(reason,
+                  jit::describe_error(
+                      kernel_name(kernel), {"explain", queue.where},
+                      fmt::format("there is no target '{}' (a GPU is named as sm_90 is): {}",
+                                  target, reason.what())));
     }
   }();
   const jit::Binding binding = jit::bind(kernel, queue, arguments);

@@ -36,6 +36,13 @@ inline Value stride_of(Value access, Axis axis) {
 inline bool is_access(Op op) { return op == Op::Load || op == Op::Store || op == Op::Atomic; }
 /// Whether a Load, Store or Atomic has a tile of offsets.
 inline bool is_indexed(Value access) { return !offset_of(access)->is_scalar(); }
+/// Whether each row of a planned access has one offset, so that it can still move in vectors.
+inline bool is_indexed_by_row(Value access) {
+  const Value offset = offset_of(access);
+  return is_indexed(access) && offset->op == Op::Get && offset->shape().cols.is_one() &&
+         !access->shape().cols.is_one();
+}
+
 inline bool has_window(Op op) { return is_access(op) || op == Op::Mask; }
 
 inline bool equals_extent(Value value, Size size) {

@@ -10,9 +10,8 @@
 //     Broadcast, Reduce  (x), along `axis`. A Reduce may also name the author's scratch.
 //     MatMul             (a, b, start): start + a * b. Once lowered, a and b are zero past the
 //                        valid inner extent.
-//     Formal             (): scalar argument number `index` of a Scan's combiner, and zero
-//     elsewhere Scan               (count, tiles..., results...), along `axis`: result number
-//     `index`. The
+//     Formal             (): argument number `index` of a Scan's combiner, and zero elsewhere
+//     Scan               (count, tiles..., results...), along `axis`: result number `index`. The
 //                        results are element-wise functions of Formals; scan.hpp has the details.
 //     Sort               (x, count): in descending order, the first of each row's first `count`
 //                        elements; or, if `index` is 1, their columns. The rest is undefined.
@@ -253,6 +252,11 @@ constexpr bool has_effect(Op op) {
 inline bool has_result(Value node) {
   return node->regions.empty() &&
          (!has_effect(node->op) || node->op == Op::FetchAdd || node->attributes.fetches);
+}
+
+/// The node itself, or the results of a loop or branch.
+inline std::vector<Value> values_of(Value node) {
+  return node->regions.empty() ? std::vector{node} : node->results;
 }
 
 /// How a reduction or a running maximum merges two partial results.

@@ -3,6 +3,7 @@
 #include "jit/ir/faults.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/addressing.hpp"
+#include "jit/passes/gather_sources.hpp"
 #include "jit/passes/lower_print.hpp"
 #include "jit/passes/ordered_store.hpp"
 #include "jit/passes/passes.hpp"
@@ -19,10 +20,19 @@ class RegionLowering final : public Rewriter {
       : Rewriter(traced),
         unbounded_(out.integer(kUnbounded)),
         valid_(traced, {unbounded_, unbounded_}),
-        as_scratch_(traced) {}
+        as_scratch_(traced),
+        spills_early_(find_tiles_gathered_in_loops(traced)) {}
 
  private:
   Value rewrite(Value node) override {
+    map(node, lowered(node));
+    for (const Value tile : values_of(node))
+      if (spills_early_[tile] && !is_line_in_tensor(out.declarations(), mapped(tile)))
+        spilled(mapped(tile));
+    return mapped(node);
+  }
+
+  Value lowered(Value node) {
     if (is_elementwise(node->op)) return rewrite_elementwise(node);
     const Value first = node->operands.empty() ? nullptr : node->operands[0];
     switch (node->op) {
@@ -219,9 +229,12 @@ class RegionLowering final : public Rewriter {
 
   Value rewrite_gather(Value node) {
     const Node gather = remapped(node);
-    const int tensor = spilled(payload_of(&gather)).tensor;
-    return add_access(out, Op::Load, address_of(gather, tensor, node->shape()),
-                      out.integer(0, node->dtype()));
+    const Value tile = payload_of(&gather);
+    const Address address =
+        is_line_in_tensor(out.declarations(), tile)
+            ? through_line(out, address_of(gather, tile->index(), node->shape()), tile)
+            : address_of(gather, spilled(tile).tensor, node->shape());
+    return add_access(out, Op::Load, address, out.integer(0, node->dtype()));
   }
 
   Value rewrite_scatter(Value node) {
@@ -333,6 +346,7 @@ class RegionLowering final : public Rewriter {
   Value unbounded_;
   NodeMap<Valid> valid_;
   NodeMap<Value> as_scratch_;  ///< Of a placed tile: what stands for it in a reduction.
+  NodeMap<bool> spills_early_;
   std::vector<std::pair<Value, Address>> spills_;  ///< Made so far, in the enclosing regions.
 };
 

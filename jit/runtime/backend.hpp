@@ -22,6 +22,9 @@ class Executable {
   virtual ~Executable() = default;
   /// `words` is laid out as the signature says. Safe to call from many threads.
   virtual void launch(const std::int64_t* words, const Queue& queue) = 0;
+
+  /// Compiles whatever part of that launch has been left until it is needed.
+  virtual void prepare(const std::int64_t* /*words*/) {}
 };
 
 /// What a device's code depends on, beyond unit strides and aliasing.

@@ -1,6 +1,7 @@
 #include "jit/stages/add_up.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "jit/stages/compose_stage.hpp"
 
@@ -55,6 +56,13 @@ struct Adder {
     });
     return sum.get();
   }
+
+  /// Before any is stored, so that their loads can share a pass.
+  [[nodiscard]] std::vector<Term> add_each(const std::vector<Term>& at) const {
+    std::vector<Term> sums;
+    for (std::size_t k = 0; k < partials.totals.size(); ++k) sums.push_back(add(k, at));
+    return sums;
+  }
 };
 
 void add_into_bundles(const Adder& adder, const Partials& bundles) {
@@ -62,9 +70,9 @@ void add_into_bundles(const Adder& adder, const Partials& bundles) {
            [&](const std::vector<Term>& at) {
              std::vector<Term> from = at;
              from[0] = at[0] * kBundle;
-             for (std::size_t k = 0; k < bundles.totals.size(); ++k)
-               store_tile(bundles.tensors[k], {kLengthAxis - 1, kLengthAxis}, at,
-                          adder.columns().number, adder.add(k, from));
+             for (std::size_t k = 0; const Term& sum : adder.add_each(from))
+               store_tile(bundles.tensors[k++], {kLengthAxis - 1, kLengthAxis}, at,
+                          adder.columns().number, sum);
            });
 }
 
@@ -83,6 +91,7 @@ void add_into_totals(const Adder& adder, Value grid) {
     const Term& column = counters.back();
     const Term place = ordinal_among(grid, partials.moving(), copies);
     const Axis inner = inner_axis(partials.shape());
+    const std::vector<Term> sums = adder.add_each({0, place, line, column});
     for (std::size_t k = 0; const Total& total : partials.totals) {
       const Attributes& target = total.node()->attributes;
       PerAxis<int> axes = {target.tensor_axes[other(inner)], target.tensor_axes[inner]};
@@ -90,8 +99,7 @@ void add_into_totals(const Adder& adder, Value grid) {
       std::vector<Term> offsets = total.offsets(copies);
       if (axes.rows >= 0) offsets[axes.rows] = offsets[axes.rows] + line;
       offsets[axes.cols] = offsets[axes.cols] + column;
-      store_tile(target.index, axes, offsets, extent_of(partials.length()) - column,
-                 adder.add(k++, {0, place, line, column}));
+      store_tile(target.index, axes, offsets, extent_of(partials.length()) - column, sums[k++]);
     }
   });
 }
@@ -105,19 +113,22 @@ void Partials::declare(Staging& staging, Size rows) {
                                             {rows, places, lines(), length()}, total.node()->site));
 }
 
-void add_up(Staging& staging, Value grid, const Partials& partials) {
+void add_up(Staging& staging, const Program& traced, const Partials& partials) {
+  const Value grid = find_all(traced.body, Op::Grid)[0];
   const auto add_stage = [&](const Partials& counted, std::int64_t fewest, std::int64_t most,
                              const std::function<void()>& body) {
     const auto suits = [&] {
       const Term count = extent_of(counted.count);
       return (count >= fewest) & (count <= most) & (extent_of(partials.count) != 1);
     };
-    staging.add_stage({stage_of(staging.declarations(), body), "adds up the stripes' totals",
-                       staging.on_host(suits)});
+    staging.add_stage({stage_after(traced, staging.declarations(), body),
+                       "adds up the stripes' totals", staging.on_host(suits)});
   };
   const auto add_as_tile = [&](const Partials& added, std::int64_t fewest, std::int64_t most) {
-    add_stage(added, fewest, kBundle, [&] { add_into_totals({added, {kBundle}}, grid); });
-    add_stage(added, kBundle + 1, most, [&] { add_into_totals({added, added.count}, grid); });
+    for (const std::int64_t rows : {kBundle / 4, kBundle})
+      add_stage(added, std::exchange(fewest, rows + 1), rows,
+                [&] { add_into_totals({added, {rows}}, grid); });
+    add_stage(added, fewest, most, [&] { add_into_totals({added, added.count}, grid); });
   };
   add_stage(partials, 0, kFewPartials, [&] { add_into_totals({partials, {}}, grid); });
   add_as_tile(partials, kFewPartials + 1, kManyPartials);

@@ -22,6 +22,6 @@ struct Partials {
   void declare(Staging& staging, Size rows);
 };
 
-void add_up(Staging& staging, Value grid, const Partials& partials);
+void add_up(Staging& staging, const Program& traced, const Partials& partials);
 
 }  // namespace pto::jit

@@ -1,6 +1,35 @@
 #include "jit/stages/compose_stage.hpp"
 
+#include "jit/ir/rewriter.hpp"
+
 namespace pto::jit {
+namespace {
+
+class GridReplacer final : public Rewriter {
+ public:
+  GridReplacer(const Program& earlier, Declarations declarations, const std::function<void()>& body)
+      : Rewriter(earlier, Folding::Off), body_(body) {
+    out.declarations() = std::move(declarations);
+  }
+
+ private:
+  Value rewrite(Value node) override {
+    if (node->op == Op::Grid) body_();
+    is_past_grid_ |= node->op == Op::Grid;
+    return is_past_grid_ || node->op == Op::PrintTile ? nullptr : copy(node);
+  }
+
+  const std::function<void()>& body_;
+  compose::Composing composing_{out};
+  bool is_past_grid_ = false;
+};
+
+}  // namespace
+
+Program stage_after(const Program& earlier, Declarations declarations,
+                    const std::function<void()>& body) {
+  return build_ssa(GridReplacer{earlier, std::move(declarations), body}.run());
+}
 
 Program stage_of(Declarations declarations, const std::function<void()>& body) {
   Builder out{std::move(declarations), Folding::Off};

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <utility>
 
 #include "jit/ir/rewriter.hpp"
 #include "jit/stages/compose_stage.hpp"
@@ -45,9 +46,10 @@ void count_reads(const Region& region, const std::optional<Term>& times,
 }
 
 void copy_in_squares(int from, int to) {
-  const Declarations& declarations = compose::builder().declarations();
+  Declarations& declarations = compose::builder().declarations();
+  compose::builder().set_site(Site{"the copy"});
   const Parameter& input = declarations.signature->parameters[from];
-  const int line_axis = declarations.tensors[from].line_axis;
+  const int line_axis = std::exchange(declarations.tensors[from].line_axis, -1);
   int unit_axis = 0;
   while (declarations.words[input.stride_word(unit_axis)].high != 1) ++unit_axis;
   // Iterations that follow each other read neighbouring memory.

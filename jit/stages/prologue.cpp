@@ -27,11 +27,13 @@ void for_each_input(Value node, const Visit& visit) {
   });
 }
 
-std::vector<Value> values_of(Value node) {
-  return node->regions.empty() ? std::vector{node} : node->results;
+/// A summary lies along the one axis of its temporary.
+PerAxis<int> axes_of(Value summary) {
+  return inner_axis(summary->shape()) == Axis::Rows && !summary->is_scalar() ? PerAxis<int>{0, -1}
+                                                                             : PerAxis<int>{-1, 0};
 }
 
-/// The rows and scalars before the grid that come of reducing large tiles.
+/// The rows, columns and scalars before the grid that come of combining a large tile's elements.
 NodeMap<bool> find_reduced(const Program& traced, std::span<const Value> prologue,
                            std::int64_t most_elements) {
   NodeMap<bool> is_costly{traced}, is_reduced{traced};
@@ -41,10 +43,12 @@ NodeMap<bool> find_reduced(const Program& traced, std::span<const Value> prologu
     walk(node, [&](Value inner) {
       costs |=
           inner->op == Op::LoadTile && element_capacity(traced, inner->shape()) > most_elements;
-      reduces |= inner->op == Op::Reduce || inner->op == Op::ArgExtreme;
+      reduces |= inner->op == Op::Reduce || inner->op == Op::ArgExtreme || inner->op == Op::Scan ||
+                 inner->op == Op::Sort;
     });
     for (const Value value : values_of(node)) {
-      is_reduced[value] = costs && reduces && value->shape().rows.is_one();
+      is_reduced[value] =
+          costs && reduces && (value->shape().rows.is_one() || value->shape().cols.is_one());
       is_costly[value] = costs;
     }
   }
@@ -82,7 +86,7 @@ class PrologueWriter final : public Rewriter {
     // At once, since the main stage must see the summary that a later check fails on.
     for (const Value value : values_of(node)) {
       if (!summaries_.contains(value)) continue;
-      store_tile(summaries_.at(value), {-1, 0}, {0}, compose::extent_of(value->shape().cols),
+      store_tile(summaries_.at(value), axes_of(value), {0}, compose::extent_of(value->shape().cols),
                  compose::Ragged{Term::of(mapped(value))}.all);
       --missing_;
     }
@@ -111,9 +115,10 @@ class SummaryLoader final : public Rewriter {
   }
 
   Term load(Value summary) {
-    const Term all = compose::add_node(Op::LoadTile, summary->type,
-                                       {0, 1, compose::extent_of(summary->shape().cols)},
-                                       {.index = summaries_.at(summary), .tensor_axes = {-1, 0}});
+    const Term all = compose::add_node(
+        Op::LoadTile, summary->type,
+        {0, compose::extent_of(summary->shape().rows), compose::extent_of(summary->shape().cols)},
+        {.index = summaries_.at(summary), .tensor_axes = axes_of(summary)});
     return compose::with_region(all, compose::Ragged{Term::of(mapped(summary))}.region);
   }
 
@@ -133,8 +138,8 @@ std::optional<SplitPrologue> split_prologue(Staging& staging, const Program& tra
   if (found.empty() || found.size() > kMostSummaries) return std::nullopt;
   Summaries summaries;
   for (const Value summary : found)
-    summaries[summary] =
-        staging.add_temporary(summary->dtype(), {summary->shape().cols}, summary->site);
+    summaries[summary] = staging.add_temporary(
+        summary->dtype(), {summary->shape()[inner_axis(summary->shape())]}, summary->site);
   return SplitPrologue{PrologueWriter{traced, staging.declarations(), summaries}.run(),
                        SummaryLoader{traced, staging.declarations(), summaries}.run()};
 }

@@ -11,8 +11,9 @@ struct SplitPrologue {
   Program rest;      ///< Loads them.
 };
 
-/// Every worker runs the code before a grid. If that reduces a loaded tile of more than
-/// `most_elements` to a row or a scalar, a program of its own finds this summary once instead.
+/// Every worker runs the code before a grid. If that reduces, scans or sorts a loaded tile of more
+/// than `most_elements` to a line or a scalar, a program of its own finds this summary once
+/// instead.
 std::optional<SplitPrologue> split_prologue(Staging& staging, const Program& traced,
                                             std::int64_t most_elements);
 

@@ -106,7 +106,7 @@ class RowWork {
       if (other == write || !is_access(other->op) || !may_conflict(write, other)) return true;
       if (!has_rows(write)) return !has_rows(other) && other->op != Op::Load;
       return same_elements(write, other) && level(write) == last_level &&
-             (other->op == Op::Load || level(other) == last_level);
+             ((other->op == Op::Load && other->id < write->id) || level(other) == last_level);
     });
   }
 

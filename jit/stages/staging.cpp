@@ -60,8 +60,8 @@ int Staging::add_temporary(DType dtype, std::vector<Size> extents, const Site& s
   signature_.word_count = temporary.end_word();
   if (signature_.word_count > kMaxWords)
     fail(signature_.kernel, site,
-         "this kernel has too many totals over its grid; join some into one tile, or split the "
-         "kernel");
+         "this kernel needs too many temporary tensors between its launches; join some of its "
+         "totals into one tile, or split the kernel");
   signature_.parameters.push_back(temporary);
   stages_.temporaries.push_back({temporary, unit_axis.value_or(temporary.rank() - 1)});
   const auto lanes = static_cast<unsigned>(kAlignedBytes / bytes_of(dtype));

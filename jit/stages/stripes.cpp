@@ -262,7 +262,7 @@ void add_striped(Staging& staging, const Program& traced, const Striping& stripi
                      division.totals.empty()
                          ? ""
                          : "runs the grid in stripes, each of which keeps its own totals"});
-  for (const Partials& partials : division.partials) add_up(staging, grid, partials);
+  for (const Partials& partials : division.partials) add_up(staging, traced, partials);
 }
 
 }  // namespace pto::jit

@@ -1,3 +1,5 @@
+#include <variant>
+
 #include <pto/kernels/ce_hvp.hpp>
 #include <pto/kernels/support/arguments.hpp>
 #include <pto/kernels/support/instantiate.hpp>
@@ -20,7 +22,7 @@ Tile<1, V, Real> product_of(const Tile<1, V, Real>& x, const Tile<1, V, Real>& u
 }
 
 template <class T>
-auto product_kernel(std::string_view name) {
+auto product_kernel(std::monostate /*features*/) {
   using Real = accum_t<T>;
   const auto body = [](In<T, B, S, V> logits, In<T, B, S, V> tangent, Labels labels,
                        Out<T, B, S, V> out, Optional<In<INT64, 1>> count, Index shift,
@@ -37,7 +39,7 @@ auto product_kernel(std::string_view name) {
       when(read(labels, {b, t + shift}, ignore_index) == ignore_index, clear, multiply);
     }
   };
-  return detail::named(kernel(name, body), {"logits", "tangent", "labels", "out", "count"});
+  return detail::named(kernel("ce_hvp", body), {"logits", "tangent", "labels", "out", "count"});
 }
 
 }  // namespace
@@ -53,7 +55,7 @@ void ce_hvp(const Queue& queue, const TensorView<T>& logits, const TensorView<T>
   detail::require_shape("ce_hvp", queue, "out", out.shape(), shape);
   if (options.count) detail::require_shape("ce_hvp", queue, "count", options.count->shape(), {1});
 
-  detail::kernel_with<product_kernel<T>>(std::string_view{"ce_hvp"})(
+  detail::kernel_with<product_kernel<T>>(std::monostate{})(
       queue, with_rank(logits, 3), with_rank(tangent, 3), with_rank(labels, 2), with_rank(out, 3),
       options.count, options.shift, options.ignore_index);
 }

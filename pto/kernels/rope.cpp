@@ -97,18 +97,24 @@ constexpr int kBits = 8 * detail::bytes_of(T::dtype);
 template <class T>
 Tile<H, P, FP32> decode(const Tile<H, P, Word<T>>& low_bits) {
   const auto leading = cast<INT32>(low_bits) << (32 - kBits<T>);
-  if constexpr (!std::same_as<T, FP16>) return bitcast<FP32>(leading);
-  const auto bits = (leading >> 3) & 0x8fffe000;
-  return bitcast<FP32>(where((bits & 0x0f800000) == 0x0f800000, bits | 0x70000000, bits)) * 0x1p112;
+  if constexpr (std::same_as<T, FP16>) {
+    const auto bits = (leading >> 3) & 0x8fffe000;
+    return bitcast<FP32>(where((bits & 0x0f800000) == 0x0f800000, bits | 0x70000000, bits)) *
+           0x1p112;
+  } else {
+    return bitcast<FP32>(leading);
+  }
 }
 
 template <class T>
 Tile<H, P, Word<T>> encode(const Tile<H, P, FP32>& value) {
   const auto rounded = cast<FP32>(cast<T>(value));
-  if constexpr (!std::same_as<T, FP16>)
+  if constexpr (std::same_as<T, FP16>) {
+    const auto bits = bitcast<INT32>(rounded * 0x1p-112);
+    return ((bits >> 16) & 0x8000) | ((bits >> 13) & 0x7fff);
+  } else {
     return cast<Word<T>>(bitcast<INT32>(rounded) >> (32 - kBits<T>));
-  const auto bits = bitcast<INT32>(rounded * 0x1p-112);
-  return cast<Word<T>>(((bits >> 16) & 0x8000) | ((bits >> 13) & 0x7fff));
+  }
 }
 
 /// Moves each pair as one word, which a device can do in whole vectors.

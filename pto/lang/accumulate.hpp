@@ -28,6 +28,15 @@ void reduce_over_grid(const X& tile, const IndexOperand (&offsets)[N], const P& 
                 offsets_into<Operation, P>(offsets), {}, site);
 }
 
+template <Name Operation, Op Code, class X, class P, std::size_t N>
+  requires(!Traced<X>)
+void reduce_over_grid(const X& number, const IndexOperand (&offsets)[N], const P& tensor,
+                      const Site& site) {
+  using Total = accum_t<element_t<P>>;
+  reduce_over_grid<Operation, Code>(
+      Scalar<Total>{scalar_of<Operation, Total::dtype>(number, site), site}, offsets, tensor, site);
+}
+
 }  // namespace detail
 
 // Like `store`, but each combines with what is there, in any order.
@@ -61,7 +70,7 @@ Scalar<element_t<P>> atomic_fetch_add(const X& scalar, const detail::IndexOperan
 // Each overwrites the place of a tile or scalar with the total of all that the launch gives it, in
 // a fixed order. That has the tensor's type or its `accum_t`, and the total is rounded once.
 #define PTO_GRID_REDUCTION(name, code)                                                       \
-  template <detail::Traced X, detail::TensorOperand P, std::size_t N>                        \
+  template <detail::Operand X, detail::TensorOperand P, std::size_t N>                       \
   void name(const X& tile, const detail::IndexOperand(&offsets)[N], const P& tensor,         \
             detail::Here here = detail::Here::current()) {                                   \
     detail::reduce_over_grid<#name, detail::Op::code>(tile, offsets, tensor, {#name, here}); \

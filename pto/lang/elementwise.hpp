@@ -70,16 +70,13 @@ PTO_UNARY_FUNCTION(neg, Neg)
 PTO_UNARY_FUNCTION(abs, Abs)
 PTO_UNARY_FUNCTION(exp, Exp)
 PTO_UNARY_FUNCTION(exp2, Exp2)
-PTO_UNARY_FUNCTION(expm1, Expm1)
 PTO_UNARY_FUNCTION(log, Log)
-PTO_UNARY_FUNCTION(log2, Log2)
 PTO_UNARY_FUNCTION(sqrt, Sqrt)
 PTO_UNARY_FUNCTION(rsqrt, Rsqrt)
 PTO_UNARY_FUNCTION(tanh, Tanh)
 PTO_UNARY_FUNCTION(sin, Sin)
 PTO_UNARY_FUNCTION(cos, Cos)
 PTO_UNARY_FUNCTION(erf, Erf)
-PTO_UNARY_FUNCTION(erfc, Erfc)
 PTO_UNARY_FUNCTION(sigmoid, Sigmoid)
 PTO_UNARY_FUNCTION(log1p, Log1p)
 PTO_UNARY_FUNCTION(floor, Floor)
@@ -100,7 +97,6 @@ PTO_BINARY_FUNCTION(div, Div)
 PTO_BINARY_FUNCTION(maximum, Max)
 PTO_BINARY_FUNCTION(minimum, Min)
 PTO_BINARY_FUNCTION(fmod, Rem)
-PTO_BINARY_FUNCTION(pow, Pow)
 PTO_BINARY_FUNCTION(and_, And)  // NOLINT(readability-identifier-naming)
 PTO_BINARY_FUNCTION(or_, Or)    // NOLINT(readability-identifier-naming)
 PTO_BINARY_FUNCTION(xor_, Xor)  // NOLINT(readability-identifier-naming)
@@ -125,21 +121,6 @@ auto recip(X&& x, detail::Here here = detail::Here::current()) {
 template <detail::Traced X>
 auto relu(X&& x, detail::Here here = detail::Here::current()) {
   return maximum(std::forward<X>(x), 0, here);
-}
-
-/// `x` brought into [low, high]; `high` if the two are crossed, and NaN if any of the three is.
-template <detail::Traced X, detail::Operand Low, detail::Operand High>
-auto clamp(const X& x, const Low& low, const High& high,
-           detail::Here here = detail::Here::current()) {
-  const detail::Site site{"clamp", here};
-  return detail::apply<"clamp", detail::Op::Min>(
-      site, detail::apply<"clamp", detail::Op::Max>(site, x, low), high);
-}
-
-template <detail::Traced X>
-auto isnan(const X& x, detail::Here here = detail::Here::current()) {
-  const detail::Leaf<detail::form_of<X>> once{x.record({"isnan", here})};
-  return detail::apply<"isnan", detail::Op::Ne>({"isnan", here}, once, once);
 }
 
 /// Floats round to nearest even. A float becomes an integer by truncation, saturating, with NaN as

@@ -10,12 +10,12 @@
 
 namespace pto {
 
+namespace detail {
+
 struct ScanOptions {
   /// Starts from the last valid element, which then counts as the earliest.
   bool reversed = false;
 };
-
-namespace detail {
 
 template <class X>
 auto as_tuple(const X& one) {
@@ -24,6 +24,11 @@ auto as_tuple(const X& one) {
 template <class... Xs>
 const std::tuple<Xs...>& as_tuple(const std::tuple<Xs...>& several) {
   return several;
+}
+
+template <class A, class B>
+auto as_tuple(const std::pair<A, B>& two) {
+  return std::tuple<const A&, const B&>{two.first, two.second};
 }
 
 /// What a scan or reduction of the tiles `Xs` does with C++ types.
@@ -38,9 +43,9 @@ class TypedCombiner final : public Combiner {
     (require_same_shape<Operation, common_form<Xs...>, form_of<Xs>>(), ...);
     if constexpr (!std::is_invocable_v<const Function&, const Scalar<element_t<Xs>>&...,
                                        const Scalar<element_t<Xs>>&...>) {
-      [[maybe_unused]] TypeError<Message{} + Operation.view() + ": the combiner must take " +
-                                 std::int64_t{2 * kCount} +
-                                 " scalars: the earlier of each tile, then the later"> error;
+      [[maybe_unused]] TypeError<
+          Message{} + Operation.view() + ": the combiner must take " + std::int64_t{2 * kCount} +
+          " scalars, as auto: the earlier of each tile, then the later"> error;
     }
   }
 
@@ -110,11 +115,12 @@ auto fold(const std::tuple<Xs...>& tiles, const Identities& identities, const Fu
 #define PTO_SCAN(name, along)                                                                 \
   template <class... Xs, class Function>                                                      \
   auto name(const std::tuple<Xs...>& tiles, const Function& combiner,                         \
-            const ScanOptions& options = {}, detail::Here here = detail::Here::current()) {   \
+            const detail::ScanOptions& options = {},                                          \
+            detail::Here here = detail::Here::current()) {                                    \
     return detail::scan<#name, detail::Axis::along>(tiles, combiner, options, {#name, here}); \
   }                                                                                           \
   template <detail::Traced X, class Function>                                                 \
-  auto name(const X& tile, const Function& combiner, const ScanOptions& options = {},         \
+  auto name(const X& tile, const Function& combiner, const detail::ScanOptions& options = {}, \
             detail::Here here = detail::Here::current()) {                                    \
     return std::get<0>(name(detail::as_tuple(tile), combiner, options, here));                \
   }
@@ -142,7 +148,8 @@ PTO_FOLD(col_reduce, Rows)
 #define PTO_RUNNING_SUM(name, along)                                                            \
   template <TileLike X>                                                                         \
   Tile<X::rows, X::cols, accum_t<element_t<X>>> name(                                           \
-      const X& tile, const ScanOptions& options, detail::Here here = detail::Here::current()) { \
+      const X& tile, const detail::ScanOptions& options,                                        \
+      detail::Here here = detail::Here::current()) {                                            \
     const detail::Site site{#name, here};                                                       \
     const detail::ValueId terms = detail::record::elementwise(                                  \
         detail::Op::Cast, accum_t<element_t<X>>::dtype, {tile.record(site)}, site);             \
@@ -150,7 +157,7 @@ PTO_FOLD(col_reduce, Rows)
   }                                                                                             \
   template <TileLike X>                                                                         \
   auto name(const X& tile, detail::Here here = detail::Here::current()) {                       \
-    return name(tile, ScanOptions{}, here);                                                     \
+    return name(tile, detail::ScanOptions{}, here);                                             \
   }
 PTO_RUNNING_SUM(row_cumsum, Cols)
 PTO_RUNNING_SUM(col_cumsum, Rows)

@@ -18,3 +18,4 @@
 #include <pto/lang/spellings.hpp>
 #include <pto/lang/tensor_indexing.hpp>
 #include <pto/lang/tile_indexing.hpp>
+#include <pto/lang/yielding_functions.hpp>

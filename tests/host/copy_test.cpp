@@ -19,7 +19,7 @@ DEVICE_TEST("a reshape shares its memory wherever strides can show it", "[host]"
                {"reshape", "[4, 4]", "[16]", "copy it", line()}));
   CHECK(throws([&] { std::ignore = part.reshape({2, 8}); }, {"no strides"}));
   CHECK(throws([&] { std::ignore = t.reshape({5, -1}); }, {"24 elements", "[5, -1]"}));
-  CHECK(throws([&] { std::ignore = t.reshape({-1, -1}); }, {"negative extent"}));
+  CHECK(throws([&] { std::ignore = t.reshape({-1, -1}); }, {"only one extent of [-1, -1]"}));
 }
 
 DEVICE_TEST("copies and fills take any strides, in the order of their stream", "[host]") {

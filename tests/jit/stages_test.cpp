@@ -30,6 +30,32 @@ DEVICE_TEST("a grid may use summaries of whole tensors", "[jit]") {
   }
 }
 
+DEVICE_TEST("a grid may index a column of sums, a scan and a tile from before it", "[jit]") {
+  const auto k = kernel("indexed", [](In<INT32, N, V> x, Out<INT32, N> out) {
+    const auto sums = row_sum(load<N, V>(x, {0, 0}));
+    const auto first = load<1, N>(permute<1, 0>(x), {0, 0});
+    const auto running = row_cumsum(first);
+    const auto doubled = first * 2;
+    for (Index i : grid(size(N)))
+      write(
+          read(sums, {i, 0}) + read(running, {0, i}) + read(doubled, {0, i}) + read(first, {0, i}),
+          {i}, out);
+  });
+  for (const auto& [rows, cols] : {std::pair<Int, Int>{3, 5}, {300, 500}}) {
+    const Values x = small_integers(rows * cols, 4);
+    Values want(rows);
+    double running = 0;
+    for (Int row = 0; row < rows; ++row) {
+      running += x[row * cols];
+      want[row] = running + (3 * x[row * cols]);
+      for (Int col = 0; col < cols; ++col) want[row] += x[(row * cols) + col];
+    }
+    const auto out = filled<INT32>(device, {rows}, 0);
+    k(device, tensor_of<INT32>(device, {rows, cols}, x), out);
+    CHECK(is_equal(out, want));
+  }
+}
+
 DEVICE_TEST("a check before the grid fails with nothing written", "[jit]") {
   const auto k = kernel("positive", [](In<INT32, N, V> x, Out<INT32, N> out, Index row) {
     check(load<N, V>(x, {0, 0}) > 0, "x must be positive");

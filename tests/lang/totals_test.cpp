@@ -23,6 +23,7 @@ DEVICE_TEST("a total over the grid overwrites its place, however many iterations
           grid_sum(load<1, V>(x, {i, 0}), {0}, sums);
           grid_max(load<1, V>(x, {i, 0}), {0}, peaks);
           when(i % 2 == 0, [&] { grid_sum(i, {1}, count); });
+          grid_sum(1, {0}, count);
         }
       });
   for (const auto& [rows, cols] :
@@ -36,8 +37,38 @@ DEVICE_TEST("a total over the grid overwrites its place, however many iterations
     CHECK(is_equal(sums, totals_of(x, cols, false, 0, std::plus{})));
     CHECK(is_equal(peaks, totals_of(x, cols, false, -kInf, larger)));
     const Int evens = (rows + 1) / 2;
-    CHECK(is_equal(count, {77, static_cast<double>(evens * (evens - 1))}));
+    CHECK(is_equal(count, {static_cast<double>(rows), static_cast<double>(evens * (evens - 1))}));
   }
+}
+
+DEVICE_TEST("a failed check before a total leaves its tensor alone", "[lang]") {
+  const auto whole = kernel("whole", [](In<FP32, N, V> x, Out<FP32, V> sums, Index ok) {
+    check(ok > 0, "not ok");
+    store(col_sum(load<N, V>(x, {0, 0})), {0}, sums);
+  });
+  const auto by_row = kernel("by_row", [](In<FP32, N, V> x, Out<FP32, V> sums, Index ok) {
+    check(ok > 0, "not ok");
+    for (Index i : grid(size(N))) grid_sum(load<1, V>(x, {i, 0}), {0}, sums);
+  });
+  const auto x = filled<FP32>(device, {700, 300}, 1), sums = filled<FP32>(device, {300}, 5);
+  CHECK(faults(device, [&] { whole(device, x, sums, 0); }, {"not ok"}));
+  CHECK(faults(device, [&] { by_row(device, x, sums, 0); }, {"not ok"}));
+  CHECK(is_equal(sums, 5));
+}
+
+DEVICE_TEST("a kernel with no grid loads what it has stored after a total", "[lang]") {
+  const auto k =
+      kernel("reload", [](InOut<FP32, N, V> y, Out<FP32, N, V> twice, Out<FP32, V> sums) {
+        const auto x = load<N, V>(y, {0, 0});
+        store(col_expand_sub(x, col_max(x)), {0, 0}, y);
+        store(load<N, V>(y, {0, 0}) * 2, {0, 0}, twice);
+        store(col_sum(load<N, V>(y, {0, 0})), {0}, sums);
+      });
+  const auto y = filled<FP32>(device, {700, 300}, 3), twice = y;
+  const auto sums = filled<FP32>(device, {300}, 5);
+  k(device, y, twice, sums);
+  CHECK(is_equal(twice, 0));
+  CHECK(is_equal(sums, 0));
 }
 
 DEVICE_TEST("the place of a total may move with some axes of the grid", "[lang]") {

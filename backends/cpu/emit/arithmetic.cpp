@@ -206,20 +206,22 @@ Lanes emit_atomic(Code& code, Value node, Lanes pointer, Lanes term) {
   constexpr auto kRelaxed = llvm::AtomicOrdering::Monotonic;
   const DType dtype = node->dtype();
   const Op combiner = node->attributes.combiner;
-  const llvm::Align alignment(bytes_of(dtype));
+  const int bytes = bytes_of(dtype) * (term->getType()->isVectorTy() ? Code::lanes_of(term) : 1);
+  const llvm::Align alignment(bytes);
   if (!is_float(dtype)) {
     const auto extremes = dtype == DType::UINT8 ? std::array{UMax, UMin} : std::array{Max, Min};
     return code.CreateAtomicRMW(combiner == Op::Add ? Add : extremes[combiner == Op::Max ? 0 : 1],
                                 pointer, term, alignment, kRelaxed);
   }
   const auto widened = [&](Lanes x) { return is_half(dtype) ? from_half(code, x, dtype) : x; };
-  llvm::Type* bits = code.getIntNTy(8 * bytes_of(dtype));
+  llvm::Type* bits = code.getIntNTy(8 * bytes);
   llvm::BasicBlock* attempt = code.block("attempt");
   llvm::BasicBlock* updated = code.block("updated");
   code.CreateBr(attempt);
   code.SetInsertPoint(attempt);
-  llvm::LoadInst* seen = code.CreateAlignedLoad(bits, pointer, alignment);
-  seen->setAtomic(kRelaxed);
+  // A torn or stale guess only fails the exchange.
+  const Lanes seen =
+      code.CreateFreeze(code.CreateAlignedLoad(bits, pointer, alignment, /*isVolatile=*/true));
   const Lanes old = code.CreateBitCast(seen, term->getType());
   Lanes result = on_floats(code, combiner, widened(old), widened(term), nullptr);
   if (is_half(dtype)) result = to_half(code, result, dtype);

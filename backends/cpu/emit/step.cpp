@@ -53,7 +53,7 @@ Lanes Step::mask_of(Value node) {
 /// The lanes that an access touches; null for all of them.
 Lanes Step::touched_by(Value access) {
   const Lanes mask = mask_of(access);
-  if (!is_indexed(access)) return mask;
+  if (!is_indexed(access) || (mask == nullptr && is_indexed_by_row(access))) return mask;
   const Lanes exists =
       code_.CreateICmpNE(vector(offset_of(access)), code_.splat(code_.index(kNowhere), width_));
   return mask != nullptr ? code_.CreateAnd(mask, exists) : exists;
@@ -155,6 +155,22 @@ void Step::update_atomically(Value node) {
   const int spacing = spacing_of(node);
   const Lanes addresses = address_of(node);
   const Lanes terms = vector(payload_of(node));
+  const int together = kWidestAtomicBytes / bytes_of(node->dtype());
+  if (mask != nullptr || spacing != 1 || !is_float(node->dtype()) || width_ < together)
+    return update_each_lane(node, addresses, terms, mask);
+  const Lanes misalignment =
+      code_.CreateAnd(code_.CreatePtrToInt(addresses, code_.getInt64Ty()), kWidestAtomicBytes - 1);
+  const auto update_together = [&] {
+    for (int lane = 0; lane < width_; lane += together)
+      emit_atomic(code_, node, code_.address(node->dtype(), addresses, code_.index(lane)),
+                  code_.part(terms, lane, together));
+  };
+  code_.branch(code_.CreateIsNull(misalignment), update_together,
+               [&] { update_each_lane(node, addresses, terms, mask); });
+}
+
+void Step::update_each_lane(Value node, Lanes addresses, Lanes terms, Lanes mask) {
+  const int spacing = spacing_of(node);
   code_.loop(code_.index(0), code_.index(width_), 1, [&](Lanes lane) {
     code_.branch(mask != nullptr ? code_.CreateExtractElement(mask, lane) : code_.getTrue(), [&] {
       const Lanes address = spacing > 0 ? code_.address(node->dtype(), addresses,

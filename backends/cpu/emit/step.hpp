@@ -43,6 +43,7 @@ class Step {
   [[nodiscard]] int spacing_of(Value access) const;
   [[nodiscard]] bool goes_lane_by_lane(Value access) const;
   Lanes lane_address(Value access, int lane);
+  void update_each_lane(Value node, Lanes addresses, Lanes terms, Lanes mask);
   Lanes spread(Lanes lanes, int spacing);
   Lanes spread_mask(Lanes mask, int spacing);
   void prefetch_lines(DType dtype, Lanes first, int bytes_ahead);

@@ -128,18 +128,17 @@ class SweepEmitter {
   void emit_run(Lanes begin, Lanes end) {
     begin_ = begin;
     end_ = end;
-    // A row of one register or less is all remainder, which halves its code.
+    // A row of one register or less needs no loop, so its values can stay in registers.
     const bool is_short =
         domain_[inner_].is_named() && frame_.program.capacity(domain_[inner_]) <= lanes_;
+    if (is_short) return emit_body(begin, lanes_, true);
     const Lanes unmasked = code_.maximum(code_.CreateSub(unmasked_end(), begin), code_.index(0));
-    const Lanes split =
-        is_short ? begin : code_.CreateAdd(begin, code_.CreateAnd(unmasked, code_.index(-trip_)));
+    const Lanes split = code_.CreateAdd(begin, code_.CreateAnd(unmasked, code_.index(-trip_)));
     const auto emit_remainder = [&] {
       walk_along(inner_, split, end, lanes_, [&](Lanes first) { emit_body(first, lanes_, true); });
     };
     if (scans_.reverses(inner_)) emit_remainder();
-    if (!is_short)
-      walk_along(inner_, begin, split, trip_, [&](Lanes first) { emit_body(first, trip_, false); });
+    walk_along(inner_, begin, split, trip_, [&](Lanes first) { emit_body(first, trip_, false); });
     if (!scans_.reverses(inner_)) emit_remainder();
   }
 
@@ -155,10 +154,18 @@ class SweepEmitter {
 
   Lanes scalar(Value value) { return frame_.values[value]; }
 
+  Lanes line_exists(Value access) {
+    const Lanes offset =
+        code_.load(DType::INT64, frame_.variable_address(offset_of(access)->index(), position_));
+    return code_.CreateICmpNE(offset, code_.index(kNowhere));
+  }
+
   /// How far this run is inside every window.
   Lanes unmasked_end() {
     Lanes length = end_;
     for (const Value node : body_) {
+      if (is_access(node->op) && is_indexed_by_row(node))
+        length = code_.CreateSelect(line_exists(node), length, code_.index(0));
       if (!has_window(node->op) || (is_whole(node, inner_) && is_whole(node, outer_))) continue;
       const Span span = window_of(node)[inner_];
       const Lanes from_start =

@@ -32,6 +32,11 @@ std::int64_t size_class(std::int64_t size) {
   return Facts{}.high;
 }
 
+std::int64_t fine_size_class(std::int64_t size) {
+  constexpr std::int64_t kNarrowRegister = 8;
+  return size <= kNarrowRegister ? kNarrowRegister : size_class(size);
+}
+
 Program plan_for(const Machine& machine, const Program& program, const Observer& observer) {
   Program lowered = lower(program, observer, &suits_micro_kernel, &ordering_of);
   if (!find_all(lowered.body, Op::Sort).empty())

@@ -66,12 +66,12 @@ void count_lower(const Array& bins, const Array& entries, const Term& count, con
   });
 }
 
-/// Moves to the front every entry that may be among the first `wanted`, and says how many those
-/// are.
-Term keep_candidates(const Array& bins, const Array& entries, const Term& count,
+/// Moves to the front every entry that may be among the first `wanted`, as far as the first
+/// `sample` entries tell, and says how many those are.
+Term keep_candidates(const Array& bins, const Array& entries, const Term& count, const Term& sample,
                      std::int64_t wanted) {
   constexpr int kShift = 64 - kSelectingBits;
-  count_lower(bins, entries, count, kShift, kSelectingBits);
+  count_lower(bins, entries, sample, kShift, kSelectingBits);
   const compose::Carried kept{0};
   repeat(count, [&](const Term& k) {
     const Term entry = entries.get(k);
@@ -82,6 +82,14 @@ Term keep_candidates(const Array& bins, const Array& entries, const Term& count,
                             });
   });
   return kept.get();
+}
+
+/// Counting costs far more than comparing, so a sample rules out most entries first.
+Term keep_best(const Array& bins, const Array& entries, const Term& count, std::int64_t wanted) {
+  constexpr std::int64_t kSampledForEach = 32;
+  const Term sample = minimum(count, std::max<std::int64_t>(kSampledForEach * wanted, 4096));
+  const Term survivors = keep_candidates(bins, entries, count, sample, wanted);
+  return keep_candidates(bins, entries, survivors, survivors, wanted);
 }
 
 void sort_by_digit(const Array& bins, const Array& from, const Array& to, const Term& count,
@@ -116,8 +124,7 @@ class RadixSorter final : public Rewriter {
     const Array spare{cols};
     repeat(compose::extent_of(tile.shape().rows), [&](const Term& row) {
       const Array line{entries, row * compose::extent_of(cols)};
-      const Term candidates =
-          kept == cols ? count : keep_candidates(bins, line, count, kept.number);
+      const Term candidates = kept == cols ? count : keep_best(bins, line, count, kept.number);
       compose::repeat(32 / (2 * kDigitBits), [&](const Term& pair) {
         const Term shift = 32 + (pair * (std::int64_t{2} * kDigitBits));
         sort_by_digit(bins, line, spare, candidates, shift);

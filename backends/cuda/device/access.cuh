@@ -33,6 +33,27 @@ struct IfSomewhere {
   INLINE bool covers(i64 row) const { return offset != kNowhere && rows.covers(row); }
 };
 
+// The bytes from the first to the last of a tensor's elements.
+struct Footprint {
+  const char* begin;
+  const char* end;
+
+  template <class T>
+  INLINE explicit Footprint(const T* origin)
+      : begin(reinterpret_cast<const char*>(origin)), end(begin + sizeof(T)) {}
+
+  INLINE Footprint with_axis(i64 extent, i64 stride_bytes) const {
+    Footprint wider = *this;
+    wider.begin += min((extent - 1) * stride_bytes, 0ll);
+    wider.end += max((extent - 1) * stride_bytes, 0ll);
+    return wider;
+  }
+
+  INLINE bool covers(const char* first, int bytes) const {
+    return first >= begin && first <= end - bytes;
+  }
+};
+
 // Whether the address of each pack is a multiple of its size.
 enum class Alignment { Strided, Unknown, Likely, Certain };
 

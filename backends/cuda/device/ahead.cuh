@@ -4,11 +4,11 @@
 
 // The ring takes the end of shared memory. The launch gives it 2, 4 or 8 stages.
 template <int Start, int StageBytes>
-struct Stages {
+struct Lookahead {
   unsigned count;
   unsigned base = shared_address(shared_memory);
 
-  INLINE Stages() {
+  INLINE Lookahead() {
     asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(count));
     count = (count - Start) / StageBytes;
     // Seeing through this, the compiler would read a slow special register for every copy.

@@ -1,16 +1,5 @@
 // Atomic updates of global memory. Each `update` gives the element that it replaced.
 
-// The type that an element is computed in.
-template <class T>
-INLINE auto widened(T x) {
-  if constexpr (sizeof(T) == 1)
-    return int(x);
-  else if constexpr (sizeof(T) == 2)
-    return op_cast(Tag<float>{}, x);
-  else
-    return x;
-}
-
 // Swaps the word around the element until no other thread has come between.
 template <class T, class Combine>
 INLINE T update_by_swapping(T* address, T x, const Combine& combine) {

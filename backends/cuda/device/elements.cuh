@@ -221,3 +221,14 @@ template <class F>
 INLINE F rescaled(F sum, F from, F to, F rate) {
   return from == to || from == F(f32(0xff800000)) ? sum : sum * op_exp_diff((from - to) * rate);
 }
+
+// The type that an element is computed in.
+template <class T>
+INLINE auto widened(T x) {
+  if constexpr (sizeof(T) == 1)
+    return int(x);
+  else if constexpr (sizeof(T) == 2)
+    return op_cast(Tag<float>{}, x);
+  else
+    return x;
+}

@@ -1,27 +1,6 @@
 // Loads of packs that may start anywhere. Each is cut out of the aligned vectors around it, which
 // is several times faster than its elements one by one.
 
-// The bytes from the first to the last of a tensor's elements.
-struct Footprint {
-  const char* begin;
-  const char* end;
-
-  template <class T>
-  INLINE explicit Footprint(const T* origin)
-      : begin(reinterpret_cast<const char*>(origin)), end(begin + sizeof(T)) {}
-
-  INLINE Footprint with_axis(i64 extent, i64 stride_bytes) const {
-    Footprint wider = *this;
-    wider.begin += min((extent - 1) * stride_bytes, 0ll);
-    wider.end += max((extent - 1) * stride_bytes, 0ll);
-    return wider;
-  }
-
-  INLINE bool covers(const char* first, int bytes) const {
-    return first >= begin && first <= end - bytes;
-  }
-};
-
 // The pack that starts `bytes` into `pack`, if `next` follows it. That is less than 16.
 template <class T, int N>
 INLINE Pack<T, N> shifted(const Pack<T, N>& pack, const Pack<int, 4>& next, unsigned bytes) {

@@ -42,7 +42,7 @@ class KernelEmitter {
       out_.line(
           "Workspace workspace{{launch.workspace + group.index() * launch.workspace_per_group}};");
     if (layout_.stage_bytes > 0)
-      out_.line("const Stages<{}, {}> stages;", layout_.shared_bytes, layout_.stage_bytes);
+      out_.line("const Lookahead<{}, {}> stages;", layout_.shared_bytes, layout_.stage_bytes);
     stretches_.declare_kernel_storage();
     if (stretches_.divides(program_.body)) declare_heads(out_);
     if (has_products()) divide_roles();

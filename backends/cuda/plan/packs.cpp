@@ -21,6 +21,14 @@ bool is_aligned_for(const Program& program, Value access, int width) {
          std::min(width * bytes_of(access->dtype()), kVectorBytes);
 }
 
+/// Whether packs of `width` can be cut out of aligned vectors. A vector of two wide elements is
+/// sooner loaded one by one.
+bool is_shiftable(const Program& program, Value access, int width) {
+  return access->op == Op::Load && !is_indexed(access) &&
+         !program.tensors[access->index()].written && lanes_in_vector(access) > 2 &&
+         width >= lanes_in_vector(access);
+}
+
 /// Of a division by a power of two.
 std::optional<std::int64_t> known_remainder(Value number, int divisor, int depth = 6) {
   if (number->facts.zero_bits >= std::countr_zero(static_cast<unsigned>(divisor))) return 0;
@@ -47,12 +55,6 @@ bool has_aligned_packs(const Program& program, Value access, Axis along, int lan
   return is_aligned_for(program, access, lanes) && !is_indexed(access) &&
          is_constant(stride_of(access, along), 1) && is_multiple(offset_of(access)) &&
          (access->shape()[other(along)].is_one() || is_multiple(stride_of(access, other(along))));
-}
-
-bool is_indexed_by_row(Value access) {
-  const Value offset = offset_of(access);
-  return is_indexed(access) && offset->op == Op::Get && offset->shape().cols.is_one() &&
-         !access->shape().cols.is_one();
 }
 
 bool adds_vectors(Value access, const Target& target) {
@@ -85,9 +87,8 @@ Line choose_packs(const Program& planned, const Target& target, Size cols, bool 
       cols.is_named() ? std::int64_t{1} << planned.words[cols.dim].zero_bits : cols.number;
   const auto suits = [&](int lanes, bool shifts_loads) {
     return multiple % lanes == 0 && std::ranges::all_of(accesses, [&](Value access) {
-             const bool can_shift = shifts_loads && access->op == Op::Load && !is_indexed(access) &&
-                                    lanes >= lanes_in_vector(access);
-             return can_shift || is_aligned_for(planned, access, lanes);
+             return (shifts_loads && is_shiftable(planned, access, lanes)) ||
+                    is_aligned_for(planned, access, lanes);
            });
   };
   // Where a row's packs start is settled by the first sweep over it, so a variable written in
@@ -161,11 +162,7 @@ Alignment alignment_of(const Program& planned, const Layout& layout, Value acces
   const Line cols = layout.line(access->shape(), Axis::Cols);
   if (!is_constant(stride_of(access, Axis::Cols), 1) || is_misaligned_weight(layout, access))
     return Alignment::Strided;
-  // A vector of two wide elements is sooner loaded one by one than cut out of its neighbours.
-  const bool can_shift = access->op == Op::Load && !is_indexed(access) &&
-                         lanes_in_vector(access) > 2 && !planned.is_scratch(access->index()) &&
-                         !planned.tensors[access->index()].written &&
-                         cols.width >= lanes_in_vector(access) && layout.fragments.warps == 0;
+  const bool can_shift = is_shiftable(planned, access, cols.width) && layout.fragments.warps == 0;
   if (cols.peeled)
     return can_shift && has_shifted_twin(planned, access) ? Alignment::Shifted : Alignment::Likely;
   if (has_aligned_packs(planned, access, Axis::Cols, std::min(cols.width, lanes_in_vector(access))))

@@ -8,9 +8,8 @@ namespace pto::jit::cuda {
 /// Whether an access provably moves aligned runs of `lanes` consecutive elements `along` an axis.
 bool has_aligned_packs(const Program& program, Value access, Axis along, int lanes);
 
-/// Whether each row of an access has an offset of its own, so that it can still move packs.
-bool is_indexed_by_row(Value access);
-/// Any other indexed access moves one lane at a time, where that lane's offset is computed.
+/// An access with an offset for each element moves one lane at a time, where that lane's offset is
+/// computed.
 inline bool moves_packs(Value node) {
   return is_access(node->op) && (!is_indexed(node) || is_indexed_by_row(node));
 }

@@ -1,7 +1,7 @@
 #include "backends/cuda/plan/row_layout.hpp"
 
 #include "backends/cuda/plan/block_sizes.hpp"
-#include "backends/cuda/plan/crosswise.hpp"
+#include "backends/cuda/plan/lines_in_place.hpp"
 #include "backends/cuda/plan/run_ahead.hpp"
 #include "jit/passes/passes.hpp"
 

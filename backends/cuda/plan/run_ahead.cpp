@@ -41,8 +41,12 @@ std::set<Value> foreseeable_nodes(const Program& planned, Value loop) {
 }
 
 std::vector<Value> foreseeable_loads(const Program& planned, Value loop) {
-  // Other groups hide the wait more cheaply, where there are enough of them.
-  if (planned.fills_device || !find_all(loop->regions[0], Op::For).empty() ||
+  // Where there are groups enough, a prefetch hides the wait for a single row more cheaply.
+  const bool prefetches = planned.fills_device &&
+                          std::ranges::all_of(find_all(loop->regions[0], Op::Load), [](Value load) {
+                            return load->shape().rows.is_one();
+                          });
+  if (prefetches || !find_all(loop->regions[0], Op::For).empty() ||
       loop->operands[1]->facts.high < 2)
     return {};
   const std::set<Value> known = foreseeable_nodes(planned, loop);

@@ -190,7 +190,8 @@ Program specialised_program(KernelState& kernel, const Binding& binding,
 }
 
 void prepare(KernelState& kernel, const Queue& queue, std::span<const detail::Argument> arguments) {
-  kernel.executable_for(queue.device.backend(), bind(kernel, queue, arguments));
+  const Binding binding = bind(kernel, queue, arguments);
+  kernel.executable_for(queue.device.backend(), binding).prepare(binding.words.data());
 }
 
 }  // namespace jit

@@ -82,7 +82,7 @@ Specialiser::Specialiser(const Program& traced)
       lanes_(traced.signature->dims.size()),
       tensor_lanes_(lanes_),
       vector_axes_(traced.signature->parameters.size()),
-      crosswise_axes_(vector_axes_) {
+      row_axes_(vector_axes_) {
   walk(traced.body, [&](Value node) {
     const bool is_access =
         !node->is_scalar() && (reads_tensor(node->op) || writes_tensor(node->op));
@@ -91,7 +91,7 @@ Specialiser::Specialiser(const Program& traced)
     if (is_access && along >= 0) note_tensor_extent(node, along);
     const int across = node->attributes.tensor_axes.rows;
     if (is_access && across >= 0 && !node->shape().rows.is_one())
-      crosswise_axes_[node->index()] |= 1U << across;
+      row_axes_[node->index()] |= 1U << across;
     if (node->op == Op::MatMul)
       for (const Value factor : std::span{node->operands}.first(2)) note_factor(factor);
     for (const Axis axis : kAxes) {
@@ -127,7 +127,7 @@ ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensit
                                ClassKeyStorage& storage) const {
   const bool aligns = sensitivity.alignment != Sensitivity::Alignment::None;
   const bool is_fine = sensitivity.alignment == Sensitivity::Alignment::Degrees;
-  const bool has_tall_tiles = std::ranges::any_of(crosswise_axes_, std::identity{});
+  const bool has_tall_tiles = std::ranges::any_of(row_axes_, std::identity{});
   const auto has_degrees = [&](std::int64_t row) {
     return is_fine && (has_tall_tiles || row <= kLongestUnpeeled);
   };
@@ -147,7 +147,7 @@ ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensit
   std::array<std::uint8_t, kMaxParameters> vector_axes{};
   for (std::size_t position = 0; position < vector_axes_.size(); ++position)
     vector_axes[binding.storage[position]] |=
-        vector_axes_[position] | (is_fine ? crosswise_axes_[position] : 0);
+        vector_axes_[position] | (is_fine ? row_axes_[position] : 0);
   for (std::size_t position = 0; position < vector_axes_.size(); ++position) {
     const Parameter& parameter = traced_.signature->parameters[position];
     TensorClass tensor{.storage = binding.storage[position]};

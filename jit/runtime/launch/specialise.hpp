@@ -47,7 +47,7 @@ class Specialiser {
   /// Per parameter: a bit for each axis that vectors would run along.
   std::vector<unsigned> vector_axes_;
   /// Likewise for each axis that the rows of a tile run along.
-  std::vector<unsigned> crosswise_axes_;
+  std::vector<unsigned> row_axes_;
 };
 
 }  // namespace pto::jit

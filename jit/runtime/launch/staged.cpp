@@ -18,9 +18,7 @@ class StagedExecutable final : public Executable {
         stages_(std::move(stages)),
         given_words_(given_words),
         options_(options),
-        compiled_(stages_.all.size()) {
-    compiled(0);
-  }
+        compiled_(stages_.all.size()) {}
 
   void launch(const std::int64_t* given, const Queue& queue) override {
     std::array<std::int64_t, kMaxWords> words;
@@ -29,8 +27,16 @@ class StagedExecutable final : public Executable {
     const std::shared_ptr<void> memory = bytes > 0 ? temporary_memory(queue, bytes, {}) : nullptr;
     for (const Parameter& temporary : stages_.temporaries)
       words[temporary.word] += reinterpret_cast<std::int64_t>(memory.get());
-    for (std::size_t stage = 0; stage < stages_.all.size(); ++stage)
-      if (stages_.all[stage].runs(words.data())) compiled(stage).launch(words.data(), queue);
+    // A stage that cannot be compiled must refuse the launch before another has written.
+    for_each_running(words.data(), [](Executable& /*stage*/) {});
+    for_each_running(words.data(), [&](Executable& stage) { stage.launch(words.data(), queue); });
+  }
+
+  void prepare(const std::int64_t* given) override {
+    std::array<std::int64_t, kMaxWords> words{};
+    std::copy_n(given, given_words_, words.begin());
+    stages_.measure(words.data());
+    for_each_running(words.data(), [](Executable& /*stage*/) {});
   }
 
  private:
@@ -38,6 +44,12 @@ class StagedExecutable final : public Executable {
     std::unique_ptr<Executable> executable;
     std::atomic<bool> is_ready = false;
   };
+
+  template <class Visit>
+  void for_each_running(const std::int64_t* words, const Visit& visit) {
+    for (std::size_t stage = 0; stage < stages_.all.size(); ++stage)
+      if (stages_.all[stage].runs(words)) visit(compiled(stage));
+  }
 
   /// Most sizes need only some of the stages.
   Executable& compiled(std::size_t stage) {

@@ -48,6 +48,8 @@ Dimensions dense_strides(const Dimensions& shape) {
 /// `shape`, with any -1 in it chosen to give it as many elements as `model`.
 Dimensions with_count(Dimensions shape, const Dimensions& model, const Site& site) {
   const Dimensions given = shape;
+  if (std::ranges::count(given, -1) > 1)
+    fail({}, site, "only one extent of {} may be -1", to_string(given));
   const auto open = static_cast<std::size_t>(std::ranges::find(given, -1) - given.begin());
   if (open < shape.size()) shape[open] = 1;
   check_shape(shape, site);

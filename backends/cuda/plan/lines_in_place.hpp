@@ -1,0 +1,16 @@
+// Reading the rows of a transposed input where they lie.
+#pragma once
+
+#include "jit/ir/program.hpp"
+
+namespace pto::jit::cuda {
+
+/// A load of one line of a crosswise input, if the program has any. The neighbouring groups of a
+/// warp then share each sector of memory, so that a group has only a few threads.
+Value find_crosswise_line(const Program& program);
+
+/// Whether each iteration of a traced kernel takes the line beside the last one's, of every
+/// crosswise input, and there are enough of them.
+bool steps_across_lines(const Program& traced);
+
+}  // namespace pto::jit::cuda
