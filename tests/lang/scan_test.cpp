@@ -158,7 +158,7 @@ TEST_CASE("a combiner that does more than compute is refused", "[lang]") {
           x);
   });
   CHECK(throws([&] { std::ignore = reading.ir(); },
-               {"row_scan", "arithmetic on scalars", "has read at", line(-2)}));
+               {"row_scan", "arithmetic on scalars", "has read at", line(-3)}));
   const auto leaking = kernel("leaking", [](InOut<FP32, 8> x) {
     Scalar<FP32> outer = 0;
     store(row_scan(load<1, 8>(x, {0}), [&](auto a, auto b) { return outer = a + b; }), {0}, x);

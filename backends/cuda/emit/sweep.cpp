@@ -6,6 +6,7 @@
 #include "backends/cuda/emit/lines.hpp"
 #include "backends/cuda/emit/orders.hpp"
 #include "backends/cuda/emit/reductions.hpp"
+#include "backends/cuda/plan/reach.hpp"
 
 namespace pto::jit::cuda {
 namespace {
@@ -115,7 +116,10 @@ class SweepEmitter {
       reductions_.accumulate(nodes[2]);
       out_.line("}});");
     } else {
-      for_packs([&] { find_maxima_by_lane(nodes); });
+      for_packs([&] {
+        stop_at(find_reach(reductions_.running_maxima()));
+        find_maxima_by_lane(nodes);
+      });
     }
     reductions_.after_maxima();
   }
@@ -134,7 +138,20 @@ class SweepEmitter {
     std::ranges::copy_if(body_, std::back_inserter(nodes), [&](Value node) {
       return node->op != Op::Barrier && node->op != Op::Prefetch && !fetches_.performs(node);
     });
-    for_packs([&] { compute_pack(nodes); });
+    std::vector<Value> sinks;
+    std::ranges::copy_if(nodes, std::back_inserter(sinks), [](Value node) {
+      return has_effect(node->op) || (is_reduction(node->op) && node->op != Op::Peak);
+    });
+    for_packs([&] {
+      stop_at(find_reach(sinks));
+      compute_pack(nodes);
+    });
+  }
+
+  /// In a tile of several rows, the branch would cost full tiles more than it saves ragged ones.
+  void stop_at(Value reach) {
+    if (reach != nullptr && domain_.rows.is_one() && layout_.fragments.warps == 0)
+      out_.line("if (at.col >= {}) return;", Writer::name(reach));
   }
 
   void compute_pack(const std::vector<Value>& nodes) {
