@@ -54,7 +54,12 @@ std::vector<Value> foreseeable_loads(const Program& planned, Value loop) {
   for (const Value node : own_nodes(loop))
     if (node->op == Op::Load && known.contains(node) && offset_of(node)->depth > loop->depth)
       loads.push_back(node);
-  return loads;
+  // A few early scalars do not repay the ring where the loop then waits for its tiles.
+  const bool waits_for_tiles = std::ranges::any_of(
+      find_all(loop->regions[0], Op::Load),
+      [&](Value load) { return !load->is_scalar() && offset_of(load)->depth > loop->depth; });
+  return waits_for_tiles && std::ranges::all_of(loads, &Node::is_scalar) ? std::vector<Value>{}
+                                                                         : loads;
 }
 
 /// A light trip alone would spend most of its time waiting for its own few instructions.
