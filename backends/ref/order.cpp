@@ -71,7 +71,10 @@ Tile sort(Value node, const Counts& size, const Tile& tile, std::int64_t count) 
   std::vector<std::int64_t> cols(count);
   for (std::int64_t row = 0; row < size.rows; ++row) {
     std::iota(cols.begin(), cols.end(), 0);
-    std::ranges::stable_sort(cols, is_earlier, [&](std::int64_t col) { return tile.at(row, col); });
+    std::ranges::sort(cols, [&](std::int64_t a, std::int64_t b) {
+      return a < b ? !is_earlier(tile.at(row, b), tile.at(row, a))
+                   : is_earlier(tile.at(row, a), tile.at(row, b));
+    });
     for (std::int64_t rank = 0; rank < std::min(count, size.cols); ++rank)
       result.at(row, rank) =
           node->index() == 0 ? tile.at(row, cols[rank]) : Number::from_integer(cols[rank]);

@@ -19,12 +19,13 @@ void for_each_region(const Program& program, const std::function<void(const Regi
 
 }  // namespace
 
-std::string format_notes(Notes notes) {
-  std::ranges::stable_sort(notes, {}, [](const Note& note) { return line_of(note.site); });
+std::string format_notes(const Notes& notes) {
+  std::multimap<std::pair<std::string_view, std::int64_t>, Note> by_line;
+  for (const Note& note : notes) by_line.emplace(line_of(note.site), note);
   std::string text;
   std::set<std::string> said;
-  for (auto line = line_of({}); const Note& note : notes) {
-    if (std::exchange(line, line_of(note.site)) != line_of(note.site)) {
+  for (auto line = line_of({}); const auto& [place, note] : by_line) {
+    if (std::exchange(line, place) != place) {
       text += fmt::format("{}:{}\n", std::filesystem::path{line.first}.filename().string(),
                           line.second);
       said.clear();

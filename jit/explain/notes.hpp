@@ -19,7 +19,7 @@ struct Note {
 using Notes = std::vector<Note>;
 
 /// Those about the whole program, then the others by line. What repeats is said once.
-std::string format_notes(Notes notes);
+std::string format_notes(const Notes& notes);
 
 /// "1 pass" or "2 passes".
 std::string counted(std::int64_t count, std::string_view one, std::string_view many = {});

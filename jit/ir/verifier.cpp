@@ -70,6 +70,25 @@ bool address_is_typed(Value node, const Shape& shape) {
          offset_of(node)->dtype() == DType::INT64 && broadcasts_to(offset_of(node)->shape(), shape);
 }
 
+bool order_is_typed(Value node, const Program& program) {
+  const Values operands = node->operands;
+  switch (node->op) {
+    case Op::ArgExtreme:
+      return operands.size() == 2 && all_indices(operands.last(1)) &&
+             node->type ==
+                 Type{DType::INT32, with_extent(operands[0]->shape(), node->attributes.axis, {})};
+    case Op::Scan: return scan_is_typed(node);
+    case Op::Sort:
+      return operands.size() == 2 && all_indices(operands.last(1)) &&
+             node->shape().rows == operands[0]->shape().rows &&
+             node->dtype() == (node->index() == 0 ? operands[0]->dtype() : DType::INT32);
+    case Op::SortRows:
+      return operands.size() == 9 && address_is_typed(node, {}) && all_indices(operands.last(1)) &&
+             program.is_scratch(node->attributes.target);
+    default: return false;
+  }
+}
+
 bool control_is_typed(Value node) {
   const Values operands = node->operands;
   if (node->regions.size() != (node->op == Op::If ? 2 : 1)) return false;
@@ -137,17 +156,9 @@ bool is_typed(Value node, const Program& program) {
              address_is_typed(node, node->op == Op::LoadPanel ? Shape{} : node->shape()) &&
              payload_of(node)->type == (reads_tensor(node->op) ? Type{node->dtype()} : node->type);
     case Op::ArgExtreme:
-      return operands.size() == 2 && all_indices(operands.last(1)) &&
-             node->type ==
-                 Type{DType::INT32, with_extent(operands[0]->shape(), node->attributes.axis, {})};
-    case Op::Scan: return scan_is_typed(node);
+    case Op::Scan:
     case Op::Sort:
-      return operands.size() == 2 && all_indices(operands.last(1)) &&
-             node->shape().rows == operands[0]->shape().rows &&
-             node->dtype() == (node->index() == 0 ? operands[0]->dtype() : DType::INT32);
-    case Op::SortRows:
-      return operands.size() == 9 && address_is_typed(node, {}) && all_indices(operands.last(1)) &&
-             program.is_scratch(node->attributes.target);
+    case Op::SortRows: return order_is_typed(node, program);
     case Op::Gather:
       return operands.size() == 8 && address_is_typed(node, node->shape()) &&
              payload_of(node)->dtype() == node->dtype();

@@ -22,8 +22,8 @@ auto as_tuple(const X& one) {
   return std::tuple<const X&>{one};
 }
 template <class... Xs>
-const std::tuple<Xs...>& as_tuple(const std::tuple<Xs...>& several) {
-  return several;
+auto as_tuple(const std::tuple<Xs...>& several) {
+  return std::make_from_tuple<std::tuple<const Xs&...>>(several);
 }
 
 template <class A, class B>

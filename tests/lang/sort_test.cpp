@@ -47,9 +47,10 @@ void check_sorted(const Device& device, Int width, Int count) {
   for (Int row = 0; row < 4; ++row) {
     std::vector<Int> cols(count);
     std::iota(cols.begin(), cols.end(), 0);
-    std::ranges::stable_sort(
-        cols, [](double a, double b) { return a > b || (std::isnan(a) && !std::isnan(b)); },
-        [&](Int col) { return given[(row * width) + col]; });
+    std::ranges::sort(cols, {}, [&](Int col) {
+      const double value = given[(row * width) + col];
+      return std::tuple{!std::isnan(value), std::isnan(value) ? 0 : -value, col};
+    });
     for (Int rank = 0; rank < std::min(count, kept); ++rank) {
       want_values[(row * kept) + rank] = given[(row * width) + cols[rank]];
       want_indices[(row * kept) + rank] = static_cast<double>(cols[rank]);

@@ -40,6 +40,18 @@ std::optional<std::int64_t> known_remainder(Value number, int divisor, int depth
   return (number->op == Op::Add ? *a + *b : *a - *b) & (divisor - 1);
 }
 
+int widest_pack(const std::vector<Value>& accesses) {
+  int width = 1;
+  for (const Value access : accesses)
+    width = std::max(width, std::min(lanes_in_vector(access), kWidestPack));
+  // Two vectors to a thread would each fill half a sector, and memory does an atomic for each.
+  const int deepest = accesses.empty() ? 0 : std::ranges::max(accesses, {}, &Node::depth)->depth;
+  for (const Value access : accesses)
+    if (access->op == Op::Atomic && access->depth == deepest)
+      width = std::min(width, lanes_in_vector(access));
+  return width;
+}
+
 /// Whether another load of its tensor and shape starts elsewhere.
 bool has_shifted_twin(const Program& program, Value load) {
   return std::ranges::any_of(find_all(program.body, Op::Load), [&](Value other) {
@@ -74,14 +86,7 @@ Line choose_packs(const Program& planned, const Target& target, Size cols, bool 
         (node->op != Op::Atomic || adds_vectors(node, target)))
       accesses.push_back(node);
   });
-  int width = 1;
-  for (const Value access : accesses)
-    width = std::max(width, std::min(lanes_in_vector(access), kWidestPack));
-  // Two vectors to a thread would each fill half a sector, and memory does an atomic for each.
-  const int deepest = accesses.empty() ? 0 : std::ranges::max(accesses, {}, &Node::depth)->depth;
-  for (const Value access : accesses)
-    if (access->op == Op::Atomic && access->depth == deepest)
-      width = std::min(width, lanes_in_vector(access));
+  int width = widest_pack(accesses);
 
   const std::int64_t multiple =
       cols.is_named() ? std::int64_t{1} << planned.words[cols.dim].zero_bits : cols.number;

@@ -13,7 +13,7 @@ Matrix ranking(const Matrix& x, int count) {
   std::vector<std::vector<int>> orders(x.rows(), std::vector<int>(x.cols()));
   for (int i = 0; i < x.rows(); ++i) {
     std::iota(orders[i].begin(), orders[i].end(), 0);
-    std::ranges::stable_sort(orders[i], [&](int a, int b) { return x(i, a) > x(i, b); });
+    std::ranges::sort(orders[i], {}, [&](int col) { return std::pair{-x(i, col), col}; });
   }
   return {x.rows(), count, [&](int i, int j) { return orders[i][j]; }};
 }

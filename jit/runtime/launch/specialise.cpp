@@ -40,6 +40,38 @@ std::int64_t known_multiple(std::int64_t number, int most, bool degrees) {
   return degrees || multiple == most ? multiple : 1;
 }
 
+template <class HasDegrees>
+TensorClass classify_tensor(const Parameter& parameter, const Binding& binding,
+                            std::size_t position, unsigned vector_axes, bool aligns,
+                            const HasDegrees& has_degrees) {
+  TensorClass tensor{.storage = binding.storage[position]};
+  if (parameter.is_optional) tensor.present = binding.words[parameter.presence_word()];
+  if (const int axis = binding.crosswise_axis[position]; axis >= 0) {
+    tensor.is_crosswise = 1;
+    tensor.may_stay = static_cast<std::uint8_t>(
+        !binding.is_overwritten[position] &&
+        value_of(parameter.extents[axis], binding.words.data()) * bytes_of(parameter.dtype) >=
+            kBytesAcrossManyLines);
+    vector_axes = 1U << axis;
+  }
+  auto low_bits = static_cast<std::uint64_t>(binding.words[parameter.word]);
+  for (int axis = 0; axis < parameter.rank(); ++axis) {
+    const auto stride = static_cast<std::uint64_t>(binding.words[parameter.stride_word(axis)]);
+    if (stride == 1 && (vector_axes >> axis & 1) != 0)
+      tensor.unit_axes |= 1U << axis;
+    else
+      low_bits |= stride * bytes_of(parameter.dtype);
+  }
+  if (aligns && tensor.unit_axes != 0) {
+    const std::int64_t row =
+        value_of(parameter.extents[std::countr_zero(tensor.unit_axes)], binding.words.data());
+    const std::int64_t alignment =
+        known_multiple(static_cast<std::int64_t>(low_bits), kAlignedBytes, has_degrees(row));
+    tensor.alignment = alignment > bytes_of(parameter.dtype) ? alignment : 0;
+  }
+  return tensor;
+}
+
 class AliasMerger final : public Rewriter {
  public:
   AliasMerger(const Program& traced, const Declarations& declarations, std::vector<int> storage)
@@ -150,31 +182,8 @@ ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensit
         vector_axes_[position] | (is_fine ? row_axes_[position] : 0);
   for (std::size_t position = 0; position < vector_axes_.size(); ++position) {
     const Parameter& parameter = traced_.signature->parameters[position];
-    TensorClass tensor{.storage = binding.storage[position]};
-    if (parameter.is_optional) tensor.present = binding.words[parameter.presence_word()];
-    if (const int axis = binding.crosswise_axis[position]; axis >= 0) {
-      tensor.is_crosswise = 1;
-      tensor.may_stay = static_cast<std::uint8_t>(
-          !binding.is_overwritten[position] &&
-          value_of(parameter.extents[axis], binding.words.data()) * bytes_of(parameter.dtype) >=
-              kBytesAcrossManyLines);
-      vector_axes[position] = 1U << axis;
-    }
-    auto low_bits = static_cast<std::uint64_t>(binding.words[parameter.word]);
-    for (int axis = 0; axis < parameter.rank(); ++axis) {
-      const auto stride = static_cast<std::uint64_t>(binding.words[parameter.stride_word(axis)]);
-      if (stride == 1 && (vector_axes[position] >> axis & 1) != 0)
-        tensor.unit_axes |= 1U << axis;
-      else
-        low_bits |= stride * bytes_of(parameter.dtype);
-    }
-    if (aligns && tensor.unit_axes != 0) {
-      const std::int64_t row =
-          value_of(parameter.extents[std::countr_zero(tensor.unit_axes)], binding.words.data());
-      const std::int64_t alignment =
-          known_multiple(static_cast<std::int64_t>(low_bits), kAlignedBytes, has_degrees(row));
-      tensor.alignment = alignment > bytes_of(parameter.dtype) ? alignment : 0;
-    }
+    const TensorClass tensor =
+        classify_tensor(parameter, binding, position, vector_axes[position], aligns, has_degrees);
     storage[length++] = std::bit_cast<std::int64_t>(tensor);
   }
   return std::span{storage}.first(length);

@@ -9,8 +9,8 @@ namespace pto::jit {
 std::unique_ptr<Executable> compile_stages(Backend& backend, const Program& program,
                                            const KernelOptions& options);
 
-/// Visits the stages that a launch with these `words` runs, which may be `program` itself.
-void for_each_stage(const Program& program, const Striping& striping, const std::int64_t* words,
+/// Visits the stages that a launch with the `given` words runs, which may be `program` itself.
+void for_each_stage(const Program& program, const Striping& striping, const std::int64_t* given,
                     const std::function<void(const Program&, std::string_view purpose)>& visit);
 
 }  // namespace pto::jit

@@ -25,8 +25,8 @@ Views in_copying_order(const Layout& to, const Layout& from) {
   Dimensions order = to.shape;
   std::array<std::int64_t, kMaxRank> axes = {0, 1, 2, 3, 4};
   const auto used = std::span{axes}.first(order.size());
-  std::ranges::stable_sort(used, std::greater{},
-                           [&](std::int64_t axis) { return std::abs(to.strides[axis]); });
+  std::ranges::sort(
+      used, {}, [&](std::int64_t axis) { return std::pair{-std::abs(to.strides[axis]), axis}; });
   for (std::size_t axis = 0; axis < order.size(); ++axis) order[axis] = used[axis];
   Views views = merged_axes(Views{permute(to, order, {}), permute(from, order, {})});
   for (Layout& view : views) {
