@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <numeric>
 
 #include <pto/lang/control.hpp>
@@ -23,11 +24,10 @@ constexpr int kLastAxis = kMaxRank - 1;
 /// or the one before.
 Views in_copying_order(const Layout& to, const Layout& from) {
   Dimensions order = to.shape;
-  std::array<std::int64_t, kMaxRank> axes = {0, 1, 2, 3, 4};
-  const auto used = std::span{axes}.first(order.size());
-  std::ranges::sort(
-      used, {}, [&](std::int64_t axis) { return std::pair{-std::abs(to.strides[axis]), axis}; });
-  for (std::size_t axis = 0; axis < order.size(); ++axis) order[axis] = used[axis];
+  std::multimap<std::int64_t, int, std::greater<>> axes;
+  for (int axis = 0; axis < std::ssize(order); ++axis)
+    axes.emplace(std::abs(to.strides[axis]), axis);
+  for (std::size_t place = 0; const auto& [stride, axis] : axes) order[place++] = axis;
   Views views = merged_axes(Views{permute(to, order, {}), permute(from, order, {})});
   for (Layout& view : views) {
     const Layout merged = view;
