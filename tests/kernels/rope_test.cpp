@@ -50,6 +50,14 @@ void check_rotation(const Device& device, const Rotation& rotation, bool names_p
   });
 }
 
+DEVICE_TEST("interleaved FP16 pairs keep subnormals, infinities and NaN", "[kernels]") {
+  const Values x = {0x1p-24, -0x1p-15, 65504, -65504, kInf, 1, -1, -kInf, kNaN, 2};
+  const auto out = unwritten<FP16>(device, {1, 1, 10});
+  kernels::rope(device, tensor_of<FP16>(device, {1, 1, 10}, x), filled<FP32>(device, {1, 5}, 1),
+                filled<FP32>(device, {1, 5}, 0), out, {.interleaved = true});
+  CHECK(is_equal(out, {0x1p-24, -0x1p-15, 65504, -65504, kInf, kNaN, kNaN, -kInf, kNaN, kNaN}));
+}
+
 DEVICE_TEST("rope and its gradient match FP64", "[kernels]") {
   check_rotation<BF16>(device, {128, false, {0, 1, 2, 0, 1, 2}}, false);
   check_rotation<FP32>(device, {10, true, {3, 0, 0, 2, 3, 1}}, true);
