@@ -52,6 +52,14 @@ int widest_pack(const std::vector<Value>& accesses) {
   return width;
 }
 
+bool stores_anywhere(const Program& planned, const std::vector<Value>& accesses, int width) {
+  return std::ranges::any_of(accesses, [&](Value access) {
+    return access->op == Op::Store && !planned.is_scratch(access->index()) &&
+           !has_aligned_packs(planned, access, Axis::Cols,
+                              std::min(width, lanes_in_vector(access)));
+  });
+}
+
 /// Whether another load of its tensor and shape starts elsewhere.
 bool has_shifted_twin(const Program& program, Value load) {
   return std::ranges::any_of(find_all(program.body, Op::Load), [&](Value other) {
@@ -102,12 +110,8 @@ Line choose_packs(const Program& planned, const Target& target, Size cols, bool 
   may_peel &= planned.capacity(cols) >= kShortestPeeled && !carries;
   // Beside what a loop carries, the spare words of shifted loads would take too many registers.
   const bool may_shift = !carries && (!may_peel || planned.capacity(cols) <= kLongestShifted);
-  const bool stores_anywhere = std::ranges::any_of(accesses, [&](Value access) {
-    return access->op == Op::Store && !planned.is_scratch(access->index()) &&
-           !has_aligned_packs(planned, access, Axis::Cols,
-                              std::min(width, lanes_in_vector(access)));
-  });
-  if (width == 1 || (suits(width, may_shift) && !(may_peel && stores_anywhere)))
+  if (width == 1 ||
+      (suits(width, may_shift) && !(may_peel && stores_anywhere(planned, accesses, width))))
     return {.width = width, .is_full = width > 1};
   if (may_peel) return {.width = width, .peeled = true, .is_full = true};
   while (width > 1 && !suits(width, false)) width /= 2;
