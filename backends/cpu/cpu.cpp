@@ -11,6 +11,11 @@
 namespace pto::jit::cpu {
 namespace {
 
+constexpr Striping kStriping = {.most_stripes = 128,
+                                .worthwhile_iterations = 32,
+                                .spread_elements = 1 << 17,
+                                .repeated_elements = 1 << 17};
+
 class CpuBackend final : public Backend {
  public:
   [[nodiscard]] std::string name() const override { return "cpu"; }
@@ -19,19 +24,14 @@ class CpuBackend final : public Backend {
                        thread_count());
   }
   [[nodiscard]] Sensitivity sensitivity() const override { return {&fine_size_class}; }
-  [[nodiscard]] Striping striping() const override {
-    return {.most_stripes = 128,
-            .worthwhile_iterations = 32,
-            .spread_elements = 1 << 17,
-            .repeated_elements = 1 << 17};
-  }
+  [[nodiscard]] Striping striping() const override { return kStriping; }
 
   std::unique_ptr<Executable> compile(const Program& program,
                                       const KernelOptions& options) override {
     const Program planned = plan_for(machine_, program, {});
     const std::string object = cached_binary(
         {"cpu", to_string(planned, Sites::Hidden), machine_.key(), cache_key(options)},
-        [&] { return compile_object(planned, machine_, kEntryName); });
+        [&] { return compile_object({{{planned, kEntryName}}}, machine_); });
     return std::make_unique<Launcher>(planned, load_object(object));
   }
 
@@ -72,9 +72,9 @@ ExportTarget export_target() {
   const Machine machine = Machine::detect().generic();
   return {machine.key(),
           {&size_class},
-          [machine](const Program& program, const KernelOptions& /*options*/,
-                    const std::string& symbol) {
-            return export_object(plan_for(machine, program, {}), machine, symbol);
+          kStriping,
+          [machine](std::span<const ExportedStage> stages, const KernelOptions& /*options*/) {
+            return export_object(stages, machine);
           }};
 }
 

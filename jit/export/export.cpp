@@ -4,6 +4,7 @@
 
 #include "jit/export/header.hpp"
 #include "jit/export/names.hpp"
+#include "jit/export/stages_to_export.hpp"
 #include "jit/ir/printer.hpp"
 #include "jit/runtime/cache/build_id.hpp"
 #include "jit/runtime/cache/disk_cache.hpp"
@@ -56,6 +57,13 @@ void refuse_interleaving(const Signature& signature, std::span<const Argument> a
   }
 }
 
+std::vector<ExportedStage> name_entries(const Stages& stages, const std::string& symbol) {
+  std::vector<ExportedStage> named;
+  for (const Stage& stage : stages.all)
+    named.push_back({stage.program, fmt::format("{}_{}", symbol, named.size())});
+  return named;
+}
+
 }  // namespace
 
 void export_kernel(KernelState& kernel, const ExportOptions& options, const Queue& queue,
@@ -76,20 +84,19 @@ void export_kernel(KernelState& kernel, const ExportOptions& options, const Queu
 
   const ForkGuard no_fork;
   const Binding example{*traced_program(kernel).signature, queue, arguments};
-  const Program program = specialised_program(kernel, example, target.sensitivity);
-  for (const Value total : find_all(program.body, Op::GridReduce))
-    fail(label, total->site,
-         "this takes several launches, and an export is one; store each iteration's tile, and "
-         "export a second kernel that adds them up");
+  Program program = specialised_program(kernel, example, target.sensitivity);
   refuse_interleaving(*program.signature, arguments, example, site);
   // With a header from another export, the binary then fails to link or to load.
   const std::string symbol =
       fmt::format("pto_{:.16}", digest(name + to_string(program) + target.key + build_id() +
                                        cache_key(kernel_options(kernel))));
   run_compilation(program, [&] {
-    const ExportedCode code = target.compile(program, kernel_options(kernel), symbol);
+    const Declarations declarations = program;
+    const Stages stages = stages_to_export(std::move(program), target.striping);
+    const ExportedCode code = target.compile(name_entries(stages, symbol), kernel_options(kernel));
     write_file(options.path + std::string{code.extension}, code.binary, label, site);
-    write_file(options.path + ".h", write_header(name, program, example, code), label, site);
+    write_file(options.path + ".h", write_header(name, declarations, example, stages, code), label,
+               site);
   });
 }
 

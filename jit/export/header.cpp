@@ -5,14 +5,14 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <fmt/ranges.h>
 
+#include "jit/export/c_types.hpp"
 #include "jit/export/embedded.hpp"
+#include "jit/export/schedule.hpp"
 #include "jit/runtime/launch/specialise.hpp"
 
 namespace pto::jit {
 namespace {
 
-constexpr std::string_view kScalarTypes[] = {"double",  "float",   "uint16_t", "uint16_t", "int8_t",
-                                             "uint8_t", "int32_t", "int64_t",  "bool"};
 constexpr std::string_view kRoles[] = {"Scalar", "In", "Out", "InOut"};
 
 /// Names and messages are the user's, so nothing in them may end the literal or a comment around
@@ -34,8 +34,8 @@ std::string enumerator(DType dtype) {
 
 class EntryWriter {
  public:
-  EntryWriter(const Program& program, const Binding& example)
-      : program_(program), signature_(*program.signature), example_(example) {}
+  EntryWriter(const Declarations& kernel, const Binding& example)
+      : kernel_(kernel), signature_(*kernel.signature), example_(example) {}
 
   std::string write(const ExportedCode& code) {
     for (int position = 0; position < std::ssize(signature_.parameters); ++position) {
@@ -49,7 +49,7 @@ class EntryWriter {
     return fmt::format(
         "static inline pto_status NAME({}{}\n    pto_error* error) {{\n"
         "  int64_t words[NAME_word_count] = {{0}};\n{}"
-        "  return NAME_run({}words, error);\n}}\n",
+        "  NAME_append_extents(words);\n  return NAME_run({}words, error);\n}}\n",
         code.leading_parameters, parameters_, body_, code.leading_arguments);
   }
 
@@ -85,7 +85,7 @@ class EntryWriter {
 
   void bind_scalar(int position) {
     const Parameter& scalar = parameter(position);
-    declare(position, kScalarTypes[static_cast<int>(scalar.dtype)],
+    declare(position, c_type(scalar.dtype),
             fmt::format("Scalar<{}>{}", name_of(scalar.dtype),
                         is_half(scalar.dtype) ? ", as bits" : ""));
     body_ += fmt::format("  memcpy(&words[{0}], &{1}, sizeof {1});\n", scalar.word, name(position));
@@ -129,7 +129,7 @@ class EntryWriter {
       return;
     }
     is_bound_[wanted.dim] = true;
-    const Facts& facts = program_.words[wanted.dim];
+    const Facts& facts = kernel_.words[wanted.dim];
     require(position, fmt::format("{0} >= 0 && {0} <= {1}", size, facts.high),
             has + fmt::format("was exported for 0 to {}", facts.high), size + ", 0");
     require_multiple(position, size, facts, has);
@@ -140,9 +140,9 @@ class EntryWriter {
     const int word = parameter(position).stride_word(axis);
     const std::string stride = fmt::format("{}->strides[{}]", name(position), axis);
     const std::string has = fmt::format("has the stride {{}} in dimension {}, but ", axis);
-    if (program_.words[word].high == 1)
+    if (kernel_.words[word].high == 1)
       require(position, stride + " == 1", has + "was exported for 1", stride + ", 0");
-    require_multiple(position, stride, program_.words[word], has);
+    require_multiple(position, stride, kernel_.words[word], has);
     assign(word, stride);
   }
 
@@ -157,7 +157,7 @@ class EntryWriter {
     const std::string given = name(position);
     const std::string address = fmt::format("(int64_t)(intptr_t){}->data", given);
     const int alignment =
-        std::max(program_.tensors[position].alignment, bytes_of(parameter(position).dtype));
+        std::max(kernel_.tensors[position].alignment, bytes_of(parameter(position).dtype));
     require(position, fmt::format("{0}->data != NULL || NAME_is_empty({0})", given),
             "has elements, but its pointer is null");
     require(position, fmt::format("{} % {} == 0", address, alignment),
@@ -187,7 +187,7 @@ class EntryWriter {
     }
   }
 
-  const Program& program_;
+  const Declarations& kernel_;
   const Signature& signature_;
   const Binding& example_;
   std::array<bool, kMaxDims> is_bound_ = {};
@@ -200,23 +200,29 @@ std::string replaced(std::string text, std::string_view from, std::string_view t
   return text;
 }
 
-std::string list_faults(const FaultTable& faults) {
-  std::string text = "static const char* const NAME_faults[] = {\n";
-  for (const std::string& pattern : faults.patterns()) text += "    " + literal(pattern) + ",\n";
-  return text + "    NULL};\n";
+std::string list_faults(std::span<const FaultTable> stages) {
+  std::string tables;
+  std::vector<std::string> names;
+  for (const FaultTable& faults : stages) {
+    names.push_back(fmt::format("NAME_stage{}_faults", names.size()));
+    tables += fmt::format("static const char* const {}[] = {{\n", names.back());
+    for (const std::string& pattern : faults.patterns())
+      tables += "    " + literal(pattern) + ",\n";
+    tables += "    NULL};\n";
+  }
+  return fmt::format("{}static const char* const* const NAME_faults[] = {{{}}};\n", tables,
+                     fmt::join(names, ", "));
 }
 
 }  // namespace
 
-std::string write_header(const std::string& name, const Program& program, const Binding& example,
-                         const ExportedCode& code) {
+std::string write_header(const std::string& name, const Declarations& kernel,
+                         const Binding& example, const Stages& stages, const ExportedCode& code) {
   const std::string text = fmt::format(
       "/* The kernel {}, exported by pto. It goes with NAME{}, and its entry is at the end. */\n"
-      "#ifndef NAME_included\n#define NAME_included\n\n{}\nenum {{ NAME_word_count = {} "
-      "}};\n{}\n{}\n{}\n#endif\n",
-      literal(program.signature->kernel), code.extension, kExportSupport,
-      std::max(program.signature->word_count, 1), list_faults(code.faults), code.launcher,
-      EntryWriter{program, example}.write(code));
+      "#ifndef NAME_included\n#define NAME_included\n\n{}\n{}\n{}\n{}\n{}\n#endif\n",
+      literal(kernel.signature->kernel), code.extension, kExportSupport, write_schedule(stages),
+      list_faults(code.faults), code.launcher, EntryWriter{kernel, example}.write(code));
   // What the JIT shares takes the function's name too, since it may differ between two headers.
   return replaced(replaced(text, "pto_launch_", "NAME_launch_"), "NAME", name);
 }

@@ -2,20 +2,29 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "jit/ir/faults.hpp"
 #include "jit/runtime/backend.hpp"
 
 namespace pto::jit {
 
+/// A traced and specialised program, and what the binary calls its entry.
+struct ExportedStage {
+  const Program& program;
+  std::string symbol;
+};
+
 struct ExportedCode {
-  std::string binary;
+  std::string binary;  ///< With every stage.
   std::string_view extension;
-  /// Defines `NAME_run`, which takes the `leading` arguments, the words and the error.
+  /// Defines `NAME_run`, which takes the `leading` arguments, the words and the error. It finds
+  /// memory for the temporaries, and launches the stages as schedule.hpp says.
   std::string launcher;
-  FaultTable faults;
+  std::vector<FaultTable> faults;  ///< Of each stage, which the launcher finds in `NAME_faults`.
   std::string_view leading_parameters = {};
   std::string_view leading_arguments = {};
 };
@@ -23,9 +32,8 @@ struct ExportedCode {
 struct ExportTarget {
   std::string key;  ///< Differs wherever the same program could give another binary.
   Sensitivity sensitivity;
-  /// `program` is traced and specialised, and the binary calls its entry `symbol`.
-  std::function<ExportedCode(const Program& program, const KernelOptions& options,
-                             const std::string& symbol)>
+  Striping striping;
+  std::function<ExportedCode(std::span<const ExportedStage> stages, const KernelOptions& options)>
       compile;
 };
 

@@ -5,6 +5,7 @@
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/IR/Verifier.h>
+#include <llvm/Linker/Linker.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/TargetParser/Host.h>
@@ -59,20 +60,27 @@ void optimise(llvm::Module& module, llvm::TargetMachine& target) {
 }
 
 struct Compilation {
+  const Machine& machine;
   llvm::LLVMContext context;
   std::unique_ptr<llvm::TargetMachine> target;
-  std::unique_ptr<llvm::Module> module;
 
-  Compilation(const Program& program, const Machine& machine)
-      : target(unwrap(
-            host_target().setCPU(machine.cpu).setFeatures(machine.features).createTargetMachine())),
-        module(emit_module(context, program, machine)) {
+  explicit Compilation(const Machine& chosen)
+      : machine(chosen),
+        target(unwrap(host_target()
+                          .setCPU(machine.cpu)
+                          .setFeatures(machine.features)
+                          .createTargetMachine())) {}
+
+  std::unique_ptr<llvm::Module> optimised_module(const NamedProgram& program) {
+    std::unique_ptr<llvm::Module> module = emit_module(context, program.planned, machine);
     module->setDataLayout(target->createDataLayout());
     divide_functions(*module);
     std::string problems;
     if (llvm::raw_string_ostream stream{problems}; llvm::verifyModule(*module, &stream))
       internal_error("invalid LLVM IR: " + problems);
     optimise(*module, *target);
+    module->getFunction(kEntryName)->setName(program.symbol);
+    return module;
   }
 };
 
@@ -90,17 +98,17 @@ llvm::orc::LLJIT& session() {
 std::string optimised_llvm_ir(const Program& program, const Machine& machine) {
   std::string text;
   llvm::raw_string_ostream stream{text};
-  Compilation{program, machine}.module->print(stream, nullptr);
+  Compilation{machine}.optimised_module({program, kEntryName})->print(stream, nullptr);
   return text;
 }
 
-std::string compile_object(const Program& program, const Machine& machine,
-                           const std::string& symbol) {
-  const Compilation compilation{program, machine};
-  compilation.module->getFunction(kEntryName)->setName(symbol);
-  return unwrap(llvm::orc::SimpleCompiler{*compilation.target}(*compilation.module))
-      ->getBuffer()
-      .str();
+std::string compile_object(std::span<const NamedProgram> programs, const Machine& machine) {
+  Compilation compilation{machine};
+  const std::unique_ptr<llvm::Module> module = compilation.optimised_module(programs.front());
+  for (const NamedProgram& program : programs.subspan(1))
+    if (llvm::Linker::linkModules(*module, compilation.optimised_module(program)))
+      internal_error("LLVM could not link " + program.symbol);
+  return unwrap(llvm::orc::SimpleCompiler{*compilation.target}(*module))->getBuffer().str();
 }
 
 LoadedCode load_object(const std::string& object) {

@@ -1,7 +1,8 @@
-// LLVM behind a narrow interface: from a planned program to an object file, and from that to code.
+// LLVM behind a narrow interface: from planned programs to an object file, and from that to code.
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 
 #include "backends/cpu/entry.hpp"
@@ -10,8 +11,13 @@
 namespace pto::jit::cpu {
 
 std::string optimised_llvm_ir(const Program& program, const Machine& machine);
-std::string compile_object(const Program& program, const Machine& machine,
-                           const std::string& symbol);
+
+struct NamedProgram {
+  const Program& planned;
+  std::string symbol;  ///< What its entry is to be called.
+};
+
+std::string compile_object(std::span<const NamedProgram> programs, const Machine& machine);
 
 struct LoadedCode {
   Entry entry = nullptr;

@@ -5,7 +5,6 @@
 
 namespace pto::jit::cpu {
 
-ExportedCode export_object(const Program& planned, const Machine& machine,
-                           const std::string& symbol);
+ExportedCode export_object(std::span<const ExportedStage> stages, const Machine& machine);
 
 }  // namespace pto::jit::cpu
