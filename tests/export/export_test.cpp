@@ -1,4 +1,4 @@
-// What export_kernel refuses. run.sh tests what it writes.
+// What export_kernel refuses, and how many stages it takes. run.sh tests what it writes.
 #include <pto/export.hpp>
 
 #include "tests/support/test.hpp"
@@ -50,6 +50,28 @@ TEST_CASE("an export is refused a name that its header could not define") {
     CHECK(throws([&] { export_kernel(one, {folder / name, "cpu"}, x.device(), x); },
                  {name, "already uses", line()}));
   CHECK(folder.files().empty());
+}
+
+TEST_CASE("an export has only the stages that it cannot do without") {
+  if (!Device::available("cpu")) skip("it needs the cpu device");
+  const Device cpu{"cpu"};
+  const TemporaryFolder folder;
+  const auto header_of = [&](const auto& exported, const auto&... arguments) {
+    export_kernel(exported, {folder / "k"}, cpu, arguments...);
+    return read_file(folder / "k.h");
+  };
+  const auto scale = kernel("scale", [](In<FP32, V> weights, InOut<FP32, N, 8> x) {
+    const Scalar<FP32> weight = item(row_max(load<1, V>(weights, {0})));
+    for (const Index i : grid(size(N))) store(load<1, 8>(x, {i, 0}) * weight, {i, 0}, x);
+  });
+  const Tensor<FP32> weights{cpu, {1 << 18}}, x{cpu, {4, 8}};
+  CHECK(contains(scale.explain(cpu, weights, x), {"takes 2 launches"}));
+  CHECK(contains(header_of(scale, weights, x), {"k_stage_count = 1 "}));
+
+  const auto sum = kernel("sum", [](In<FP32, 4, 8> rows, Out<FP32, 8> sums) {
+    for (const Index i : grid(4)) grid_sum(load<1, 8>(rows, {i, 0}), {0}, sums);
+  });
+  CHECK(contains(header_of(sum, x, Tensor<FP32>{cpu, {8}}), {"k_stage_count = 2 "}));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // Exports the kernels that program.c calls: exporter FOLDER TARGET
+#include <fstream>
 #include <iostream>
 
 #include <pto/export.hpp>
@@ -40,6 +41,35 @@ void flip(In<INT32, N, N> in, Index most, Out<INT32, N, N> out) {
   store(transpose(x + 1), {0, 0}, out);
 }
 
+/// Takes a stage for the weights, one for the rows, and up to two more for their sums.
+void weigh(In<FP32, N, V> in, In<FP32, K> weights, Out<FP32, N, V> out, Out<FP32, V> sums) {
+  const Scalar<FP32> weight = item(row_max(load<1, K>(weights, {0})));
+  for (const Index i : grid(size(N))) {
+    const auto row = load<1, V>(in, {i, 0}) * weight;
+    store(row, {i, 0}, out);
+    grid_sum(row, {0}, sums);
+    check(item(row_max(row)) < 1000, "row {} is too large", i);
+  }
+}
+
+/// Its total moves with a grid whose bounds are found in floats.
+void peaks(In<INT32, N, V> in, Scalar<FP32> share, Out<INT32, V> out) {
+  const Index rows = cast<INT64>(share * cast<FP32>(size(N)));
+  for (auto [i, j] : grid(range(0, rows), range(0, size(V), 32)))
+    grid_max(load<1, 32>(in, {i, j}), {j}, out);
+}
+
+/// Sums that depend on their order, for program.c to find again bit for bit.
+void save_launched_sums(const std::string& path) {
+  const Device cpu{"cpu"};
+  const Tensor<FP32> in{cpu, {5000, 64}}, weights{cpu, {1 << 18}}, sums{cpu, {64}};
+  for (int at = 0; at < in.size(); ++at) in.data()[at] = 1.F / static_cast<float>((at % 97) + 1);
+  weights.fill(2);
+  kernel("weigh", weigh)(cpu, in, weights, in, sums);
+  std::ofstream{path, std::ios::binary}.write(reinterpret_cast<const char*>(sums.data()),
+                                              4 * sums.size());
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -55,6 +85,11 @@ int main(int argc, char** argv) try {
                 Tensor<INT32>{host, {64, 64}});
   const Tensor<INT32> square{host, {300, 300}};
   export_kernel(kernel("{} pto_launch_{{", flip), to("flip"), host, square, 0, square);
+  const Tensor<FP32> rows{host, {2, 64}};
+  export_kernel(kernel("weigh", weigh), to("weigh"), host, rows, Tensor<FP32>{host, {1 << 18}},
+                Tensor<FP32>{host, {2, 64}}, Tensor<FP32>{host, {64}});
+  export_kernel(kernel("peaks", peaks), to("peaks"), host, square, 1, Tensor<INT32>{host, {300}});
+  if (argv[2] == std::string{"cpu"}) save_launched_sums(to("launched_sums.bin").path);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -5,21 +5,19 @@
 
 #include "flip.h"
 #include "gemm.h"
+#include "peaks.h"
 #include "softmax.h"
+#include "weigh.h"
 
-static int failures;
-static pto_error error;
-
-#define CHECK(condition) \
-  ((condition) ? 0       \
-               : (++failures, printf("line %d: %s\n  %s\n", __LINE__, #condition, error.message)))
-#define REFUSED(call, status, words) \
-  CHECK((call) == (status) && strstr(error.message, words) != NULL)
+/* After the headers that it needs. */
+#include "check.h"
 
 #ifdef ON_GPU
 static softmax_module softmax_code;
 static gemm_module gemm_code;
 static flip_module flip_code;
+static weigh_module weigh_code;
+static peaks_module peaks_code;
 
 #define RUN(name, ...)                                                \
   ((status = name(&name##_code, NULL, __VA_ARGS__, &error)) != PTO_OK \
@@ -42,6 +40,8 @@ static void start(void) {
   CHECK(softmax_load(&softmax_code, "softmax.cubin", &error) == PTO_OK);
   CHECK(gemm_load(&gemm_code, "gemm.cubin", &error) == PTO_OK);
   CHECK(flip_load(&flip_code, "flip.cubin", &error) == PTO_OK);
+  CHECK(weigh_load(&weigh_code, "weigh.cubin", &error) == PTO_OK);
+  CHECK(peaks_load(&peaks_code, "peaks.cubin", &error) == PTO_OK);
 }
 #else
 #define RUN(name, ...) name(__VA_ARGS__, &error)
@@ -51,8 +51,18 @@ static void start(void) {}
 #endif
 
 static pto_tensor matrix(pto_dtype dtype, size_t element_bytes, int rows, int cols) {
+  const pto_tensor tensor = {rows * cols > 0 ? allocate(element_bytes * rows * cols) : NULL,
+                             dtype,
+                             2,
+                             {rows, cols},
+                             {cols, 1}};
+  return tensor;
+}
+
+/* Of 32-bit elements, whose bytes start as a number that no result is. */
+static pto_tensor vector(pto_dtype dtype, int size) {
   const pto_tensor tensor = {
-      allocate(element_bytes * rows * cols), dtype, 2, {rows, cols}, {cols, 1}};
+      size > 0 ? memset(allocate(4 * size), 0x55, 4 * size) : NULL, dtype, 1, {size}, {1}};
   return tensor;
 }
 
@@ -133,10 +143,78 @@ static void test_flip(void) {
   CHECK(wrong == 0);
 }
 
+/* The largest is 2. */
+static pto_tensor make_weights(void) {
+  enum { kCount = 200000 };
+  const pto_tensor weights = vector(PTO_FP32, kCount);
+  for (int k = 0; k < kCount; ++k) ((float*)weights.data)[k] = k == 123456 ? 2 : 1;
+  return weights;
+}
+
+static void test_weigh(const pto_tensor* weights, int rows, int width) {
+  const pto_tensor in = matrix(PTO_FP32, 4, rows, width), out = matrix(PTO_FP32, 4, rows, width),
+                   sums = vector(PTO_FP32, width);
+  float *x = (float*)in.data, *y = (float*)out.data;
+  /* Their sums are exact in any order. */
+  for (int at = 0; at < rows * width; ++at) x[at] = (float)(rand() % 8 - 3);
+  CHECK(RUN(weigh, &in, weights, &out, &sums) == PTO_OK);
+  int wrong = 0;
+  for (int col = 0; col < width; ++col) {
+    float sum = 0;
+    for (int at = col; at < rows * width; at += width) {
+      wrong += y[at] != 2 * x[at];
+      sum += 2 * x[at];
+    }
+    wrong += ((float*)sums.data)[col] != sum;
+  }
+  if (wrong > 0) printf("with %d rows of %d:\n", rows, width);
+  CHECK(wrong == 0);
+}
+
+static void test_stages(void) {
+  /* The way that the stripes' totals are added up depends on the number of rows. */
+  const int sizes[][2] = {{0, 64},  {3, 0},     {1, 64},    {5, 8},      {20, 60},    {100, 64},
+                          {400, 4}, {2000, 64}, {20000, 8}, {200000, 4}, {1100000, 4}};
+  const pto_tensor weights = make_weights();
+  for (size_t k = 0; k < sizeof sizes / sizeof *sizes; ++k)
+    test_weigh(&weights, sizes[k][0], sizes[k][1]);
+
+  enum { kRows = 5000, kWidth = 64 };
+  const pto_tensor in = matrix(PTO_FP32, 4, kRows, kWidth),
+                   out = matrix(PTO_FP32, 4, kRows, kWidth), sums = vector(PTO_FP32, kWidth);
+  float* const x = (float*)in.data;
+  for (int at = 0; at < kRows * kWidth; ++at) x[at] = 1.F / (float)(at % 97 + 1);
+#ifndef ON_GPU
+  float launched[kWidth];
+  FILE* const file = fopen("launched_sums.bin", "rb");
+  CHECK(fread(launched, sizeof launched, 1, file) == 1 && fclose(file) == 0);
+  CHECK(RUN(weigh, &in, &weights, &out, &sums) == PTO_OK);
+  CHECK(memcmp(sums.data, launched, sizeof launched) == 0);
+#endif
+  x[4321 * kWidth] = 500;
+  REFUSED(RUN(weigh, &in, &weights, &out, &sums), PTO_FAILED_CHECK, "row 4321 is too large");
+}
+
+static void test_peaks(void) {
+  enum { kRows = 1000, kWidth = 100 };
+  const pto_tensor in = matrix(PTO_INT32, 4, kRows, kWidth), out = vector(PTO_INT32, kWidth);
+  for (int at = 0; at < kRows * kWidth; ++at) ((int32_t*)in.data)[at] = at;
+  for (int quarters = 0; quarters <= 4; ++quarters) {
+    CHECK(RUN(peaks, &in, (float)quarters / 4, &out) == PTO_OK);
+    const int last_row = kRows * quarters / 4 - 1;
+    int wrong = 0;
+    for (int col = 0; col < kWidth; ++col)
+      wrong += ((int32_t*)out.data)[col] != (quarters > 0 ? last_row * kWidth + col : INT32_MIN);
+    CHECK(wrong == 0);
+  }
+}
+
 int main(void) {
   start();
   test_softmax();
   test_gemm();
   test_flip();
+  test_stages();
+  test_peaks();
   return failures > 0;
 }

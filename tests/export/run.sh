@@ -1,10 +1,14 @@
 #!/usr/bin/env bash
 # Exports some kernels, and builds and runs a program that has only them.
-# Usage: run.sh EXPORTER cpu, or run.sh EXPORTER cuda TOOLKIT_FOLDER
+# Usage: run.sh EXPORTER cpu
+#        run.sh EXPORTER cuda TOOLKIT_FOLDER
+#        run.sh EXPORTER launches TOOLKIT_FOLDER FAKE_DRIVER
+#        run.sh SCHEDULE_WRITER schedule
 set -euo pipefail
 
 exporter=$(realpath "$1")
-program=$(realpath "$(dirname "${BASH_SOURCE[0]}")/program.c")
+here=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
+program=$here/program.c
 strict=(-O1 -Wall -Wextra -Wpedantic -Werror -I.)
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
@@ -17,6 +21,20 @@ if [[ $2 == cpu ]]; then
   "${CXX:-c++}" -fopenmp "${strict[@]}" -x c++ "$program" -x none ./*.o -o parallel
   ./serial
   OMP_NUM_THREADS=3 ./parallel
+  exit
+fi
+
+if [[ $2 == schedule ]]; then
+  "$exporter"
+  "${CC:-cc}" -std=c99 "${strict[@]}" "$here/compare_schedules.c" -lm -o schedule
+  ./schedule
+  exit
+fi
+
+if [[ $2 == launches ]]; then
+  "$exporter" . sm_90
+  "${CXX:-c++}" "${strict[@]}" -isystem "$3/include" -x c++ "$here/launches.c" -x none "$4" -o launches
+  PTO_TEST_MACHINE="13000 1 90 8 132 1 1" LD_LIBRARY_PATH=$(dirname "$4") ./launches
   exit
 fi
 
