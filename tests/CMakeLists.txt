@@ -14,7 +14,7 @@ target_link_libraries(pto_test_offline_cuda PUBLIC pto::pto fmt::fmt)
 
 set(PTO_TEST_FILES "*_test.cpp" CACHE STRING "Patterns of the test files to build, such as lang/mat*_test.cpp")
 file(GLOB_RECURSE test_files CONFIGURE_DEPENDS ${PTO_TEST_FILES})
-add_executable(pto_tests ${test_files} support/allocations.cpp support/devices.cpp support/errors.cpp
+add_executable(pto_tests ${test_files} derivatives/checks.cpp support/allocations.cpp support/devices.cpp support/errors.cpp
                          support/main.cpp support/system.cpp)
 pto_own_target(pto_tests)
 target_link_libraries(pto_tests PRIVATE pto_test_numbers pto_test_offline_cuda Catch2::Catch2
@@ -49,7 +49,7 @@ install(TARGETS pto_tests RUNTIME DESTINATION bin COMPONENT portable EXCLUDE_FRO
 # so a test with a new tag cannot be left out.
 function(pto_add_device_tests label device)
   set(others "[device]")
-  foreach(tag elementwise lang matrix passes kernels runtime)
+  foreach(tag elementwise lang matrix passes derivatives kernels runtime)
     if(tag STREQUAL runtime)
       set(filter ${others})
     else()

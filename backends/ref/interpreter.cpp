@@ -70,7 +70,7 @@ class Interpreter {
       case Op::Transpose: return transpose(*in[0]);
       case Op::Mask: return mask(in);
       case Op::Gather: return gather(size, in);
-      case Op::Scatter: return scatter(in);
+      case Op::Scatter: return scatter(node, in);
       case Op::ValidExtent: return Tile{Number::from_integer(in[0]->valid[node->attributes.axis])};
       case Op::SetValid: return with_valid(*in[0], {in[1]->integer(), in[2]->integer()});
       case Op::Item: return item(*in[0]);

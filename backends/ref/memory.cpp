@@ -124,13 +124,14 @@ Tile Memory::load(Value node, const Counts& size, Operands operands) {
 
 void Memory::store(Value node, Operands operands) {
   const Tile& tile = *operands.back();
-  const Window stored = window(node, operands, tile.counted(), false);
+  const Window stored = window(node, operands, tile.counted(), node->attributes.clips);
   const DType dtype = node->dtype();
   const bool is_atomic = node->op == Op::AtomicTile;
   const Op combiner = node->attributes.combiner;
   const Touch update =
       combiner == Op::Add ? Touch::Add : (combiner == Op::Max ? Touch::Max : Touch::Min);
   for_each_position(stored.end, [&](auto row, auto col) {
+    if (row < stored.begin.rows || col < stored.begin.cols) return;
     void* address = touch(node, operands, stored, {row, col}, is_atomic ? update : Touch::Store);
     if (address == nullptr) return;
     const Number value = tile.at(row, col);

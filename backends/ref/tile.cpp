@@ -144,12 +144,14 @@ Tile gather(const Counts& size, std::span<const Tile* const> operands) {
   return result;
 }
 
-Tile scatter(std::span<const Tile* const> operands) {
+Tile scatter(Value node, std::span<const Tile* const> operands) {
   Tile result = *operands.back();
   result.valid = {kUnbounded, kUnbounded};
   for_each_in_window(operands, [&](auto row, auto col) {
-    if (operands[5]->integer({row, col}) >= 0)
-      result.elements.at(place_of(operands, {row, col})) = operands[4]->at(row, col);
+    if (operands[5]->integer({row, col}) < 0) return;
+    Number& target = result.elements.at(place_of(operands, {row, col}));
+    const Number given = operands[4]->at(row, col);
+    target = node->attributes.adds ? evaluate(Op::Add, node->dtype(), target, given) : given;
   });
   return result;
 }

@@ -64,7 +64,7 @@ Tile transpose(const Tile& tile);
 /// These three take the operands of their nodes, which start with a window.
 Tile mask(std::span<const Tile* const> operands);
 Tile gather(const Counts& size, std::span<const Tile* const> operands);
-Tile scatter(std::span<const Tile* const> operands);
+Tile scatter(Value node, std::span<const Tile* const> operands);
 Tile item(const Tile& tile);
 void print(const std::string& label, Value node, const Tile& tile);
 

@@ -76,7 +76,8 @@ Term locate_by_rank(Op extreme, Axis axis, const Term& tile, const Term& count) 
 
 /// A bitonic network whose every comparison points the same way, so that one with a partner past
 /// the end of the run can be left out, and runs may have any length.
-Entries sort_runs(const Entries& unsorted, const Term& count, const std::optional<Term>& run) {
+Entries sort_runs(const Entries& unsorted, const Term& count, const std::optional<Term>& run,
+                  const Carried* rider) {
   const Shape shape = unsorted.values.shape();
   const Term col = positions(shape, Axis::Cols);
   const Term length = run ? minimum(*run, count) : count;
@@ -89,12 +90,14 @@ Entries sort_runs(const Entries& unsorted, const Term& count, const std::optiona
       const Term partner = (col - place + other_place).as(DType::INT64);
       const Term source = where((other_place < length) & (partner < count), partner, col);
       const auto fetch = [&](const Term& tile) {
-        return gathered(tile, shape, {extents_of(shape)}, source, {extent_of(shape.cols), 0});
+        return gathered(tile, shape, {extents_of(shape)}, source, {extent_of(shape.cols), 0},
+                        Picks::InRow);
       };
       const Entries own = entries.get();
       const Entries other = {fetch(own.values), fetch(own.indices)};
       const Term swaps = where(place < other_place, precedes(other, own), precedes(own, other));
       entries.set(choose(swaps, other, own));
+      if (rider != nullptr) rider->set(where(swaps, fetch(rider->get()), rider->get()));
     });
   });
   return entries.get();
@@ -152,8 +155,8 @@ Entries sort_first(const Term& tile, const Term& count, const Shape& shape) {
   const Entries sorted = sort_runs({tile, cols}, count, std::nullopt);
   if (shape == tile.shape()) return sorted;
   const Box first{{extent_of(shape.rows), minimum(count, extent_of(shape.cols))}};
-  return {gathered(sorted.values, shape, first, 0, dense_strides(tile.shape())),
-          gathered(sorted.indices, shape, first, 0, dense_strides(tile.shape()))};
+  return {gathered(sorted.values, shape, first, 0, dense_strides(tile.shape()), Picks::Rectangle),
+          gathered(sorted.indices, shape, first, 0, dense_strides(tile.shape()), Picks::Rectangle)};
 }
 
 }  // namespace pto::detail::compose

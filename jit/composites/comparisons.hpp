@@ -21,8 +21,10 @@ Term rank_of(const Term& tile, Op extreme = Op::Max);
 Term locate_by_value(Op extreme, Axis axis, const Term& tile, const Term& count);
 Term locate_by_rank(Op extreme, Axis axis, const Term& tile, const Term& count);
 
-/// Sorts the first `count` columns, in runs of `run` if that is given.
-Entries sort_runs(const Entries& unsorted, const Term& count, const std::optional<Term>& run);
+/// Sorts the first `count` columns, in runs of `run` if that is given. The elements of `rider`
+/// move with them.
+Entries sort_runs(const Entries& unsorted, const Term& count, const std::optional<Term>& run,
+                  const Carried* rider = nullptr);
 
 // Each gives what a Sort of `shape` does. For each result, the first takes two reductions, and the
 // second one of 64 bits.

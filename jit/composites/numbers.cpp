@@ -80,7 +80,9 @@ ValueId cast(ValueId x, DType dtype, RoundMode mode, const Site& site) {
       bytes_of(dtype) >= bytes_of(wide.dtype()) + (is_float(wide.dtype()) ? 0 : 1);
   if (!is_float(dtype) || is_exact || mode == RoundMode::none || mode == RoundMode::rint)
     return wide.as(dtype).id();
-  return to_float(wide, dtype, mode).id();
+  return with_tangent(to_float(wide, dtype, mode), wide,
+                      [&](const Term& tangent) { return tangent.as(dtype); })
+      .id();
 }
 
 ValueId floor_remainder(ValueId remainder, ValueId divisor, const Site& site) {

@@ -64,22 +64,35 @@ Term reduced(Op combiner, Axis axis, const Term& tile) {
 }
 
 Term gathered(const Term& source, const Shape& shape, const Box& box, const Term& offset,
-              const Extents& strides) {
+              const Extents& strides, Picks picks) {
   return add_node(Op::Gather, {source.dtype(), shape},
-                  after_window(box, {source, offset.as(DType::INT64), strides.rows, strides.cols}));
+                  after_window(box, {source, offset.as(DType::INT64), strides.rows, strides.cols}),
+                  {.picks = picks});
 }
 
 Term scattered(const Term& target, const Term& source, const Box& box, const Term& offset,
-               const Extents& strides) {
+               const Extents& strides, bool adds) {
   return add_node(
       Op::Scatter, target.value()->type,
-      after_window(box, {source, offset.as(DType::INT64), strides.rows, strides.cols, target}));
+      after_window(box, {source, offset.as(DType::INT64), strides.rows, strides.cols, target}),
+      {.adds = adds});
+}
+
+Term shifted(const Term& tile, Axis axis, const Term& count, const Term& places, const Term& fill) {
+  const Term distance = maximum(minimum(places, count), -count);
+  Box box{extents_of(tile.shape())};
+  box.begin[axis] = clamp(distance, box.end[axis]);
+  box.end[axis] = clamp(count + minimum(distance, 0), box.end[axis]);
+  const Extents strides = dense_strides(tile.shape());
+  return masked(
+      gathered(tile, tile.shape(), box, -(distance * strides[axis]), strides, Picks::Rectangle),
+      box, fill);
 }
 
 Term stretched(const Term& tile, std::int64_t times) {
   const Shape shape = tracer().tile_shape(tile.shape().rows, {tile.shape().cols.number * times});
   return gathered(tile, shape, {extents_of(shape)}, positions(shape, Axis::Cols) / times,
-                  {extent_of(tile.shape().cols), 0});
+                  {extent_of(tile.shape().cols), 0}, Picks::InRow);
 }
 
 void require_of_indices(const Term& holds, const Term& indices, const Extents& counts,

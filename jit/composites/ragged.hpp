@@ -6,6 +6,7 @@
 
 namespace pto::detail::compose {
 
+using jit::Picks;
 using Extents = PerAxis<Term>;
 
 /// The elements from `begin` up to `end`, both within the tile.
@@ -46,9 +47,11 @@ Term masked(const Term& tile, const Box& box, const Term& fill);
 Term inside(const Shape& shape, const Box& box);
 Term reduced(Op combiner, Axis axis, const Term& tile);
 Term gathered(const Term& source, const Shape& shape, const Box& box, const Term& offset,
-              const Extents& strides);
+              const Extents& strides, Picks picks);
 Term scattered(const Term& target, const Term& source, const Box& box, const Term& offset,
-               const Extents& strides);
+               const Extents& strides, bool adds = false);
+/// The first `count` elements along `axis`, moved by `places` among themselves. The rest is `fill`.
+Term shifted(const Term& tile, Axis axis, const Term& count, const Term& places, const Term& fill);
 /// Each column of `tile`, `times` times over.
 Term stretched(const Term& tile, std::int64_t times);
 

@@ -1,14 +1,10 @@
 // Scans, and what is made of them.
+#include "jit/composites/scans.hpp"
+
 #include "jit/composites/ragged.hpp"
 
 namespace pto::detail::compose {
 namespace {
-
-using Terms = std::vector<Term>;
-
-Term formal(DType dtype, std::size_t position) {
-  return add_node(Op::Formal, {dtype}, {}, {static_cast<int>(position)});
-}
 
 /// The tiles of one scan, which share their valid region.
 struct Scanned {
@@ -30,6 +26,24 @@ Terms trace_results(const Terms& tiles, const Combiner& combiner) {
   return {results.begin(), results.end()};
 }
 
+/// In each line along `axis`, the one element where `is_chosen` holds. As a sum of bits and zeros,
+/// it keeps NaN and the sign of a zero.
+Term picked(const Term& tile, const Term& is_chosen, Axis axis) {
+  const DType bits = bytes_of(tile.dtype()) > 4 ? DType::INT64 : DType::INT32;
+  if (!is_float(tile.dtype()))
+    return reduced(Op::Add, axis, where(is_chosen, tile.as(bits), 0)).as(tile.dtype());
+  const auto sum = [&](const Term& terms) {
+    return reduced(Op::Add, axis, where(is_chosen, terms, 0));
+  };
+  return with_tangent(sum(tile.bits_as(bits)).bits_as(tile.dtype()), tile, sum);
+}
+
+}  // namespace
+
+Term formal(DType dtype, std::size_t position) {
+  return add_node(Op::Formal, {dtype}, {}, {static_cast<int>(position)});
+}
+
 Terms scanned(const Terms& tiles, const Terms& results, Axis axis, const Term& count,
               bool reversed) {
   Terms operands = {count};
@@ -42,26 +56,16 @@ Terms scanned(const Terms& tiles, const Terms& results, Axis axis, const Term& c
   return scans;
 }
 
-Term running_sum(const Term& tile, Axis axis, const Term& count, bool reversed = false) {
+Term running(Op combiner, const Term& tile, Axis axis, const Term& count, bool reversed) {
   const Term earlier = formal(tile.dtype(), 0);
-  return scanned({tile}, {earlier + formal(tile.dtype(), 1)}, axis, count, reversed)[0];
+  return scanned({tile}, {apply(combiner, {earlier, formal(tile.dtype(), 1)})}, axis, count,
+                 reversed)[0];
 }
-
-/// In each line along `axis`, the one element where `is_chosen` holds. As a sum of bits and zeros,
-/// it keeps NaN and the sign of a zero.
-Term picked(const Term& tile, const Term& is_chosen, Axis axis) {
-  const DType bits = bytes_of(tile.dtype()) > 4 ? DType::INT64 : DType::INT32;
-  if (!is_float(tile.dtype()))
-    return reduced(Op::Add, axis, where(is_chosen, tile.as(bits), 0)).as(tile.dtype());
-  return reduced(Op::Add, axis, where(is_chosen, tile.bits_as(bits), 0)).bits_as(tile.dtype());
-}
-
-}  // namespace
 
 ValueId cumsum(ValueId tile, Axis axis, bool reversed, const Site& site) {
   Tracer::at(site);
   const Ragged x{tile};
-  return with_region(running_sum(x.all, axis, x.counts[axis], reversed), x.region).id();
+  return with_region(running(Op::Add, x.all, axis, x.counts[axis], reversed), x.region).id();
 }
 
 void scan(std::span<ValueId> tiles, const Combiner& combiner, Axis axis, bool reversed,
@@ -95,7 +99,7 @@ Pair find_all(ValueId mask, std::int64_t most, ValueId base, const Site& site) {
   const Shape shape = tracer.tile_shape(x.shape().rows, {most});
   const Term is_found = masked(x.all, {x.counts}, 0);
   const Term ones = is_found.as(DType::INT32);
-  const Term rank = running_sum(ones, Axis::Cols, x.counts.cols);
+  const Term rank = running(Op::Add, ones, Axis::Cols, x.counts.cols);
   const Term cols = (positions(x.shape(), Axis::Cols) + Term{base}).repeated_to(x.shape());
   const Term found = scattered(Term{-1}.as(DType::INT32).repeated_to(shape), cols, {x.counts},
                                where(is_found & (rank <= most), rank - 1, -1), {most, 0});

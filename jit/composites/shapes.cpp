@@ -21,8 +21,8 @@ Term area(const Extents& extents) { return extents.rows * extents.cols; }
 /// `source` inside `box`, and `background` around it.
 Term overlaid(const Term& background, const Term& source, const Box& box) {
   const Shape shape = background.shape();
-  const Term moved =
-      gathered(source, shape, box, -flat(box.begin, source.shape()), dense_strides(source.shape()));
+  const Term moved = gathered(source, shape, box, -flat(box.begin, source.shape()),
+                              dense_strides(source.shape()), Picks::Rectangle);
   return where(inside(shape, box), moved, background);
 }
 
@@ -65,8 +65,8 @@ Term fused(const Ragged& x, DType dtype, int parts) {
   const Shape shape = {x.shape().rows, {x.shape().cols.number / parts}};
   Term bits = 0;
   for (int part = 0; part < parts; ++part) {
-    const Term piece =
-        gathered(x.all, shape, {extents_of(shape)}, part, {extent_of(x.shape().cols), parts});
+    const Term piece = gathered(x.all, shape, {extents_of(shape)}, part,
+                                {extent_of(x.shape().cols), parts}, Picks::Distinct);
     bits = bits | (piece.bits_as(integer_holding(dtype))
                    << (std::int64_t{8} * bytes_of(x.dtype()) * part));
   }
@@ -101,7 +101,9 @@ ValueId slice(ValueId tile, Pair origin, const Extent& rows, const Extent& cols,
               : unbounded_if(x.is_unbounded(axis) & (counts[axis] == extent), counts[axis]);
     strides[axis] = strides[axis] * steps[axis];
   }
-  return with_region(gathered(x.all, shape, {counts}, flat(first, x.shape()), strides), region)
+  const Picks picks = steps.rows == 1 && steps.cols == 1 ? Picks::Rectangle : Picks::Distinct;
+  return with_region(gathered(x.all, shape, {counts}, flat(first, x.shape()), strides, picks),
+                     region)
       .id();
 }
 
@@ -112,7 +114,7 @@ ValueId element(ValueId tile, Pair position, const Site& site) {
   require((at.rows < x.counts.rows) & (at.cols < x.counts.cols),
           "element [{}, {}] is outside the valid region [{}, {}]",
           {at.rows, at.cols, x.counts.rows, x.counts.cols});
-  return gathered(x.all, {}, {{1, 1}}, flat(at, x.shape()), {0, 0}).id();
+  return gathered(x.all, {}, {{1, 1}}, flat(at, x.shape()), {0, 0}, Picks::Anywhere).id();
 }
 
 ValueId assemble(ValueId target, ValueId source, Pair origin, const Site& site) {
@@ -153,7 +155,8 @@ ValueId concat(ValueId a, ValueId b, Axis axis, const Site& site) {
 
   Box second{extents_of(shape)};
   second.begin[axis] = seam;
-  const Term first = gathered(x.all, shape, {extents_of(x.shape())}, 0, dense_strides(x.shape()));
+  const Term first = gathered(x.all, shape, {extents_of(x.shape())}, 0, dense_strides(x.shape()),
+                              Picks::Rectangle);
   return with_region(overlaid(first, y.all, second), region).id();
 }
 
@@ -171,21 +174,16 @@ ValueId reshape(ValueId tile, const Extent& rows, const Extent& cols, const Site
   const Term is_unbounded = x.is_unbounded(Axis::Rows) & x.is_unbounded(Axis::Cols);
   const Extents region = {unbounded_if(is_unbounded, where(is_in_one_row, 1, count / width)),
                           unbounded_if(is_unbounded, where(is_in_one_row, count, width))};
-  return with_region(gathered(x.all, shape, {extents_of(shape)}, 0, dense_strides(shape)), region)
+  return with_region(
+             gathered(x.all, shape, {extents_of(shape)}, 0, dense_strides(shape), Picks::Distinct),
+             region)
       .id();
 }
 
 ValueId shift(ValueId tile, Axis axis, ValueId places, ValueId fill, const Site& site) {
   Tracer::at(site);
   const Ragged x{tile};
-  const Term count = x.counts[axis];
-  const Term distance = maximum(minimum(places, count), -count);
-  Box box{extents_of(x.shape())};
-  box.begin[axis] = clamp(distance, box.end[axis]);
-  box.end[axis] = clamp(count + minimum(distance, 0), box.end[axis]);
-  const Extents strides = dense_strides(x.shape());
-  const Term moved = gathered(x.all, x.shape(), box, -(distance * strides[axis]), strides);
-  return with_region(masked(moved, box, fill), x.region).id();
+  return with_region(shifted(x.all, axis, x.counts[axis], places, fill), x.region).id();
 }
 
 ValueId reinterpret(ValueId tile, DType dtype, const Site& site) {

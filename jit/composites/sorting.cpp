@@ -26,7 +26,17 @@ Pair sort(Pair tiles, std::optional<ValueId> run, const Site& site) {
   const Ragged indices{tiles.second};
   const Ragged x = agreeing(Ragged{tiles.first}, indices);
   if (run) require(Term{*run} > 0, "a run has at least one column, not {}", {*run});
-  return in_region(sort_runs({x.all, indices.all}, x.counts.cols, run), x.region);
+  const Entries unsorted = {x.all, indices.all};
+  Entries sorted = sort_runs(unsorted, x.counts.cols, run);
+  // Reverse mode cannot go back through the network's loops, but can through one gather.
+  sorted.values = with_tangent(sorted.values, x.all, [&](const Term& tangent) {
+    const Shape shape = x.shape();
+    const Carried origins{positions(shape, Axis::Cols).repeated_to(shape)};
+    sort_runs(unsorted, x.counts.cols, run, &origins);
+    return gathered(tangent, shape, {extents_of(shape)}, origins.get(), {extent_of(shape.cols), 0},
+                    Picks::InRow);
+  });
+  return in_region(sorted, x.region);
 }
 
 Pair top(ValueId tile, const Extent& cols, const Site& site) {

@@ -100,6 +100,17 @@ void repeat(const Term& count, const std::function<void(const Term&)>& body) {
   builder().repeat(count.value(), [&](jit::Value counter) { body(Term::of(counter)); });
 }
 
+Term with_tangent(const Term& value, const Term& input,
+                  const std::function<Term(const Term&)>& rule) {
+  if (!is_float(value.dtype()) || !is_float(input.dtype())) return value;
+  jit::Node node{
+      Op::WithJvp, {}, {add_node(Op::Frozen, value.value()->type, {value}).value(), input.value()}};
+  builder().open_region();
+  const Term tangent = rule(Term::of(builder().add_parameter({Op::Carried, input.value()->type})));
+  node.regions.push_back(builder().close_region({tangent.value()}));
+  return Term::of(builder().add(std::move(node))->results[0]);
+}
+
 Carried::Carried(const Term& initial)
     : variable_(builder_of_pass != nullptr
                     ? builder().add_variable(initial.value()->type)

@@ -105,6 +105,10 @@ void require(const Term& condition, std::string text, const std::vector<Term>& s
 /// Traces `body` once, for a counter that runs from zero to `count`.
 void repeat(const Term& count, const std::function<void(const Term&)>& body);
 
+/// `value`, whose tangent is `rule` of the tangent of `input`, however it was computed.
+Term with_tangent(const Term& value, const Term& input,
+                  const std::function<Term(const Term&)>& rule);
+
 /// A value that loops carry.
 class Carried {
  public:

@@ -40,7 +40,7 @@ Term checked_along(const Ragged& indices, const Ragged& tile, Axis axis) {
 
 Term gather_flat(const Ragged& source, const Ragged& indices) {
   return with_region(gathered(source.all, indices.shape(), {indices.counts},
-                              checked_flat(indices, source), {0, 0}),
+                              checked_flat(indices, source), {0, 0}, Picks::Anywhere),
                      indices.region);
 }
 
@@ -59,7 +59,7 @@ ValueId row_gather(ValueId source, ValueId cols, const Site& site) {
   const Ragged indices{with_region(given.all, {agreed(x, given, Axis::Rows), given.region.cols})};
   const Term picked =
       gathered(x.all, indices.shape(), {indices.counts}, checked_along(indices, x, Axis::Cols),
-               {extent_of(x.shape().cols), 0});
+               {extent_of(x.shape().cols), 0}, Picks::InRow);
   return with_region(picked, indices.region).id();
 }
 

@@ -1,12 +1,14 @@
 #include "jit/export/stages_to_export.hpp"
 
+#include "jit/stages/deposits.hpp"
+
 namespace pto::jit {
 namespace {
 
 /// A kernel that would only be faster in stages stays one launch, as its callers expect: it then
 /// takes no memory for temporaries.
 bool needs_several_launches(const Program& program) {
-  return !find_all(program.body, Op::GridReduce).empty();
+  return !find_all(program.body, Op::GridReduce).empty() || has_sums(program);
 }
 
 /// Fixed extents rule out most of the ways to add up a total.

@@ -14,6 +14,7 @@ Builder::Builder(Declarations declarations, Folding folding)
 Node* Builder::store(Node node, int depth) {
   node.id = static_cast<std::uint32_t>(program_.nodes->size());
   node.depth = depth;
+  node.is_derived = is_deriving_;
   node.facts = derive_facts(node, program_);
   if (node.site.file == nullptr) node.site = site_;
   return &program_.nodes->emplace_back(std::move(node));
@@ -116,10 +117,10 @@ Value Builder::extent(Size size) {
   return size.is_named() ? argument(size.dim) : integer(size.number);
 }
 
-Value Builder::apply(Op op, std::vector<Value> operands) {
+Value Builder::apply(Op op, std::vector<Value> operands, Attributes attributes) {
   Type type{info(op).yields == detail::Yields::Boolean ? DType::Bool : operands.back()->dtype()};
   for (const Value operand : operands) type.shape = joined(type.shape, operand->shape());
-  return add({op, type, std::move(operands)});
+  return add({op, type, std::move(operands), std::move(attributes)});
 }
 
 Value Builder::cast(Value value, DType dtype, Op op) {

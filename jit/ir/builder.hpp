@@ -34,11 +34,21 @@ class Builder {
   [[nodiscard]] Value node(std::uint32_t id) const { return &(*program_.nodes)[id]; }
   [[nodiscard]] std::size_t node_count() const { return program_.nodes->size(); }
   [[nodiscard]] int depth() const { return static_cast<int>(open_.size()) - 1; }
+  [[nodiscard]] const std::vector<Value>& open_parameters() const {
+    return open_.back().region.parameters;
+  }
   [[nodiscard]] bool folds() const { return folding_ == Folding::On; }
   int add_variable(const Type& type);
 
   /// Nodes added without a site of their own get this one.
   void set_site(const Site& site) { site_ = site; }
+  /// Nodes added from now on belong to a derivative, or do not.
+  void set_deriving(bool is_deriving) { is_deriving_ = is_deriving; }
+  /// Nodes added from now on stand for `old`.
+  void follow(Value old) {
+    site_ = old->site;
+    is_deriving_ = old->is_derived;
+  }
 
   Value constant(DType dtype, Number number);
   Value real(DType dtype, double value);
@@ -46,7 +56,7 @@ class Builder {
   Value argument(int word, DType dtype = DType::INT64);
   Value extent(Size size);
   /// An element-wise operation, typed from its operands.
-  Value apply(Op op, std::vector<Value> operands);
+  Value apply(Op op, std::vector<Value> operands, Attributes attributes = {});
   Value select(Value mask, Value a, Value b) { return apply(Op::Select, {mask, a, b}); }
   Value cast(Value value, DType dtype, Op op = Op::Cast);
   /// The INT32 position of each element along `axis`, which must fit that type.
@@ -91,6 +101,7 @@ class Builder {
   Program program_;
   Folding folding_;
   Site site_;
+  bool is_deriving_ = false;
   std::vector<Scope> open_;
 };
 

@@ -82,6 +82,8 @@ class Printer {
       text += fmt::format(".{}", axis_name(all.axis));
     if (is_one_of({Op::Formal, Op::Scan, Op::Sort})) text += fmt::format(".{}", all.index);
     if (all.reversed) text += ".reversed";
+    if (all.adds) text += ".add";
+    if (all.clips) text += ".clip";
     if (all.fetches) text += ".fetch";
     if (node->op == Op::SortRows) text += fmt::format(" @{} to @{}", all.index, all.target);
     if (is_placement(node->op) || node->op == Op::Scratch)

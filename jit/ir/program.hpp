@@ -21,6 +21,14 @@
 //     For                (start, stop, step, initial values...); a Counter, then a Carried each
 //     If                 (condition); two regions
 //     Get, Set           () and (x), on variable `index`; only before and after SSA form
+//   Recorded: jit/derivatives removes these before anything else sees the program
+//     Jvp                (inputs..., tangents...). Its region takes a Carried for each input, and
+//                        yields `index` outputs twice. The second results are their tangents.
+//     Vjp                (inputs...). Its region likewise yields `index` outputs, their cotangents,
+//                        and its own parameters, for which the results are the gradients. In both,
+//                        any further yields are variables that the region assigns.
+//     WithJvp            (y, inputs...): y. Its region takes the inputs' tangents, and yields y's.
+//     Frozen             (x): x, with no derivative
 //   Traced: every tile has an implicit valid region
 //     LoadTile           (offsets..., row limit, column limit, [fill])
 //     StoreTile          (offsets..., row limit, column limit, x)
@@ -28,6 +36,7 @@
 //                        an axis in `indexed_axes` is a tile that broadcasts to the access, and an
 //                        element that it puts outside the tensor is skipped.
 //     GridReduce         as StoreTile, of the total by `combiner` of every x in the launch
+//     Deposit            as AtomicTile, into a tensor that `is_sum`. jit/stages chooses how.
 //     FetchAdd           (offsets..., x): an atomic addition that gives the old element
 //     Read, Write        (offsets..., [fallback]) and (offsets..., x)
 //     FillPad            (x, fill); Item, Transpose and PrintTile (x)
@@ -38,7 +47,7 @@
 //     Gather             (window, x, offset, row stride, column stride): as a Load from x, laid out
 //                        row by row, with a fill of zero. It must stay inside x.
 //     Scatter            (window, x, offset, row stride, column stride, target): target after such
-//                        a Store to it, which skips negative offsets
+//                        a Store to it, which skips negative offsets, and `adds` or overwrites.
 //                        Of the elements that a traced store puts in one place, the last stays.
 //   Lowered: regions are explicit; access.hpp names these operands
 //     Load, Store, Atomic (window, fill or x, offset, row stride, column stride). The
@@ -89,6 +98,14 @@ struct Region {
   std::vector<Value> yields;
 };
 
+/// What is known of the elements that a Gather takes. The less, the slower its transpose.
+enum class Picks : std::uint8_t {
+  Anywhere,
+  InRow,      ///< Each row takes from its own.
+  Distinct,   ///< None twice, from a scalar offset that is not negative.
+  Rectangle,  ///< A rectangle of the source, as it lies.
+};
+
 struct Attributes {
   int index = 0;  ///< A tensor, variable or launch word; the position of a Carried or Result.
   Axis axis = Axis::Cols;
@@ -107,6 +124,10 @@ struct Attributes {
   bool reversed = false;  ///< A Scan runs from the end.
   bool fetches = false;
   int target = 0;
+  detail::Tie tie = detail::Tie::Shared;
+  Picks picks = Picks::Anywhere;
+  bool adds = false;
+  bool clips = false;  ///< A traced store may start before its tensor, as a load with a fill may.
 
   [[nodiscard]] bool is_indexed(int tensor_axis) const {
     return (indexed_axes >> tensor_axis & 1) != 0;
@@ -135,6 +156,7 @@ struct Node {
   std::uint32_t id = 0;
   int depth = 0;  ///< How many regions enclose it.
   Facts facts = {};
+  bool is_derived = false;  ///< A derivative's rule wrote it, so its arithmetic may be regrouped.
 
   [[nodiscard]] DType dtype() const { return type.dtype; }
   [[nodiscard]] const Shape& shape() const { return type.shape; }
@@ -155,6 +177,8 @@ struct TensorInfo {
   int line_axis = -1;
   /// Such a tensor has lines enough to fill a GPU, and no output overlaps it.
   bool may_stay = false;
+  /// A launch overwrites all of it, with the sum of its Deposits.
+  bool is_sum = false;
 };
 
 /// What a program's nodes refer to by index.
@@ -222,6 +246,8 @@ void walk(Value node, const Visit& visit) {
 
 constexpr bool is_elementwise(Op op) { return op <= Op::Bitcast; }
 constexpr bool is_placement(Op op) { return op == Op::Place || op == Op::Move; }
+constexpr bool is_derivative(Op op) { return op == Op::Jvp || op == Op::Vjp; }
+
 constexpr bool is_reduction(Op op) {
   return op == Op::Reduce || op == Op::Peak || op == Op::ScaledSum;
 }
@@ -237,7 +263,7 @@ constexpr bool writes_variable(Op op) { return op == Op::Set || op == Op::Accumu
 
 constexpr bool writes_tensor(Op op) {
   return op == Op::StoreTile || op == Op::AtomicTile || op == Op::Write || op == Op::Store ||
-         op == Op::Atomic || op == Op::GridReduce || op == Op::FetchAdd;
+         op == Op::Atomic || op == Op::GridReduce || op == Op::FetchAdd || op == Op::Deposit;
 }
 
 constexpr bool reads_tensor(Op op) {

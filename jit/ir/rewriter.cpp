@@ -23,7 +23,7 @@ Node Rewriter::remapped(Value node) const {
 
 void Rewriter::rewrite_nodes(const Region& region) {
   for (const Value node : region.nodes) {
-    out.set_site(node->site);
+    out.follow(node);
     map(node, rewrite(node));
   }
 }
@@ -43,12 +43,16 @@ void Rewriter::open_loop(Value loop) {
     if (parameter->op == Op::Counter) map(parameter, out.add_parameter(remapped(parameter)));
 }
 
+void Rewriter::take_arm(Value branch, bool condition) {
+  const Region& taken = branch->regions[condition ? 0 : 1];
+  rewrite_nodes(taken);
+  for (const Value old : branch->results) map(old, mapped(taken.yields[old->index()]));
+}
+
 Value Rewriter::copy(Value node) {
   Node result = remapped(node);
   if (node->op == Op::If && out.folds() && result.operands[0]->op == Op::Constant) {
-    const Region& taken = node->regions[is_constant(result.operands[0], 0) ? 1 : 0];
-    rewrite_nodes(taken);
-    for (const Value old : node->results) map(old, mapped(taken.yields[old->index()]));
+    take_arm(node, !is_constant(result.operands[0], 0));
     return nullptr;
   }
 

@@ -29,6 +29,8 @@ class Rewriter {
   Value as_written_if(Value condition, Value node, Value otherwise);
   /// Rewrites a region's nodes into the open region. Its parameters are already mapped.
   virtual void rewrite_nodes(const Region& region);
+  /// Replaces an If whose condition is known by one of its arms.
+  void take_arm(Value branch, bool condition);
   /// Opens the body of a Grid or For, and maps its counters.
   void open_loop(Value loop);
 

@@ -105,6 +105,11 @@ bool control_is_typed(Value node) {
              all_indices(operands.first(kBoundsPerAxis)) &&
              same_types(operands.subspan(kBoundsPerAxis), node->results) &&
              same_types(parameters.subspan(1), node->results);
+    case Op::Jvp:
+    case Op::Vjp: return same_types(operands.first(parameters.size()), parameters);
+    case Op::WithJvp:
+      return same_types(operands.first(1), node->results) &&
+             same_types(operands.subspan(1), parameters);
     default: return node->results.empty();
   }
 }
@@ -124,17 +129,21 @@ bool is_typed(Value node, const Program& program) {
   const Values operands = node->operands;
   if (is_elementwise(node->op)) return elementwise_is_typed(node);
   if ((reads_tensor(node->op) || writes_tensor(node->op)) && node->op != Op::GridReduce &&
-      program.tensors.at(node->index()).dtype != node->dtype())
+      node->op != Op::Deposit && program.tensors.at(node->index()).dtype != node->dtype())
     return false;
   switch (node->op) {
     case Op::Grid:
     case Op::For:
     case Op::If:
+    case Op::Jvp:
+    case Op::Vjp:
+    case Op::WithJvp:
     case Op::Sweep: return control_is_typed(node);
     case Op::MatMul: return product_is_typed(node);
     case Op::Accumulate:
       return product_is_typed(node) && program.variables.at(node->index()) == node->type;
     case Op::Item:
+    case Op::Frozen:
     case Op::RunningMax:
     case Op::Panel:
     case Op::Place:
@@ -185,6 +194,7 @@ bool is_typed(Value node, const Program& program) {
     case Op::LoadTile: return has_offsets(node, program, 2, 3);
     case Op::StoreTile:
     case Op::GridReduce:
+    case Op::Deposit:
     case Op::AtomicTile: return has_offsets(node, program, 3, 3);
     case Op::Read: return has_offsets(node, program, 0, 1);
     case Op::FetchAdd:

@@ -69,8 +69,9 @@ class OrderExpander final : public Rewriter {
       const Terms later = current();
       Terms earlier;
       for (const Term& tile : later)
-        earlier.push_back(
-            gathered(tile, shape, box, (reversed ? distance : -distance) * strides[axis], strides));
+        earlier.push_back(gathered(tile, shape, box,
+                                   (reversed ? distance : -distance) * strides[axis], strides,
+                                   Picks::Rectangle));
       const Terms combined = combine(
           scan, earlier, later, [&](Value node) { return term(node); },
           [&](Value node, const Terms& operands) {

@@ -1,6 +1,64 @@
 #include "jit/passes/exponentials.hpp"
 
+#include <algorithm>
+#include <cmath>
+
+#include "jit/ir/contributors.hpp"
+
 namespace pto::jit {
+namespace {
+
+bool is_row_max(Value value) {
+  return value->op == Op::Reduce && value->attributes.combiner == Op::Max &&
+         value->attributes.axis == Axis::Cols;
+}
+
+bool is_float_constant(Value value, double low, double high) {
+  return value->op == Op::Constant && value->attributes.constant.real() >= low &&
+         value->attributes.constant.real() <= high;
+}
+
+bool converts_floats(Value value) {
+  return value->op == Op::Cast && is_float(value->operands[0]->dtype());
+}
+
+Value without_widening(Value value) {
+  return converts_floats(value) && bytes_of(value->operands[0]->dtype()) < bytes_of(value->dtype())
+             ? value->operands[0]
+             : value;
+}
+
+/// The other arm of a choice with a constant in [low, high]; else null.
+Value guarded_by(Value choice, double low, double high) {
+  if (choice->op != Op::Select) return nullptr;
+  if (is_float_constant(choice->operands[1], low, high)) return choice->operands[2];
+  return is_float_constant(choice->operands[2], low, high) ? choice->operands[1] : nullptr;
+}
+
+/// What a maximum was before it was rounded, or kept from being infinite.
+Value unguarded(Value value) {
+  constexpr double kBelowAnyScore = -1e4;
+  if (converts_floats(value) ||
+      (value->op == Op::Max && is_float_constant(value->operands[1], -HUGE_VAL, kBelowAnyScore)))
+    return unguarded(value->operands[0]);
+  const Value guarded = guarded_by(value, -HUGE_VAL, HUGE_VAL);
+  const auto is_extreme = [](Value operand) {
+    return is_float_constant(operand, -HUGE_VAL, kBelowAnyScore) ||
+           is_float_constant(operand, -kBelowAnyScore, HUGE_VAL);
+  };
+  return guarded != nullptr && is_elementwise(value->operands[0]->op) &&
+                 std::ranges::any_of(value->operands[0]->operands, is_extreme)
+             ? unguarded(guarded)
+             : value;
+}
+
+bool is_discontinuous(Value node) {
+  if (!is_elementwise(node->op) || !is_float(node->operands.back()->dtype())) return false;
+  return !is_float(node->dtype()) || node->op == Op::Floor || node->op == Op::Rint ||
+         node->op == Op::Rem || node->op == Op::Bitcast;
+}
+
+}  // namespace
 
 Value scale_of(Value scaling) {
   return scaling->operands[scaling->operands[1]->is_scalar() ? 1 : 0];
@@ -37,32 +95,84 @@ std::optional<RowSum> match_row_sum(Value value) {
 }
 
 bool subtracts_row_max(const ScaledDifference& difference, const RowSum& sum) {
-  const Value maximum = difference.subtrahend;
-  if (maximum->op != Op::Reduce || maximum->attributes.combiner != Op::Max ||
-      maximum->attributes.axis != Axis::Cols || difference.minuend->shape() != sum.terms->shape())
+  if (!is_row_max(difference.subtrahend) || difference.minuend->shape() != sum.terms->shape())
     return false;
-  const Value input = maximum->operands[0];
-  if (sum.mask == nullptr) return input == difference.minuend;
-  return input->op == Op::Mask && masked_by(input) == difference.minuend &&
-         window_of(input) == window_of(sum.mask) && payload_of(input)->op == Op::Constant &&
-         payload_of(input)->attributes.constant == limit_of(input->dtype(), false);
+  const Value input = without_widening(difference.subtrahend->operands[0]);
+  const Value row = without_widening(difference.minuend);
+  if (sum.mask == nullptr) return input == row;
+  return input->op == Op::Mask && without_widening(masked_by(input)) == row &&
+         window_of(input) == window_of(sum.mask) &&
+         is_float_constant(payload_of(input), -HUGE_VAL, -HUGE_VAL);
+}
+
+bool waits_for_row_max(const ScaledDifference& difference) {
+  constexpr int kMostSearched = 12;
+  std::vector pending = {difference.subtrahend};
+  for (int k = 0; k < std::min<std::ptrdiff_t>(std::ssize(pending), kMostSearched); ++k) {
+    const Value value = pending[k];
+    if (is_row_max(value) && value->operands[0]->shape() == difference.minuend->shape())
+      return true;
+    if (is_elementwise(value->op))
+      pending.insert(pending.end(), value->operands.begin(), value->operands.end());
+  }
+  return false;
 }
 
 std::optional<Normaliser> match_normaliser(Value value) {
-  if ((value->op == Op::Add || value->op == Op::Max) && value->operands[1]->op == Op::Constant) {
-    const double guard = value->operands[1]->attributes.constant.real();
-    return guard >= 0x1p-126 && guard <= 1 ? match_normaliser(value->operands[0]) : std::nullopt;
-  }
+  constexpr double kSmallest = 0x1p-126;
+  if (value->op == Op::Add || value->op == Op::Max)
+    return is_float_constant(value->operands[1], kSmallest, 1)
+               ? match_normaliser(value->operands[0])
+               : std::nullopt;
+  if (const Value guarded = guarded_by(value, kSmallest, 1)) return match_normaliser(guarded);
+
   const auto sum = match_row_sum(value);
-  if (!sum) return std::nullopt;
-  const auto difference = match_exponential(sum->terms);
-  if (!difference || !subtracts_row_max(*difference, *sum)) return std::nullopt;
-  Normaliser normaliser;
+  auto difference = sum ? match_exponential(sum->terms) : std::nullopt;
+  if (!difference) return std::nullopt;
+  Normaliser normaliser{.exponential = sum->terms,
+                        .is_exact = subtracts_row_max(*difference, *sum)};
+  Value& row = difference->minuend;
+  Value& peak = difference->subtrahend = unguarded(difference->subtrahend);
+  // Rounding keeps the order, so `m * k` is the maximum of `x * k`.
+  if (peak->op == row->op && (row->op == Op::Mul || row->op == Op::Div) &&
+      scale_of(row)->is_scalar()) {
+    const auto other = [&](Value scaling) {
+      return scaling->operands[scaling->operands[1] == scale_of(row) ? 0 : 1];
+    };
+    if (peak->operands[1] == scale_of(row) ||
+        (row->op == Op::Mul && peak->operands[0] == scale_of(row))) {
+      difference->scalings.push_back(row);
+      peak = unguarded(other(peak));
+      row = other(row);
+    }
+  }
+  if (!subtracts_row_max(*difference, *sum)) return std::nullopt;
   for (const Value scaling : difference->scalings)
-    if (const Value scale = scale_of(scaling);
-        scale->op != Op::Constant || scale->attributes.constant.real() < 0)
-      normaliser.may_be_negative.push_back(scale);
+    if (!is_float_constant(scale_of(scaling), 0, HUGE_VAL))
+      normaliser.may_be_negative.push_back(scale_of(scaling));
   return normaliser;
+}
+
+NodeMap<int> count_rounds(const Program& lowered) {
+  NodeMap<int> rounds{lowered};
+  walk(lowered.body, [&](Value node) {
+    int round = 0;
+    for (const Value operand : node->operands) round = std::max(round, rounds[operand]);
+    if (const auto difference = match_exponential(node);
+        difference && waits_for_row_max(*difference) &&
+        rounds[difference->subtrahend] <= rounds[difference->minuend] + 1)
+      round = rounds[difference->minuend];
+    rounds[node] = round + (node->op == Op::Reduce ? 1 : 0);
+  });
+  return rounds;
+}
+
+NodeMap<bool> find_decisive(const Program& program) {
+  std::vector<Value> steps;
+  walk(program.body, [&](Value node) {
+    if (is_discontinuous(node) && !node->is_derived) steps.push_back(node);
+  });
+  return find_contributors(program, std::move(steps));
 }
 
 Value has_terms(Builder& out, Value terms) {

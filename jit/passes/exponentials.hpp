@@ -21,15 +21,6 @@ std::optional<ScaledDifference> match_exponential(Value value);
 /// The scalar that a node of `ScaledDifference::scalings` applies.
 Value scale_of(Value scaling);
 
-/// Products are searched this deep, since a shared one could unfold into exponentially many.
-inline constexpr int kDeepestFactor = 6;
-
-/// How many of its leading operands `product` is proportional to.
-inline int factor_count(Value product) {
-  if (product->op == Op::Mul) return 2;
-  return product->op == Op::Div || product->op == Op::Neg ? 1 : 0;
-}
-
 /// A row sum, seen through the mask that zeroes its invalid terms.
 struct RowSum {
   Value terms = nullptr;
@@ -40,15 +31,27 @@ std::optional<RowSum> match_row_sum(Value value);
 
 /// Whether the subtrahend is the minuend's row maximum over the very elements that `sum` adds.
 bool subtracts_row_max(const ScaledDifference& difference, const RowSum& sum);
+/// Whether it is computed from the maximum of some row of that shape, and so waits for a sweep.
+bool waits_for_row_max(const ScaledDifference& difference);
 
 /// A sum of `exp((x - row_max(x)) * k)`, possibly guarded by a small constant. One of its terms is
 /// 1, so unless it is NaN or sums nothing it lies between 1 and the row's length, provided that no
 /// scalar of k is negative.
 struct Normaliser {
-  std::vector<Value> may_be_negative;
+  Value exponential = nullptr;
+  std::vector<Value> may_be_negative = {};
+  /// Otherwise the maximum is guarded or rounded, and the bounds hold only roughly or for most
+  /// rows.
+  bool is_exact = true;
 };
-
 std::optional<Normaliser> match_normaliser(Value value);
+
+/// For each value, how many reductions must finish one after another before it can be computed. An
+/// exponential does not wait for its maximum, since `merge_exp_sums` can spare it that.
+NodeMap<int> count_rounds(const Program& lowered);
+
+/// The values whose last bit could change a result altogether.
+NodeMap<bool> find_decisive(const Program& program);
 
 /// Whether a row sum over `terms`, masked or not, has anything to add.
 Value has_terms(Builder& out, Value terms);

@@ -4,6 +4,7 @@
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/exponentials.hpp"
 #include "jit/passes/passes.hpp"
+#include "jit/passes/proportion.hpp"
 
 namespace pto::jit {
 namespace {
@@ -13,45 +14,35 @@ class SumFactorer final : public Rewriter {
   using Rewriter::Rewriter;
 
  private:
-  struct Factored {
-    Value rest;
-    Value divisor;
-    Normaliser bounds;
-  };
+  static Value normaliser_under(Value node) {
+    return node->op == Op::Div && match_normaliser(node->operands[1]) ? node->operands[1] : nullptr;
+  }
 
   Value rewrite(Value node) override {
     const auto sum = match_row_sum(node);
-    const auto factored = sum ? without_divisor(sum->terms, kDeepestFactor) : std::nullopt;
-    if (!factored) return copy(node);
+    const auto shares = sum ? Proportion::find(sum->terms, normaliser_under) : std::nullopt;
+    if (!shares) return copy(node);
 
-    Value terms = out.broadcast(factored->rest, sum->terms->shape());
+    Value terms = shares->rebuilt(
+        out, [&](Value share) { return mapped(share->operands[0]); },
+        [&](Value old) { return mapped(old); });
     if (sum->mask != nullptr) {
       const Value mask = mapped(sum->mask);
       if (mask->op == Op::Mask) terms = out.mask(window_of(mask), payload_of(mask), terms);
     }
-    const Value quotient =
-        out.apply(Op::Div, {out.reduce(Op::Add, Axis::Cols, terms), factored->divisor});
+    const Value total = out.reduce(Op::Add, Axis::Cols, terms);
+    const Value quotient = out.apply(Op::Div, {total, mapped(shares->key())});
     const Value zero = out.real(node->dtype(), 0);
-    const Value result = out.select(has_terms(out, terms), quotient, zero);
+    // Terms that a `where` leaves out are zero whatever the divisor is.
+    const bool chooses = !std::ranges::all_of(shares->weights(), is_float, &Node::dtype);
+    const Value result = out.select(
+        chooses ? out.apply(Op::Ne, {total, zero}) : has_terms(out, terms), quotient, zero);
 
     Value is_unbounded = out.integer(0, DType::Bool);
-    for (const Value scale : factored->bounds.may_be_negative)
+    for (const Normaliser bounds = match_normaliser(shares->key()).value();
+         const Value scale : bounds.may_be_negative)
       is_unbounded = out.apply(Op::Or, {is_unbounded, out.apply(Op::Lt, {mapped(scale), zero})});
     return is_constant(is_unbounded, 0) ? result : as_written_if(is_unbounded, node, result);
-  }
-
-  std::optional<Factored> without_divisor(Value product, int depth) {
-    if (const auto normaliser =
-            product->op == Op::Div ? match_normaliser(product->operands[1]) : std::nullopt)
-      return Factored{mapped(product->operands[0]), mapped(product->operands[1]), *normaliser};
-    for (int position = 0; position < factor_count(product) && depth > 0; ++position) {
-      if (const auto inner = without_divisor(product->operands[position], depth - 1)) {
-        std::vector<Value> operands = mapped(product->operands);
-        operands[position] = inner->rest;
-        return Factored{out.apply(product->op, operands), inner->divisor, inner->bounds};
-      }
-    }
-    return std::nullopt;
   }
 };
 

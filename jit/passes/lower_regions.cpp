@@ -3,10 +3,12 @@
 #include "jit/ir/faults.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/addressing.hpp"
+#include "jit/passes/exponentials.hpp"
 #include "jit/passes/gather_sources.hpp"
 #include "jit/passes/lower_print.hpp"
 #include "jit/passes/ordered_store.hpp"
 #include "jit/passes/passes.hpp"
+#include "jit/passes/pick_column.hpp"
 
 namespace pto::jit {
 namespace {
@@ -156,7 +158,8 @@ class RegionLowering final : public Rewriter {
     const auto valid = extents(node->operands.back());
     const PerAxis<Value> limits = {out.apply(Op::Min, {valid.rows, store.operands[rank]}),
                                    out.apply(Op::Min, {valid.cols, store.operands[rank + 1]})};
-    const Address address = address_tile(out, store, limits, Outside::Fails);
+    const Address address =
+        address_tile(out, store, limits, node->attributes.clips ? Outside::Fills : Outside::Fails);
     if (op == Op::Atomic)
       return add_access(out, op, address, store.operands.back(),
                         {.combiner = node->attributes.combiner});
@@ -230,6 +233,12 @@ class RegionLowering final : public Rewriter {
   Value rewrite_gather(Value node) {
     const Node gather = remapped(node);
     const Value tile = payload_of(&gather);
+    const bool takes_column = node->attributes.picks == Picks::InRow
+                                  ? node->shape().cols.is_one()
+                                  : node->is_scalar() && tile->shape().rows.is_one();
+    if (const Value picked =
+            takes_column ? pick_column(out, tile, offset_of(&gather), is_decisive_[node]) : nullptr)
+      return out.mask(window_of(&gather), out.integer(0, node->dtype()), picked);
     const Address address =
         is_line_in_tensor(out.declarations(), tile)
             ? through_line(out, address_of(gather, tile->index(), node->shape()), tile)
@@ -243,7 +252,7 @@ class RegionLowering final : public Rewriter {
     const Address whole = spill(out, scatter.operands.back());
     Address address = address_of(scatter, whole.tensor, tile->shape());
     address.exists = out.apply(Op::Le, {out.integer(0), address.offset});
-    add_ordered_store(out, address, tile);
+    (node->attributes.adds ? add_ordered_sum : add_ordered_store)(out, address, tile);
     return add_access(out, Op::Load, whole, out.integer(0, node->dtype()));
   }
 
@@ -347,6 +356,7 @@ class RegionLowering final : public Rewriter {
   NodeMap<Valid> valid_;
   NodeMap<Value> as_scratch_;  ///< Of a placed tile: what stands for it in a reduction.
   NodeMap<bool> spills_early_;
+  NodeMap<bool> is_decisive_ = find_decisive(source);
   std::vector<std::pair<Value, Address>> spills_;  ///< Made so far, in the enclosing regions.
 };
 

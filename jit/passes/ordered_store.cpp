@@ -31,8 +31,9 @@ Address part_of(Builder& out, Address address, const Shape& shape, const PerAxis
   return address;
 }
 
-/// One store for each offset: of an element, or of the row that shares it.
-void store_one_by_one(Builder& out, const Address& address, Value tile) {
+/// Visits each offset in order, with the element or the row that goes there.
+template <class Visit>
+void one_by_one(Builder& out, const Address& address, Value tile, const Visit& visit) {
   const Value nowhere = out.integer(kNowhere);
   const Address offsets = spill(out, out.select(address.exists, address.offset, nowhere));
   const Address elements = spill(out, tile);
@@ -48,9 +49,9 @@ void store_one_by_one(Builder& out, const Address& address, Value tile) {
       Address target = address;
       target.offset = add_access(out, Op::Load, part_of(out, offsets, {}, {row, col}), nowhere);
       target.exists = out.apply(Op::Ne, {target.offset, nowhere});
-      add_access(out, Op::Store, part_of(out, target, piece, {row, col}),
-                 add_access(out, Op::Load, part_of(out, elements, piece, {row, col}),
-                            out.integer(0, tile->dtype())));
+      visit(part_of(out, target, piece, {row, col}),
+            add_access(out, Op::Load, part_of(out, elements, piece, {row, col}),
+                       out.integer(0, tile->dtype())));
     });
   });
 }
@@ -60,7 +61,36 @@ void store_one_by_one(Builder& out, const Address& address, Value tile) {
 void add_ordered_store(Builder& out, const Address& address, Value tile) {
   add_access(out, Op::Store, address, tile);
   if (address.offset->is_scalar()) return;
-  out.when(has_lost_elements(out, address, tile), [&] { store_one_by_one(out, address, tile); });
+  out.when(has_lost_elements(out, address, tile), [&] {
+    one_by_one(out, address, tile, [&](const Address& place, Value piece) {
+      add_access(out, Op::Store, place, piece);
+    });
+  });
+}
+
+void add_ordered_sum(Builder& out, const Address& address, Value tile) {
+  const auto held = [&](const Address& place) {
+    return add_access(out, Op::Load, place, out.integer(0, tile->dtype()));
+  };
+  const auto add_to = [&](const Address& place, Value piece) {
+    add_access(out, Op::Store, place, out.apply(Op::Add, {held(place), piece}));
+  };
+  if (address.offset->is_scalar()) return add_to(address, tile);
+
+  // Offsets are distinct if each element can leave its own number at its place.
+  const Shape& shape = tile->shape();
+  const auto counted = [&](Axis axis) { return out.cast(out.iota(axis, shape), DType::INT64); };
+  const Value numbers = out.apply(
+      Op::Add,
+      {out.apply(Op::Mul, {counted(Axis::Rows), out.extent(shape.cols)}), counted(Axis::Cols)});
+  Address claims = address;
+  claims.tensor =
+      address_scratch(out, {DType::INT64, out.declarations().tensors[address.tensor].scratch_shape})
+          .tensor;
+  add_access(out, Op::Store, claims, numbers);
+  const Value repeats = has_lost_elements(out, claims, numbers);
+  out.when(repeats, [&] { one_by_one(out, address, tile, add_to); });
+  out.when(out.apply(Op::Not, {repeats}), [&] { add_to(address, tile); });
 }
 
 }  // namespace pto::jit

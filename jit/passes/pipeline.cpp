@@ -21,6 +21,12 @@ Program lower(const Program& traced, const Observer& observer, const MatrixUnit&
   program = tidy("expand_products", expand_products(program, unit));
   program = tidy("form_panels", form_panels(program));
   program = tidy("widen", widen(program));
+  program = tidy("undo_logarithms", undo_logarithms(program));
+  if (std::ranges::any_of(*program.nodes, &Node::is_derived)) {
+    program = tidy("split_sums", split_sums(program));
+    program = tidy("collect_factors", collect_factors(program));
+  }
+  program = tidy("read_one_hots", read_one_hots(program));
   program = tidy("mark_exp_differences", mark_exp_differences(program));
   program = tidy("factor_sums", factor_sums(program));
   return tidy("use_reciprocals", use_reciprocals(program));

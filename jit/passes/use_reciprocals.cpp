@@ -2,34 +2,19 @@
 // allowed a few roundings' error, so one more hardly shows. Any other quotient stays as written.
 #include <cmath>
 
-#include "jit/ir/contributors.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/exponentials.hpp"
 #include "jit/passes/passes.hpp"
+#include "jit/passes/proportion.hpp"
 
 namespace pto::jit {
 namespace {
 
-/// Whether the last bit of a float operand can change the result altogether.
-bool is_discontinuous(Value node) {
-  if (!is_elementwise(node->op) || !is_float(node->operands.back()->dtype())) return false;
-  return !is_float(node->dtype()) || node->op == Op::Floor || node->op == Op::Rint ||
-         node->op == Op::Rem || node->op == Op::Bitcast;
-}
-
-NodeMap<bool> find_decisive(const Program& program) {
-  std::vector<Value> steps;
-  walk(program.body, [&](Value node) {
-    if (is_discontinuous(node)) steps.push_back(node);
-  });
-  return find_contributors(program, std::move(steps));
-}
-
-bool has_exponential_factor(Value product, int depth = kDeepestFactor) {
-  if (product->op == Op::Exp || product->op == Op::ExpDiff || product->op == Op::Exp2) return true;
-  for (int position = 0; position < factor_count(product) && depth > 0; ++position)
-    if (has_exponential_factor(product->operands[position], depth - 1)) return true;
-  return false;
+bool has_exponential_factor(Value dividend) {
+  const auto key = [](Value node) {
+    return node->op == Op::Exp || node->op == Op::ExpDiff || node->op == Op::Exp2 ? node : nullptr;
+  };
+  return Proportion::find(dividend, key).has_value();
 }
 
 class ReciprocalUser final : public Rewriter {
@@ -45,7 +30,7 @@ class ReciprocalUser final : public Rewriter {
     Value dividend = mapped(node->operands[0]);
     Value divisor = mapped(node->operands[1]);
     const auto normaliser = match_normaliser(node->operands[1]);
-    if (!normaliser || !normaliser->may_be_negative.empty()) {
+    if (!normaliser || !normaliser->is_exact || !normaliser->may_be_negative.empty()) {
       const Value scale = scale_into_range(divisor);
       dividend = out.apply(Op::Mul, {dividend, scale});
       divisor = out.apply(Op::Mul, {divisor, scale});

@@ -143,7 +143,7 @@ class LevelWriter final : public Rewriter {
   void rewrite_nodes(const Region& region) override {
     const auto rewrite_those = [&](bool in_grid) {
       for (const Value node : region.nodes) {
-        out.set_site(node->site);
+        out.follow(node);
         if (is_needed_[node] && is_in_grid(node) == in_grid) map(node, rewrite(node));
       }
     };

@@ -3,6 +3,7 @@
 #include "jit/ir/rewriter.hpp"
 #include "jit/ir/verifier.hpp"
 #include "jit/stages/crosswise_inputs.hpp"
+#include "jit/stages/deposits.hpp"
 #include "jit/stages/prologue.hpp"
 #include "jit/stages/spread_rows.hpp"
 #include "jit/stages/stripes.hpp"
@@ -30,6 +31,28 @@ bool add_divided(Staging& staging, const Program& program, const Striping& strip
   return !parts.empty();
 }
 
+void add_as_it_is(Staging& staging, const Program& program) {
+  staging.add_stage({Rewriter{program, Folding::Off}.run(), "runs the kernel itself"});
+}
+
+/// False, with nothing added, for a program that is one launch as it stands.
+bool add_split(Staging& staging, const Program& traced, const Striping& striping) {
+  const std::optional<Program> on_copies =
+      striping.reads_in_place != nullptr && striping.reads_in_place(traced)
+          ? std::nullopt
+          : copy_crosswise_inputs(staging, traced);
+  const Program& whole = on_copies ? *on_copies : traced;
+
+  std::optional<SplitPrologue> split = split_prologue(staging, whole, striping.repeated_elements);
+  if (split && !add_divided(staging, split->prologue, striping))
+    staging.add_stage({std::move(split->prologue), "runs the code before the grid, once"});
+  const Program& rest = split ? split->rest : whole;
+
+  if (add_divided(staging, rest, striping)) return true;
+  if (&rest != &traced) add_as_it_is(staging, rest);
+  return &rest != &traced;
+}
+
 }  // namespace
 
 std::int64_t Stages::measure(std::int64_t* words) const {
@@ -53,18 +76,12 @@ std::int64_t Stages::measure(std::int64_t* words) const {
 
 std::optional<Stages> split_into_stages(const Program& traced, const Striping& striping) {
   Staging staging{traced};
-  const std::optional<Program> on_copies =
-      striping.reads_in_place != nullptr && striping.reads_in_place(traced)
-          ? std::nullopt
-          : copy_crosswise_inputs(staging, traced);
-  const Program& whole = on_copies ? *on_copies : traced;
-  std::optional<SplitPrologue> split = split_prologue(staging, whole, striping.repeated_elements);
-  if (split && !add_divided(staging, split->prologue, striping))
-    staging.add_stage({std::move(split->prologue), "runs the code before the grid, once"});
-  const Program& rest = split ? split->rest : whole;
-  if (!add_divided(staging, rest, striping)) {
-    if (&rest == &traced) return std::nullopt;
-    staging.add_stage({Rewriter{rest, Folding::Off}.run(), "runs the kernel itself"});
+  if (has_sums(traced)) {
+    add_deposits(staging, traced, striping, [&](const Program& own) {
+      if (!add_split(staging, own, striping)) add_as_it_is(staging, own);
+    });
+  } else if (!add_split(staging, traced, striping)) {
+    return std::nullopt;
   }
   Stages stages = staging.finish();
   for (const Stage& stage : stages.all) verify(stage.program, "split_into_stages");

@@ -2,25 +2,18 @@
 
 #include <algorithm>
 
-#include "jit/ir/rewriter.hpp"
-#include "jit/ir/trips.hpp"
 #include "jit/passes/passes.hpp"
 #include "jit/stages/add_up.hpp"
 #include "jit/stages/compose_stage.hpp"
+#include "jit/stages/striped_grid.hpp"
 
 namespace pto::jit {
 namespace {
 
 /// A longer stripe would lose digits of an FP32 sum.
 constexpr std::int64_t kLongestStripe = 1024;
-constexpr std::int64_t kMostStripes = 1 << 24;
 
-struct Division {
-  GridAxes moving;  ///< They stay axes of the grid.
-  GridAxes summed;  ///< They are cut into stripes.
-  Size stripes;
-  bool interleaves = false;
-  bool is_one_each = false;  ///< Every iteration is a stripe.
+struct Division : Stripes {
   std::vector<Total> totals;
   std::vector<Partials> partials;
 };
@@ -76,14 +69,14 @@ bool suits_one_each(const Program& traced, Value grid, const Division& division,
 }
 
 Division divide(Staging& staging, const Program& traced, Value grid, const Striping& striping) {
-  Division division{{}, {}, {}, striping.interleaves, false, find_totals(traced, grid), {}};
+  Division division{{.interleaves = striping.interleaves}, find_totals(traced, grid), {}};
   for (const Total& total : division.totals)
     division.moving.insert(total.moving.begin(), total.moving.end());
   for (int axis = 0; axis < std::ssize(grid->regions[0].parameters); ++axis)
     if (!division.moving.contains(axis)) division.summed.insert(axis);
   if (division.totals.empty()) return division;
   division.is_one_each = suits_one_each(traced, grid, division, striping);
-  division.stripes = staging.add_extent("stripes", [&] {
+  division.count = staging.add_extent("stripes", [&] {
     return division.is_one_each ? maximum(count_among(grid, division.summed), 1)
                                 : count_stripes(grid, division, striping);
   });
@@ -99,7 +92,7 @@ Division divide(Staging& staging, const Program& traced, Value grid, const Strip
     partials.places =
         staging.add_extent("places", [&] { return count_among(grid, partials.moving()); });
     partials.count = staging.add_extent("partials", [&] {
-      return compose::extent_of(division.stripes) *
+      return compose::extent_of(division.count) *
              count_among(grid, without(division.moving, partials.moving()));
     });
     partials.declare(staging, staging.add_extent("stored", [&] {
@@ -110,11 +103,10 @@ Division divide(Staging& staging, const Program& traced, Value grid, const Strip
   return division;
 }
 
-class Striper final : public Rewriter {
+class Striper final : public StripedGrid {
  public:
   Striper(const Program& traced, Declarations declarations, const Division& division)
-      : Rewriter(traced, Folding::Off), division_(division) {
-    out.declarations() = std::move(declarations);
+      : StripedGrid(traced, std::move(declarations), division), division_(division) {
     out.declarations().fills_device = !division.totals.empty() && !division.is_one_each;
   }
 
@@ -144,86 +136,15 @@ class Striper final : public Rewriter {
                  compose::apply(Op::Fma, {factor(0), factor(1), sum}), sum);
   }
 
-  [[nodiscard]] Term term(Value old) const { return Term::of(mapped(old)); }
-  [[nodiscard]] Term stripes() const { return compose::extent_of(division_.stripes); }
-
   void rewrite_grid(Value grid) {
-    const std::vector<Value>& old_counters = grid->regions[0].parameters;
     check_apart(division_.totals, grid);
-    std::vector<Term> bounds = {0, stripes(), 1};
-    for (const int axis : division_.moving)
-      for (const Value bound : old_counters[axis]->operands) bounds.push_back(term(bound));
-    add_grid(bounds, [&](const std::vector<Term>& counters) {
-      Copies copies;
-      for (std::size_t k = 1; const int axis : division_.moving)
-        map(old_counters[axis], copies[old_counters[axis]] = counters[k++].value());
+    add_stripes(grid, [&](const Term& stripe, Copies& copies) {
       for (const Total& total : division_.totals) {
         const compose::Carried sum{total.identity().repeated_to(total.node()->shape())};
         for (const Value node : total.nodes) sums_.emplace(node, sum);
       }
-      run_stripe(grid, counters[0]);
-      for (const Partials& partials : division_.partials)
-        store(grid, partials, counters[0], copies);
-    });
-  }
-
-  /// The loop over this stripe's share of `start`, `start + step` and so on, which are not
-  /// negative.
-  void loop_over_share(const Term& stripe, const Term& start, const Term& stop, const Term& step,
-                       const std::function<void(Value counter)>& body) {
-    std::vector<Term> bounds = {start + (stripe * step), stop, stripes() * step};
-    if (division_.is_one_each)
-      return out.when((bounds[0] < stop).value(), [&] { body(bounds[0].value()); });
-    if (!division_.interleaves) {
-      const Term span = divide_up(divide_up(stop - start, step), stripes()) * step;
-      // Never below the start, but the compiler must see that to drop checks and masks.
-      const Term first = maximum(start + (stripe * span), start);
-      bounds = {first, minimum(first + span, stop), step};
-    }
-    Node loop{Op::For, {}, {bounds[0].value(), bounds[1].value(), bounds[2].value()}};
-    out.open_region();
-    body(out.add_counter(loop.operands[0], loop.operands[1], loop.operands[2]));
-    loop.regions.push_back(out.close_region());
-    out.add(std::move(loop));
-  }
-
-  static bool is_plain(Value counter) {
-    const std::vector<Value>& bounds = counter->operands;
-    return bounds[0]->facts.low >= 0 && bounds[0]->facts.high <= kLargestSpan &&
-           bounds[1]->facts.low >= 0 && bounds[1]->facts.high <= kLargestSpan &&
-           bounds[2]->facts.low > 0 && bounds[2]->facts.high <= kMostStripes;
-  }
-
-  void run_stripe(Value grid, const Term& stripe) {
-    const Region& body = grid->regions[0];
-    std::vector<Value> summed;
-    for (const int axis : division_.summed) summed.push_back(body.parameters[axis]);
-    // A counter that keeps its own bounds keeps what they prove.
-    if (summed.size() == 1 && is_plain(summed[0])) {
-      const std::vector<Value>& bounds = summed[0]->operands;
-      loop_over_share(stripe, term(bounds[0]), term(bounds[1]), term(bounds[2]),
-                      [&](Value counter) {
-                        map(summed[0], counter);
-                        rewrite_nodes(body);
-                      });
-      return;
-    }
-    std::vector<Term> trips;
-    Term all = 1;
-    for (const Value counter : summed) {
-      const std::vector<Value> bounds = mapped(counter->operands);
-      all = all * trips.emplace_back(Term::of(trip_count(out, bounds[0], bounds[1], bounds[2])));
-    }
-    loop_over_share(stripe, 0, clamp(all, kLargestSpan), 1, [&](Value number) {
-      Term rest = Term::of(number);
-      for (std::size_t k = summed.size(); k-- > 0;) {
-        const Term radix = maximum(trips[k], 1);
-        const std::vector<Value>& bounds = summed[k]->operands;
-        map(summed[k],
-            (term(bounds[0]) + ((k > 0 ? rest % radix : rest) * term(bounds[2]))).value());
-        rest = rest / radix;
-      }
-      rewrite_nodes(body);
+      run_stripe(grid, stripe);
+      for (const Partials& partials : division_.partials) store(grid, partials, stripe, copies);
     });
   }
 
@@ -249,7 +170,6 @@ class Striper final : public Rewriter {
   }
 
   const Division& division_;
-  compose::Composing composing_{out};
   std::map<Value, compose::Carried> sums_;
 };
 

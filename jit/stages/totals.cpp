@@ -33,6 +33,10 @@ std::optional<Motion> motion_of(Value offset, Copies& fixed) {
   return std::nullopt;
 }
 
+bool is_foreseen(const std::optional<Motion>& motion) {
+  return motion && (motion->counter == nullptr || trips_of(motion->counter));
+}
+
 /// How many elements of the tensor's `axis` the tile covers.
 Term extent_along(Value node, int axis) {
   for (const Axis side : kAxes)
@@ -56,7 +60,7 @@ GridAxes moving_axes(const Program& traced, Value grid, Value node) {
   Copies fixed;
   for (int axis = 0; const Value offset : offsets_of(node)) {
     const std::optional<Motion> motion = motion_of(offset, fixed);
-    if (!motion || (motion->counter != nullptr && !trips_of(motion->counter)))
+    if (!is_foreseen(motion))
       fail(traced.signature->kernel, node->site,
            "the offset into dimension {} must be the same in every iteration, or a multiple of one "
            "of the grid's indices plus such a number, and depend on nothing that is read from a "
@@ -112,6 +116,12 @@ std::vector<Term> Total::offsets(Copies& copies) const {
   std::vector<Term> terms;
   for (const Value offset : offsets_of(node())) terms.push_back(*recompute(offset, copies));
   return terms;
+}
+
+bool moves_like_a_total(Value store) {
+  Copies fixed;
+  return std::ranges::all_of(offsets_of(store),
+                             [&](Value offset) { return is_foreseen(motion_of(offset, fixed)); });
 }
 
 std::vector<Total> find_totals(const Program& traced, Value grid) {

@@ -22,6 +22,9 @@ struct Total {
   [[nodiscard]] std::vector<Term> offsets(Copies& copies) const;
 };
 
+/// Whether the offsets of a traced store move with the grid in a way that a total's may.
+bool moves_like_a_total(Value store);
+
 /// Leaves out those for absent tensors. Throws if one breaks a rule.
 std::vector<Total> find_totals(const Program& traced, Value grid);
 

@@ -27,6 +27,8 @@ class SsaBuilder final : public Rewriter {
       case Op::Set: return current_[node->index()] = mapped(node->operands[0]);
       case Op::For: return rewrite_loop(node);
       case Op::If: return rewrite_branch(node);
+      case Op::Jvp:
+      case Op::Vjp: return rewrite_derivative(node);
       default: return copy(node);
     }
   }
@@ -82,6 +84,28 @@ class SsaBuilder final : public Rewriter {
       for (const int arm : {0, 1}) result.regions[arm].yields.push_back(after[arm][variable]);
     }
     return finish(branch, std::move(result), assigned, merged);
+  }
+
+  /// Variables numbered below its `target` were declared before it.
+  Value rewrite_derivative(Value node) {
+    const Region& body = node->regions[0];
+    Node result = remapped(node);
+    const int first_own = std::exchange(result.attributes.target, 0);
+    out.open_region();
+    for (const Value parameter : body.parameters)
+      map(parameter, out.add_parameter(remapped(parameter)));
+    rewrite_nodes(body);
+
+    const std::set<int> assigned = assigned_in(node);
+    std::vector<Value> yields = mapped(body.yields);
+    std::vector<int> escaping;
+    for (const int variable : assigned) {
+      if (variable >= first_own || current_[variable] == nullptr) continue;
+      escaping.push_back(variable);
+      yields.push_back(current_[variable]);
+    }
+    result.regions.push_back(out.close_region(yields));
+    return finish(node, std::move(result), assigned, escaping);
   }
 
   /// A variable that only some paths assign is left without a value.

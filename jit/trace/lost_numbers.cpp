@@ -78,7 +78,7 @@ void refuse_lost_numbers(const Program& traced) {
   walk(traced.body, [&](Value node) {
     if (node->op == Op::Constant && !node->attributes.text.empty()) lost[node] = node;
     if (node->op == Op::Broadcast || node->op == Op::Neg || node->op == Op::SetValid ||
-        is_placement(node->op)) {
+        node->op == Op::Frozen || is_placement(node->op)) {
       lost[node] = lost[node->operands[0]];
       chosen[node] = chosen[node->operands[0]];
       return;

@@ -37,6 +37,7 @@ Value compare_with_wider(Builder& builder, Op op, const std::vector<Value>& oper
     near.push_back(builder.cast(operand, dtype));
     far.push_back(is_wider ? builder.cast(operand, DType::INT64) : builder.integer(0));
   }
+  if (op == Op::Eq) return builder.apply(Op::And, {in_range, builder.apply(op, near)});
   return builder.select(in_range, builder.apply(op, near), builder.apply(op, far));
 }
 
@@ -105,7 +106,8 @@ ValueId adopt(ValueId scalar, DType dtype, const Site& site) {
   return tracer.handle(narrowed(tracer.builder(), tracer.resolve(scalar), dtype));
 }
 
-ValueId elementwise(Op op, DType dtype, std::initializer_list<ValueId> operands, const Site& site) {
+ValueId elementwise(Op op, DType dtype, std::initializer_list<ValueId> operands, const Site& site,
+                    Tie tie) {
   Tracer& tracer = Tracer::at(site);
   Builder& builder = tracer.builder();
   std::vector<Value> values;
@@ -120,7 +122,7 @@ ValueId elementwise(Op op, DType dtype, std::initializer_list<ValueId> operands,
                      op == Op::Or || op == Op::Xor;
   for (Value& value : std::span{values}.subspan(op == Op::Select ? 1 : 0))
     value = wraps ? builder.cast(value, dtype) : narrowed(builder, value, dtype);
-  return tracer.handle(builder.apply(op, values));
+  return tracer.handle(builder.apply(op, values, {.tie = tie}));
 }
 
 ValueId iota(Axis axis, const Extent& rows, const Extent& cols, const Site& site) {

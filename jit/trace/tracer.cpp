@@ -170,6 +170,10 @@ void Tracer::set(detail::VariableId variable, Value value) {
         "the variable declared at {} would be carried across a grid, whose iterations are "
         "independent; use range, or grid_sum or atomic_add into a tensor",
         where(origin.site));
+  for (const int scope : open_scopes_)
+    if (scopes_[scope].owner == Op::WithJvp && scope > origin.scope)
+      fail("the rule assigns to the variable declared at {}; it may only return a tangent",
+           where(origin.site));
   vacant_.erase(variable.index);
   builder_.set(static_cast<int>(variable.index), value);
 }
@@ -202,6 +206,12 @@ void Tracer::note_access(Op op, int tensor) {
         fmt::format("argument {} is absent; use it only inside when(present(...))", tensor + 1),
         {});
   if (!writes_tensor(op)) return;
+  for (const Node& owner : owners_)
+    if (is_derivative(owner.op) || owner.op == Op::WithJvp)
+      fail(
+          "the function given to {} at {} may not write to a tensor; return the value, and store "
+          "it afterwards",
+          owner.site.operation, where(owner.site));
   if (op == Op::GridReduce && grid_counters().empty())
     fail("this combines the iterations of a grid, and is not inside one; use store");
   builder_.declarations().tensors[tensor].written = true;
@@ -272,13 +282,13 @@ void Tracer::enter(const Node& owner) {
   builder_.open_region();
 }
 
-void Tracer::leave() {
+void Tracer::leave(std::vector<Value> yields) {
   for (const auto& [variable, scope] : vacant_)
     if (scope == open_scopes_.back() && !dropped_)
       dropped_ = {variables_[variable].site, scopes_[scope].site};
   scopes_[open_scopes_.back()].open = false;
   open_scopes_.pop_back();
-  owners_.back().regions.push_back(builder_.close_region());
+  owners_.back().regions.push_back(builder_.close_region(std::move(yields)));
 }
 
 void Tracer::open_next_arm() {
@@ -286,10 +296,11 @@ void Tracer::open_next_arm() {
   enter(owners_.back());
 }
 
-void Tracer::close() {
-  leave();
-  builder_.add(std::move(owners_.back()));
+Value Tracer::close(std::vector<Value> yields) {
+  leave(std::move(yields));
+  const Value added = builder_.add(std::move(owners_.back()));
   owners_.pop_back();
+  return added;
 }
 
 Program Tracer::finish() {

@@ -66,14 +66,16 @@ class Tracer {
   /// Runs `body`, which may only compute scalars from scalars.
   void trace_combiner(const std::function<void()>& body);
 
-  /// Opens the first region of `owner`, a Grid, For or If.
+  /// Opens the first region of `owner`.
   void open(Node owner);
   /// Adds the counter of the next axis to the loop that was just opened.
   Value add_counter(Value start, Value stop, Value step);
   /// Of the grid that is open; none outside it.
   [[nodiscard]] std::span<const Value> grid_counters() const;
   void open_next_arm();
-  void close();
+  /// What owns the innermost open region.
+  [[nodiscard]] Node& owner() { return owners_.back(); }
+  Value close(std::vector<Value> yields = {});
   void abandon(const Site& site) { abandoned_ = abandoned_.value_or(site); }
   Program finish();
 
@@ -98,7 +100,7 @@ class Tracer {
 
   void count_operations();
   void enter(const Node& owner);
-  void leave();
+  void leave(std::vector<Value> yields = {});
   void require_ours(std::uint32_t trace) const;
   void require_open(const Declared& origin) const;
   void require_intact() const;

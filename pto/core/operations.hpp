@@ -64,6 +64,8 @@
   ROW(Transpose, "transpose") ROW(PrintTile, "print_tile")                                          \
   ROW(ValidExtent, "valid_extent") ROW(SetValid, "set_valid")                                       \
   ROW(Gather, "gather") ROW(Scatter, "scatter")                                                     \
+  ROW(Jvp, "jvp") ROW(Vjp, "vjp") ROW(WithJvp, "with_jvp") ROW(Frozen, "frozen")                    \
+  ROW(Deposit, "deposit")                                                                           \
   ROW(Load, "load") ROW(Store, "store") ROW(Atomic, "atomic") ROW(Prefetch, "prefetch")             \
   ROW(Mask, "mask") ROW(RunningMax, "running_max") ROW(Peak, "peak") ROW(ScaledSum, "scaled_sum")   \
   ROW(Panel, "panel") ROW(LoadPanel, "load_panel") ROW(Accumulate, "accumulate")                    \
@@ -83,6 +85,8 @@ enum class Op : std::uint8_t {
 enum class Accepts : std::uint8_t { Any, Numbers, Floats, Whole, Bits, Bools };
 enum class Yields : std::uint8_t { Same, Boolean };
 enum class Cost : std::uint8_t { Cheap, Costly };
+/// Which operand of a Max or Min gives the derivative when the two are equal.
+enum class Tie : std::uint8_t { Shared, First, Second };
 
 struct OpInfo {
   const char* name;

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include <pto/core/operations.hpp>
 #include <pto/core/parameter.hpp>
 #include <pto/host/tensor.hpp>
 
@@ -44,6 +45,10 @@ std::shared_ptr<jit::KernelState> make_kernel(std::string_view name,
                                               const Headers& headers);
 std::shared_ptr<jit::KernelState> with_options(const jit::KernelState& kernel,
                                                const KernelOptions& options, const Site& site);
+/// The kernel that `mode`, Jvp or Vjp, makes of another. It has the given parameters.
+std::shared_ptr<jit::KernelState> derive_kernel(const jit::KernelState& kernel, Op mode,
+                                                std::span<const ParameterType> parameters,
+                                                const Site& site);
 const std::string& kernel_name(const jit::KernelState& kernel);
 /// Gives the first few parameters names for errors, before the kernel's first use.
 void name_parameters(jit::KernelState& kernel, std::initializer_list<std::string_view> names);

@@ -23,9 +23,11 @@ class OpenRegion {
   }
 
   void close() {
-    open_ = false;
+    release();
     record::close_region();
   }
+  /// For a region that has been closed some other way.
+  void release() { open_ = false; }
   [[nodiscard]] bool is_open() const { return open_; }
   [[nodiscard]] const Site& site() const { return site_; }
 

@@ -120,7 +120,7 @@ auto recip(X&& x, detail::Here here = detail::Here::current()) {
 
 template <detail::Traced X>
 auto relu(X&& x, detail::Here here = detail::Here::current()) {
-  return maximum(std::forward<X>(x), 0, here);
+  return maximum(std::forward<X>(x), 0, here).with_tie(detail::Tie::Second);
 }
 
 /// Floats round to nearest even. A float becomes an integer by truncation, saturating, with NaN as

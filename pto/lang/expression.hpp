@@ -86,12 +86,19 @@ class Expression : public Operators<Expression<Code, F, Common, Operands...>> {
     Site site = site_.file != nullptr ? site_ : consumer;
     site.operation = site_.operation;
     return hana::unpack(operands_, [&](const auto&... operand) {
-      return record::elementwise(Code, Common, {operand_of<Code>(operand, Common, site)...}, site);
+      return record::elementwise(Code, Common, {operand_of<Code>(operand, Common, site)...}, site,
+                                 tie_);
     });
+  }
+
+  [[nodiscard]] Expression with_tie(Tie tie) && {
+    tie_ = tie;
+    return *this;
   }
 
  private:
   Site site_;
+  Tie tie_ = Tie::Shared;
   hana::basic_tuple<Operands...> operands_;
 };
 

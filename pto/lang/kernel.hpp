@@ -19,6 +19,8 @@
 namespace pto {
 namespace detail {
 
+struct KernelDeriver;
+
 template <class P>
 constexpr ParameterType parameter_type() {
   static_assert(TensorOperand<P> || ScalarLike<P>,
@@ -161,6 +163,8 @@ class Kernel {
   friend jit::KernelState& state_of(const Kernel& kernel) { return *kernel.state_; }
 
  private:
+  friend struct detail::KernelDeriver;
+
   static constexpr std::array<detail::ParameterType, sizeof...(Parameters)> kParameters = {
       detail::parameter_type<Parameters>()...};
 

@@ -78,7 +78,8 @@ ValueId limit(bool positive, DType dtype, const Site& site);
 /// Gives an integer scalar another integer type; the launch fails if it does not fit.
 ValueId adopt(ValueId scalar, DType dtype, const Site& site);
 /// `dtype` is the operands' common type, or the result's for a Cast or Bitcast.
-ValueId elementwise(Op op, DType dtype, std::initializer_list<ValueId> operands, const Site& site);
+ValueId elementwise(Op op, DType dtype, std::initializer_list<ValueId> operands, const Site& site,
+                    Tie tie = Tie::Shared);
 
 ValueId iota(Axis axis, const Extent& rows, const Extent& cols, const Site& site);
 ValueId broadcast(ValueId value, Axis axis, const Extent& extent, const Site& site);
@@ -114,6 +115,14 @@ struct Bounds {
 /// Opens the body of a Grid or For, and writes the index of each axis to `indices`.
 void open_loop(Op op, std::span<const Bounds> axes, std::span<ValueId> indices, const Site& site);
 void open_then(ValueId condition, const Site& site);
+/// Opens the region of a Jvp, Vjp or WithJvp, and writes its parameters to `parameters`.
+void open_derivative(Op op, std::span<const ValueId> operands, std::span<ValueId> parameters,
+                     const Site& site);
+/// Closes it. The `results` are the `outputs`, and then their tangents or the inputs' gradients.
+/// Only a Vjp takes `cotangents`, one for each output.
+void close_derivative(std::span<const ValueId> outputs, std::span<const ValueId> cotangents,
+                      std::span<ValueId> results, const Site& site);
+ValueId freeze(ValueId value, const Site& site);
 void open_else();
 void close_region();
 /// Notes that C++ control flow left a region early. The next record reports it.

@@ -40,8 +40,11 @@ namespace detail {
 template <Traced X, Operand Low, Operand High>
 auto clamp(const Operators<X>& x, const Low& low, const High& high, Here here = Here::current()) {
   const Site site{"clamp", here};
-  return apply<"clamp", Op::Min>(site, apply<"clamp", Op::Max>(site, static_cast<const X&>(x), low),
-                                 high);
+  return apply<"clamp", Op::Min>(
+             site,
+             apply<"clamp", Op::Max>(site, static_cast<const X&>(x), low).with_tie(Tie::First),
+             high)
+      .with_tie(Tie::First);
 }
 
 }  // namespace detail

@@ -14,54 +14,14 @@
 #include "jit/ir/printer.hpp"
 #include "jit/runtime/float_mode.hpp"
 #include "jit/runtime/fork_guard.hpp"
+#include "jit/runtime/launch/definition.hpp"
 #include "jit/runtime/launch/dump.hpp"
-#include "jit/runtime/launch/specialise.hpp"
 #include "jit/runtime/launch/staged.hpp"
 #include "jit/trace/tracer.hpp"
 
 namespace pto {
 namespace jit {
 namespace {
-
-struct Traced {
-  Program program;
-  Specialiser specialiser{program};
-
-  explicit Traced(Program traced) : program(std::move(traced)) {}
-};
-
-/// What kernels that differ only in their options share.
-class Definition {
- public:
-  Definition(std::string_view name, std::span<const detail::ParameterType> parameters,
-             std::unique_ptr<detail::KernelBody> body, const Site& site)
-      : signature_(std::make_shared<Signature>(name, parameters, site)),
-        body_(std::move(body)),
-        site_(site) {}
-
-  [[nodiscard]] Signature& signature() { return *signature_; }
-
-  /// A failed trace is not remembered, so every use reports it.
-  const Traced& traced() {
-    if (!is_traced_.load(std::memory_order_acquire)) {
-      const ForkGuard no_fork;
-      const StandardFloatMode mode;
-      const std::scoped_lock lock{mutex_};
-      if (!traced_) traced_ = std::make_unique<Traced>(trace(signature_, *body_, site_));
-      is_traced_.store(true, std::memory_order_release);
-    }
-    return *traced_;
-  }
-
- private:
-  std::shared_ptr<Signature> signature_;
-  std::unique_ptr<detail::KernelBody> body_;
-  Site site_;
-
-  std::mutex mutex_;
-  std::unique_ptr<Traced> traced_;
-  std::atomic<bool> is_traced_ = false;
-};
 
 void check_options(std::string_view kernel, const KernelOptions& options, const Site& site) {
   constexpr int kWarps[] = {0, 1, 2, 4, 8, 12, 16};
@@ -101,8 +61,8 @@ class KernelState {
       }
     };
     // A mistake in the body is reported at its own line, which for the library's is not the user's.
-    if (!signature_.names.empty()) at_launch_site([&] { traced(); });
-    const Binding binding = traced().specialiser.bind(queue, arguments);
+    if (!signature_.names.empty()) at_launch_site([&] { definition_->program(); });
+    const Binding binding = definition_->specialiser().bind(queue, arguments);
     at_launch_site([&] {
       executable_for(queue.device.backend(), binding).launch(binding.words.data(), queue);
     });
@@ -112,7 +72,8 @@ class KernelState {
 
   Executable& executable_for(Backend& backend, const Binding& binding) {
     ClassKeyStorage storage;
-    const ClassKey key = traced().specialiser.classify(binding, backend.sensitivity(), storage);
+    const ClassKey key =
+        definition_->specialiser().classify(binding, backend.sensitivity(), storage);
 
     if (const char* folder = std::getenv("PTO_DUMP"); folder != nullptr && *folder != '\0')
       dump_once(folder, backend, key, binding);
@@ -128,8 +89,6 @@ class KernelState {
     Variant* next;
   };
 
-  const Traced& traced() { return definition_->traced(); }
-
   /// Variants are only ever added at the front, so launches search without a lock.
   Variant* find(Backend& backend, ClassKey key) const {
     Variant* variant = newest_.load(std::memory_order_acquire);
@@ -144,7 +103,7 @@ class KernelState {
     const std::scoped_lock lock{mutex_};
     if (Variant* raced = find(backend, key)) return raced;
     std::unique_ptr<Executable> executable =
-        compile_stages(backend, traced().specialiser.specialise(key), options_);
+        compile_stages(backend, definition_->specialise(key), options_);
     variants_.push_front(
         {&backend, {key.begin(), key.end()}, std::move(executable), newest_.load()});
     newest_.store(&variants_.front(), std::memory_order_release);
@@ -156,7 +115,7 @@ class KernelState {
     const std::scoped_lock lock{mutex_};
     const Dumped wanted{folder, &backend, {key.begin(), key.end()}};
     if (std::ranges::find(dumped_, wanted) != dumped_.end()) return;
-    const Program program = traced().specialiser.specialise(key);
+    const Program program = definition_->specialise(key);
     for_each_stage(program, backend.striping(), binding.words.data(),
                    [&](const Program& stage, std::string_view /*purpose*/) {
                      dump(folder, backend, stage, options_);
@@ -176,17 +135,17 @@ class KernelState {
   std::vector<Dumped> dumped_;
 };
 
-const Program& traced_program(KernelState& kernel) { return kernel.definition()->traced().program; }
+const Program& traced_program(KernelState& kernel) { return kernel.definition()->program(); }
 
 Binding bind(KernelState& kernel, const Queue& queue, std::span<const detail::Argument> arguments) {
-  return kernel.definition()->traced().specialiser.bind(queue, arguments);
+  return kernel.definition()->specialiser().bind(queue, arguments);
 }
 
 Program specialised_program(KernelState& kernel, const Binding& binding,
                             const Sensitivity& sensitivity) {
-  const Specialiser& specialiser = kernel.definition()->traced().specialiser;
+  const Specialiser& specialiser = kernel.definition()->specialiser();
   ClassKeyStorage storage;
-  return specialiser.specialise(specialiser.classify(binding, sensitivity, storage));
+  return kernel.definition()->specialise(specialiser.classify(binding, sensitivity, storage));
 }
 
 void prepare(KernelState& kernel, const Queue& queue, std::span<const detail::Argument> arguments) {
@@ -205,12 +164,24 @@ std::shared_ptr<jit::KernelState> make_kernel(std::string_view name,
                                               const Headers& headers) {
   require_same_headers(headers, site);
   return std::make_shared<jit::KernelState>(
-      std::make_shared<jit::Definition>(name, parameters, std::move(body), site), options, site);
+      std::make_shared<jit::Definition>(jit::Signature{name, parameters, site}, std::move(body),
+                                        site),
+      options, site);
 }
 
 std::shared_ptr<jit::KernelState> with_options(const jit::KernelState& kernel,
                                                const KernelOptions& options, const Site& site) {
   return std::make_shared<jit::KernelState>(kernel.definition(), options, site);
+}
+
+std::shared_ptr<jit::KernelState> derive_kernel(const jit::KernelState& kernel, Op mode,
+                                                std::span<const ParameterType> parameters,
+                                                const Site& site) {
+  const std::string name = fmt::format("{}_{}", kernel_name(kernel), info(mode).name);
+  return std::make_shared<jit::KernelState>(
+      std::make_shared<jit::Definition>(jit::Signature{name, parameters, site}, kernel.definition(),
+                                        mode),
+      kernel.options(), site);
 }
 
 const std::string& kernel_name(const jit::KernelState& kernel) {

@@ -189,18 +189,16 @@ ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensit
   return std::span{storage}.first(length);
 }
 
-Program Specialiser::specialise(ClassKey key) const {
-  Declarations declarations = static_cast<const Declarations&>(traced_);
+Declarations Specialiser::declare(const Program& program, ClassKey key) const {
+  Declarations declarations = static_cast<const Declarations&>(program);
   for (std::size_t dim = 0; dim < lanes_.size(); ++dim) {
     const auto extent = std::bit_cast<ExtentClass>(key[dim]);
     declarations.words[dim] = {0, static_cast<std::int64_t>(extent.capacity),
                                static_cast<int>(extent.zero_bits)};
   }
-  std::vector<int> storage;
   for (std::size_t position = 0; position < vector_axes_.size(); ++position) {
     const Parameter& parameter = traced_.signature->parameters[position];
     const auto tensor = std::bit_cast<TensorClass>(key[lanes_.size() + position]);
-    storage.push_back(tensor.storage);
     if (parameter.is_optional)
       declarations.words[parameter.presence_word()] = {tensor.present, tensor.present};
     declarations.tensors[position].alignment = tensor.alignment;
@@ -208,6 +206,8 @@ Program Specialiser::specialise(ClassKey key) const {
     if (tensor.is_crosswise != 0)
       declarations.tensors[position].line_axis = line_reads_.line_axis(static_cast<int>(position));
     declarations.tensors[tensor.storage].written |= traced_.tensors[position].written;
+    declarations.tensors[tensor.storage].is_sum |=
+        std::exchange(declarations.tensors[position].is_sum, false);
     for (int axis = 0; axis < parameter.rank(); ++axis) {
       Facts& stride = declarations.words[parameter.stride_word(axis)];
       if ((tensor.unit_axes >> axis & 1) != 0)
@@ -216,7 +216,14 @@ Program Specialiser::specialise(ClassKey key) const {
         stride.zero_bits = zero_bits(tensor.alignment / bytes_of(parameter.dtype));
     }
   }
-  return AliasMerger{traced_, declarations, std::move(storage)}.run();
+  return declarations;
+}
+
+Program Specialiser::specialise(const Program& program, ClassKey key) const {
+  std::vector<int> storage;
+  for (const std::int64_t tensor : key.subspan(lanes_.size()))
+    storage.push_back(std::bit_cast<TensorClass>(tensor).storage);
+  return AliasMerger{program, declare(program, key), std::move(storage)}.run();
 }
 
 }  // namespace pto::jit

@@ -31,8 +31,11 @@ class Specialiser {
   ClassKey classify(const Binding& binding, const Sensitivity& sensitivity,
                     ClassKeyStorage& storage) const;
 
-  /// The traced program with what `key` says recorded in its declarations, and aliases merged.
-  [[nodiscard]] Program specialise(ClassKey key) const;
+  /// Those of `program`, with what `key` says recorded in them. The program is the traced one, or
+  /// what that comes to when some tensors are absent.
+  [[nodiscard]] Declarations declare(const Program& program, ClassKey key) const;
+  /// `program` with those declarations, and aliases merged.
+  [[nodiscard]] Program specialise(const Program& program, ClassKey key) const;
 
  private:
   void note_tensor_extent(Value access, int axis);
