@@ -1,10 +1,5 @@
 // The gallery's kernels, for gallery.py. Each takes the kernel's own arguments, in their order.
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-#include <utility>
-
-#include "bench/bridge.hpp"
+#include "bench/bridge_kernel.hpp"
 #include "examples/gallery/elementwise.hpp"
 #include "examples/gallery/movement.hpp"
 #include "examples/gallery/recurrences.hpp"
@@ -13,36 +8,10 @@
 #include "examples/gallery/totals.hpp"
 
 using namespace pto;
-using bench::Array;
 
-namespace {
-
-template <class Parameter>
-auto argument_for(const void* address) {
-  if constexpr (std::is_same_v<Parameter, Index>)
-    return *static_cast<const std::int64_t*>(address);
-  else if constexpr (std::is_same_v<Parameter, Scalar<FP32>>)
-    return *static_cast<const double*>(address);
-  else
-    return static_cast<const Array*>(address)->as<element_t<Parameter>>();
-}
-
-/// The first argument is a tensor, and names the device.
-template <class... Parameters>
-const char* launch(const Kernel<Parameters...>& kernel, const void* const* arguments) {
-  const auto& first = *static_cast<const Array*>(arguments[0]);
-  return bench::error_of([&] {
-    [&]<std::size_t... K>(std::index_sequence<K...>) {
-      kernel(first.device(), argument_for<Parameters>(arguments[K])...);
-    }(std::index_sequence_for<Parameters...>{});
-  });
-}
-
-}  // namespace
-
-#define GALLERY_AS(name, kernel)                                               \
-  extern "C" const char* bridge_gallery_##name(const void* const* arguments) { \
-    return launch(gallery::kernel, arguments);                                 \
+#define GALLERY_AS(name, kernel)                                                \
+  extern "C" const char* bridge_gallery_##name(bench::Addresses arguments) {    \
+    return bench::error_of([&] { bench::launch(gallery::kernel, arguments); }); \
   }
 #define GALLERY(name) GALLERY_AS(name, name)
 

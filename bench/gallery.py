@@ -76,7 +76,7 @@ def floor(read: int, written: int, device: str) -> Run:
     return partial(Tensor.copy_, *buffers(2))
 
 
-def contest(make_task: Callable[[Case], Task], case: Case) -> Iterator[Score]:
+def contest(family: str, make_task: Callable[[Case], Task], case: Case) -> Iterator[Score]:
     torch.manual_seed(0)
     task = make_task(case)
     checker, arguments = Checker(task), [*task.inputs, *task.outputs]
@@ -86,9 +86,11 @@ def contest(make_task: Callable[[Case], Task], case: Case) -> Iterator[Score]:
 
     forms = case.with_compiled(task.formula) | ({"eager": task.eager} if task.eager else {})
     computations: dict[str, Computation] = {
-        "pto": with_results(case.bridge.bind_kernel(f"gallery_{task.kernel}", *arguments)),
+        "pto": with_results(case.bridge.bind_kernel(f"{family}_{task.kernel}", *arguments)),
         **{name: partial(form, *task.inputs) for name, form in forms.items()},
     }
+    if task.library:
+        computations["library"] = with_results(task.library)
     if task.triton and case.device == "cuda" and "triton" in case.peers:
         topic, function = task.triton.split(".")
         with case.failures.caught(f"triton for {case}"):

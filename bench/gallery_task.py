@@ -1,20 +1,22 @@
-"""What a gallery kernel is given and must compute, and how a result is checked."""
+"""What a kernel of the examples is given and must compute, and how a result is checked."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import torch
 from case import Case, Formula
-from harness import FP32, Argument, mismatch
+from harness import FP32, Argument, Run, mismatch
 from torch import Tensor
 
 Computation = Callable[[], Sequence[Tensor]]
+
+SAMPLED_ROWS = 16
 
 
 @dataclass
 class Task:
     kernel: str
-    """Its name in bridge_gallery.cpp, which takes the inputs and then the outputs."""
+    """Its name in its family's bridge_<family>.cpp, which takes the inputs and then the outputs."""
     formula: Formula
     """Takes the inputs and returns the results. In FP64 it says what they should be."""
     inputs: list[Argument]
@@ -29,6 +31,10 @@ class Task:
     """The bytes read and written, where that is not each tensor once."""
     expected: Callable[[Sequence[Tensor]], Sequence[Tensor]] | None = None
     """For random results: what they should be, given the choices that they show."""
+    library: Run | None = None
+    """The library's own kernel for the job, which writes the same outputs."""
+    checks_a_sample: bool = False
+    """Whether to check only some rows. Each row of a result must follow from that of each input."""
 
     @property
     def results(self) -> list[Tensor]:
@@ -57,7 +63,13 @@ class Checker:
     def __init__(self, task: Task) -> None:
         self.task = task
         self.before = [tensor.clone() for tensor in task.updated]
-        self.exact = () if task.expected else task.formula(*map(in_fp64, task.inputs))
+        inputs = (self.checked_part(x) if isinstance(x, Tensor) else x for x in task.inputs)
+        self.exact = () if task.expected else task.formula(*map(in_fp64, inputs))
+
+    def checked_part(self, tensor: Tensor) -> Tensor:
+        if not self.task.checks_a_sample:
+            return tensor
+        return tensor[torch.linspace(0, len(tensor) - 1, SAMPLED_ROWS).long()]
 
     def complaint(self, compute: Computation) -> str | None:
         # A first call may tune, and so update many times.
@@ -67,7 +79,7 @@ class Checker:
         # Contenders share the outputs, and one that wrote nothing must not pass.
         for output in self.task.outputs:
             output.fill_(torch.nan if output.is_floating_point() else -1)
-        results = compute()
+        results = [self.checked_part(result) for result in compute()]
         exact = self.task.expected(results) if self.task.expected else self.exact
         complaints = (mismatch(got, want) for got, want in zip(results, exact, strict=True))
         return next(filter(None, complaints), None)

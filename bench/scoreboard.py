@@ -1,4 +1,4 @@
-"""Times the library and the gallery, each kernel beside its floor and its peers."""
+"""Times the library, the gallery and derived kernels, each beside its floor and its peers."""
 
 import argparse
 import re
@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import derived
 import gallery
 import layers
 import matrices
@@ -20,7 +21,7 @@ from torch._functorch import config as functorch_config
 
 TENSOR_BYTES = {"cpu": 2**27, "cuda": 2**30}
 MOST_ROWS = 100_000
-PEERS = ["eager", "compile", "triton", "cudnn", "plain"]
+PEERS = ["eager", "compile", "triton", "cudnn", "plain", "library"]
 WORST = 10
 
 
@@ -95,13 +96,13 @@ def matrix_sweep(device: str) -> Sweep:
     }
 
 
-def gallery_sweep(device: str) -> Sweep:
+def exhibit_sweep(family: str, exhibits: dict[str, gallery.Exhibit], device: str) -> Sweep:
     return {
-        f"gallery_{name}": (
-            partial(gallery.contest, exhibit.task),
+        f"{family}_{name}": (
+            partial(gallery.contest, family, exhibit.task),
             [Entry(exhibit.shape_on(device), dtype) for dtype in exhibit.dtypes],
         )
-        for name, exhibit in gallery.EXHIBITS.items()
+        for name, exhibit in exhibits.items()
     }
 
 
@@ -111,7 +112,9 @@ def run(
     keep_freed_memory()
     # A compiled backward pass may otherwise overwrite what it saved, and so run only once.
     functorch_config.donated_buffer = False
-    sweep = row_sweep(device) | matrix_sweep(device) | gallery_sweep(device)
+    sweep = row_sweep(device) | matrix_sweep(device)
+    sweep |= exhibit_sweep("gallery", gallery.EXHIBITS, device)
+    sweep |= exhibit_sweep("derived", derived.EXHIBITS, device)
     for name, (contest, entries) in sweep.items():
         for shape, dtype, layout in entries:
             case = Case(name, shape, dtype, layout, device, bridge, peers, failures)

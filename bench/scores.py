@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-CONTENDERS = ["pto", "floor", "eager", "compile", "triton", "cudnn", "plain"]
-# "plain" is pto too: the product as the manual writes it.
-NOT_PEERS = {"pto", "floor", "plain"}
+CONTENDERS = ["pto", "floor", "eager", "compile", "triton", "cudnn", "plain", "library"]
+# These are pto too: "plain" is the manual's product, and "library" a derivative written by hand.
+NOT_PEERS = {"pto", "floor", "plain", "library"}
 COLUMNS = ["kernel", "shape", "type", "layout", "work"]
 
 
@@ -55,7 +55,7 @@ def load(path: Path) -> list[Score]:
                 row["type"],
                 row["layout"],
                 int(row["work"]),
-                {name: float(row[name]) / 1e6 for name in CONTENDERS if row[name]},
+                {name: float(row[name]) / 1e6 for name in CONTENDERS if row.get(name)},
             )
             for row in csv.DictReader(file)
         ]
