@@ -1,17 +1,19 @@
-// How the time to compile grows with a kernel's operations, and with its tiles.
+// How the time to compile grows with a kernel's operations, and with its tiles, and what
+// deriving a kernel adds to it.
 #include <cstdlib>
 
 #include <pto/pto.hpp>
 
 #include "bench/contest.hpp"
+#include "bench/kernels.hpp"
+#include "examples/losses/losses.hpp"
 
 namespace bench {
 namespace {
 
 using namespace pto;
 
-constexpr Dim<"N"> N;
-constexpr Dim<"V"> V;
+constexpr std::int64_t kVocabulary = 50304;
 
 using Matrix = InOut<FP32, N, V>;
 using Row = Tile<1, V, FP32>;
@@ -80,6 +82,22 @@ void width(benchmark::State& state, const Device& device) {
   time_first_launch(state, [&] { kernel("wide", body)(device, in, out); });
 }
 
+void written_ce_hvp(benchmark::State& state, const Device& device) {
+  const Tensor<FP32> in{device, {1, kVocabulary}}, out{device, in.shape()};
+  time_first_launch(state, [&] {
+    kernel("hvp", user_ce_hvp<FP32, Variant::Plain>)(device, in, in, 1.0, 1.0, out);
+  });
+}
+
+void derived_ce_hvp(benchmark::State& state, const Device& device) {
+  const Tensor<FP32> in{device, {1, kVocabulary}}, out{device, in.shape()};
+  const Tensor<INT64> labels{device, {1}};
+  labels.fill(0);
+  time_first_launch(state, [&] {
+    losses::hvp_kernel<FP32>(losses::cross_entropy<FP32>)(device, in, in, labels, in, out);
+  });
+}
+
 }  // namespace
 
 void add_compile_benchmarks(const Device& device) {
@@ -104,6 +122,8 @@ void add_compile_benchmarks(const Device& device) {
                                    {"checks", &checks}})
     add(name, operations, step, 64)->Arg(200)->Arg(2000);
   add("long_softmaxes", operations, &softmaxes, 50000)->Arg(50)->Arg(500);
+  add("ce_hvp/written", written_ce_hvp);
+  add("ce_hvp/derived", derived_ce_hvp);
 }
 
 }  // namespace bench
