@@ -38,6 +38,8 @@ target_compile_options(pto_example_gallery PRIVATE -O0)
 
 pto_add_example(ce_hvp)
 pto_add_folders(pto_example_ce_hvp ce_hvp/*.cpp)
+# Like the lessons, the losses are only traced.
+set_source_files_properties(ce_hvp/derived.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(pto_example_ce_hvp PRIVATE fmt::fmt)
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)

@@ -5,6 +5,8 @@
 #include <limits>
 #include <vector>
 
+#include "examples/ce_hvp/exact.hpp"
+
 namespace example {
 namespace {
 
@@ -41,22 +43,10 @@ class ErrorTally {
  public:
   explicit ErrorTally(const Precision& precision) : precision_(precision) {}
 
-  void add_counted_row(std::vector<double> p, const std::vector<double>& u,
-                       const std::vector<double>& got, double weight) {
-    const double top = *std::ranges::max_element(p);
-    double total = 0;
-    for (double& value : p) {
-      value = std::exp(value - top);
-      total += value;
-    }
-    double mean = 0;
-    for (std::size_t k = 0; k < p.size(); ++k) {
-      p[k] /= total;
-      mean += p[k] * u[k];
-    }
-    for (std::size_t k = 0; k < p.size(); ++k)
-      add(got[k], p[k] * (u[k] - mean) * weight,
-          p[k] * std::max(std::abs(u[k]), std::abs(mean)) * weight);
+  void add_counted_row(const std::vector<double>& got, const std::vector<exact::Sum>& product,
+                       double weight) {
+    for (std::size_t k = 0; k < got.size(); ++k)
+      add(got[k], product[k].value * weight, product[k].terms * weight);
   }
 
   void add_ignored_row(const std::vector<double>& got) {
@@ -110,28 +100,40 @@ std::vector<double> host_row(const pto::TensorView<T>& matrix, std::int64_t row)
   return {values.begin(), values.end()};
 }
 
+template <class T>
+std::vector<exact::Sum> exact_product(std::optional<Loss> derived_loss, const Operands<T>& operands,
+                                      std::int64_t row) {
+  const exact::Row inputs{
+      .logits = host_row(operands.logits, row),
+      .tangent = host_row(operands.tangent, row),
+      .teacher = operands.teacher ? host_row(*operands.teacher, row) : std::vector<double>{},
+      .label = operands.positions.labels[row]};
+  return derived_loss ? exact::hvp(*derived_loss, inputs) : exact::ce_hvp(inputs);
+}
+
 }  // namespace
 
 template <class T>
-Accuracy measure_accuracy(const Operands<T>& operands) {
+Accuracy measure_accuracy(std::optional<Loss> derived_loss, const Operands<T>& operands) {
   const std::int64_t affordable =
       std::clamp<std::int64_t>(kMostElementsChecked / operands.vocab(), 2, kMostRowsChecked);
   const std::int64_t checked = std::min(operands.rows(), affordable);
+  const std::vector<double> weights = operands.positions.weights();
   ErrorTally tally{precision_of(T::dtype)};
   for (std::int64_t k = 0; k < checked; ++k) {
     const std::int64_t row = k == 0 ? 0 : k * (operands.rows() - 1) / (checked - 1);
-    if (operands.weights[row] == 0)
-      tally.add_ignored_row(host_row(operands.out, row));
+    const std::vector<double> got = host_row(operands.out, row);
+    if (weights[row] == 0)
+      tally.add_ignored_row(got);
     else
-      tally.add_counted_row(host_row(operands.logits, row), host_row(operands.tangent, row),
-                            host_row(operands.out, row), operands.weights[row]);
+      tally.add_counted_row(got, exact_product(derived_loss, operands, row), weights[row]);
   }
   return tally.result(checked);
 }
 
-template Accuracy measure_accuracy(const Operands<pto::FP64>&);
-template Accuracy measure_accuracy(const Operands<pto::FP32>&);
-template Accuracy measure_accuracy(const Operands<pto::FP16>&);
-template Accuracy measure_accuracy(const Operands<pto::BF16>&);
+template Accuracy measure_accuracy(std::optional<Loss>, const Operands<pto::FP64>&);
+template Accuracy measure_accuracy(std::optional<Loss>, const Operands<pto::FP32>&);
+template Accuracy measure_accuracy(std::optional<Loss>, const Operands<pto::FP16>&);
+template Accuracy measure_accuracy(std::optional<Loss>, const Operands<pto::BF16>&);
 
 }  // namespace example

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
+#include "examples/ce_hvp/loss.hpp"
 #include "examples/ce_hvp/operands.hpp"
 
 namespace example {
@@ -18,6 +20,6 @@ struct Accuracy {
 
 /// Checks `operands.out`: every row of a small problem, and evenly spaced rows of a large one.
 template <class T>
-Accuracy measure_accuracy(const Operands<T>& operands);
+Accuracy measure_accuracy(std::optional<Loss> derived_loss, const Operands<T>& operands);
 
 }  // namespace example

@@ -4,7 +4,8 @@
 
 namespace example {
 
-/// Runs, checks and times the fused and unfused versions. Throws on bad input or a wrong result.
+/// Runs, checks and times the fused and unfused versions, or else the derived one. Throws on bad
+/// input or a wrong result.
 void run_comparison(const pto::Device& device, const Options& options);
 
 }  // namespace example

@@ -46,31 +46,19 @@ Tensor<INT64> random_labels(const Device& device, const Options& options, const 
 
 template <class T>
 Inputs<T> make_inputs(const Device& device, const Options& options, const Plan& plan) {
+  std::optional<Tensor<T>> teacher;
+  if (plan.has_teacher()) teacher = random_rows<T>(device, plan, 3);
   if (options.reads_files())
     return {testing::read_npy<T>(device, options.logits_path),
             testing::read_npy<T>(device, options.tangent_path),
-            testing::read_npy<INT64>(device, options.labels_path)};
+            testing::read_npy<INT64>(device, options.labels_path), teacher};
   return {random_rows<T>(device, plan, 1), random_rows<T>(device, plan, 2),
-          random_labels(device, options, plan)};
+          random_labels(device, options, plan), teacher};
 }
 
 template Inputs<FP64> make_inputs(const Device&, const Options&, const Plan&);
 template Inputs<FP32> make_inputs(const Device&, const Options&, const Plan&);
 template Inputs<FP16> make_inputs(const Device&, const Options&, const Plan&);
 template Inputs<BF16> make_inputs(const Device&, const Options&, const Plan&);
-
-std::vector<double> position_weights(const Tensor<INT64>& labels,
-                                     const kernels::CeHvpOptions& loss) {
-  const std::vector<std::int64_t> values = labels.to_vector();
-  const std::int64_t length = labels.shape().back();
-  const int shift = loss.shift ? 1 : 0;
-  std::vector<double> weights(values.size());
-  for (std::int64_t row = 0; row < labels.size(); ++row)
-    if ((row % length) + shift < length && values[row + shift] != loss.ignore_index)
-      weights[row] = 1;
-  const auto counted = static_cast<double>(std::ranges::count(weights, 1.0));
-  std::ranges::replace(weights, 1.0, 1 / std::max(counted, 1.0));
-  return weights;
-}
 
 }  // namespace example

@@ -1,7 +1,9 @@
 // The ce_hvp command: the cross-entropy Hessian-vector product, checked and timed.
+#include <algorithm>
 #include <limits>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "examples/ce_hvp/comparison.hpp"
 #include "examples/ce_hvp/options.hpp"
@@ -13,7 +15,19 @@ namespace {
 constexpr const char* kDescription =
     "The Hessian of the mean cross-entropy with respect to the logits, times a tangent u:\n"
     "p * (u - sum(p * u)) / n, where p = softmax(logits) and n positions are not ignored.\n"
-    "Runs it fused and unfused, checks both against FP64, and times them beside the memory floor.";
+    "Runs it fused and unfused, checks both against FP64, and times them beside the memory floor.\n"
+    "With --loss, runs instead the product that pto::ad derives from that loss.";
+
+void add_loss_option(CLI::App& app, Options& options) {
+  const auto choose = [&options](const std::string& name) {
+    options.derived_loss =
+        static_cast<Loss>(std::ranges::find(kLossNames, name) - kLossNames.begin());
+  };
+  app.add_option_function<std::string>(
+         "--loss", choose, "Derive the product for this loss (reverse-kl has a random teacher)")
+      ->transform(CLI::IsMember(std::vector<std::string>(kLossNames.begin(), kLossNames.end()),
+                                CLI::ignore_case));
+}
 
 void add_problem_options(CLI::App& app, Options& options) {
   static const std::map<std::string, pto::DType> dtypes = {{"fp32", pto::DType::FP32},
@@ -28,7 +42,7 @@ void add_problem_options(CLI::App& app, Options& options) {
                "Position t takes label t + 1, and the last position is ignored");
   app.add_option("--ignore-index", options.loss.ignore_index, "The label of an ignored position")
       ->capture_default_str();
-  app.add_option("--out", options.out_path, "Write the fused result to this .npy file")
+  app.add_option("--out", options.out_path, "Write the fused or derived result to this .npy file")
       ->type_name("FILE");
 }
 
@@ -60,6 +74,7 @@ void add_input_options(CLI::App& app, Options& options) {
 int main(int argc, char** argv) {
   CLI::App app{example::kDescription, "ce_hvp"};
   example::Options options;
+  example::add_loss_option(app, options);
   example::add_problem_options(app, options);
   example::add_input_options(app, options);
   return example::parse_and_run(app, argc, argv, [&](const pto::Device& device) {

@@ -2,22 +2,25 @@
 
 #include <cstdint>
 #include <functional>
-#include <span>
+#include <optional>
 
 #include <pto/host/tensor.hpp>
+
+#include "examples/ce_hvp/positions.hpp"
 
 namespace example {
 
 inline constexpr pto::Dim<"N"> N;
 inline constexpr pto::Dim<"V"> V;
 
-/// The problem as dense [rows, vocab] matrices, with each row's share of the mean loss.
+/// The problem as dense [rows, vocab] matrices, with a position for each row.
 template <class T>
 struct Operands {
   pto::TensorView<T> logits;
   pto::TensorView<T> tangent;
+  std::optional<pto::TensorView<T>> teacher;
   pto::TensorView<T> out;
-  std::span<const double> weights;
+  const Positions& positions;
 
   [[nodiscard]] const pto::Device& device() const { return out.device(); }
   [[nodiscard]] std::int64_t rows() const { return out.shape()[0]; }

@@ -6,10 +6,13 @@
 
 #include <pto/kernels/ce_hvp.hpp>
 
+#include "examples/ce_hvp/loss.hpp"
+
 namespace example {
 
 struct Options {
   std::optional<pto::DType> dtype;
+  std::optional<Loss> derived_loss;  ///< Without one, the library's CE HVP is run.
   pto::kernels::CeHvpOptions loss;
   std::string out_path;
 

@@ -47,7 +47,8 @@ Plan plan_for_files(const Options& options) {
   const pto::DType wider = tangent == FP64 || (tangent == FP32 && dtype == FP16) ? tangent : dtype;
   return {.dtype = options.dtype.value_or(wider),
           .rows = shape.size() == 2 ? shape[0] : shape[0] * shape[1],
-          .vocab = shape.back()};
+          .vocab = shape.back(),
+          .derived_loss = options.derived_loss};
 }
 
 /// A language model's batch, far past any cache. Interpreters get something they can finish.
@@ -61,7 +62,8 @@ Plan plan_for_random(const pto::Device& device, const Options& options, double f
   const Plan typical = typical_size(device);
   Plan plan{.dtype = options.dtype.value_or(pto::DType::FP32),
             .rows = 1,
-            .vocab = options.vocab.value_or(typical.vocab)};
+            .vocab = options.vocab.value_or(typical.vocab),
+            .derived_loss = options.derived_loss};
   // Labels are made on the host, one at a time.
   constexpr std::int64_t kMostRows = 1 << 22;
   const auto fitting = static_cast<std::int64_t>(free_bytes / 2 / plan.unfused_peak_bytes());
@@ -76,7 +78,7 @@ Plan plan_for_random(const pto::Device& device, const Options& options, double f
 double Plan::row_bytes() const { return static_cast<double>(vocab) * element_bytes(dtype); }
 
 double Plan::fused_peak_bytes() const {
-  return static_cast<double>(rows) * (3 * row_bytes() + sizeof(std::int64_t));
+  return static_cast<double>(rows) * ((matrices_read() + 1) * row_bytes() + sizeof(std::int64_t));
 }
 
 double Plan::unfused_peak_bytes() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "examples/ce_hvp/options.hpp"
 
@@ -12,7 +13,10 @@ struct Plan {
   std::int64_t rows = 0;
   std::int64_t vocab = 0;
   bool unfused_fits = true;
+  std::optional<Loss> derived_loss = std::nullopt;
 
+  [[nodiscard]] bool has_teacher() const { return derived_loss == Loss::ReverseKl; }
+  [[nodiscard]] int matrices_read() const { return has_teacher() ? 3 : 2; }
   [[nodiscard]] double row_bytes() const;
   /// The tensors that each version holds at once, inputs and output included.
   [[nodiscard]] double fused_peak_bytes() const;

@@ -23,10 +23,11 @@ void print_speed(std::string_view name, double seconds, const Floor& floor) {
 
 void print_notes(const Plan& plan, const Floor& floor, const Accuracy& accuracy) {
   fmt::print(
-      "GB/s counts the {} that must move: the counted rows of both inputs, and all the output.\n"
-      "The floor is a plain add of two arrays over as many bytes, in its fastest tile shape.\n"
+      "GB/s counts the {} that must move: the counted rows of {} inputs, and all the output.\n"
+      "The floor is a plain add of two arrays{} as many bytes, in its fastest tile shape.\n"
       "Peak memory adds up the tensors held at once, inputs and output included.\n",
-      format_bytes(floor.bytes));
+      format_bytes(floor.bytes), plan.has_teacher() ? "all three" : "both",
+      plan.has_teacher() ? ", scaled to" : " over");
   if (accuracy.rows_checked == plan.rows)
     fmt::print("Errors are against FP64 on the host, on every row.\n");
   else
@@ -36,7 +37,7 @@ void print_notes(const Plan& plan, const Floor& floor, const Accuracy& accuracy)
     fmt::print("The exact results are too small for {}, so they underflow.{}\n",
                name_of(plan.dtype),
                plan.dtype == pto::DType::FP16 ? " BF16 has the range for them." : "");
-  if (!plan.unfused_fits)
+  if (!plan.derived_loss && !plan.unfused_fits)
     fmt::print("The unfused version was not run: it needs {}, which does not fit.\n",
                format_bytes(plan.unfused_peak_bytes()));
 }
@@ -50,7 +51,8 @@ std::string format_bytes(double bytes) {
 }
 
 void print_problem(const Plan& plan, std::int64_t counted_rows) {
-  fmt::print("CE HVP: {} x {} in {}, {} a tensor, n = {}\n", plan.rows, plan.vocab,
+  fmt::print("{} HVP: {} x {} in {}, {} a tensor, n = {}\n",
+             plan.derived_loss ? loss_name(*plan.derived_loss) : "CE", plan.rows, plan.vocab,
              name_of(plan.dtype), format_bytes(static_cast<double>(plan.rows) * plan.row_bytes()),
              counted_rows);
   std::fflush(stdout);

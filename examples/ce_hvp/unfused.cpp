@@ -92,7 +92,7 @@ Launch make_unfused(const Operands<T>& operands) {
       Intermediates<Real>{.p = {device, operands.out.shape()},
                           .matrix = {device, operands.out.shape()},
                           .column = {device, {operands.rows()}},
-                          .weights = {device, {operands.rows()}, operands.weights}});
+                          .weights = {device, {operands.rows()}, operands.positions.weights()}});
   return [operands, held] { launch_steps(operands, *held); };
 }
 
