@@ -1,5 +1,6 @@
 // Ready kernels, written in the tile language. Each works over the last dimension, takes any
-// strides, and computes 16-bit inputs in FP32.
+// strides, and computes 16-bit inputs in FP32. For a kernel `f` and for `f_backward`, the one with
+// `_jvp` after its name gives the tangents of its outputs. A tangent that is left out is zero.
 #pragma once
 
 #include <pto/kernels/attention.hpp>

@@ -127,6 +127,7 @@ struct Attributes {
   detail::Tie tie = detail::Tie::Shared;
   Picks picks = Picks::Anywhere;
   bool adds = false;
+  bool is_fallback = false;  ///< An If that hardly ever does more than pass a value on.
   bool clips = false;  ///< A traced store may start before its tensor, as a load with a fill may.
 
   [[nodiscard]] bool is_indexed(int tensor_axis) const {

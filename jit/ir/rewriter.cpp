@@ -29,7 +29,7 @@ void Rewriter::rewrite_nodes(const Region& region) {
 }
 
 Value Rewriter::as_written_if(Value condition, Value node, Value otherwise) {
-  Node branch{Op::If, {}, {condition}};
+  Node branch{Op::If, {}, {condition}, {.is_fallback = true}};
   out.open_region();
   branch.regions.push_back(out.close_region({copy(node)}));
   out.open_region();

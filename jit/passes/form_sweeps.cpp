@@ -1,6 +1,7 @@
 // Turns a schedule into Sweep nodes. A value that several sweeps need is either held in a variable
 // by the first of them or recomputed by each, as the target's capacities decide.
 #include <algorithm>
+#include <set>
 
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/passes.hpp"
@@ -52,6 +53,7 @@ class Planner {
       }
       SweepContents& sweep = contents_[&step];
       const Retention retention = capacities_(element_capacity(program_, step.domain));
+      spared_ = find_spared(step.roots, retention);
       for (const Value root : step.roots) {
         compute(root, sweep, retention, introduced);
         if (schedule_.kept[root]) hold(root);
@@ -68,7 +70,8 @@ class Planner {
     for (const Value operand : node->operands) {
       if (operand->is_scalar()) continue;
       if (seen_by_[operand] != &sweep) {
-        if (is_reduction(operand->op) || is_worth_holding(operand, retention)) {
+        if (is_reduction(operand->op) ||
+            (is_worth_holding(operand, retention) && !spared_.contains(operand))) {
           if (!is_reduction(operand->op)) hold(operand);
           seen_by_[operand] = &sweep;
           sweep.inputs.push_back(operand);
@@ -89,6 +92,41 @@ class Planner {
       first_[node] = here;
       introduced.push_back(node);
     }
+  }
+
+  /// The values that a sweep would have held for it, but that are a few cheap steps from the
+  /// others.
+  [[nodiscard]] std::set<Value> find_spared(std::vector<Value> pending,
+                                            const Retention& retention) const {
+    std::set<Value> seen, at_hand;
+    while (!pending.empty()) {
+      const Value node = pending.back();
+      pending.pop_back();
+      for (const Value operand : node->operands) {
+        if (operand->is_scalar() || !seen.insert(operand).second) continue;
+        const bool is_input = is_reduction(operand->op) || is_worth_holding(operand, retention);
+        if (is_input || operand->op == Op::Load) at_hand.insert(operand);
+        if (!is_input) pending.push_back(operand);
+      }
+    }
+    std::set<Value> spared;
+    for (const Value value : at_hand) {
+      std::vector<Value> steps;
+      if (follows_from(at_hand, value, steps)) spared.insert(steps.begin(), steps.end());
+    }
+    return spared;
+  }
+
+  bool follows_from(const std::set<Value>& at_hand, Value value, std::vector<Value>& steps) const {
+    constexpr std::size_t kMostSteps = 4;
+    if (!is_elementwise(value->op) || own_cost(value) > 1 || first_[value].is_held ||
+        steps.size() == kMostSteps)
+      return false;
+    steps.push_back(value);
+    return std::ranges::all_of(value->operands, [&](Value operand) {
+      return operand->shape() != value->shape() || at_hand.contains(operand) ||
+             follows_from(at_hand, operand, steps);
+    });
   }
 
   static int own_cost(Value node) {
@@ -126,6 +164,7 @@ class Planner {
   NodeMap<int> uses_;
   NodeMap<Computation> first_;
   NodeMap<const SweepContents*> seen_by_;
+  std::set<Value> spared_;  ///< For the sweep that is being planned.
   std::map<const Step*, SweepContents> contents_;
 };
 

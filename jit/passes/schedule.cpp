@@ -14,6 +14,8 @@ namespace {
 enum Stage : std::uint8_t { kScalar, kTile, kFeed, kControl, kStageCount };
 
 Stage usual_stage(Value node) {
+  // Or the tile work that needs its result would miss the next sweep.
+  if (node->attributes.is_fallback) return kScalar;
   if (!node->regions.empty() || node->op == Op::LoadPanel || node->op == Op::Accumulate ||
       node->op == Op::SortRows)
     return kControl;

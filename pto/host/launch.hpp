@@ -52,6 +52,7 @@ std::shared_ptr<jit::KernelState> derive_kernel(const jit::KernelState& kernel, 
 const std::string& kernel_name(const jit::KernelState& kernel);
 /// Gives the first few parameters names for errors, before the kernel's first use.
 void name_parameters(jit::KernelState& kernel, std::initializer_list<std::string_view> names);
+std::string_view parameter_name(const jit::KernelState& kernel, int position);
 const KernelOptions& kernel_options(const jit::KernelState& kernel);
 
 void launch(jit::KernelState& kernel, const Queue& queue, std::span<const Argument> arguments);

@@ -1,5 +1,6 @@
 #include <variant>
 
+#include <pto/ad.hpp>
 #include <pto/kernels/ce_hvp.hpp>
 #include <pto/kernels/support/arguments.hpp>
 #include <pto/kernels/support/instantiate.hpp>
@@ -13,12 +14,14 @@ using namespace detail::labelled;
 
 constexpr Dim<"V"> V;
 
+/// The label's own logit is left out of the loss, since it has no curvature.
 template <class Real>
-Tile<1, V, Real> product_of(const Tile<1, V, Real>& x, const Tile<1, V, Real>& u, const Index& n) {
-  auto e = row_expand_expdif(x, row_max(x));
-  auto total = row_sum(e);
-  auto centred = row_expand_sub(u, row_sum(e * u) / total);
-  return row_expand_mul(e, recip(total * cast<Real>(n))) * centred;
+Tile<1, V, Real> product_of(const Tile<1, V, Real>& logits, const Tile<1, V, Real>& tangent,
+                            const Index& n) {
+  const auto loss = [&](const Tile<1, V, Real>& x) {
+    return (row_max(x) + log(row_sum(row_expand_expdif(x, row_max(x))))) / cast<Real>(n);
+  };
+  return ad::hvp(loss, logits, tangent);
 }
 
 template <class T>

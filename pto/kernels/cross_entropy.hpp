@@ -47,4 +47,19 @@ void cross_entropy_backward(const Queue& queue, const TensorView<T>& logits,
                             const TensorView<T>& grad_logits,
                             const CrossEntropyOptions<accum_t<T>>& options = {});
 
+// The tangents of the two, with `d_` before the name of each. Class weights are constants.
+
+template <FloatElement T>
+void cross_entropy_jvp(const Queue& queue, const TensorView<T>& logits,
+                       const TensorView<INT64>& labels, const TensorView<accum_t<T>>& saved,
+                       const TensorView<T>& d_logits, const TensorView<accum_t<T>>& d_loss,
+                       const CrossEntropyOptions<accum_t<T>>& options = {});
+
+template <FloatElement T>
+void cross_entropy_backward_jvp(
+    const Queue& queue, const TensorView<T>& logits, const TensorView<INT64>& labels,
+    const TensorView<accum_t<T>>& saved, const TensorView<accum_t<T>>& grad_loss,
+    const OptionalView<T>& d_logits, const OptionalView<accum_t<T>>& d_grad_loss,
+    const TensorView<T>& d_grad_logits, const CrossEntropyOptions<accum_t<T>>& options = {});
+
 }  // namespace pto::kernels

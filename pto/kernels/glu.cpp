@@ -14,30 +14,42 @@ enum class Gate : std::uint8_t { Silu, Gelu, TanhGelu };
 struct Features {
   std::string_view name;
   Gate gate;
-  bool is_flat;
+  bool is_flat = false;
 
   friend bool operator==(const Features&, const Features&) = default;
 };
 
-/// Each activation is x times a distribution function of x. This is that function, and its slope.
+/// Each activation is x times a distribution function of x. GELU's slopes are given, since one form
+/// is a fit, and the other has a square that overflows where the slope is zero.
 template <class T>
-struct Distribution {
-  Wide<T> value;
-  Wide<T> density;
+Wide<T> distribution_of(const Wide<T>& x, Gate gate) {
+  if (gate == Gate::Silu) return sigmoid(x);
+  if (gate == Gate::Gelu)
+    return ad::with_jvp(detail::normal_distribution<T, Wide<T>>,
+                        [](const Wide<T>& at, const Wide<T>& along) {
+                          return along * (exp(at * at * -0.5) * detail::kNormalPeak);
+                        })(x);
+  return ad::with_jvp(
+      detail::tanh_gelu_distribution<Wide<T>>, [](const Wide<T>& at, const Wide<T>& along) {
+        const Wide<T> value = detail::tanh_gelu_distribution(at);
+        const Wide<T> slope = value * (1 - value);
+        return along * fma(slope * at * at, 3 * detail::kGeluCubic, slope * detail::kGeluLinear);
+      })(x);
+}
 
-  Distribution(const Wide<T>& x, Gate gate) {
-    if (gate == Gate::Gelu) {
-      value = detail::normal_distribution<T>(x);
-      density = exp(x * x * -0.5) * detail::kNormalPeak;
-      return;
-    }
-    value = gate == Gate::Silu ? Wide<T>{sigmoid(x)} : detail::tanh_gelu_distribution(x);
-    density = value * (1 - value);
-    // In this order, a density of zero meets no infinite square.
-    if (gate == Gate::TanhGelu)
-      density = fma(density * x * x, 3 * detail::kGeluCubic, density * detail::kGeluLinear);
-  }
-};
+template <class T>
+auto gated(Gate gate) {
+  return [gate](const Wide<T>& x, const Wide<T>& up) -> Wide<T> {
+    return x * distribution_of<T>(x, gate) * up;
+  };
+}
+
+template <class T>
+auto gradients(Gate gate) {
+  return [gate](const Wide<T>& x, const Wide<T>& up, const Wide<T>& dy) {
+    return std::get<1>(ad::vjp(gated<T>(gate), std::tie(x, up), dy));
+  };
+}
 
 template <class T>
 auto forward_kernel(const Features& features) {
@@ -45,7 +57,7 @@ auto forward_kernel(const Features& features) {
     for (Index number : grid(Row::count(features.is_flat))) {
       const Row row{number, features.is_flat};
       const Wide<T> x = row.load(gate);
-      row.store(x * Distribution<T>{x, features.gate}.value * row.load(up), out);
+      row.store(gated<T>(features.gate)(x, row.load(up)), out);
     }
   };
   return detail::named(kernel(features.name, body), {"gate", "up", "out"});
@@ -57,12 +69,11 @@ auto backward_kernel(const Features& features) {
                                RowsOut<T> grad_gate, RowsOut<T> grad_up) {
     for (Index number : grid(Row::count(features.is_flat))) {
       const Row row{number, features.is_flat};
-      const Wide<T> x = row.load(gate);
-      const Wide<T> u = row.load(up);
-      const Wide<T> dy = row.load(grad_out);
-      const Distribution<T> distribution{x, features.gate};
-      row.store(dy * u * fma(x, distribution.density, distribution.value), grad_gate);
-      row.store(dy * (x * distribution.value), grad_up);
+      const auto [of_gate, of_up] =
+          std::apply(gradients<T>(features.gate),
+                     std::tuple{row.load(gate), row.load(up), row.load(grad_out)});
+      row.store(of_gate, grad_gate);
+      row.store(of_up, grad_up);
     }
   };
   return detail::named(kernel(features.name, body),
@@ -70,28 +81,58 @@ auto backward_kernel(const Features& features) {
 }
 
 template <class T>
-void forward(std::string_view name, Gate kind, const Queue& queue, const TensorView<T>& gate,
-             const TensorView<T>& up, const TensorView<T>& out) {
-  detail::require_shape(name, queue, "up", up.shape(), gate.shape());
-  detail::require_shape(name, queue, "out", out.shape(), gate.shape());
-  const Folding fold{gate, up, out};
-  detail::kernel_with<forward_kernel<T>>(Features{name, kind, fold.is_flat()})(queue, fold(gate),
-                                                                               fold(up), fold(out));
+auto tangent_kernel(const Features& features) {
+  const auto body = [features](RowsIn<T> gate, RowsIn<T> up, Optional<RowsIn<T>> d_gate,
+                               Optional<RowsIn<T>> d_up, RowsOut<T> d_out) {
+    for (Index number : grid(Row::count(features.is_flat))) {
+      const Row row{number, features.is_flat};
+      row.store(
+          std::get<1>(ad::jvp(gated<T>(features.gate), std::tuple{row.load(gate), row.load(up)},
+                              std::tuple{row.load_tangent<T>(d_gate), row.load_tangent<T>(d_up)})),
+          d_out);
+    }
+  };
+  return detail::named(kernel(features.name, body), {"gate", "up", "d_gate", "d_up", "d_out"});
+}
+
+template <class T>
+auto backward_tangent_kernel(const Features& features) {
+  using Tangent = Optional<RowsIn<T>>;
+  const auto body = [features](RowsIn<T> gate, RowsIn<T> up, RowsIn<T> grad_out, Tangent d_gate,
+                               Tangent d_up, Tangent d_grad_out, RowsOut<T> d_grad_gate,
+                               RowsOut<T> d_grad_up) {
+    for (Index number : grid(Row::count(features.is_flat))) {
+      const Row row{number, features.is_flat};
+      const auto [of_gate, of_up] = std::get<1>(ad::jvp(
+          gradients<T>(features.gate), std::tuple{row.load(gate), row.load(up), row.load(grad_out)},
+          std::tuple{row.load_tangent<T>(d_gate), row.load_tangent<T>(d_up),
+                     row.load_tangent<T>(d_grad_out)}));
+      row.store(of_gate, d_grad_gate);
+      row.store(of_up, d_grad_up);
+    }
+  };
+  return detail::named(kernel(features.name, body), {"gate", "up", "grad_out", "d_gate", "d_up",
+                                                     "d_grad_out", "d_grad_gate", "d_grad_up"});
 }
 
 template <class T>
 void backward(std::string_view name, Gate kind, const Queue& queue, const TensorView<T>& gate,
               const TensorView<T>& up, const TensorView<T>& grad_out,
               const TensorView<T>& grad_gate, const TensorView<T>& grad_up) {
-  detail::require_shape(name, queue, "up", up.shape(), gate.shape());
-  detail::require_shape(name, queue, "grad_out", grad_out.shape(), gate.shape());
-  detail::require_shape(name, queue, "grad_gate", grad_gate.shape(), gate.shape());
-  detail::require_shape(name, queue, "grad_up", grad_up.shape(), gate.shape());
   detail::require_distinct(name, queue, "grad_gate and grad_up", layout_of(grad_gate),
                            layout_of(grad_up));
-  const Folding fold{gate, up, grad_out, grad_gate, grad_up};
-  detail::kernel_with<backward_kernel<T>>(Features{name, kind, fold.is_flat()})(
-      queue, fold(gate), fold(up), fold(grad_out), fold(grad_gate), fold(grad_up));
+  launch_on_rows<backward_kernel<T>>(Features{name, kind}, queue, gate, up, grad_out, grad_gate,
+                                     grad_up);
+}
+
+template <class T, class... Inputs>
+void backward_tangent(std::string_view name, Gate kind, const Queue& queue,
+                      const TensorView<T>& d_grad_gate, const TensorView<T>& d_grad_up,
+                      const Inputs&... inputs) {
+  detail::require_distinct(name, queue, "d_grad_gate and d_grad_up", layout_of(d_grad_gate),
+                           layout_of(d_grad_up));
+  launch_on_rows<backward_tangent_kernel<T>>(Features{name, kind}, queue, inputs..., d_grad_gate,
+                                             d_grad_up);
 }
 
 Gate gate_for(const GegluOptions& options) {
@@ -103,7 +144,7 @@ Gate gate_for(const GegluOptions& options) {
 template <FloatElement T>
 void swiglu(const Queue& queue, const TensorView<T>& gate, const TensorView<T>& up,
             const TensorView<T>& out) {
-  forward("swiglu", Gate::Silu, queue, gate, up, out);
+  launch_on_rows<forward_kernel<T>>(Features{"swiglu", Gate::Silu}, queue, gate, up, out);
 }
 
 template <FloatElement T>
@@ -116,7 +157,7 @@ void swiglu_backward(const Queue& queue, const TensorView<T>& gate, const Tensor
 template <FloatElement T>
 void geglu(const Queue& queue, const TensorView<T>& gate, const TensorView<T>& up,
            const TensorView<T>& out, const GegluOptions& options) {
-  forward("geglu", gate_for(options), queue, gate, up, out);
+  launch_on_rows<forward_kernel<T>>(Features{"geglu", gate_for(options)}, queue, gate, up, out);
 }
 
 template <FloatElement T>
@@ -126,6 +167,45 @@ void geglu_backward(const Queue& queue, const TensorView<T>& gate, const TensorV
   backward("geglu_backward", gate_for(options), queue, gate, up, grad_out, grad_gate, grad_up);
 }
 
+template <FloatElement T>
+void swiglu_jvp(const Queue& queue, const TensorView<T>& gate, const TensorView<T>& up,
+                const OptionalView<T>& d_gate, const OptionalView<T>& d_up,
+                const TensorView<T>& d_out) {
+  launch_on_rows<tangent_kernel<T>>(Features{"swiglu_jvp", Gate::Silu}, queue, gate, up, d_gate,
+                                    d_up, d_out);
+}
+
+template <FloatElement T>
+void swiglu_backward_jvp(const Queue& queue, const TensorView<T>& gate, const TensorView<T>& up,
+                         const TensorView<T>& grad_out, const OptionalView<T>& d_gate,
+                         const OptionalView<T>& d_up, const OptionalView<T>& d_grad_out,
+                         const TensorView<T>& d_grad_gate, const TensorView<T>& d_grad_up) {
+  backward_tangent("swiglu_backward_jvp", Gate::Silu, queue, d_grad_gate, d_grad_up, gate, up,
+                   grad_out, d_gate, d_up, d_grad_out);
+}
+
+template <FloatElement T>
+void geglu_jvp(const Queue& queue, const TensorView<T>& gate, const TensorView<T>& up,
+               const OptionalView<T>& d_gate, const OptionalView<T>& d_up,
+               const TensorView<T>& d_out, const GegluOptions& options) {
+  launch_on_rows<tangent_kernel<T>>(Features{"geglu_jvp", gate_for(options)}, queue, gate, up,
+                                    d_gate, d_up, d_out);
+}
+
+template <FloatElement T>
+void geglu_backward_jvp(const Queue& queue, const TensorView<T>& gate, const TensorView<T>& up,
+                        const TensorView<T>& grad_out, const OptionalView<T>& d_gate,
+                        const OptionalView<T>& d_up, const OptionalView<T>& d_grad_out,
+                        const TensorView<T>& d_grad_gate, const TensorView<T>& d_grad_up,
+                        const GegluOptions& options) {
+  backward_tangent("geglu_backward_jvp", gate_for(options), queue, d_grad_gate, d_grad_up, gate, up,
+                   grad_out, d_gate, d_up, d_grad_out);
+}
+
+PTO_FOR_FLOAT_TYPES(swiglu_jvp);
+PTO_FOR_FLOAT_TYPES(swiglu_backward_jvp);
+PTO_FOR_FLOAT_TYPES(geglu_jvp);
+PTO_FOR_FLOAT_TYPES(geglu_backward_jvp);
 PTO_FOR_FLOAT_TYPES(swiglu);
 PTO_FOR_FLOAT_TYPES(swiglu_backward);
 PTO_FOR_FLOAT_TYPES(geglu);

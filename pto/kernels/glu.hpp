@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pto/host/tensor.hpp>
+#include <pto/kernels/optional_view.hpp>
 
 namespace pto::kernels {
 
@@ -15,6 +16,17 @@ template <FloatElement T>
 void swiglu_backward(const Queue& queue, const TensorView<T>& gate, const TensorView<T>& up,
                      const TensorView<T>& grad_out, const TensorView<T>& grad_gate,
                      const TensorView<T>& grad_up);
+
+template <FloatElement T>
+void swiglu_jvp(const Queue& queue, const TensorView<T>& gate, const TensorView<T>& up,
+                const OptionalView<T>& d_gate, const OptionalView<T>& d_up,
+                const TensorView<T>& d_out);
+
+template <FloatElement T>
+void swiglu_backward_jvp(const Queue& queue, const TensorView<T>& gate, const TensorView<T>& up,
+                         const TensorView<T>& grad_out, const OptionalView<T>& d_gate,
+                         const OptionalView<T>& d_up, const OptionalView<T>& d_grad_out,
+                         const TensorView<T>& d_grad_gate, const TensorView<T>& d_grad_up);
 
 struct GegluOptions {
   /// Uses `x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)))` for GELU.
@@ -30,5 +42,17 @@ template <FloatElement T>
 void geglu_backward(const Queue& queue, const TensorView<T>& gate, const TensorView<T>& up,
                     const TensorView<T>& grad_out, const TensorView<T>& grad_gate,
                     const TensorView<T>& grad_up, const GegluOptions& options = {});
+
+template <FloatElement T>
+void geglu_jvp(const Queue& queue, const TensorView<T>& gate, const TensorView<T>& up,
+               const OptionalView<T>& d_gate, const OptionalView<T>& d_up,
+               const TensorView<T>& d_out, const GegluOptions& options = {});
+
+template <FloatElement T>
+void geglu_backward_jvp(const Queue& queue, const TensorView<T>& gate, const TensorView<T>& up,
+                        const TensorView<T>& grad_out, const OptionalView<T>& d_gate,
+                        const OptionalView<T>& d_up, const OptionalView<T>& d_grad_out,
+                        const TensorView<T>& d_grad_gate, const TensorView<T>& d_grad_up,
+                        const GegluOptions& options = {});
 
 }  // namespace pto::kernels

@@ -19,9 +19,7 @@ auto norm_kernel(const NormFeatures& features) {
         input = cast<Real>(cast<T>(input + row.load(residual)));
         row.store(input, sum);
       });
-      const Spread<Real> spread{input, features.centres};
-      Wide<T> y = row_expand_mul(features.centres ? spread.mean.taken_from(input) : input,
-                                 spread.inverse_rms(features.centres, epsilon));
+      Wide<T> y = normalised<Real>(input, features.centres, epsilon);
       when(present(weight), [&] { y *= load_vector(weight); });
       when(present(bias), [&] { y += load_vector(bias); });
       row.store(y, out);

@@ -50,4 +50,46 @@ void layer_norm_backward(const Queue& queue, const TensorView<T>& x, const Optio
                          const OptionalView<T>& grad_weight, const OptionalView<T>& grad_bias,
                          const NormOptions& options = {});
 
+// The tangents of the kernels above, with `d_` before the name of each.
+
+template <FloatElement T>
+void rms_norm_jvp(const Queue& queue, const TensorView<T>& x, const OptionalView<T>& weight,
+                  const OptionalView<T>& d_x, const OptionalView<T>& d_weight,
+                  const TensorView<T>& d_out, const NormOptions& options = {});
+
+template <FloatElement T>
+void rms_norm_backward_jvp(const Queue& queue, const TensorView<T>& x,
+                           const OptionalView<T>& weight, const TensorView<T>& grad_out,
+                           const OptionalView<T>& d_x, const OptionalView<T>& d_weight,
+                           const OptionalView<T>& d_grad_out, const TensorView<T>& d_grad_x,
+                           const OptionalView<T>& d_grad_weight, const NormOptions& options = {});
+
+template <FloatElement T>
+void add_rms_norm_jvp(const Queue& queue, const TensorView<T>& sum, const OptionalView<T>& weight,
+                      const OptionalView<T>& d_x, const OptionalView<T>& d_residual,
+                      const OptionalView<T>& d_weight, const TensorView<T>& d_sum,
+                      const TensorView<T>& d_out, const NormOptions& options = {});
+
+template <FloatElement T>
+void add_rms_norm_backward_jvp(const Queue& queue, const TensorView<T>& sum,
+                               const OptionalView<T>& weight, const TensorView<T>& grad_out,
+                               const OptionalView<T>& d_sum, const OptionalView<T>& d_weight,
+                               const OptionalView<T>& d_grad_sum, const OptionalView<T>& d_grad_out,
+                               const TensorView<T>& d_grad_x, const OptionalView<T>& d_grad_weight,
+                               const NormOptions& options = {});
+
+template <FloatElement T>
+void layer_norm_jvp(const Queue& queue, const TensorView<T>& x, const OptionalView<T>& weight,
+                    const OptionalView<T>& d_x, const OptionalView<T>& d_weight,
+                    const OptionalView<T>& d_bias, const TensorView<T>& d_out,
+                    const NormOptions& options = {});
+
+template <FloatElement T>
+void layer_norm_backward_jvp(const Queue& queue, const TensorView<T>& x,
+                             const OptionalView<T>& weight, const TensorView<T>& grad_out,
+                             const OptionalView<T>& d_x, const OptionalView<T>& d_weight,
+                             const OptionalView<T>& d_grad_out, const TensorView<T>& d_grad_x,
+                             const OptionalView<T>& d_grad_weight,
+                             const OptionalView<T>& d_grad_bias, const NormOptions& options = {});
+
 }  // namespace pto::kernels

@@ -9,8 +9,9 @@ namespace {
 using namespace detail::rows;
 
 struct Features {
+  std::string_view name;
   bool is_log;
-  bool is_flat;
+  bool is_flat = false;
 
   friend bool operator==(const Features&, const Features&) = default;
 };
@@ -29,11 +30,6 @@ Wide<Real> gradient_of(const Wide<Real>& y, const Wide<Real>& dy, bool is_log) {
   return y * row_expand_sub(dy, row_sum(y * dy));
 }
 
-const char* forward_name(bool is_log) { return is_log ? "log_softmax" : "softmax"; }
-const char* backward_name(bool is_log) {
-  return is_log ? "log_softmax_backward" : "softmax_backward";
-}
-
 template <class T>
 auto forward_kernel(const Features& features) {
   const auto body = [features](RowsIn<T> x, RowsOut<T> out) {
@@ -42,7 +38,7 @@ auto forward_kernel(const Features& features) {
       row.store(softmax_of<accum_t<T>>(row.load(x), features.is_log), out);
     }
   };
-  return detail::named(kernel(forward_name(features.is_log), body), {"x", "out"});
+  return detail::named(kernel(features.name, body), {"x", "out"});
 }
 
 template <class T>
@@ -54,54 +50,109 @@ auto backward_kernel(const Features& features) {
       row.store(gradient_of<accum_t<T>>(y, row.load(grad_out), features.is_log), grad_x);
     }
   };
-  return detail::named(kernel(backward_name(features.is_log), body), {"out", "grad_out", "grad_x"});
+  return detail::named(kernel(features.name, body), {"out", "grad_out", "grad_x"});
+}
+
+/// The backward pass is linear in the gradient, and its transpose is the tangent.
+template <class T>
+auto tangent_kernel(const Features& features) {
+  const auto body = [features](RowsIn<T> out, RowsIn<T> d_x, RowsOut<T> d_out) {
+    for (Index number : grid(Row::count(features.is_flat))) {
+      const Row row{number, features.is_flat};
+      const Wide<T> y = row.load(out);
+      const auto backward = [&](const Wide<T>& dy) {
+        return gradient_of<accum_t<T>>(y, dy, features.is_log);
+      };
+      row.store(std::get<1>(ad::vjp(backward, zeros<1, V, accum_t<T>>(), row.load(d_x))), d_out);
+    }
+  };
+  return detail::named(kernel(features.name, body), {"out", "d_x", "d_out"});
 }
 
 template <class T>
-void forward(const Queue& queue, const TensorView<T>& x, const TensorView<T>& out, bool is_log) {
-  detail::require_shape(forward_name(is_log), queue, "out", out.shape(), x.shape());
-  const Folding fold{x, out};
-  detail::kernel_with<forward_kernel<T>>(Features{is_log, fold.is_flat()})(queue, fold(x),
-                                                                           fold(out));
-}
-
-template <class T>
-void backward(const Queue& queue, const TensorView<T>& out, const TensorView<T>& grad_out,
-              const TensorView<T>& grad_x, bool is_log) {
-  detail::require_shape(backward_name(is_log), queue, "grad_out", grad_out.shape(), out.shape());
-  detail::require_shape(backward_name(is_log), queue, "grad_x", grad_x.shape(), out.shape());
-  const Folding fold{out, grad_out, grad_x};
-  detail::kernel_with<backward_kernel<T>>(Features{is_log, fold.is_flat()})(
-      queue, fold(out), fold(grad_out), fold(grad_x));
+auto backward_tangent_kernel(const Features& features) {
+  const auto body = [features](RowsIn<T> out, RowsIn<T> grad_out, Optional<RowsIn<T>> d_out,
+                               Optional<RowsIn<T>> d_grad_out, RowsOut<T> d_grad_x) {
+    for (Index number : grid(Row::count(features.is_flat))) {
+      const Row row{number, features.is_flat};
+      const auto backward = [&](const Wide<T>& y, const Wide<T>& dy) {
+        return gradient_of<accum_t<T>>(y, dy, features.is_log);
+      };
+      row.store(std::get<1>(ad::jvp(
+                    backward, std::tuple{row.load(out), row.load(grad_out)},
+                    std::tuple{row.load_tangent<T>(d_out), row.load_tangent<T>(d_grad_out)})),
+                d_grad_x);
+    }
+  };
+  return detail::named(kernel(features.name, body),
+                       {"out", "grad_out", "d_out", "d_grad_out", "d_grad_x"});
 }
 
 }  // namespace
 
 template <FloatElement T>
 void softmax(const Queue& queue, const TensorView<T>& x, const TensorView<T>& out) {
-  forward(queue, x, out, /*is_log=*/false);
+  launch_on_rows<forward_kernel<T>>(Features{.name = "softmax", .is_log = false}, queue, x, out);
 }
 
 template <FloatElement T>
 void softmax_backward(const Queue& queue, const TensorView<T>& out, const TensorView<T>& grad_out,
                       const TensorView<T>& grad_x) {
-  backward(queue, out, grad_out, grad_x, /*is_log=*/false);
+  launch_on_rows<backward_kernel<T>>(Features{.name = "softmax_backward", .is_log = false}, queue,
+                                     out, grad_out, grad_x);
+}
+
+template <FloatElement T>
+void softmax_jvp(const Queue& queue, const TensorView<T>& out, const TensorView<T>& d_x,
+                 const TensorView<T>& d_out) {
+  launch_on_rows<tangent_kernel<T>>(Features{.name = "softmax_jvp", .is_log = false}, queue, out,
+                                    d_x, d_out);
+}
+
+template <FloatElement T>
+void softmax_backward_jvp(const Queue& queue, const TensorView<T>& out,
+                          const TensorView<T>& grad_out, const OptionalView<T>& d_out,
+                          const OptionalView<T>& d_grad_out, const TensorView<T>& d_grad_x) {
+  launch_on_rows<backward_tangent_kernel<T>>(
+      Features{.name = "softmax_backward_jvp", .is_log = false}, queue, out, grad_out, d_out,
+      d_grad_out, d_grad_x);
 }
 
 template <FloatElement T>
 void log_softmax(const Queue& queue, const TensorView<T>& x, const TensorView<T>& out) {
-  forward(queue, x, out, /*is_log=*/true);
+  launch_on_rows<forward_kernel<T>>(Features{.name = "log_softmax", .is_log = true}, queue, x, out);
 }
 
 template <FloatElement T>
 void log_softmax_backward(const Queue& queue, const TensorView<T>& out,
                           const TensorView<T>& grad_out, const TensorView<T>& grad_x) {
-  backward(queue, out, grad_out, grad_x, /*is_log=*/true);
+  launch_on_rows<backward_kernel<T>>(Features{.name = "log_softmax_backward", .is_log = true},
+                                     queue, out, grad_out, grad_x);
+}
+
+template <FloatElement T>
+void log_softmax_jvp(const Queue& queue, const TensorView<T>& out, const TensorView<T>& d_x,
+                     const TensorView<T>& d_out) {
+  launch_on_rows<tangent_kernel<T>>(Features{.name = "log_softmax_jvp", .is_log = true}, queue, out,
+                                    d_x, d_out);
+}
+
+template <FloatElement T>
+void log_softmax_backward_jvp(const Queue& queue, const TensorView<T>& out,
+                              const TensorView<T>& grad_out, const OptionalView<T>& d_out,
+                              const OptionalView<T>& d_grad_out, const TensorView<T>& d_grad_x) {
+  launch_on_rows<backward_tangent_kernel<T>>(
+      Features{.name = "log_softmax_backward_jvp", .is_log = true}, queue, out, grad_out, d_out,
+      d_grad_out, d_grad_x);
 }
 
 PTO_FOR_FLOAT_TYPES(softmax);
 PTO_FOR_FLOAT_TYPES(softmax_backward);
+PTO_FOR_FLOAT_TYPES(softmax_jvp);
+PTO_FOR_FLOAT_TYPES(softmax_backward_jvp);
 PTO_FOR_FLOAT_TYPES(log_softmax);
 PTO_FOR_FLOAT_TYPES(log_softmax_backward);
+PTO_FOR_FLOAT_TYPES(log_softmax_jvp);
+PTO_FOR_FLOAT_TYPES(log_softmax_backward_jvp);
 
 }  // namespace pto::kernels

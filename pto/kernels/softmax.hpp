@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pto/host/tensor.hpp>
+#include <pto/kernels/optional_view.hpp>
 
 namespace pto::kernels {
 
@@ -15,6 +16,15 @@ template <FloatElement T>
 void softmax_backward(const Queue& queue, const TensorView<T>& out, const TensorView<T>& grad_out,
                       const TensorView<T>& grad_x);
 
+template <FloatElement T>
+void softmax_jvp(const Queue& queue, const TensorView<T>& out, const TensorView<T>& d_x,
+                 const TensorView<T>& d_out);
+
+template <FloatElement T>
+void softmax_backward_jvp(const Queue& queue, const TensorView<T>& out,
+                          const TensorView<T>& grad_out, const OptionalView<T>& d_out,
+                          const OptionalView<T>& d_grad_out, const TensorView<T>& d_grad_x);
+
 /// `(x - max) - log(sum(exp(x - max)))`, which a large common offset does not disturb.
 template <FloatElement T>
 void log_softmax(const Queue& queue, const TensorView<T>& x, const TensorView<T>& out);
@@ -23,5 +33,14 @@ void log_softmax(const Queue& queue, const TensorView<T>& x, const TensorView<T>
 template <FloatElement T>
 void log_softmax_backward(const Queue& queue, const TensorView<T>& out,
                           const TensorView<T>& grad_out, const TensorView<T>& grad_x);
+
+template <FloatElement T>
+void log_softmax_jvp(const Queue& queue, const TensorView<T>& out, const TensorView<T>& d_x,
+                     const TensorView<T>& d_out);
+
+template <FloatElement T>
+void log_softmax_backward_jvp(const Queue& queue, const TensorView<T>& out,
+                              const TensorView<T>& grad_out, const OptionalView<T>& d_out,
+                              const OptionalView<T>& d_grad_out, const TensorView<T>& d_grad_x);
 
 }  // namespace pto::kernels

@@ -1,5 +1,5 @@
 // Programs that must not compile, one for each macro.
-#include <pto/pto.hpp>
+#include <pto/ad.hpp>
 
 using namespace pto;
 
@@ -15,6 +15,10 @@ const auto mistaken = kernel("mistaken", [](In<FP32, 64, 64> a, Out<FP32, 64, 64
   x = exp(x - top);
 #elif defined(UNEQUAL_SHAPES)
   store(load<8, 16>(a, {0, 0}) + load<8, 32>(a, {0, 0}), {0, 0}, out);
+#elif defined(WRONG_TANGENT)
+  x = ad::hvp([](const auto& at) { return at * at; }, x, load<64, 32>(a, {0, 0}));
+#elif defined(INTEGER_GRADIENT)
+  x = cast<FP32>(ad::grad([](const auto& at) { return at * at; }, cast<INT32>(x)));
 #elif defined(OUTER_PRODUCT)
   store(load<8, 1>(a, {0, 0}) * load<1, 8>(a, {0, 0}), {0, 0}, out);
 #elif defined(MAX_OF_TILE)

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <iostream>
 
+#include <pto/ad.hpp>
 #include <pto/kernels.hpp>
 #include <pto/pto.hpp>
 #include <pto/sim.hpp>

@@ -2,8 +2,8 @@
 #include <fstream>
 #include <iostream>
 
+#include <pto/ad.hpp>
 #include <pto/export.hpp>
-#include <pto/pto.hpp>
 
 namespace {
 
@@ -59,6 +59,13 @@ void peaks(In<INT32, N, V> in, Scalar<FP32> share, Out<INT32, V> out) {
     grid_max(load<1, 32>(in, {i, j}), {j}, out);
 }
 
+/// 3 x^2 w, in every row but the first.
+void slope(In<FP32, N, V> x, In<FP32, V> w, Out<FP32, N, V> out) {
+  const auto cubic = [&](const auto& row) { return row * row * row * load<1, V>(w, {0}); };
+  for (const Index i : grid(range(1, size(N))))
+    store(ad::grad(cubic, load<1, V>(x, {i, 0})), {i, 0}, out);
+}
+
 /// Sums that depend on their order, for program.c to find again bit for bit.
 void save_launched_sums(const std::string& path) {
   const Device cpu{"cpu"};
@@ -89,6 +96,9 @@ int main(int argc, char** argv) try {
   export_kernel(kernel("weigh", weigh), to("weigh"), host, rows, Tensor<FP32>{host, {1 << 18}},
                 Tensor<FP32>{host, {2, 64}}, Tensor<FP32>{host, {64}});
   export_kernel(kernel("peaks", peaks), to("peaks"), host, square, 1, Tensor<INT32>{host, {300}});
+  export_kernel(ad::vjp(kernel("slope", slope)), to("backward"), host, rows,
+                Tensor<FP32>{host, {64}}, rows, Tensor<FP32>{host, {2, 64}},
+                Tensor<FP32>{host, {64}});
   if (argv[2] == std::string{"cpu"}) save_launched_sums(to("launched_sums.bin").path);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

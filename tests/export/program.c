@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "backward.h"
 #include "flip.h"
 #include "gemm.h"
 #include "peaks.h"
@@ -18,6 +19,7 @@ static gemm_module gemm_code;
 static flip_module flip_code;
 static weigh_module weigh_code;
 static peaks_module peaks_code;
+static backward_module backward_code;
 
 #define RUN(name, ...)                                                \
   ((status = name(&name##_code, NULL, __VA_ARGS__, &error)) != PTO_OK \
@@ -42,6 +44,7 @@ static void start(void) {
   CHECK(flip_load(&flip_code, "flip.cubin", &error) == PTO_OK);
   CHECK(weigh_load(&weigh_code, "weigh.cubin", &error) == PTO_OK);
   CHECK(peaks_load(&peaks_code, "peaks.cubin", &error) == PTO_OK);
+  CHECK(backward_load(&backward_code, "backward.cubin", &error) == PTO_OK);
 }
 #else
 #define RUN(name, ...) name(__VA_ARGS__, &error)
@@ -209,6 +212,26 @@ static void test_peaks(void) {
   }
 }
 
+static void test_derived(void) {
+  enum { kRows = 300, kWidth = 64 };
+  const pto_tensor x = matrix(PTO_FP32, 4, kRows, kWidth), w = vector(PTO_FP32, kWidth),
+                   of_x = matrix(PTO_FP32, 4, kRows, kWidth), of_w = vector(PTO_FP32, kWidth);
+  for (int at = 0; at < kRows * kWidth; ++at) {
+    ((float*)x.data)[at] = (float)(at % kWidth % 5);
+    ((float*)of_x.data)[at] = -1;
+  }
+  for (int col = 0; col < kWidth; ++col) ((float*)w.data)[col] = (float)col;
+  /* x is its own cotangent. */
+  CHECK(RUN(backward, &x, &w, &x, &of_x, &of_w) == PTO_OK);
+  int wrong = 0;
+  for (int at = 0; at < kRows * kWidth; ++at) {
+    const int col = at % kWidth, value = col % 5;
+    wrong += ((float*)of_x.data)[at] != (float)(at < kWidth ? 0 : 6 * value * value * col);
+    wrong += ((float*)of_w.data)[col] != (float)((kRows - 1) * 3 * value * value * value);
+  }
+  CHECK(wrong == 0);
+}
+
 int main(void) {
   start();
   test_softmax();
@@ -216,5 +239,6 @@ int main(void) {
   test_flip();
   test_stages();
   test_peaks();
+  test_derived();
   return failures > 0;
 }

@@ -192,6 +192,10 @@ void name_parameters(jit::KernelState& kernel, std::initializer_list<std::string
   kernel.definition()->signature().names = names;
 }
 
+std::string_view parameter_name(const jit::KernelState& kernel, int position) {
+  return kernel.definition()->signature().names.at(position);
+}
+
 const KernelOptions& kernel_options(const jit::KernelState& kernel) { return kernel.options(); }
 
 void launch(jit::KernelState& kernel, const Queue& queue, std::span<const Argument> arguments) {

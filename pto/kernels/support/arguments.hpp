@@ -19,6 +19,12 @@ void require_shape(std::string_view function, const Queue& queue, std::string_vi
 
 template <class T>
 void require_shape(std::string_view function, const Queue& queue, std::string_view argument,
+                   const TensorView<T>& given, const Dimensions& wanted) {
+  require_shape(function, queue, argument, given.shape(), wanted);
+}
+
+template <class T>
+void require_shape(std::string_view function, const Queue& queue, std::string_view argument,
                    const std::optional<TensorView<T>>& given, const Dimensions& wanted) {
   if (given) require_shape(function, queue, argument, given->shape(), wanted);
 }

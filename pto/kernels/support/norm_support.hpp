@@ -48,7 +48,8 @@ struct Spread {
   Spread(const Tile<1, V, Real>& row, bool centres, bool refines = true) : roughly_centred(row) {
     if (!centres) return;
     if (refines) {
-      mean.rough = mean_of(row);
+      // Whatever it is, `rest` makes up for it.
+      mean.rough = ad::constant(mean_of(row));
       roughly_centred = row_expand_sub(row, mean.rough);
     }
     mean.rest = mean_of(roughly_centred);
@@ -66,6 +67,15 @@ struct Spread {
     return rsqrt(relu(covariance(*this, centres)) + epsilon);
   }
 };
+
+/// The row with a mean square of one, after its mean is taken off if it `centres`.
+template <class Real>
+Tile<1, V, Real> normalised(const Tile<1, V, Real>& row, bool centres,
+                            const Scalar<Real>& epsilon) {
+  const Spread<Real> spread{row, centres};
+  return row_expand_mul(centres ? spread.mean.taken_from(row) : row,
+                        spread.inverse_rms(centres, epsilon));
+}
 
 /// One that is too small for `Real` must still keep a row of zeros from dividing by zero.
 template <class Real>

@@ -6,8 +6,9 @@
 #include <optional>
 #include <type_traits>
 
+#include <pto/ad.hpp>
 #include <pto/kernels/support/arguments.hpp>
-#include <pto/pto.hpp>
+#include <pto/kernels/support/variants.hpp>
 
 namespace pto::detail::rows {
 
@@ -63,6 +64,20 @@ class Folding {
   bool is_flat_;
 };
 
+/// Launches the named kernel that `Make` gives, all of whose arguments must have one shape.
+template <auto Make, class Features, class First, class... Others>
+void launch_on_rows(Features features, const Queue& queue, const First& first,
+                    const Others&... others) {
+  const Folding fold{first, others...};
+  features.is_flat = fold.is_flat();
+  const auto& made = kernel_with<Make>(features);
+  int position = 0;
+  (require_shape(features.name, queue, parameter_name(state_of(made), ++position), others,
+                 first.shape()),
+   ...);
+  made(queue, fold(first), fold(others)...);
+}
+
 /// One row of each tensor of a kernel.
 class Row {
  public:
@@ -78,6 +93,14 @@ class Row {
         pto::load<1, Columns>(tensor, {at_[0], at_[1], at_[2], at_[3], column}, {.fill = 0}));
   }
 
+  /// Zeros, if it is absent.
+  template <class T>
+  [[nodiscard]] Wide<T> load_tangent(const Optional<RowsIn<T>>& tensor) const {
+    Wide<T> row = zeros<1, V, accum_t<T>>();
+    when(present(tensor), [&] { row = load(tensor); });
+    return row;
+  }
+
   template <Extent Columns = V, class T>
   void store(const std::type_identity_t<Tile<1, Columns, accum_t<T>>>& values,
              const RowsOut<T>& tensor, const Index& column = 0) const {
@@ -91,6 +114,13 @@ class Row {
 template <Extent Columns = V, class T>
 Tile<1, Columns, accum_t<T>> load_vector(const In<T, V>& vector, const Index& column = 0) {
   return cast<accum_t<T>>(load<1, Columns>(vector, {column}, {.fill = 0}));
+}
+
+template <class T>
+Wide<T> load_vector_or(int absent, const Optional<In<T, V>>& vector) {
+  Wide<T> row = full<1, V, accum_t<T>>(absent);
+  when(present(vector), [&] { row = load_vector(vector); });
+  return row;
 }
 
 }  // namespace pto::detail::rows
