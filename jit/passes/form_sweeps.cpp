@@ -44,15 +44,18 @@ class Planner {
     int repeats = 0;            ///< How many later sweeps compute it again.
   };
 
-  void plan(const Region& region) {
+  /// A region that `is_rare` is not worth holding more for than the loads.
+  void plan(const Region& region, bool is_rare = false) {
     std::vector<Value> introduced;
     for (const Step& step : schedule_.steps.at(&region)) {
       if (step.node != nullptr) {
-        for (const Region& inner : step.node->regions) plan(inner);
+        for (const Region& inner : step.node->regions)
+          plan(inner, is_rare || step.node->attributes.is_fallback);
         continue;
       }
       SweepContents& sweep = contents_[&step];
-      const Retention retention = capacities_(element_capacity(program_, step.domain));
+      Retention retention = capacities_(element_capacity(program_, step.domain));
+      if (is_rare) retention.hold_cost = kHugeCost;
       spared_ = find_spared(step.roots, retention);
       for (const Value root : step.roots) {
         compute(root, sweep, retention, introduced);
@@ -98,21 +101,20 @@ class Planner {
   /// others.
   [[nodiscard]] std::set<Value> find_spared(std::vector<Value> pending,
                                             const Retention& retention) const {
-    std::set<Value> seen, at_hand;
+    std::set<Value> at_hand;
     while (!pending.empty()) {
       const Value node = pending.back();
       pending.pop_back();
-      for (const Value operand : node->operands) {
-        if (operand->is_scalar() || !seen.insert(operand).second) continue;
-        const bool is_input = is_reduction(operand->op) || is_worth_holding(operand, retention);
-        if (is_input || operand->op == Op::Load) at_hand.insert(operand);
-        if (!is_input) pending.push_back(operand);
-      }
+      for (const Value operand : node->operands)
+        if (!operand->is_scalar() && at_hand.insert(operand).second && !is_reduction(operand->op) &&
+            !is_worth_holding(operand, retention))
+          pending.push_back(operand);
     }
     std::set<Value> spared;
     for (const Value value : at_hand) {
       std::vector<Value> steps;
-      if (follows_from(at_hand, value, steps)) spared.insert(steps.begin(), steps.end());
+      if (is_worth_holding(value, retention) && follows_from(at_hand, value, steps))
+        spared.insert(steps.begin(), steps.end());
     }
     return spared;
   }
@@ -143,9 +145,12 @@ class Planner {
       return true;
     if (earlier.cost >= kLongChainCost && earlier.repeats >= kMostRepeats) return true;
     if (value->op == Op::Load && is_repeated(value)) return false;
-    // Loads are held as they are, still packed, unless one value replaces several.
-    return retention.hold_loads &&
-           (value->op == Op::Load || earlier.private_bytes > bytes_of(value->dtype()));
+    // Loads are held as they are, still packed, unless one value replaces several, or saves much
+    // work.
+    const bool saves_work = earlier.private_bytes * 2 >= bytes_of(value->dtype()) &&
+                            earlier.cost >= kCostlyOperation && value->op != Op::Cast;
+    return retention.hold_loads && (value->op == Op::Load ||
+                                    earlier.private_bytes > bytes_of(value->dtype()) || saves_work);
   }
 
   void hold(Value value) {

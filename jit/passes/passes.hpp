@@ -59,7 +59,7 @@ Program expand_products(const Program& program, const MatrixUnit& unit);
 Program form_panels(const Program& program);
 Program prune(const Program& program);
 Program widen(const Program& program);
-Program undo_logarithms(const Program& program);
+Program respell_exponentials(const Program& program);
 Program split_sums(const Program& program);
 Program collect_factors(const Program& program);
 Program read_one_hots(const Program& program);

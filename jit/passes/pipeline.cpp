@@ -21,7 +21,7 @@ Program lower(const Program& traced, const Observer& observer, const MatrixUnit&
   program = tidy("expand_products", expand_products(program, unit));
   program = tidy("form_panels", form_panels(program));
   program = tidy("widen", widen(program));
-  program = tidy("undo_logarithms", undo_logarithms(program));
+  program = tidy("respell_exponentials", respell_exponentials(program));
   if (std::ranges::any_of(*program.nodes, &Node::is_derived)) {
     program = tidy("split_sums", split_sums(program));
     program = tidy("collect_factors", collect_factors(program));

@@ -170,12 +170,20 @@ class RegionScheduler {
     return time_[earlier] + (needs_next_sweep ? 1 : 0);
   }
 
+  /// A value that is computed where it is used is ready as soon as its inputs are.
+  [[nodiscard]] int ready_time(Value node) const {
+    return ready_.contains(node) ? ready_.at(node) : time_[node];
+  }
+
   void place(Value node) {
     int time = 0;
     for_inputs(node, [&](Value input) {
-      time = std::max(time, time_after(input, node,
-                                       is_lazy(input) && (input->shape() == domain_of(node) ||
-                                                          is_positional(input))));
+      const bool is_fusable =
+          is_lazy(input) && (input->shape() == domain_of(node) || is_positional(input));
+      time = std::max(time, node->attributes.is_fallback ? ready_time(input)
+                                                         : time_after(input, node, is_fusable));
+      if (is_pure(node->op) && floats(node))
+        ready_[node] = std::max(ready_[node], ready_time(input));
     });
     for_ordered_operations(node, [&](Value operation) {
       earlier_.for_rivals(operation, [&](const Effect& earlier) {
@@ -214,6 +222,7 @@ class RegionScheduler {
   NodeMap<int>& time_;
   NodeMap<int>& last_use_;
   NodeMap<bool>& kept_;
+  std::map<Value, int> ready_;
   Frontier<std::greater<>> earlier_;
   Frontier<std::less<>> later_;
   std::map<std::pair<int, Shape>, Axis> axes_;

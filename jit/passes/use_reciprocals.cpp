@@ -1,5 +1,6 @@
 // Dividing many exponentials by one number becomes multiplying by its reciprocal. An exponential is
-// allowed a few roundings' error, so one more hardly shows. Any other quotient stays as written.
+// allowed a few roundings' error, so one more hardly shows. Nor does it in the argument of tanh or
+// erf, which magnify no error. Any other quotient stays as written.
 #include <cmath>
 
 #include "jit/ir/rewriter.hpp"
@@ -20,12 +21,15 @@ bool has_exponential_factor(Value dividend) {
 class ReciprocalUser final : public Rewriter {
  public:
   explicit ReciprocalUser(const Program& program)
-      : Rewriter(program), is_decisive_(find_decisive(program)) {}
+      : Rewriter(program), is_decisive_(find_decisive(program)), other_uses_(count_uses(program)) {
+    for (const Op op : {Op::Tanh, Op::Erf})
+      for (const Value node : find_all(program.body, op)) --other_uses_[node->operands[0]];
+  }
 
  private:
   Value rewrite(Value node) override {
     if (node->op != Op::Div || node->operands[1]->shape() == node->shape() || is_decisive_[node] ||
-        !has_exponential_factor(node->operands[0]))
+        (other_uses_[node] > 0 && !has_exponential_factor(node->operands[0])))
       return copy(node);
     Value dividend = mapped(node->operands[0]);
     Value divisor = mapped(node->operands[1]);
@@ -53,6 +57,7 @@ class ReciprocalUser final : public Rewriter {
   }
 
   NodeMap<bool> is_decisive_;
+  NodeMap<int> other_uses_;  ///< Than as the argument of tanh or erf.
 };
 
 }  // namespace

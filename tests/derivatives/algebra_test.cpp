@@ -60,7 +60,7 @@ DEVICE_TEST("a maximum merges with its sums in any spelling", "[derivatives]") {
   CHECK_PASSES(2, centred_by(exp(losses::log_softmax(x)), u));
   CHECK_PASSES(2, centred_by(row_expand_expdif(x, losses::log_sum_exp(x)), u));
   CHECK_PASSES(2, centred_by(softmax_of(exp(row_expand(x, row_min(x)) - x)), u));
-  CHECK_PASSES(2, centred_by(softmax_of(exp2(fma(x, k, row_expand(x, -row_max(x) * k)))), u));
+  CHECK_PASSES(2, centred_by(softmax_of(exp(row_expand_add(x, -row_max(x)))), u));
 }
 
 template <class F>

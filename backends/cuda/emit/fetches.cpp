@@ -16,21 +16,34 @@ Fetches::Fetches(Writer& out, Value sweep) : out_(out), body_(sweep->regions[0].
   for (const Value node : body_) {
     if (node->op == Op::Get) tiles_[node] = Writer::variable(node->index());
     if (is_fetched(node)) tiles_[node] = fmt::format("loaded{}", node->id);
-    if (node->op == Op::Set && can_fetch_into(node)) {
-      tiles_[node->operands[0]] = Writer::variable(node->index());
-      fetched_into_[node->operands[0]] = node;
+    if (node->op != Op::Set) continue;
+    if (const Value load = load_replaced_by(node->operands[0]); can_fetch_into(load, node)) {
+      tiles_[load] = Writer::variable(node->index());
+      fetched_into_[load] = node;
+      if (load == node->operands[0]) done_.insert(node);
     }
   }
+}
+
+/// The first of a chain of nodes that ends in `value`, and that nothing else uses.
+Value Fetches::load_replaced_by(Value value) const {
+  const auto is_tile = [](Value operand) { return !operand->is_scalar(); };
+  if (!is_elementwise(value->op) || std::ranges::count_if(value->operands, is_tile) != 1)
+    return value;
+  const Value source = *std::ranges::find_if(value->operands, is_tile);
+  const auto uses = [&](Value node) { return std::ranges::count(node->operands, source) > 0; };
+  return std::ranges::count_if(body_, uses) == 1 ? load_replaced_by(source) : value;
 }
 
 const std::string* Fetches::tile_of(Value node) const {
   return tiles_.contains(node) ? &tiles_.at(node) : nullptr;
 }
 
-bool Fetches::performs(Value set) const {
-  const auto fetched =
-      set->op == Op::Set ? fetched_into_.find(set->operands[0]) : fetched_into_.end();
-  return fetched != fetched_into_.end() && fetched->second == set;
+bool Fetches::performs(Value set) const { return done_.contains(set); }
+
+void Fetches::note_done(Value set) {
+  tiles_[set->operands[0]] = Writer::variable(set->index());
+  done_.insert(set);
 }
 
 std::string Fetches::access(Value node) const {
@@ -39,18 +52,22 @@ std::string Fetches::access(Value node) const {
              : fmt::format("access{}", node->id);
 }
 
-/// A load that is held goes straight to its variable, unless that still has a value to give.
-bool Fetches::can_fetch_into(Value set) const {
-  const Value load = set->operands[0];
+bool Fetches::can_set_early(Value set) const {
   const auto reads_variable = [&](Value node) {
     return node->op == Op::Get && node->index() == set->index();
   };
-  const Placement& placement = out_.layout.variables[set->index()];
-  return is_fetched(load) && !out_.program.is_scratch(load->index()) &&
-         !fetched_into_.contains(load) && !out_.pipeline.computed.contains(set->index()) &&
-         !placement.in_workspace &&
-         (placement.shared_slots == 0 || out_.alignment(load) != Alignment::Shifted) &&
+  return !out_.pipeline.computed.contains(set->index()) &&
+         !out_.layout.variables[set->index()].in_workspace &&
          std::ranges::none_of(body_, reads_variable);
+}
+
+/// A load that is held goes straight to its variable. So does one that gives way to a held value in
+/// shared memory, which it then needs no registers to wait in.
+bool Fetches::can_fetch_into(Value load, Value set) const {
+  const bool is_shared = out_.layout.variables[set->index()].shared_slots > 0;
+  return is_fetched(load) && load->type == set->type && (is_shared || load == set->operands[0]) &&
+         !out_.program.is_scratch(load->index()) && !fetched_into_.contains(load) &&
+         (!is_shared || out_.alignment(load) != Alignment::Shifted) && can_set_early(set);
 }
 
 /// A row that moves with the grid is not wanted again; one that does not, such as a weight, is.

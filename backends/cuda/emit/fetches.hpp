@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "backends/cuda/emit/writer.hpp"
 
@@ -13,8 +14,12 @@ class Fetches {
 
   /// The `Held` where a Load or Get finds its packs; null for any other node.
   [[nodiscard]] const std::string* tile_of(Value node) const;
-  /// Whether a Set has been done by the fetch of its load.
+  /// Whether a Set has been done, by the fetch of its load or by an earlier pass.
   [[nodiscard]] bool performs(Value set) const;
+  /// Whether nothing in the sweep needs the old value of the Set's variable, which is on chip.
+  [[nodiscard]] bool can_set_early(Value set) const;
+  /// Says that an earlier pass has done a Set, so that later ones read its value from the variable.
+  void note_done(Value set);
   /// An access that moves packs, for the pack `at`.
   [[nodiscard]] std::string access(Value node) const;
 
@@ -24,7 +29,8 @@ class Fetches {
   void emit_if_late(Value node);
 
  private:
-  [[nodiscard]] bool can_fetch_into(Value set) const;
+  [[nodiscard]] bool can_fetch_into(Value load, Value set) const;
+  [[nodiscard]] Value load_replaced_by(Value value) const;
   [[nodiscard]] bool is_touched_once(Value access) const;
   [[nodiscard]] bool is_late(Value node) const;
   void for_packs(const std::string& statement);
@@ -37,7 +43,8 @@ class Fetches {
   Writer& out_;
   const std::vector<Value>& body_;
   std::map<Value, std::string> tiles_;
-  std::map<Value, Value> fetched_into_;  ///< The Set that a Load performs as it is fetched.
+  std::map<Value, Value> fetched_into_;  ///< The Set whose variable a Load is fetched into.
+  std::set<Value> done_;
 };
 
 }  // namespace pto::jit::cuda

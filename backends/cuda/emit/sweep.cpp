@@ -116,21 +116,26 @@ class SweepEmitter {
       reductions_.accumulate(nodes[2]);
       out_.line("}});");
     } else {
-      for_packs([&] {
-        stop_at(find_reach(reductions_.running_maxima()));
-        find_maxima_by_lane(nodes);
-      });
+      find_maxima_by_lane(nodes);
     }
     reductions_.after_maxima();
   }
 
-  void find_maxima_by_lane(const std::vector<Value>& nodes) {
-    for_lanes(nodes, [&](Value node) {
-      if (node->op == Op::RunningMax)
-        reductions_.accumulate(node);
-      else
-        define(node);
+  /// What is held of the way to a maximum is held now, so that the next pass need not compute it.
+  void find_maxima_by_lane(std::vector<Value> nodes) {
+    std::vector<Value> sets;
+    std::ranges::copy_if(body_, std::back_inserter(sets), [&](Value node) {
+      return node->op == Op::Set && !fetches_.performs(node) && fetches_.can_set_early(node) &&
+             std::ranges::count(nodes, node->operands[0]) > 0 && !stretches_.divides(region_);
     });
+    std::vector<Value> sinks = reductions_.running_maxima();
+    sinks.insert(sinks.end(), sets.begin(), sets.end());
+    nodes.insert(nodes.end(), sets.begin(), sets.end());
+    for_packs([&] {
+      stop_at(find_reach(sinks));
+      compute_pack(nodes, Op::RunningMax);
+    });
+    for (const Value set : sets) fetches_.note_done(set);
   }
 
   void compute() {
@@ -154,14 +159,15 @@ class SweepEmitter {
       out_.line("if (at.col >= {}) return;", Writer::name(reach));
   }
 
-  void compute_pack(const std::vector<Value>& nodes) {
+  /// Reductions are accumulated, and so is any node that is `also_accumulated`.
+  void compute_pack(const std::vector<Value>& nodes, Op also_accumulated = Op::Reduce) {
     for_lanes(nodes, [&](Value node) {
       if (is_sink(node))
         out_.line("result{}.set(lane, {});", node->id,
                   Writer::name(before_narrowing(written_by(node))));
       else if (writes_tensor(node->op))
         out_.line("{}{};", guard_of_writes(), indexed(node));
-      else if (is_reduction(node->op))
+      else if (is_reduction(node->op) || node->op == also_accumulated)
         reductions_.accumulate(node);
       else
         define(node);

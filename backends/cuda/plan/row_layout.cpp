@@ -15,6 +15,8 @@ constexpr int kFewIterations = 16;
 /// Past this many operations, arithmetic takes longer than memory.
 constexpr int kLongSweep = 64;
 constexpr int kHeldBytesPerThread = 320;
+/// Three tiles of a long row, in small blocks, so that several still fit a multiprocessor.
+constexpr int kClusterBytesPerThread = 384;
 constexpr int kFreeBlockThreads = 128;
 constexpr std::int64_t kMostFreeBlocks = 1024;
 constexpr std::int64_t kPacksInStretch = 1 << 14;
@@ -124,9 +126,9 @@ class RowSpreader {
     return reads_scalars ? kFewSlots : kFewestSlots;
   }
 
-  [[nodiscard]] std::int64_t threads_for(int slots) const {
+  [[nodiscard]] std::int64_t threads_for(int slots, int most_bytes = kHeldBytesPerThread) const {
     const std::int64_t pack_bytes = line_.width * held_bytes();
-    while (slots > 1 && slots * pack_bytes > kHeldBytesPerThread) slots /= 2;
+    while (slots > 1 && slots * pack_bytes > most_bytes) slots /= 2;
     return ceil_div(packs_, slots);
   }
 
@@ -170,13 +172,21 @@ class RowSpreader {
     // An exchange between blocks costs more than one within, which tells where one follows another.
     const bool exchanges_often = count_exchanges() > 1 || layout_.loops_over_rows;
     std::int64_t threads = threads_for(std::max(fewest_slots(), kFewSlots));
-    if (threads > (exchanges_often ? kLargeBlockThreads : 4 * kBlockThreads))
-      threads = threads_for(line_.width == 1 ? kMostSlots : kRowSlots);
+    bool has_large_blocks = exchanges_often;
+    if (threads > (exchanges_often ? kLargeBlockThreads : 4 * kBlockThreads)) {
+      const int slots = line_.width == 1 ? kMostSlots : kRowSlots;
+      threads = threads_for(slots);
+      if (const std::int64_t fewer = threads_for(slots, kClusterBytesPerThread);
+          fewer < threads && !layout_.loops_over_rows) {
+        threads = fewer;
+        has_large_blocks = false;
+      }
+    }
     threads = std::max<std::int64_t>(threads, kWarp);
 
     const bool wants_team = threads > std::int64_t{kLargestCluster} * kLargeBlockThreads;
     link_blocks(
-        ceil_div(threads, exchanges_often || wants_team ? kLargeBlockThreads : kBlockThreads),
+        ceil_div(threads, has_large_blocks || wants_team ? kLargeBlockThreads : kBlockThreads),
         wants_team);
     layout_.threads.cols = power_of_two_for(ceil_div(threads, layout_.blocks), kLargeBlockThreads);
 

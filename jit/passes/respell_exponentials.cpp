@@ -1,5 +1,6 @@
-// The exponential of a log-softmax becomes the softmax: exp(d - log(s)) is exp(d) / s, where s is
-// the sum of those very exponentials. That saves one for each element, and it need not wait for s.
+// Gives exponentials the one spelling that the later passes know, exp(x - max). The exponential of
+// a log-softmax becomes the softmax: exp(d - log(s)) is exp(d) / s, where s is the sum of those
+// very exponentials. That saves one for each element, and it need not wait for s.
 #include <algorithm>
 
 #include "jit/ir/rewriter.hpp"
@@ -21,7 +22,7 @@ void add_summands(Value value, int sign, int depth, Summands& summands) {
   }
 }
 
-class LogarithmUndoer final : public Rewriter {
+class ExponentialSpeller final : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
@@ -37,7 +38,34 @@ class LogarithmUndoer final : public Rewriter {
           if (const Value exponential = exponential_left(node, summands, value))
             return out.apply(Op::Div, {mapped(exponential), mapped(value->operands[0])});
     }
-    return copy(node);
+    const Value difference = as_difference(node->operands[0]);
+    return difference != nullptr ? out.apply(node->op, {difference}) : copy(node);
+  }
+
+  /// Of `x + -m`, `min - x` or `-(x - min)`, with the same bits; else null.
+  Value as_difference(Value exponent) {
+    const bool is_negated = exponent->op == Op::Neg;
+    const Value sum = is_negated ? exponent->operands[0] : exponent;
+    if (sum->op != Op::Add && sum->op != Op::Sub) return nullptr;
+    const int side = sum->operands[0]->shape() == sum->shape() ? 0 : 1;
+    const Value row = mapped(sum->operands[side]);
+    const Value level = mapped(sum->operands[1 - side]);
+    if (level->shape() == sum->shape()) return nullptr;
+    if (sum->op == Op::Add)
+      return !is_negated && level->op == Op::Neg ? out.apply(Op::Sub, {row, level->operands[0]})
+                                                 : nullptr;
+    if (is_negated == (side == 1) || level->op != Op::Reduce ||
+        level->attributes.combiner != Op::Min)
+      return nullptr;
+
+    const auto negative = [&](Value value) { return out.apply(Op::Neg, {value}); };
+    const Value input = level->operands[0];
+    const Value flipped =
+        input->op == Op::Mask
+            ? out.mask(window_of(input), negative(payload_of(input)), negative(masked_by(input)))
+            : negative(input);
+    return out.apply(Op::Sub,
+                     {negative(row), out.reduce(Op::Max, level->attributes.axis, flipped)});
   }
 
   /// The exponential that `logarithm` is of the sum of, if the other summands are its argument.
@@ -58,6 +86,6 @@ class LogarithmUndoer final : public Rewriter {
 
 }  // namespace
 
-Program undo_logarithms(const Program& program) { return LogarithmUndoer{program}.run(); }
+Program respell_exponentials(const Program& program) { return ExponentialSpeller{program}.run(); }
 
 }  // namespace pto::jit
