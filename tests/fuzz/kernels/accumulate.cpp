@@ -2,9 +2,17 @@
 #include "tests/fuzz/kernels/access.hpp"
 
 namespace pto::fuzz {
+namespace {
+
+/// An extreme over the grid has no derivative.
+Op any_combiner(Author& a) {
+  return a.is_smooth() ? Op::Add : a.dice.among({Op::Add, Op::Add, Op::Max, Op::Min});
+}
+
+}  // namespace
 
 void write_atomic(Author& a) {
-  const Op combiner = a.dice.among({Op::Add, Op::Add, Op::Max, Op::Min});
+  const Op combiner = any_combiner(a);
   const std::optional<Value> x = addend(a, any_tile(a), combiner == Op::Add ? a.most_runs : 1);
   if (!x) return;
   const Track& rows = *track_for(a, x->rows, true);
@@ -26,7 +34,7 @@ void write_fetch_add(Author& a) {
 }
 
 void write_grid_total(Author& a) {
-  const Op combiner = a.dice.among({Op::Add, Op::Add, Op::Max, Op::Min});
+  const Op combiner = any_combiner(a);
   const std::optional<Value> x = addend(a, any_tile(a), combiner == Op::Add ? a.most_runs : 1);
   if (!x || !a.has_grid) return;
   // Only the grid may move a total's place.

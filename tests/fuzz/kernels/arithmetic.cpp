@@ -10,10 +10,9 @@ namespace {
 constexpr const char* kModes[] = {"none", "rint", "round", "floor", "ceil", "trunc", "odd"};
 
 Tolerance ulps(DType dtype, double count) {
-  constexpr double kEpsilon[] = {0x1p-52, 0x1p-23, 0x1p-10, 0x1p-7};
   constexpr double kLeast[] = {0x1p-1074, 0x1p-149, 0x1p-24, 0x1p-133};
   if (detail::is_half(dtype)) count = 1;
-  return {count * kEpsilon[static_cast<int>(dtype)], count * kLeast[static_cast<int>(dtype)]};
+  return {count * epsilon_of(dtype), count * kLeast[static_cast<int>(dtype)]};
 }
 
 Value any_value(Author& a) { return a.dice.percent(88) ? any_tile(a) : any_scalar(a, any_type(a)); }
@@ -33,14 +32,6 @@ Value comparison(Author& a, const Value& x) {
   return apply(a, op, {x, partner(a, x)});
 }
 
-/// Such as a causal mask, which the compiler drops from the tiles that it does not cut.
-Value index_mask(Author& a, const Value& x) {
-  Value edge = cast(a, index_between(a, -3, x.cols.length + 3), DType::INT32);
-  if (a.dice.percent(50)) edge = apply(a, Op::Add, {iota(a, Axis::Rows, x.rows, x.cols), edge});
-  return apply(a, a.dice.among({Op::Lt, Op::Le, Op::Ge}),
-               {iota(a, Axis::Cols, x.rows, x.cols), edge});
-}
-
 Value signed_zeros(Author& a, const Value& x) {
   return x.bounds.has_signed_zeros ? x : apply(a, Op::Add, x, 0);
 }
@@ -55,11 +46,19 @@ Value factor(Author& a, DType dtype, const Side& rows, const Side& cols) {
 
 }  // namespace
 
+Value index_mask(Author& a, const Value& x) {
+  Value edge = cast(a, index_between(a, -3, x.cols.length + 3), DType::INT32);
+  if (a.dice.percent(50)) edge = apply(a, Op::Add, {iota(a, Axis::Rows, x.rows, x.cols), edge});
+  return apply(a, a.dice.among({Op::Lt, Op::Le, Op::Ge}),
+               {iota(a, Axis::Cols, x.rows, x.cols), edge});
+}
+
 void write_source(Author& a) {
   const Value like = any_tile(a);
   const Int way = a.dice.between(0, 9);
   if (way < 4) return a.offer(full(a, any_scalar(a, like.dtype), like.rows, like.cols));
-  if (way < 9) return a.offer(cast(a, iota(a, any_axis(a), like.rows, like.cols), like.dtype));
+  if (way < 9 || a.is_smooth())
+    return a.offer(cast(a, iota(a, any_axis(a), like.rows, like.cols), like.dtype));
   const Value key = any_scalar(a, DType::INT64);
   if (a.dice.percent(30))
     return a.offer(a.define(
@@ -229,7 +228,9 @@ void write_reduction(Author& a) {
   const Op combiner =
       a.dice.among({Op::Add, Op::Add, Op::Add, Op::Add, Op::Max, Op::Max, Op::Min, Op::Mul});
   if (combiner == Op::Add) x = summable(a, x, side.length);
-  if (combiner == Op::Mul && is_float(x.dtype))
+  if (combiner == Op::Mul && is_float(x.dtype) && a.is_smooth())
+    x = side.length > 8 ? apply(a, Op::Cos, {apply(a, Op::Mul, x, 0.125)}) : x;
+  else if (combiner == Op::Mul && is_float(x.dtype))
     x = apply(a, Op::Select,
               {apply(a, Op::Gt, x, 0), constant(a, x.dtype, side.length < 100 ? 2 : 1),
                constant(a, x.dtype, -1)});
@@ -247,13 +248,9 @@ void write_scalar(Author& a) {
                  fmt::format("valid_{}({})", axis == Axis::Rows ? "rows" : "cols", given.name),
                  [=](Trace& t) { return compose::valid_count(t[given], axis, t.site); }));
   }
-  if (way < 8) {
-    const Value one = reduce(a, Op::Min, Axis::Rows, reduce(a, Op::Max, Axis::Cols, given));
-    return a.offer(a.define({.dtype = one.dtype, .bounds = one.bounds, .is_scalar = true},
-                            "item(" + one.name + ")",
-                            [=](Trace& t) { return record::item(t[one], t.site); }));
-  }
-  const Value x = a.dice.percent(90) ? padded(a, given) : given;
+  if (way < 8)
+    return a.offer(item(a, reduce(a, Op::Min, Axis::Rows, reduce(a, Op::Max, Axis::Cols, given))));
+  const Value x = a.takes_care(90) ? padded(a, given) : given;
   const Value row = index_between(a, 0, std::max<Int>(x.rows.length - 1, 0));
   const Value col = index_between(a, 0, std::max<Int>(x.cols.length - 1, 0));
   a.offer(a.define({.dtype = x.dtype, .bounds = x.bounds, .is_scalar = true},

@@ -1,5 +1,6 @@
 #include "tests/fuzz/kernels/author.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -41,11 +42,17 @@ void Author::add_line(std::string text, std::function<void(Trace&)> call) {
 
 int Author::add_parameter(Parameter parameter) {
   parameter.seed = dice.bits();
+  if (is_smooth() && is_float(parameter.dtype) && parameter.contents != Contents::Multiples)
+    parameter.contents = Contents::Smooth;
   sketch.parameters.push_back(std::move(parameter));
   return static_cast<int>(sketch.parameters.size()) - 1;
 }
 
-Int Author::free_parameters() const { return jit::kMaxParameters - std::ssize(sketch.parameters); }
+Int Author::free_parameters() const {
+  // Each derivative may double the tensors of floats, which must leave room for one more.
+  const Int floats = 1 + std::ranges::count_if(sketch.parameters, &Parameter::has_derivative);
+  return jit::kMaxParameters - std::ssize(sketch.parameters) - ((floats << sketch.order) - floats);
+}
 
 void Author::run_part(std::uint64_t id, const std::function<void()>& write) {
   ++serial_;
@@ -73,6 +80,22 @@ void Author::scope(const std::function<void()>& write) {
       run_part(offers_[k].key, [&] { observe(*this, Value{offers_[k].value}); });
   offers_.resize(outer_offers);
   --depth_;
+}
+
+void Author::function_scope(const std::function<void()>& write,
+                            const std::function<void(std::vector<Value>)>& finish) {
+  const std::size_t outer_offers = offers_.size();
+  const bool could_store = std::exchange(may_store, false);
+  const std::vector<Variable> outer_variables = std::exchange(variables, {});
+  scope([&] {
+    write();
+    std::vector<Value> unused;
+    for (std::size_t k = outer_offers; k < offers_.size(); ++k)
+      if (!offers_[k].is_used) unused.push_back(offers_[k].value);
+    finish(std::move(unused));
+  });
+  may_store = could_store;
+  variables = outer_variables;
 }
 
 void Author::offer(const Value& value, bool is_worth_storing) {

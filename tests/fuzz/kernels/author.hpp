@@ -9,7 +9,7 @@ namespace pto::fuzz {
 
 /// What a kernel dwells on. A theme adds to the plain kernels' choices, and so leaves their seeds
 /// alone.
-enum class Theme : std::uint8_t { Plain, Rounding, FarIndices };
+enum class Theme : std::uint8_t { Plain, Rounding, FarIndices, Smooth };
 
 /// A dimension of tensors that tiles walk along.
 struct Track {
@@ -56,12 +56,20 @@ class Author {
   /// Runs `write` one level deeper. What it offers and nothing uses is stored at its end.
   void scope(const std::function<void()>& write);
 
+  /// The same for the body of a function, which stores nothing and sees no outer variable. It ends
+  /// with `finish`, which is given what nothing has used.
+  void function_scope(const std::function<void()>& write,
+                      const std::function<void(std::vector<Value>)>& finish);
+
   /// Lets later statements use `value`.
   void offer(const Value& value, bool is_worth_storing = true);
   /// Prefers recent values.
   std::optional<Value> pick(const Filter& filter);
 
   [[nodiscard]] int depth() const { return depth_; }
+  [[nodiscard]] bool is_smooth() const { return theme == Theme::Smooth; }
+  /// Whether to make sure that a launch succeeds, which a smooth kernel always does.
+  bool takes_care(int chance) { return dice.percent(chance) || is_smooth(); }
   [[nodiscard]] Int free_parameters() const;
 
   Abilities abilities;
@@ -72,10 +80,14 @@ class Author {
   std::deque<Track> tracks;
   std::vector<Variable> variables;
   std::vector<Store> stores;
+  std::vector<Store> inputs;  ///< Those that can be loaded again.
+  Int longest_side = std::numeric_limits<Int>::max();
   Int grid_size = 0;  ///< Zero if there is no grid, or an empty one.
   Int most_runs = 1;  ///< Of the current statement, over the whole launch.
+  int order = 0;      ///< How many derivatives will be taken of the current statement.
   bool has_grid = false;
   bool may_store = true;
+  bool suits_reverse_mode = false;  ///< Statements avoid most of what that refuses.
 
  private:
   struct Offer {

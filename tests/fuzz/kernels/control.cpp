@@ -168,6 +168,22 @@ void write_any_loop(Author& a, Track* track, const std::function<void()>& body) 
   write_nest(a, Op::For, {short_range(a)}, [&](const std::vector<Value>& /*counters*/) { body(); });
 }
 
+void write_summing_loop(Author& a) {
+  Track* const track = a.dice.percent(60) ? free_track(a) : nullptr;
+  const Variable sum = declare(a, float_tile(a), true);
+  const auto add_term = [&](const std::vector<Value>& unused) {
+    const Value& model = sum.model;
+    Value term = tile_of(a, model.dtype, model.rows, model.cols);
+    for (const Value& x : unused)
+      term = apply(a, Op::Add, {term, cast(a, item(a, total_of(a, x)), model.dtype)});
+    assign(a, sum, apply(a, a.dice.among({Op::Add, Op::Sub}), {value_of(a, sum), padded(a, term)}));
+  };
+  write_any_loop(a, track, [&] {
+    a.function_scope([&] { write_statements(a, a.dice.between(1, 3)); }, add_term);
+  });
+  a.offer(value_of(a, sum));
+}
+
 void write_loop(Author& a) {
   Track* const track = a.dice.percent(60) ? free_track(a) : nullptr;
   with_variables(a, [&](const std::function<void()>& body) { write_any_loop(a, track, body); });
@@ -186,8 +202,11 @@ void write_product_loop(Author& a) {
   Value model = sum.model;
   model.bounds = {1, 1, true, false};
   write_any_loop(a, track, [&] {
-    if (a.dice.percent(35)) a.part([&] { write_product(a); });
-    write_statements(a, a.dice.among({0, 0, 1, 2}));
+    // What every trip stored would be overwritten.
+    if (!a.suits_reverse_mode) {
+      if (a.dice.percent(35)) a.part([&] { write_product(a); });
+      write_statements(a, a.dice.among({0, 0, 1, 2}));
+    }
     const Value start = a.inline_value(model, sum.model.name, [=](Trace& t) {
       return record::get(t.variables[sum.slot], t.site);
     });

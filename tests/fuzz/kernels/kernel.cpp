@@ -59,6 +59,49 @@ constexpr Kind kRoundingKinds[] = {{write_rough_load, 30},
                                    {write_whole_quotient, 40, true, true},
                                    {write_online_softmax, 25, true, true}};
 
+/// These take the place of the plain kinds.
+constexpr Kind kSmoothKinds[] = {{write_load, 4},
+                                 {write_second_load, 8},
+                                 {write_frozen_load, 1},
+                                 {write_optional_load, 1},
+                                 {write_tensor_gather, 3},
+                                 {write_source, 1},
+                                 {write_binary, 18},
+                                 {write_fused_sum, 2},
+                                 {write_smooth_function, 12},
+                                 {write_choice, 6},
+                                 {write_cast, 2},
+                                 {write_reduction, 10},
+                                 {write_scalar, 3},
+                                 {write_product, 4},
+                                 {write_transpose, 3},
+                                 {write_region, 6},
+                                 {write_slice, 3},
+                                 {write_join, 3},
+                                 {write_reshape, 2},
+                                 {write_gather, 4},
+                                 {write_scatter, 2},
+                                 {write_order, 3},
+                                 {write_scan, 4},
+                                 {write_shift, 2},
+                                 {write_rule, 2},
+                                 {write_assignment, 1},
+                                 {write_atomic, 2, true},
+                                 {write_grid_total, 3, true},
+                                 {write_tensor_scatter, 2, true},
+                                 {write_exponential_sum, 12},
+                                 {write_derivative, 10, false, true},
+                                 {write_summing_loop, 4, false, true},
+                                 {write_product_loop, 2, false, true},
+                                 {write_branch, 4, false, true}};
+
+/// Reverse mode refuses most of these.
+constexpr Kind kForwardKinds[] = {{write_update, 8, true},
+                                  {write_reload, 8, true},
+                                  {write_fetch_add, 1, true},
+                                  {write_loop, 15, false, true},
+                                  {write_online_sum, 25, false, true}};
+
 constexpr Theme kThemes[] = {Theme::Plain, Theme::Plain, Theme::Rounding, Theme::FarIndices};
 
 Side named(Author& a, Int size) {
@@ -67,7 +110,14 @@ Side named(Author& a, Int size) {
   return a.sketch.dims.emplace_back(side);
 }
 
-void add_tiled_track(Author& a, Int tile, Int multiple) {
+/// A length that suits a matrix unit still does.
+Int shortened(const Author& a, Int length) {
+  if (length <= a.longest_side) return length;
+  return length % 8 == 0 ? a.longest_side : 1 + (length % a.longest_side);
+}
+
+void add_tiled_track(Author& a, Int wanted, Int multiple) {
+  const Int tile = shortened(a, wanted);
   Int size = tile * a.dice.between(1, tile == 1 ? 5 : 3);
   if (a.dice.percent(60))
     size = std::max<Int>(size - (a.dice.between(0, tile - 1) / multiple * multiple), 1);
@@ -83,7 +133,7 @@ void add_whole_track(Author& a, bool may_be_long) {
         a.dice.among({128, 256, 520, 1024, 2048, 4096}) + a.dice.among({0, 0, 0, -8, -1, 1, 5, 40});
   if (may_be_long && a.dice.percent(6))
     size = a.dice.among({8200, 16384, 20001, 33000, 50257, 70000, 140000});
-  const Side side = named(a, size);
+  const Side side = named(a, shortened(a, size));
   a.tracks.push_back({side, side, a.new_label()});
 }
 
@@ -118,11 +168,30 @@ void choose_settings(Author& a, Family family) {
   if (a.dice.percent(15)) a.sketch.options.stages = a.dice.among({1, 2, 3});
 }
 
+void choose_smooth_settings(Author& a, Family family) {
+  a.theme = Theme::Smooth;
+  a.order = a.sketch.order = a.dice.among({1, 2});
+  a.suits_reverse_mode = a.dice.percent(85);
+  if (a.abilities.purpose == Purpose::ExactDerivatives) {
+    a.favourite_types = {DType::FP64};
+    a.longest_side = a.dice.among({4, 8, 8});
+    return;
+  }
+  DType dtype = a.abilities.has_fp64 && a.dice.percent(10) ? DType::FP64 : DType::FP32;
+  if (a.dice.percent(family == Family::Matrices ? 60 : 20))
+    dtype = a.dice.among({DType::FP16, DType::BF16});
+  a.favourite_types = {dtype, dtype, accumulator_of(dtype)};
+  a.sketch.coarsest_type = dtype;
+  a.sketch.options.tf32 &= detail::is_half(dtype);
+  // Long rows take their own ways through a back end, but `ref` is slow over them.
+  if (family != Family::Rows || a.dice.percent(75)) a.longest_side = a.dice.among({8, 16, 16, 32});
+}
+
 }  // namespace
 
 void write_statements(Author& a, Int count) {
   constexpr int kDeepest = 4;
-  constexpr int kParametersToStart = 16;
+  const int parameters_to_start = a.is_smooth() ? 10 : 16;
   for (Int statement = 0; statement < count; ++statement) {
     a.part([&] {
       std::vector<const Kind*> lots;
@@ -131,9 +200,10 @@ void write_statements(Author& a, Int count) {
           if ((!kind.stores || a.may_store) && (!kind.nests || a.depth() < kDeepest))
             lots.insert(lots.end(), kind.weight, &kind);
       };
-      enter(kKinds);
+      enter(a.is_smooth() ? std::span<const Kind>{kSmoothKinds} : kKinds);
+      if (a.is_smooth() && !a.suits_reverse_mode) enter(kForwardKinds);
       if (a.theme == Theme::Rounding) enter(kRoundingKinds);
-      if (a.free_parameters() >= kParametersToStart) a.dice.among(lots)->write(a);
+      if (a.free_parameters() >= parameters_to_start) a.dice.among(lots)->write(a);
     });
   }
 }
@@ -145,6 +215,7 @@ Sketch sketch_kernel(std::uint64_t seed, const Abilities& abilities,
   const Family family =
       a.dice.among({Family::Rows, Family::Rows, Family::Tiles, Family::Tiles, Family::Matrices});
   choose_settings(a, family);
+  if (abilities.purpose != Purpose::Values) choose_smooth_settings(a, family);
   choose_tracks(a, family);
   std::vector<Track*> gridded;
   for (const int track : {1, 2})

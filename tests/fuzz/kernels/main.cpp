@@ -17,6 +17,8 @@
 
 #include <pto/core/error.hpp>
 
+#include "tests/fuzz/kernels/derived_trial.hpp"
+#include "tests/fuzz/kernels/identities.hpp"
 #include "tests/fuzz/kernels/planted.hpp"
 #include "tests/fuzz/kernels/trial.hpp"
 #include "tests/support/offline_cuda.hpp"
@@ -34,22 +36,35 @@ struct Settings {
   int jobs = 1;
   int most_failures = 3;
   bool keeps_size = false;
+  bool derives = false;
   std::string fault;
   std::set<std::uint64_t> without;
   bool is_worker = false;
 
   [[nodiscard]] Abilities abilities() const {
-    return device.starts_with("sim") ? Abilities{false, 2048} : Abilities{};
+    Abilities abilities = device.starts_with("sim") ? Abilities{false, 2048} : Abilities{};
+    if (derives)
+      abilities.purpose = device == "ref" ? Purpose::ExactDerivatives : Purpose::Derivatives;
+    return abilities;
   }
 
   [[nodiscard]] std::string arguments() const {
     std::string text = fmt::format("--device '{}' --first {} --count {}", device, first, count);
+    if (derives) text += " --derivatives";
     if (!fault.empty()) text += " --plant " + fault;
     return without.empty() ? text : fmt::format("{} --without {}", text, fmt::join(without, ","));
   }
 };
 
 bool is_failure(Verdict verdict) { return verdict >= Verdict::Wrong; }
+
+Outcome try_seed(std::uint64_t seed, const Settings& settings, const Device& device) {
+  const Abilities abilities = settings.abilities();
+  const Sketch sketch = sketch_kernel(seed, abilities, settings.without);
+  if (abilities.purpose == Purpose::Values) return try_sketch(sketch, device);
+  return abilities.purpose == Purpose::ExactDerivatives ? check_identities(sketch, seed)
+                                                        : compare_derivatives(sketch, seed, device);
+}
 
 /// Prints a line for each kernel, and stops at a failure, which may have ruined a GPU's context.
 int work(const Settings& settings) {
@@ -60,7 +75,7 @@ int work(const Settings& settings) {
     alarm(kSecondsToHang);
     Outcome outcome{Verdict::Wrong};
     try {
-      outcome = try_sketch(sketch_kernel(seed, settings.abilities(), settings.without), device);
+      outcome = try_seed(seed, settings, device);
     } catch (const std::exception& error) {
       outcome.detail = error.what();
     }
@@ -118,11 +133,20 @@ class Campaign {
     for (int job = 0; job < settings_.jobs; ++job)
       threads.emplace_back([this, job] { take_share(job); });
     for (std::thread& thread : threads) thread.join();
-    fmt::print(
-        "{}: {} kernels matched ref, {} failed on both, {} did not fit, {} were wrong, {} "
-        "crashed\n",
-        settings_.device, counts_[0].load(), counts_[1].load(), counts_[2].load(),
-        counts_[3].load(), counts_[4].load());
+    const auto count = [&](Verdict verdict) {
+      return counts_.at(static_cast<int>(verdict)).load();
+    };
+    fmt::print("{}: {} kernels ", settings_.device, count(Verdict::Matched));
+    if (settings_.derives)
+      fmt::print(
+          "passed every check, {} were refused by reverse mode, {} were not finite, {} were "
+          "not smooth, {} failed to launch, ",
+          count(Verdict::Refused), count(Verdict::NotFinite), count(Verdict::NotSmooth),
+          count(Verdict::BothFailed));
+    else
+      fmt::print("matched ref, {} failed on both, ", count(Verdict::BothFailed));
+    fmt::print("{} did not fit, {} were wrong, {} crashed\n", count(Verdict::TooLarge),
+               count(Verdict::Wrong), count(Verdict::Crashed));
     return failures_ > 0 ? 1 : 0;
   }
 
@@ -172,6 +196,8 @@ int main(int argc, char** argv) try {
   app.option_defaults()->always_capture_default();
   app.add_option("--device", settings.device,
                  "A device, or cuda-offline to compile for a GPU without one");
+  app.add_flag("--derivatives", settings.derives,
+               "Derive the kernels: ref is held to differences and identities, and others to ref");
   app.add_option("--first", settings.first, "The seed of the first kernel");
   app.add_option("--count", settings.count, "How many kernels");
   app.add_option("--jobs", settings.jobs, "How many at once")->check(CLI::PositiveNumber);

@@ -45,6 +45,15 @@ Value load(Author& a, Access access, const Track& rows, const Track& cols, bool 
                   });
 }
 
+Value read(Author& a, const Access& access, const Value& fallback) {
+  return a.define(
+      {.dtype = fallback.dtype,
+       .bounds = bounds_of(a.sketch.parameters[access.parameter]),
+       .is_scalar = true},
+      fmt::format("read({}, {}, {})", access.name(), access.place(), fallback.name),
+      [=](Trace& t) { return record::read(access.tensor(), access.ids(t), t[fallback], t.site); });
+}
+
 Access varied_access_to(Author& a, const Store& store) {
   Access access = access_to(a, store);
   vary(a, access, Axis::Rows, *store.rows, !store.rows->is_in_grid);
@@ -56,7 +65,7 @@ Access varied_access_to(Author& a, const Store& store) {
 Store any_store(Author& a) {
   if (!a.stores.empty() && a.dice.percent(80)) return a.dice.among(a.stores);
   Store store = add_store(a, {.role = Role::InOut, .contents = any_contents(a)}, any_tile(a));
-  if (a.dice.percent(40)) {
+  if (!a.is_smooth() && a.dice.percent(40)) {
     Parameter alias = a.sketch.parameters[store.parameter];
     alias.role = Role::In;
     alias.same_view_as = store.parameter;
@@ -76,7 +85,7 @@ struct Indexing {
 
 Indexing indexing(Author& a, const Side& rows, const Side& cols, Int count) {
   const auto policy = static_cast<OutOfRange>(a.dice.between(0, 3));
-  if (policy == OutOfRange::fail && a.dice.percent(95))
+  if (policy == OutOfRange::fail && a.takes_care(95))
     return {indices(a, rows, cols, count), policy};
   if (policy != OutOfRange::fail && goes_far(a))
     return {apply(a, Op::Add, {cast(a, indices(a, rows, cols, count), DType::INT64), far_index(a)}),
@@ -96,12 +105,14 @@ Value scalar_parameter(Author& a, DType dtype, const detail::Literal& number) {
 
 Value load_input(Author& a, DType dtype, const Side& rows, const Side& cols, bool plain) {
   if (a.free_parameters() < 4) return full(a, constant(a, dtype, 1), rows, cols);
-  const Track& down = *track_for(a, rows, true);
-  const Track& across = *track_for(a, cols, true);
+  Track* const down = track_for(a, rows, true);
+  Track* const across = track_for(a, cols, true);
   const Contents contents = plain ? Contents::Small : any_contents(a);
-  return load(a,
-              add_tensor(a, {.role = Role::In, .dtype = dtype, .contents = contents}, down, across),
-              down, across, plain, true);
+  const Access access =
+      add_tensor(a, {.role = Role::In, .dtype = dtype, .contents = contents}, *down, *across);
+  if (a.sketch.parameters[access.parameter].shape == std::vector{down->tensor, across->tensor})
+    a.inputs.push_back({access.parameter, -1, down, across, false});
+  return load(a, access, *down, *across, plain, true);
 }
 
 Value load_scaled(Author& a, DType dtype, const Side& rows, const Side& cols, Contents contents,
@@ -126,6 +137,35 @@ void observe(Author& a, const Value& x, const std::optional<Tolerance>& toleranc
 
 void write_load(Author& a) {
   a.offer(any_tile(a, [](const Value& /*earlier*/) { return false; }));
+}
+
+void write_second_load(Author& a) {
+  if (a.inputs.empty()) return write_load(a);
+  const Store input = a.dice.among(a.inputs);
+  Access access = access_to(a, input);
+  if (a.dice.percent(25)) {
+    access.offsets.back() = index_between(a, -1, input.cols->tensor.length);
+    return a.offer(read(a, access, any_scalar(a, a.sketch.parameters[input.parameter].dtype)));
+  }
+  // Its own place, the first tile, or one that overlaps either.
+  Track rows = *input.rows, cols = *input.cols;
+  for (const auto& [axis, track] : {std::pair{Axis::Rows, &rows}, {Axis::Cols, &cols}}) {
+    if (a.dice.percent(60)) continue;
+    const Value shift = a.dice.percent(50) ? constant(a, DType::INT64, 0) : index_between(a, 0, 3);
+    Value& offset = access.offset(axis);
+    offset = a.dice.percent(50) ? shift : apply(a, Op::Add, {offset, shift});
+    track->label = a.new_label();
+  }
+  a.offer(load(a, access, rows, cols, false, true));
+}
+
+void write_frozen_load(Author& a) {
+  const Value like = float_tile(a);
+  const Track& rows = *track_for(a, like.rows, true);
+  const Track& cols = *track_for(a, like.cols, true);
+  const Parameter tensor{.role = Role::In, .dtype = like.dtype, .is_frozen = true};
+  const Value x = load(a, add_tensor(a, tensor, rows, cols), rows, cols, false, true);
+  a.offer(apply(a, a.dice.among({Op::Add, Op::Mul}), {like, frozen(a, x)}));
 }
 
 void write_optional_load(Author& a) {
@@ -167,12 +207,7 @@ void write_reload(Author& a) {
     return a.add_line(
         fmt::format("write({}, {}, {});", scalar.name, access.place(), access.name()),
         [=](Trace& t) { record::write(t[scalar], access.tensor(), access.ids(t), t.site); });
-  a.offer(a.define(
-      {.dtype = dtype,
-       .bounds = bounds_of(a.sketch.parameters[source.parameter]),
-       .is_scalar = true},
-      fmt::format("read({}, {}, {})", access.name(), access.place(), scalar.name),
-      [=](Trace& t) { return record::read(access.tensor(), access.ids(t), t[scalar], t.site); }));
+  a.offer(read(a, access, scalar));
 }
 
 void write_tensor_gather(Author& a) {

@@ -6,7 +6,7 @@
 namespace pto::fuzz {
 namespace {
 
-/// For one tile, `op` of the two. For two tiles of integers, the maps h -> a h + b composed.
+/// For one tile, `op` of the two. For two tiles, the maps h -> a h + b composed.
 class AnyCombiner final : public detail::Combiner {
  public:
   AnyCombiner(Op op, DType dtype, const detail::Site& site) : op_(op), dtype_(dtype), site_(site) {}
@@ -50,8 +50,10 @@ void write_scan(Author& a) {
   Op op = a.dice.among({Op::Max, Op::Min});
   std::string operands = x.name;
   std::string combiner = fmt::format("[](auto a, auto b) {{ return {}(a, b); }}", info(op).name);
-  if (detail::is_integer(x.dtype) && a.dice.percent(70)) {
-    tiles = {apply(a, Op::Or, x, 1), x};
+  // Each gradient of a scan of n tiles is a scan of n + n * n.
+  const bool may_round = a.is_smooth() && is_float(x.dtype) && a.order <= 2;
+  if ((may_round || detail::is_integer(x.dtype)) && a.dice.percent(70)) {
+    tiles = {may_round ? apply(a, Op::Sin, {x}) : apply(a, Op::Or, x, 1), x};
     op = Op::Mul;
     operands = fmt::format("std::tuple{{{}, {}}}", tiles[0].name, x.name);
     combiner = "[](auto a, auto b, auto c, auto d) { return std::tuple{a * c, c * b + d}; }";

@@ -8,7 +8,7 @@ namespace pto::fuzz {
 namespace {
 
 /// Padding makes most of these succeed, and the rest test that all devices fail alike.
-Value usually_padded(Author& a, const Value& x) { return a.dice.percent(93) ? padded(a, x) : x; }
+Value usually_padded(Author& a, const Value& x) { return a.takes_care(93) ? padded(a, x) : x; }
 
 Value fixed_tile(Author& a) {
   return any_tile(a, [](const Value& x) { return x.is_fixed(); });

@@ -28,6 +28,11 @@ using detail::ValueId;
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+inline double epsilon_of(DType float_type) {
+  constexpr double kEpsilons[] = {0x1p-52, 0x1p-23, 0x1p-10, 0x1p-7};
+  return kEpsilons[static_cast<int>(float_type)];
+}
+
 /// An extent, and its value in the launch.
 struct Side {
   Extent extent = 1;
@@ -86,6 +91,7 @@ enum class Contents : std::uint8_t {
   Any,        ///< This and those below have arbitrary digits.
   Rough,      ///< Finite, with random digits, near the parameter's scale, and often repeated.
   Multiples,  ///< Whole multiples of that scale.
+  Smooth,     ///< Evenly spread from -2 to 2, so that no two are equal.
 };
 
 struct Parameter {
@@ -100,9 +106,11 @@ struct Parameter {
   bool is_optional = false;
   bool is_absent = false;
   bool only_binds_extents = false;
+  bool is_frozen = false;  ///< The kernel passes it through `ad::constant`.
   std::uint64_t seed = 0;  ///< Of its strides and elements.
 
   [[nodiscard]] bool is_written() const { return role == Role::Out || role == Role::InOut; }
+  [[nodiscard]] bool has_derivative() const { return role != Role::Scalar && is_float(dtype); }
 };
 
 /// What the recorder has returned so far.
@@ -120,20 +128,36 @@ struct Line {
   std::function<void(Trace&)> record;
 };
 
+/// A derivative inside a kernel, laid open to the host. The first element of the tensor `totals`
+/// depends on the scalar parameter `step`, and the second is the derivative of that.
+struct Probe {
+  int step, totals;
+};
+
 struct Sketch {
   std::vector<Side> dims;
   std::vector<Parameter> parameters;
   std::vector<Line> lines;
   KernelOptions options;
+  int order = 0;  ///< How many times it can be derived, without too many parameters.
+  std::vector<Probe> probes;
+  DType coarsest_type = DType::FP64;  ///< Of the floats in a kernel that is for derivatives.
   int value_count = 0, variable_count = 0;
   /// What may be left out to make it smaller.
   std::vector<std::uint64_t> statements;
+};
+
+enum class Purpose : std::uint8_t {
+  Values,            ///< Every device must give the same bits.
+  Derivatives,       ///< Mostly smooth, and free to round.
+  ExactDerivatives,  ///< The same, but small and all in FP64.
 };
 
 /// What a device can be asked for.
 struct Abilities {
   bool has_fp64 = true;
   Int largest_tile = 1 << 14;
+  Purpose purpose = Purpose::Values;
 };
 
 /// Leaving a statement out changes the others only where they used its result.

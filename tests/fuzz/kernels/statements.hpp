@@ -17,6 +17,8 @@ Value load_scaled(Author& a, DType dtype, const Side& rows, const Side& cols, Co
 /// Stores `x` in an output of its own, where it must match bit for bit, or else to `tolerance`.
 void observe(Author& a, const Value& x, const std::optional<Tolerance>& tolerance = {});
 void write_load(Author& a);
+void write_second_load(Author& a);
+void write_frozen_load(Author& a);
 void write_optional_load(Author& a);
 void write_update(Author& a);
 void write_reload(Author& a);
@@ -32,6 +34,8 @@ void write_grid_total(Author& a);
 void write_scan(Author& a);
 
 // arithmetic.cpp
+/// Such as a causal mask, which the compiler drops from the tiles that it does not cut.
+Value index_mask(Author& a, const Value& x);
 void write_source(Author& a);
 void write_unary(Author& a);
 void write_binary(Author& a);
@@ -55,6 +59,15 @@ void write_fused_sum(Author& a);
 void write_cancellation(Author& a);
 void write_whole_quotient(Author& a);
 void write_online_softmax(Author& a);
+
+// smooth.cpp
+void write_smooth_function(Author& a);
+void write_exponential_sum(Author& a);
+void write_online_sum(Author& a);
+
+// derivatives.cpp
+void write_derivative(Author& a);
+void write_rule(Author& a);
 
 // shapes.cpp
 void write_transpose(Author& a);
@@ -81,6 +94,8 @@ void write_walk(Author& a, Op op, const std::vector<Track*>& tracks,
 Track* free_track(Author& a);
 /// A loop along `track`, or with none a short one, which may run backwards or not at all.
 void write_any_loop(Author& a, Track* track, const std::function<void()>& body);
+/// One that reverse mode can go back through.
+void write_summing_loop(Author& a);
 void write_loop(Author& a);
 void write_product_loop(Author& a);
 void write_branch(Author& a);

@@ -36,6 +36,8 @@ Number extreme_number(Dice& dice, DType dtype) {
 
 Number scaled_number(Dice& dice, const Parameter& tensor) {
   const double digits = std::ldexp(static_cast<double>(dice.bits()), -64);
+  if (tensor.contents == Contents::Smooth)
+    return jit::convert(Number::from_real((4 * digits) - 2), DType::FP64, tensor.dtype);
   const double factor = tensor.contents == Contents::Multiples
                             ? static_cast<double>(dice.between(-100, 100))
                             : (0.5 + digits) * (dice.percent(5) ? -1 : 1);
@@ -60,9 +62,11 @@ Int choose_strides(Dice& dice, const Parameter& tensor, Image& image) {
   image.origin = is_dense || dice.percent(50) ? 0 : dice.between(1, 9);
   Int step = !is_dense && dice.percent(12) ? dice.between(2, 3) : 1;
   Int last = image.origin;
+  // A derivative is by each element apart.
+  const bool may_repeat = !is_dense && !tensor.is_written() && tensor.contents < Contents::Smooth;
   for (const std::size_t axis : order) {
     const Int length = std::max<Int>(image.shape[axis], 1);
-    if (tensor.only_binds_extents || (!is_dense && !tensor.is_written() && dice.percent(8))) {
+    if (tensor.only_binds_extents || (may_repeat && dice.percent(8))) {
       image.strides[axis] = 0;
       continue;
     }
@@ -114,6 +118,23 @@ Image make_image(const Parameter& tensor) {
     jit::store_element(dtype, &image.bytes[offset * size], number);
   });
   return image;
+}
+
+Elements elements_of(const Image& image, DType dtype) {
+  Elements elements;
+  for_each_offset(image, 0, image.origin, [&](Int offset) {
+    const Number number = jit::load_element(dtype, &image.bytes[offset * detail::bytes_of(dtype)]);
+    elements.push_back(jit::convert(number, dtype, DType::FP64).real());
+  });
+  return elements;
+}
+
+void set_elements(Image& image, DType dtype, const std::function<double(std::size_t)>& element) {
+  std::size_t position = 0;
+  for_each_offset(image, 0, image.origin, [&](Int offset) {
+    jit::store_element(dtype, &image.bytes[offset * detail::bytes_of(dtype)],
+                       jit::convert(Number::from_real(element(position++)), DType::FP64, dtype));
+  });
 }
 
 Placement::Placement(const Device& device, std::span<const Image> images)

@@ -22,6 +22,12 @@ struct Image {
 
 Image make_image(const Parameter& tensor);
 
+/// Those of a tensor, row by row.
+using Elements = std::vector<double>;
+
+Elements elements_of(const Image& image, DType dtype);
+void set_elements(Image& image, DType dtype, const std::function<double(std::size_t)>& element);
+
 /// Copies of images on a device: against a guard page in host memory, and elsewhere between
 /// canaries.
 class Placement {

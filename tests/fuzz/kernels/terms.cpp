@@ -63,6 +63,7 @@ Value without_nan(Author& a, const Value& x) {
 }  // namespace
 
 DType any_type(Author& a) {
+  if (a.is_smooth()) return a.dice.percent(3) ? DType::INT32 : a.dice.among(a.favourite_types);
   if (a.dice.percent(80)) return a.dice.among(a.favourite_types);
   return static_cast<DType>(
       a.dice.between(a.abilities.has_fp64 ? 0 : 1, static_cast<Int>(DType::Bool)));
@@ -70,7 +71,7 @@ DType any_type(Author& a) {
 
 DType float_type(Author& a) {
   const DType dtype = any_type(a);
-  return is_float(dtype) ? dtype : DType::FP32;
+  return is_float(dtype) ? dtype : (a.is_smooth() ? a.favourite_types[0] : DType::FP32);
 }
 
 DType accumulator_of(DType dtype) {
@@ -119,7 +120,8 @@ Value any_constant(Author& a, DType dtype) {
   if (dtype == DType::UINT8) return constant(a, dtype, a.dice.among({0, 1, 2, 3, 7, 8, 128, 255}));
   if (!is_float(dtype))
     return constant(a, dtype, a.dice.among({0, 1, -1, 2, 3, 4, -5, 8, 31, 32, 64, -128}));
-  if (a.dice.percent(12))
+  if (a.is_smooth() && a.dice.percent(3)) return constant(a, dtype, -kInfinity);
+  if (!a.is_smooth() && a.dice.percent(12))
     return constant(a, dtype,
                     a.dice.among({-0.0, kInfinity, -kInfinity, -kInfinity, std::nan("")}));
   return constant(a, dtype, a.dice.among({0.0, 0.0, 1.0, -1.0, 2.0, 0.5, 3.0, -2.25}));
@@ -207,6 +209,17 @@ Value reduce(Author& a, Op combiner, Axis axis, const Value& x) {
   });
 }
 
+Value total_of(Author& a, const Value& x) {
+  const Value tile = x.is_scalar ? full(a, x, {}, {}) : x;
+  const Value terms = is_float(x.dtype) ? tile : cast(a, tile, float_type(a));
+  return padded(a, reduce(a, Op::Add, Axis::Rows, reduce(a, Op::Add, Axis::Cols, terms)));
+}
+
+Value item(Author& a, const Value& x) {
+  return a.define({.dtype = x.dtype, .bounds = x.bounds, .is_scalar = true}, "item(" + x.name + ")",
+                  [=](Trace& t) { return record::item(t[x], t.site); });
+}
+
 Value expand(Author& a, Value vector, Axis axis, const Side& side) {
   Value model = vector;
   model.side(axis) = side;
@@ -234,12 +247,17 @@ Value transpose(Author& a, const Value& x) {
                   [=](Trace& t) { return record::transpose(t[x], t.site); });
 }
 
+Value frozen(Author& a, const Value& x) {
+  return a.define(x, "ad::constant(" + x.name + ")",
+                  [=](Trace& t) { return record::freeze(t[x], t.site); });
+}
+
 Value agreeing(Author& a, const Value& x, const Value& model) {
   const auto agree = [](int left, int right) {
     return left == right || std::min(left, right) == kUnbounded;
   };
   if ((agree(x.valid_rows, model.valid_rows) && agree(x.valid_cols, model.valid_cols)) ||
-      a.dice.percent(2))
+      (a.dice.percent(2) && !a.is_smooth()))
     return x;
   Value whole = padded(a, x);
   if (a.dice.percent(75) || model.slot < 0) return whole;
@@ -257,6 +275,7 @@ Value agreeing(Author& a, const Value& x, const Value& model) {
 }
 
 Value tame(Author& a, const Value& x, double magnitude) {
+  if (a.is_smooth()) return x;
   if (!is_float(x.dtype) || (x.bounds.magnitude <= magnitude && x.bounds.grain >= kQuarter))
     return x;
   // A remainder keeps more of a large sum's digits than a clamp does.
@@ -269,7 +288,7 @@ Value tame(Author& a, const Value& x, double magnitude) {
 }
 
 Value tame_and_finite(Author& a, const Value& x, double magnitude) {
-  if (x.bounds.is_finite) return tame(a, x, magnitude);
+  if (x.bounds.is_finite || a.is_smooth()) return tame(a, x, magnitude);
   Value result = clamped(a, without_nan(a, x), magnitude);
   result.bounds.is_finite = true;
   return result;
@@ -293,6 +312,11 @@ Value any_tile(Author& a, const Author::Filter& filter) {
   const Side rows = a.dice.percent(70) ? a.tracks[1].tile : any_side(a, cols);
   const DType dtype = any_type(a);
   return load_input(a, dtype, is_fair(a, rows, cols) ? rows : Side{}, cols);
+}
+
+Value float_tile(Author& a) {
+  const Value x = any_tile(a, [](const Value& earlier) { return is_float(earlier.dtype); });
+  return is_float(x.dtype) ? x : cast(a, x, float_type(a));
 }
 
 Value tile_of(Author& a, DType dtype, const Side& rows, const Side& cols) {

@@ -31,14 +31,19 @@ Value apply(Author& a, Op op, std::vector<Value> operands);
 Value apply(Author& a, Op op, const Value& x, double number);
 Value cast(Author& a, const Value& x, DType dtype);
 Value reduce(Author& a, Op combiner, Axis axis, const Value& x);
+/// The sum of all valid elements, as a float in a tile.
+Value total_of(Author& a, const Value& x);
+Value item(Author& a, const Value& x);
 Value expand(Author& a, Value vector, Axis axis, const Side& side);
 Value fillpad(Author& a, const Value& x, const Value& fill);
 Value padded(Author& a, const Value& x);
 Value transpose(Author& a, const Value& x);
+Value frozen(Author& a, const Value& x);
 /// `x`, nearly always with a valid region that agrees with that of `model`.
 Value agreeing(Author& a, const Value& x, const Value& model);
 
 /// `x`, with floats brought to quarters of at most `magnitude`. Infinities and NaN may remain.
+/// A smooth kernel is free to round, and is left as it is.
 Value tame(Author& a, const Value& x, double magnitude = 8);
 Value tame_and_finite(Author& a, const Value& x, double magnitude = 8);
 /// `x`, such that any sum of `count` of its elements is exact.
@@ -48,6 +53,7 @@ Value with_defined_bits(Author& a, const Value& x);
 
 /// A tile from earlier, or else a new one.
 Value any_tile(Author& a, const Author::Filter& filter = {});
+Value float_tile(Author& a);
 Value tile_of(Author& a, DType dtype, const Side& rows, const Side& cols);
 Value any_scalar(Author& a, DType dtype);
 Value condition(Author& a);

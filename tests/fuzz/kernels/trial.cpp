@@ -4,87 +4,11 @@
 #include <cmath>
 #include <cstring>
 
-#include <pto/host/launch.hpp>
-
 #include "jit/ir/number.hpp"
-#include "tests/fuzz/kernels/tensors.hpp"
+#include "tests/fuzz/kernels/call.hpp"
 
 namespace pto::fuzz {
 namespace {
-
-using Memory = std::vector<std::vector<std::byte>>;
-
-class Body final : public detail::KernelBody {
- public:
-  explicit Body(const Sketch& sketch) : sketch_(sketch) {}
-
-  void trace(const detail::Site& /*site*/) override {
-    Trace trace{std::vector<ValueId>(sketch_.value_count),
-                std::vector<detail::VariableId>(sketch_.variable_count),
-                {}};
-    trace.site.file = "sketch";
-    for (const Line& line : sketch_.lines) {
-      if (!line.text.empty()) ++trace.site.line;
-      line.record(trace);
-    }
-  }
-
- private:
-  const Sketch& sketch_;
-};
-
-std::shared_ptr<jit::KernelState> kernel_of(const Sketch& sketch) {
-  std::vector<detail::ParameterType> types;
-  for (const Parameter& parameter : sketch.parameters) {
-    detail::ParameterType& type = types.emplace_back(parameter.role, parameter.dtype);
-    for (const Side& side : parameter.shape) type.extents[type.rank++] = side.extent;
-    type.is_optional = parameter.is_optional;
-  }
-  return detail::make_kernel("sketch", types, std::make_unique<Body>(sketch), sketch.options, {},
-                             {});
-}
-
-std::vector<Image> images_of(const Sketch& sketch) {
-  std::vector<Image> images;
-  for (const Parameter& parameter : sketch.parameters)
-    images.push_back(parameter.role == Role::Scalar || parameter.same_view_as >= 0
-                         ? Image{}
-                         : make_image(parameter));
-  return images;
-}
-
-struct Run {
-  std::optional<std::string> error;
-  std::optional<Memory> contents;
-};
-
-Run run(jit::KernelState& kernel, const Sketch& sketch, const std::vector<Image>& images,
-        const Device& device) {
-  const Placement placement{device, images};
-  std::vector<detail::Layout> layouts;
-  layouts.reserve(images.size());
-  std::vector<detail::Argument> arguments;
-  for (const Parameter& parameter : sketch.parameters) {
-    const int own =
-        parameter.same_view_as >= 0 ? parameter.same_view_as : static_cast<int>(arguments.size());
-    detail::Argument& argument = arguments.emplace_back(nullptr, parameter.number);
-    if (parameter.role == Role::Scalar || parameter.is_absent) continue;
-    const Image& image = images[own];
-    argument.tensor = &layouts.emplace_back(
-        device, parameter.dtype,
-        placement.start(own) + (image.origin * detail::bytes_of(parameter.dtype)), image.shape,
-        image.strides);
-  }
-  Run result;
-  try {
-    detail::launch(kernel, device, arguments);
-    device.synchronize();
-  } catch (const Error& error) {
-    result.error = error.what();
-  }
-  result.contents = placement.read_back();
-  return result;
-}
 
 bool is_allowed(const Parameter& tensor, const std::byte* got_bytes, const std::byte* want_bytes) {
   if (!tensor.is_written() || !is_float(tensor.dtype)) return false;
@@ -121,10 +45,6 @@ Outcome compare(const Sketch& sketch, const std::vector<Image>& images, const Me
   return {Verdict::Matched};
 }
 
-bool mentions(const std::optional<std::string>& error, const char* words) {
-  return error && error->find(words) != std::string::npos;
-}
-
 std::string declaration(const Parameter& parameter, const Image& image, std::size_t position) {
   constexpr const char* kRoles[] = {"Scalar", "In", "Out", "InOut"};
   std::string type =
@@ -143,24 +63,22 @@ std::string declaration(const Parameter& parameter, const Image& image, std::siz
 }  // namespace
 
 Outcome try_sketch(const Sketch& sketch, const Device& device) {
-  const std::shared_ptr<jit::KernelState> kernel = kernel_of(sketch);
-  detail::traced_ir(*kernel);
-  const std::vector<Image> images = images_of(sketch);
-  const Run want = run(*kernel, sketch, images, Device{"ref"});
-  if (!want.contents || mentions(want.error, " race on ") ||
-      mentions(want.error, "internal error") || mentions(want.error, "launch: "))
+  const Call call = call_of(sketch);
+  detail::traced_ir(*call.kernel);
+  const Run want = run(call, Device{"ref"});
+  if (!want.contents || want.is_faulty())
     return {Verdict::Wrong, "on ref: " + want.error.value_or("a canary has changed")};
 
-  const Run got = run(*kernel, sketch, images, device);
+  const Run got = run(call, device);
   if (!got.contents) return {Verdict::Wrong, "a byte outside every tensor has changed"};
-  if (mentions(got.error, "buffer exceeded")) return {Verdict::Refused};
-  if (got.error && (!want.error || mentions(got.error, "internal error") ||
-                    mentions(got.error, "CUDA could not")))
+  if (got.does_not_fit()) return {Verdict::TooLarge};
+  if (got.error &&
+      (!want.error || got.mentions("internal error") || got.mentions("CUDA could not")))
     return {Verdict::Wrong, *got.error};
   if (want.error)
     return got.error ? Outcome{Verdict::BothFailed, *want.error}
                      : Outcome{Verdict::Wrong, "only ref fails: " + *want.error};
-  return compare(sketch, images, *got.contents, *want.contents);
+  return compare(sketch, call.images, *got.contents, *want.contents);
 }
 
 std::string to_string(const Sketch& sketch) {

@@ -7,10 +7,14 @@
 
 namespace pto::fuzz {
 
+/// From best to worst.
 enum class Verdict : std::uint8_t {
   Matched,
+  Refused,    ///< Reverse mode does not take it. All else has matched.
+  NotFinite,  ///< A derivative is infinite or NaN, and so could not be judged.
+  NotSmooth,  ///< It differs by no more than a kink or a rounding can explain.
   BothFailed,
-  Refused,  ///< It does not fit the simulated core.
+  TooLarge,  ///< It does not fit the simulated core, or has too many parameters.
   Wrong,
   Crashed,
 };

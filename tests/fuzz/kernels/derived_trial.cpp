@@ -1,0 +1,94 @@
+#include "tests/fuzz/kernels/derived_trial.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "tests/fuzz/kernels/derived_call.hpp"
+
+namespace pto::fuzz {
+namespace {
+
+/// Every float moves by an ulp or two of `dtype`, or stays. Equal elements remain equal.
+Call shaken(Call call, DType dtype, std::uint64_t salt) {
+  const State state = state_before(call);
+  for (std::size_t tensor = 0; tensor < state.size(); ++tensor) {
+    if (!is_float(call.parameters[tensor].dtype) || state[tensor].empty()) continue;
+    set_elements(call.images[tensor], call.parameters[tensor].dtype, [&](std::size_t k) {
+      const double element = state[tensor][k];
+      const std::uint64_t lot = (std::bit_cast<std::uint64_t>(element) >> 20) * (salt | 1) >> 40;
+      return element * (1 + (epsilon_of(dtype) * (static_cast<double>(lot % 3) - 1)));
+    });
+  }
+  return call;
+}
+
+/// How far rounding can move each tensor on `ref` itself, across a kink or by cancellation.
+std::vector<double> find_spreads(const Call& call, const State& want, DType dtype) {
+  constexpr int kShakes = 16;
+  std::vector<double> spreads(want.size());
+  Dice dice{0, 0};
+  for (int shake = 0; shake < kShakes; ++shake) {
+    const State moved =
+        state_after(shaken(call, dtype, dice.bits()), Device{"ref"}, Verdict::NotSmooth);
+    for (std::size_t tensor = 0; tensor < want.size(); ++tensor)
+      for (std::size_t k = 0; k < want[tensor].size(); ++k) {
+        if (!std::isfinite(want[tensor][k])) continue;
+        const double distance = std::abs(moved[tensor][k] - want[tensor][k]);
+        spreads[tensor] = std::max(spreads[tensor], std::isnan(distance) ? kInfinity : distance);
+      }
+  }
+  return spreads;
+}
+
+void compare_with_ref(const Call& call, const State& want, const Device& device, DType coarsest) {
+  const State got = state_after(call, device);
+  const double tolerance = epsilon_of(coarsest) * (detail::is_half(coarsest) ? 4 : 256);
+  std::vector<double> spreads;
+  Tally tally;
+  for (std::size_t tensor = 0; tensor < want.size(); ++tensor) {
+    const double allowed = tolerance * (1 + scale_of(want[tensor]));
+    tally.attempt([&] {
+      std::optional<std::size_t> worst;
+      double worst_error = allowed;
+      for (std::size_t k = 0; k < want[tensor].size(); ++k) {
+        // A device may regroup a sum, and so turn one number that is not finite into another.
+        if (!std::isfinite(want[tensor][k])) continue;
+        const double error =
+            std::isnan(got[tensor][k]) ? kInfinity : std::abs(got[tensor][k] - want[tensor][k]);
+        if (error > worst_error) std::tie(worst, worst_error) = std::pair{k, error};
+      }
+      if (!worst) return;
+      if (spreads.empty()) spreads = find_spreads(call, want, coarsest);
+      throw Halt{
+          worst_error > allowed + (8 * spreads[tensor]) ? Verdict::Wrong : Verdict::NotSmooth,
+          fmt::format("{} is {}, where ref has {}", name_of_element(call, tensor, *worst),
+                      got[tensor][*worst], want[tensor][*worst])};
+    });
+  }
+  if (const Outcome& outcome = tally.outcome(); outcome.verdict != Verdict::Matched)
+    throw Halt{outcome.verdict, outcome.detail};
+}
+
+}  // namespace
+
+Outcome compare_derivatives(const Sketch& sketch, std::uint64_t seed, const Device& device) {
+  const Device ref{"ref"};
+  const Call call = call_of(sketch);
+  Dice dice{seed, 1};
+  Tally tally;
+  const auto compare = [&](const Call& which, Verdict on_error = Verdict::Wrong) {
+    compare_with_ref(which, state_after(which, ref, on_error), device, sketch.coarsest_type);
+  };
+  if (!tally.attempt([&] { compare(call, Verdict::BothFailed); })) return tally.outcome();
+  for (const Op mode : {Op::Jvp, Op::Vjp})
+    tally.attempt([&] {
+      const DerivedCall first = derive(call, mode, dice);
+      compare(first);
+      if (sketch.order > 1 && dice.percent(mode == Op::Vjp ? 70 : 20))
+        compare(derive(first, dice.among({Op::Jvp, Op::Jvp, Op::Vjp}), dice));
+    });
+  return tally.outcome();
+}
+
+}  // namespace pto::fuzz
