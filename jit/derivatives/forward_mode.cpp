@@ -144,7 +144,7 @@ Derivative ForwardMode::tangent_of(Value node) {
     case Op::Move: return of(0);
     case Op::Item:
     case Op::SetValid: return of(0).value().valid_everywhere();
-    case Op::Broadcast: return of(0).value().repeated_to(node->shape());
+    case Op::Broadcast: return of(0).value().valid_everywhere().repeated_to(node->shape());
     case Op::Transpose: return of(0).value().transposed();
     case Op::Reduce:
       return within_valid(times_reduction_partials(primal, of(0).value()), node->operands[0], axis)
