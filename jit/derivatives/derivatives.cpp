@@ -30,7 +30,9 @@ class BranchTaker final : public Rewriter {
   Value rewrite(Value node) override {
     const std::optional<bool> answer =
         node->op == Op::If ? answer_to(mapped(node->operands[0])) : std::nullopt;
-    if (!answer) return copy(node);
+    // A total is written even if no iteration adds to it.
+    if (!answer || !find_all(node->regions[*answer ? 1 : 0], Op::GridReduce).empty())
+      return copy(node);
     take_arm(node, *answer);
     return nullptr;
   }

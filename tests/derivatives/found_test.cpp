@@ -15,5 +15,16 @@ DEVICE_TEST("a tangent that is repeated only once loses its valid region too", "
   CHECK(is_equal(y, Values(4, 7)));
 }
 
+DEVICE_TEST("a derived kernel writes a total that no iteration adds to", "[derivatives]") {
+  const auto k = kernel("k", [](Optional<In<FP32, N, 4>> x, In<FP32, N> /*sizes*/, Out<FP32, 4> y) {
+    for (Index i : grid(size(N)))
+      when(present(x), [&] { grid_sum(load<1, 4>(x, {i, 0}), {0}, y); });
+  });
+  const auto y = filled<FP32>(device, {4}, 1), dy = filled<FP32>(device, {4}, 1);
+  ad::jvp(k)(device, std::nullopt, filled<FP32>(device, {3}, 0), y, std::nullopt, std::nullopt, dy);
+  CHECK(is_equal(y, Values(4, 0)));
+  CHECK(is_equal(dy, Values(4, 0)));
+}
+
 }  // namespace
 }  // namespace pto::test
