@@ -163,6 +163,13 @@ bool Places::have_same_offsets(Value a, Value b) {
          a->attributes.steps == b->attributes.steps;
 }
 
+bool Places::starts_before_end(Value access, int axis) {
+  const Value offset = access->operands[axis];
+  const bool counts_up = offset->op == Op::Counter && offset->operands[2]->facts.low > 0;
+  return is_at_least(traced_, of(traced_.signature->parameters[access->index()].extents[axis]),
+                     counts_up ? of(offset->operands[1]) : of(offset) + 1);
+}
+
 bool Places::are_apart(const Place& a, const Place& b, std::span<const Value> counters) {
   if (exclude_each_other(a, b, counters, have_same_offsets(a.access, b.access))) return true;
   for (int axis = 0; axis < rank_of(a.access); ++axis) {

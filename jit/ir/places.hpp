@@ -47,6 +47,8 @@ class Places {
   /// Whether two accesses never meet, whatever values `counters` have at each.
   bool are_apart(const Place& a, const Place& b, std::span<const Value> counters);
   bool have_same_offsets(Value a, Value b);
+  /// Whether the offset along `axis` is less than the tensor's extent.
+  bool starts_before_end(Value access, int axis);
 
  private:
   [[nodiscard]] int rank_of(Value access) const {

@@ -57,14 +57,26 @@ bool can_store(Places& places, const std::vector<Place>& deposits) {
          });
 }
 
+/// A total is written even where a branch or a loop keeps its deposit from being made, and its
+/// offsets must then be ones that a store accepts.
+bool is_storable(Places& places, const Place& place) {
+  const Value deposit = place.access;
+  const bool may_be_skipped = place.is_within(Op::If) || place.is_within(Op::For);
+  const PerAxis<int> spanned = axes_as_total(*deposit);
+  for (int axis = 0; const Value offset : deposit_offsets(deposit)) {
+    const bool is_spanned = axis == spanned.rows || axis == spanned.cols;
+    if ((may_be_skipped || deposit->attributes.clips) && offset->facts.low < 0) return false;
+    if (may_be_skipped && !is_spanned && !places.starts_before_end(deposit, axis)) return false;
+    ++axis;
+  }
+  return true;
+}
+
 bool can_total(Places& places, const std::vector<Place>& deposits) {
   const auto suits = [&](const Place& place) {
     const Attributes& how = place.access->attributes;
-    const bool starts_inside =
-        !how.clips || std::ranges::all_of(deposit_offsets(place.access),
-                                          [](Value offset) { return offset->facts.low >= 0; });
     return place.is_within(Op::Grid) && how.indexed_axes == 0 && how.steps == Attributes{}.steps &&
-           starts_inside && moves_like_a_total(place.access) &&
+           is_storable(places, place) && moves_like_a_total(place.access) &&
            places.steps_apart(place.access, moving_counters(place));
   };
   // Totals take no notice of branches.
@@ -157,6 +169,12 @@ std::vector<DepositPlan> plan_deposits(const Program& traced) {
     plans.push_back(std::move(plan));
   }
   return plans;
+}
+
+PerAxis<int> axes_as_total(const Node& deposit) {
+  const PerAxis<int>& own = deposit.attributes.tensor_axes;
+  const auto rank = static_cast<int>(deposit_offsets(&deposit).size());
+  return own.rows < 0 && own.cols < 0 ? PerAxis<int>{rank - 2, rank - 1} : own;
 }
 
 Term covers_tensor(const Program& traced, const DepositPlan& plan) {

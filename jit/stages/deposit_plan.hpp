@@ -27,6 +27,9 @@ struct DepositPlan {
 
 std::vector<DepositPlan> plan_deposits(const Program& traced);
 
+/// The axes of its tensor that a deposit spans as a total. One of a Read spans none of its own.
+PerAxis<int> axes_as_total(const Node& deposit);
+
 /// For Stores and Totals: whether a launch is sure to write every element of the tensor.
 Term covers_tensor(const Program& traced, const DepositPlan& plan);
 

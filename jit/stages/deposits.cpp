@@ -108,10 +108,9 @@ class Depositor final : public Rewriter {
     return whole(Op::StoreTile, deposit, tile.as(source.tensors[deposit.index()].dtype));
   }
 
-  Node as_total(Node deposit, const Term& tile) {
+  static Node as_total(Node deposit, const Term& tile) {
     deposit.attributes.clips = false;
-    if (PerAxis<int>& axes = deposit.attributes.tensor_axes; tile.value()->is_scalar())
-      axes = {-1, source.signature->parameters[deposit.index()].rank() - 1};
+    deposit.attributes.tensor_axes = axes_as_total(deposit);
     return whole(Op::GridReduce, deposit, tile);
   }
 

@@ -26,5 +26,34 @@ DEVICE_TEST("a derived kernel writes a total that no iteration adds to", "[deriv
   CHECK(is_equal(dy, Values(4, 0)));
 }
 
+/// The gradient of a weight of ones, where `term` is all that three iterations store.
+template <class Term>
+Values gradient_of_weight(const Device& device, Int offset, const Term& term) {
+  const auto k = kernel("k", [=](In<FP32, 2, 2, 2> w, Out<FP32, N> y, Index at) {
+    for (Index i : grid(size(N))) store(term(w, at), {i}, y);
+  });
+  const auto gradient = filled<FP32>(device, {2, 2, 2}, kNaN);
+  ad::vjp(k)(device, filled<FP32>(device, {2, 2, 2}, 1), filled<FP32>(device, {3}, 1), offset,
+             gradient);
+  return values_of(gradient);
+}
+
+DEVICE_TEST("a weight has no gradient where a load is outside it, or is not made",
+            "[derivatives]") {
+  const auto past_the_rows = [](const auto& w, const Index& at) {
+    return fillpad(load<1, 1>(w, {0, at, 0}), 0);
+  };
+  CHECK(is_equal(gradient_of_weight(device, 2, past_the_rows), Values(8, 0)));
+
+  const auto guarded = [](const auto& w, const Index& at) {
+    Tile<1, 1, FP32> sum = zeros<1, 1, FP32>();
+    when((at >= 0) & (at < 2), [&] { sum = row_sum(load<1, 2>(w, {at, at, 0})); });
+    return sum;
+  };
+  for (const Int outside : {-1, 2})
+    CHECK(is_equal(gradient_of_weight(device, outside, guarded), Values(8, 0)));
+  CHECK(is_equal(gradient_of_weight(device, 1, guarded), Values{0, 0, 0, 0, 0, 0, 3, 3}));
+}
+
 }  // namespace
 }  // namespace pto::test
