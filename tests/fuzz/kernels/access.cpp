@@ -109,11 +109,14 @@ Store add_store(Author& a, Parameter tensor, const Value& x, bool may_follow_gri
   return store;
 }
 
+Value block_index(Author& a) {
+  return a.inline_value({.is_scalar = true}, "get_block_idx()",
+                        [](Trace& t) { return compose::block_index(t.site); });
+}
+
 Access access_to(Author& a, const Store& store) {
   Access access{store.parameter};
-  if (store.has_block_axis)
-    access.offsets.push_back(a.inline_value({.is_scalar = true}, "get_block_idx()",
-                                            [](Trace& t) { return compose::block_index(t.site); }));
+  if (store.has_block_axis) access.offsets.push_back(block_index(a));
   for (const Track* track : {store.rows, store.cols})
     access.offsets.push_back(offset_along(a, *track));
   return access;

@@ -74,6 +74,7 @@ bool vary(Author& a, Access& access, Axis axis, const Track& track, bool may_mov
 /// Gives `tensor` the dimensions of the tracks, and returns the access to their current tile.
 Access add_tensor(Author& a, Parameter tensor, const Track& rows, const Track& cols);
 Store add_store(Author& a, Parameter tensor, const Value& x, bool may_follow_grid = true);
+Value block_index(Author& a);
 Access access_to(Author& a, const Store& store);
 void store(Author& a, detail::Update update, const Value& x, const Access& access);
 

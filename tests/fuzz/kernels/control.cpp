@@ -168,6 +168,12 @@ void write_any_loop(Author& a, Track* track, const std::function<void()>& body) 
   write_nest(a, Op::For, {short_range(a)}, [&](const std::vector<Value>& /*counters*/) { body(); });
 }
 
+void write_counting_loop(Author& a, const std::function<void()>& body) {
+  const Range range{index_between(a, 0, 1), index_between(a, 0, kMostTrips - 1),
+                    index_between(a, 1, 2), kMostTrips};
+  write_nest(a, Op::For, {range}, [&](const std::vector<Value>& /*counters*/) { body(); });
+}
+
 void write_summing_loop(Author& a) {
   Track* const track = a.dice.percent(60) ? free_track(a) : nullptr;
   const Variable sum = declare(a, float_tile(a), true);

@@ -133,7 +133,7 @@ void write_derivative(Author& a) {
                          a.depth() == (a.has_grid ? 2 : 1);
   Probe probe{};
   if (is_probed) {
-    const Value step = scalar_parameter(a, DType::FP64, 0.0);
+    const Value step = scalar_parameter(a, DType::FP64, Probe::kStart);
     probe.step = static_cast<int>(a.sketch.parameters.size()) - 1;
     probe.totals = a.add_parameter({.role = Role::InOut,
                                     .dtype = DType::FP64,

@@ -23,6 +23,21 @@ Call shaken(Call call, DType dtype, std::uint64_t salt) {
   return call;
 }
 
+struct Difference {
+  double size = 0;
+  std::size_t element = 0;
+};
+
+/// Among the elements that are finite on `ref`. A device may regroup a sum, and so change the rest.
+Difference largest_difference(const Elements& got, const Elements& want) {
+  Difference largest;
+  for (std::size_t k = 0; k < want.size(); ++k) {
+    const double size = std::isnan(got[k]) ? kInfinity : std::abs(got[k] - want[k]);
+    if (std::isfinite(want[k]) && size > largest.size) largest = {size, k};
+  }
+  return largest;
+}
+
 /// How far rounding can move each tensor on `ref` itself, across a kink or by cancellation.
 std::vector<double> find_spreads(const Call& call, const State& want, DType dtype) {
   constexpr int kShakes = 16;
@@ -31,12 +46,8 @@ std::vector<double> find_spreads(const Call& call, const State& want, DType dtyp
   for (int shake = 0; shake < kShakes; ++shake) {
     const State moved =
         state_after(shaken(call, dtype, dice.bits()), Device{"ref"}, Verdict::NotSmooth);
-    for (std::size_t tensor = 0; tensor < want.size(); ++tensor)
-      for (std::size_t k = 0; k < want[tensor].size(); ++k) {
-        if (!std::isfinite(want[tensor][k])) continue;
-        const double distance = std::abs(moved[tensor][k] - want[tensor][k]);
-        spreads[tensor] = std::max(spreads[tensor], std::isnan(distance) ? kInfinity : distance);
-      }
+    for (std::size_t k = 0; k < want.size(); ++k)
+      spreads[k] = std::max(spreads[k], largest_difference(moved[k], want[k]).size);
   }
   return spreads;
 }
@@ -45,29 +56,20 @@ void compare_with_ref(const Call& call, const State& want, const Device& device,
   const State got = state_after(call, device);
   const double tolerance = epsilon_of(coarsest) * (detail::is_half(coarsest) ? 4 : 256);
   std::vector<double> spreads;
-  Tally tally;
   for (std::size_t tensor = 0; tensor < want.size(); ++tensor) {
-    const double allowed = tolerance * (1 + scale_of(want[tensor]));
-    tally.attempt([&] {
-      std::optional<std::size_t> worst;
-      double worst_error = allowed;
-      for (std::size_t k = 0; k < want[tensor].size(); ++k) {
-        // A device may regroup a sum, and so turn one number that is not finite into another.
-        if (!std::isfinite(want[tensor][k])) continue;
-        const double error =
-            std::isnan(got[tensor][k]) ? kInfinity : std::abs(got[tensor][k] - want[tensor][k]);
-        if (error > worst_error) std::tie(worst, worst_error) = std::pair{k, error};
-      }
-      if (!worst) return;
-      if (spreads.empty()) spreads = find_spreads(call, want, coarsest);
-      throw Halt{
-          worst_error > allowed + (8 * spreads[tensor]) ? Verdict::Wrong : Verdict::NotSmooth,
-          fmt::format("{} is {}, where ref has {}", name_of_element(call, tensor, *worst),
-                      got[tensor][*worst], want[tensor][*worst])};
-    });
+    const auto [size, element] = largest_difference(got[tensor], want[tensor]);
+    const double excess = size - (tolerance * (1 + scale_of(want[tensor])));
+    if (excess <= 0) continue;
+    if (spreads.empty()) spreads = find_spreads(call, want, coarsest);
+    if (excess > 8 * spreads[tensor])
+      throw Halt{Verdict::Wrong,
+                 fmt::format("{} is {}, where ref has {}", name_of_element(call, tensor, element),
+                             got[tensor][element], want[tensor][element])};
   }
-  if (const Outcome& outcome = tally.outcome(); outcome.verdict != Verdict::Matched)
-    throw Halt{outcome.verdict, outcome.detail};
+  if (!spreads.empty()) throw Halt{Verdict::NotSmooth, "it differs as much on ref, if shaken"};
+  for (std::size_t tensor = 0; tensor < want.size(); ++tensor)
+    if (std::isinf(largest_difference(want[tensor], got[tensor]).size))
+      throw Halt{Verdict::NotFinite, "an element is finite, but not on ref"};
 }
 
 }  // namespace

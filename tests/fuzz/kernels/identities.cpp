@@ -31,7 +31,8 @@ class Differences {
     const double doubt = std::abs(between(0, kStep) - between(-kStep, 0)) +
                          std::abs(between(-kStep / 7, kStep / 7) - central) +
                          (0x1p-52 * scale_of(at(0)[tensor]) / kStep);
-    throw Halt{error > 10 * doubt ? Verdict::Wrong : Verdict::NotSmooth,
+    const bool is_sure = 10 * doubt < std::min(error, 1 + std::abs(central));
+    throw Halt{is_sure ? Verdict::Wrong : Verdict::NotSmooth,
                fmt::format("{} has the slope {}, where differences give {}",
                            name_of_element(call, tensor, element), slope, central)};
   }
@@ -71,7 +72,7 @@ void require_equal(const Call& call, const char* identity, const InnerProduct& l
 void check_probe(const Call& call, const Probe& probe, const State& result) {
   Differences differences{[&](double step) {
     Call moved = call;
-    moved.parameters[probe.step].number = step;
+    moved.parameters[probe.step].number = Probe::kStart + step;
     return on_ref(moved);
   }};
   differences.require(call, probe.totals, 0, result[probe.totals][1]);

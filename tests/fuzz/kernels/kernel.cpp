@@ -62,6 +62,8 @@ constexpr Kind kRoundingKinds[] = {{write_rough_load, 30},
 /// These take the place of the plain kinds.
 constexpr Kind kSmoothKinds[] = {{write_load, 4},
                                  {write_second_load, 8},
+                                 {write_patchwork_load, 8},
+                                 {write_patchwork_store, 3, true},
                                  {write_frozen_load, 1},
                                  {write_optional_load, 1},
                                  {write_tensor_gather, 3},
@@ -171,7 +173,7 @@ void choose_settings(Author& a, Family family) {
 void choose_smooth_settings(Author& a, Family family) {
   a.theme = Theme::Smooth;
   a.order = a.sketch.order = a.dice.among({1, 2});
-  a.suits_reverse_mode = a.dice.percent(85);
+  a.suits_reverse_mode = a.dice.percent(88);
   if (a.abilities.purpose == Purpose::ExactDerivatives) {
     a.favourite_types = {DType::FP64};
     a.longest_side = a.dice.among({4, 8, 8});

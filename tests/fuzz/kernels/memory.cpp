@@ -54,6 +54,54 @@ Value read(Author& a, const Access& access, const Value& fallback) {
       [=](Trace& t) { return record::read(access.tensor(), access.ids(t), t[fallback], t.site); });
 }
 
+/// A track whose tensor has room for a few tiles, give or take an element.
+Track widened(Author& a, const Side& tile) {
+  Track track = *track_for(a, tile, true);
+  if (a.dice.percent(60))
+    track.tensor = Side::fixed(
+        std::max<Int>((tile.length * a.dice.between(1, 3)) + a.dice.among({0, 0, 0, -1, 1}), 1));
+  return track;
+}
+
+/// Such that tiles just touch, overlap or leave gaps, as some loop or the grid moves them.
+Value any_offset(Author& a, const Track& track, bool may_be_negative) {
+  const auto tile = static_cast<double>(track.tile.length);
+  const Value start = constant(a, DType::INT64, a.dice.among({0.0, 0.0, 1.0, tile, 2 * tile}));
+  const auto counter = a.pick([](const Value& x) { return x.name.starts_with("i"); });
+  const Int way = a.dice.between(0, 9);
+  if (way < 4) return track.offset && way < 3 ? *track.offset : start;
+  if (way < 5 || !counter) return start;
+  if (way < 6) return apply(a, Op::Add, {*counter, track.offset.value_or(start)});
+  if (way < 7) return apply(a, a.dice.among({Op::Div, Op::Rem}), *counter, 2);
+  const Value moved = apply(a, Op::Mul, *counter, a.dice.among({1.0, 2.0, tile, tile}));
+  if (way < 9) return apply(a, Op::Add, {moved, start});
+  const Value backwards = apply(a, Op::Sub, {start, moved});
+  return may_be_negative ? backwards : apply(a, Op::Max, backwards, 0);
+}
+
+Value load_anywhere(Author& a, Access access, Track rows, Track cols) {
+  if (a.dice.percent(30)) access.fill = any_scalar(a, a.sketch.parameters[access.parameter].dtype);
+  for (const auto& [axis, track] : {std::pair{Axis::Rows, &rows}, {Axis::Cols, &cols}}) {
+    access.offset(axis) = any_offset(a, *track, access.fill.has_value());
+    track->label = a.new_label();
+  }
+  return load(a, access, rows, cols, false, true);
+}
+
+/// Runs `write` once or more: plainly, in a loop, or in the arms of a branch.
+void write_patches(Author& a, const std::function<void()>& write) {
+  const auto patch = [&] { a.part(write); };
+  for (Int count = a.dice.among({1, 1, 2}); count > 0; --count) {
+    const Int way = a.dice.between(0, 9);
+    if (way < 5)
+      patch();
+    else if (way < 7)
+      write_counting_loop(a, patch);
+    else
+      when(a, condition(a), patch, way < 9 ? std::function{patch} : nullptr);
+  }
+}
+
 Access varied_access_to(Author& a, const Store& store) {
   Access access = access_to(a, store);
   vary(a, access, Axis::Rows, *store.rows, !store.rows->is_in_grid);
@@ -143,20 +191,37 @@ void write_second_load(Author& a) {
   if (a.inputs.empty()) return write_load(a);
   const Store input = a.dice.among(a.inputs);
   Access access = access_to(a, input);
-  if (a.dice.percent(25)) {
-    access.offsets.back() = index_between(a, -1, input.cols->tensor.length);
-    return a.offer(read(a, access, any_scalar(a, a.sketch.parameters[input.parameter].dtype)));
-  }
-  // Its own place, the first tile, or one that overlaps either.
-  Track rows = *input.rows, cols = *input.cols;
-  for (const auto& [axis, track] : {std::pair{Axis::Rows, &rows}, {Axis::Cols, &cols}}) {
-    if (a.dice.percent(60)) continue;
-    const Value shift = a.dice.percent(50) ? constant(a, DType::INT64, 0) : index_between(a, 0, 3);
-    Value& offset = access.offset(axis);
-    offset = a.dice.percent(50) ? shift : apply(a, Op::Add, {offset, shift});
-    track->label = a.new_label();
-  }
-  a.offer(load(a, access, rows, cols, false, true));
+  if (a.dice.percent(75)) return a.offer(load_anywhere(a, access, *input.rows, *input.cols));
+  access.offsets.back() = index_between(a, -1, input.cols->tensor.length);
+  a.offer(read(a, access, any_scalar(a, a.sketch.parameters[input.parameter].dtype)));
+}
+
+void write_patchwork_load(Author& a) {
+  const Value sum = padded(a, float_tile(a));
+  const Track rows = widened(a, sum.rows), cols = widened(a, sum.cols);
+  const Access access = add_tensor(a, {.role = Role::In, .dtype = sum.dtype}, rows, cols);
+  const Variable total = declare(a, sum, true);
+  write_patches(a, [&] {
+    const Value term = padded(a, apply(a, Op::Sin, {load_anywhere(a, access, rows, cols)}));
+    assign(a, total, apply(a, Op::Add, {value_of(a, total), term}));
+  });
+  a.offer(value_of(a, total));
+}
+
+void write_patchwork_store(Author& a) {
+  const Value x = float_tile(a);
+  const Track rows = widened(a, x.rows), cols = widened(a, x.cols);
+  const Op op = a.dice.percent(60) || detail::is_half(x.dtype) ? Op::StoreTile : Op::AtomicTile;
+  // Each iteration has a plane of its own, in which the patches may overlap.
+  const Side planes = Side::fixed(std::max<Int>(a.grid_size, 1));
+  const int tensor = a.add_parameter(
+      {.role = Role::InOut, .dtype = x.dtype, .shape = {planes, rows.tensor, cols.tensor}});
+  const Value plane = a.has_grid ? block_index(a) : constant(a, DType::INT64, 0);
+  write_patches(a, [&] {
+    Access access{tensor, false, {plane, any_offset(a, rows, false), any_offset(a, cols, false)}};
+    vary(a, access, any_axis(a), cols, false);
+    store(a, {op}, apply(a, Op::Mul, {x, any_scalar(a, x.dtype)}), access);
+  });
 }
 
 void write_frozen_load(Author& a) {

@@ -131,6 +131,9 @@ struct Line {
 /// A derivative inside a kernel, laid open to the host. The first element of the tensor `totals`
 /// depends on the scalar parameter `step`, and the second is the derivative of that.
 struct Probe {
+  /// Not zero, so that equal inputs have parted, and sit on no kink.
+  static constexpr double kStart = 0.25;
+
   int step, totals;
 };
 

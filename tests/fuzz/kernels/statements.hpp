@@ -18,6 +18,9 @@ Value load_scaled(Author& a, DType dtype, const Side& rows, const Side& cols, Co
 void observe(Author& a, const Value& x, const std::optional<Tolerance>& tolerance = {});
 void write_load(Author& a);
 void write_second_load(Author& a);
+// These two take a tensor in several places, which reverse mode must prove apart or add up.
+void write_patchwork_load(Author& a);
+void write_patchwork_store(Author& a);
 void write_frozen_load(Author& a);
 void write_optional_load(Author& a);
 void write_update(Author& a);
@@ -94,6 +97,8 @@ void write_walk(Author& a, Op op, const std::vector<Track*>& tracks,
 Track* free_track(Author& a);
 /// A loop along `track`, or with none a short one, which may run backwards or not at all.
 void write_any_loop(Author& a, Track* track, const std::function<void()>& body);
+/// A short one whose counter is never negative.
+void write_counting_loop(Author& a, const std::function<void()>& body);
 /// One that reverse mode can go back through.
 void write_summing_loop(Author& a);
 void write_loop(Author& a);
