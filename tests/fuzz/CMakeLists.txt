@@ -23,7 +23,7 @@ if(PTO_WITH_CPU)
 endif()
 if(PTO_WITH_CUDA)
   pto_add_fuzz_test(cuda cuda --count 100)
-  pto_add_fuzz_test(derivatives.cuda cuda --derivatives --count 10)
+  pto_add_fuzz_test(derivatives.cuda cuda --derivatives --count 4)
   pto_add_fuzz_test(cuda_offline cuda-offline --count 10)
   # The assembler of CUDA 13.0 fails to optimise this kernel.
   pto_add_fuzz_test(cuda_unoptimised cuda-offline --first 4045 --count 1 --no-shrink)

@@ -189,25 +189,29 @@ void choose_smooth_settings(Author& a, Family family) {
   if (family != Family::Rows || a.dice.percent(75)) a.longest_side = a.dice.among({8, 16, 16, 32});
 }
 
+/// Each kind that may come next, as often as its weight.
+std::vector<const Kind*> lots_for(const Author& a) {
+  constexpr int kDeepest = 4;
+  std::vector<const Kind*> lots;
+  const auto enter = [&](std::span<const Kind> kinds) {
+    for (const Kind& kind : kinds)
+      if ((!kind.stores || a.may_store) && (!kind.nests || a.depth() < kDeepest))
+        lots.insert(lots.end(), kind.weight, &kind);
+  };
+  enter(a.is_smooth() ? std::span<const Kind>{kSmoothKinds} : kKinds);
+  if (a.is_smooth() && !a.suits_reverse_mode) enter(kForwardKinds);
+  if (a.theme == Theme::Rounding) enter(kRoundingKinds);
+  return lots;
+}
+
 }  // namespace
 
 void write_statements(Author& a, Int count) {
-  constexpr int kDeepest = 4;
   const int parameters_to_start = a.is_smooth() ? 10 : 16;
-  for (Int statement = 0; statement < count; ++statement) {
+  for (Int statement = 0; statement < count; ++statement)
     a.part([&] {
-      std::vector<const Kind*> lots;
-      const auto enter = [&](std::span<const Kind> kinds) {
-        for (const Kind& kind : kinds)
-          if ((!kind.stores || a.may_store) && (!kind.nests || a.depth() < kDeepest))
-            lots.insert(lots.end(), kind.weight, &kind);
-      };
-      enter(a.is_smooth() ? std::span<const Kind>{kSmoothKinds} : kKinds);
-      if (a.is_smooth() && !a.suits_reverse_mode) enter(kForwardKinds);
-      if (a.theme == Theme::Rounding) enter(kRoundingKinds);
-      if (a.free_parameters() >= parameters_to_start) a.dice.among(lots)->write(a);
+      if (a.free_parameters() >= parameters_to_start) a.dice.among(lots_for(a))->write(a);
     });
-  }
 }
 
 Sketch sketch_kernel(std::uint64_t seed, const Abilities& abilities,

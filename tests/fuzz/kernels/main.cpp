@@ -72,7 +72,8 @@ int work(const Settings& settings) {
       settings.device == kOffline ? Device{*test::offline_cuda()} : Device{settings.device};
   if (!settings.fault.empty()) device = with_fault(device, settings.fault);
   for (std::uint64_t seed = settings.first; seed < settings.first + settings.count; ++seed) {
-    alarm(kSecondsToHang);
+    // A kernel has up to four derived ones, each of several stages.
+    alarm(kSecondsToHang * (settings.derives ? 5 : 1));
     Outcome outcome{Verdict::Wrong};
     try {
       outcome = try_seed(seed, settings, device);

@@ -66,7 +66,7 @@ Track widened(Author& a, const Side& tile) {
 /// Such that tiles just touch, overlap or leave gaps, as some loop or the grid moves them.
 Value any_offset(Author& a, const Track& track, bool may_be_negative) {
   const auto tile = static_cast<double>(track.tile.length);
-  const Value start = constant(a, DType::INT64, a.dice.among({0.0, 0.0, 1.0, tile, 2 * tile}));
+  Value start = constant(a, DType::INT64, a.dice.among({0.0, 0.0, 1.0, tile, 2 * tile}));
   const auto counter = a.pick([](const Value& x) { return x.name.starts_with("i"); });
   const Int way = a.dice.between(0, 9);
   if (way < 4) return track.offset && way < 3 ? *track.offset : start;
