@@ -53,10 +53,15 @@ class KernelReverse final : public ReverseMode {
     });
   }
 
+  /// An output of floats holds a cotangent instead, even if the kernel never writes it.
+  [[nodiscard]] bool changes(int tensor) const {
+    const Parameter& parameter = source.signature->parameters[tensor];
+    return source.tensors[tensor].written || (parameter.is_output() && is_float(parameter.dtype));
+  }
+
   void refuse_what_is_overwritten() {
     for (const Value load : find_those(source, [&](Value node) {
-           return node->op == Op::FetchAdd ||
-                  (reads_tensor(node->op) && source.tensors[node->index()].written);
+           return node->op == Op::FetchAdd || (reads_tensor(node->op) && changes(node->index()));
          }))
       refuse(load,
              "reverse mode computes a kernel's values again, and argument {} has changed by then; "

@@ -55,5 +55,12 @@ DEVICE_TEST("a weight has no gradient where a load is outside it, or is not made
   CHECK(is_equal(gradient_of_weight(device, 1, guarded), Values{0, 0, 0, 0, 0, 0, 3, 3}));
 }
 
+TEST_CASE("reverse mode refuses to read an InOut, though the kernel never writes it") {
+  const auto k = kernel("k", [](In<FP32, 4> x, InOut<FP32, 4> scale, Out<FP32, 4> y) {
+    store(load<1, 4>(x, {0}) * load<1, 4>(scale, {0}), {0}, y);
+  });
+  CHECK(throws([&] { std::ignore = ad::vjp(k).ir(); }, {"argument 2", "an In to read"}));
+}
+
 }  // namespace
 }  // namespace pto::test
