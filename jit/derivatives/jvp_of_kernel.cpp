@@ -58,10 +58,7 @@ class KernelForward final : public ForwardMode {
   }
 
   void store_tangent(Value store) {
-    if (store->attributes.combiner != Op::Add)
-      refuse(store,
-             "the tangent of an extreme is that of the iteration that wins, which no iteration "
-             "knows; store each one's extreme, and reduce those in a second kernel");
+    if (store->attributes.combiner != Op::Add && store->op != Op::Contend) return contend(store);
     if (store->op == Op::FetchAdd && is_used(store))
       refuse(store,
              "the old value depends on the order of the iterations, so it has no tangent; pass it "
@@ -73,6 +70,23 @@ class KernelForward final : public ForwardMode {
       return;
     Node twin = on_tangent(store);
     twin.operands.back() = shaped_like(derivative, term(stored)).value();
+    out.add(std::move(twin));
+  }
+
+  /// No iteration knows whether it has the extreme, so a later stage finds out.
+  void contend(Value extreme) {
+    Node twin = on_tangent(extreme);
+    const Term candidate = term(extreme->operands.back());
+    if (extreme->op == Op::GridReduce) {
+      Node cleared = twin;
+      cleared.attributes.combiner = Op::Add;
+      cleared.operands.back() = shaped_like(std::nullopt, candidate).value();
+      out.add(std::move(cleared));
+    }
+    twin.op = Op::Contend;
+    twin.attributes.target = extreme->index();
+    twin.attributes.adds = extreme->op == Op::AtomicTile;
+    twin.operands.push_back(shaped_like(tangent(extreme->operands.back()), candidate).value());
     out.add(std::move(twin));
   }
 

@@ -1,15 +1,7 @@
 #include "jit/export/stages_to_export.hpp"
 
-#include "jit/stages/deposits.hpp"
-
 namespace pto::jit {
 namespace {
-
-/// A kernel that would only be faster in stages stays one launch, as its callers expect: it then
-/// takes no memory for temporaries.
-bool needs_several_launches(const Program& program) {
-  return !find_all(program.body, Op::GridReduce).empty() || has_sums(program);
-}
 
 /// Fixed extents rule out most of the ways to add up a total.
 bool never_runs(const Stage& stage) {
@@ -19,7 +11,9 @@ bool never_runs(const Stage& stage) {
 }  // namespace
 
 Stages stages_to_export(Program program, const Striping& striping) {
-  if (!needs_several_launches(program)) {
+  // A kernel that would only be faster in stages stays one launch, as its callers expect: it then
+  // takes no memory for temporaries.
+  if (!needs_stages(program)) {
     Stages whole;
     whole.all.push_back({std::move(program)});
     return whole;

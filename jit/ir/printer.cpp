@@ -75,7 +75,8 @@ class Printer {
     const auto is_one_of = [&](std::initializer_list<Op> ops) {
       return std::ranges::count(ops, node->op) > 0;
     };
-    if (is_one_of({Op::Reduce, Op::ArgExtreme, Op::Atomic, Op::AtomicTile, Op::GridReduce}))
+    if (is_one_of(
+            {Op::Reduce, Op::ArgExtreme, Op::Atomic, Op::AtomicTile, Op::GridReduce, Op::Contend}))
       text += fmt::format(".{}", info(all.combiner).name);
     if (is_one_of({Op::Reduce, Op::ArgExtreme, Op::Scan, Op::Iota, Op::Panel, Op::LoadPanel,
                    Op::ValidExtent}))

@@ -37,6 +37,10 @@
 //                        element that it puts outside the tensor is skipped.
 //     GridReduce         as StoreTile, of the total by `combiner` of every x in the launch
 //     Deposit            as AtomicTile, into a tensor that `is_sum`. jit/stages chooses how.
+//     Contend            (offsets..., row limit, column limit, x, dx): where x turns out to be the
+//                        extreme by `combiner` that the launch leaves in tensor `target`, tensor
+//                        `index` gets the mean of such dx. If it `adds`, the old elements contend
+//                        too.
 //     FetchAdd           (offsets..., x): an atomic addition that gives the old element
 //     Read, Write        (offsets..., [fallback]) and (offsets..., x)
 //     FillPad            (x, fill); Item, Transpose and PrintTile (x)
@@ -264,7 +268,8 @@ constexpr bool writes_variable(Op op) { return op == Op::Set || op == Op::Accumu
 
 constexpr bool writes_tensor(Op op) {
   return op == Op::StoreTile || op == Op::AtomicTile || op == Op::Write || op == Op::Store ||
-         op == Op::Atomic || op == Op::GridReduce || op == Op::FetchAdd || op == Op::Deposit;
+         op == Op::Atomic || op == Op::GridReduce || op == Op::FetchAdd || op == Op::Deposit ||
+         op == Op::Contend;
 }
 
 constexpr bool reads_tensor(Op op) {

@@ -129,7 +129,8 @@ bool is_typed(Value node, const Program& program) {
   const Values operands = node->operands;
   if (is_elementwise(node->op)) return elementwise_is_typed(node);
   if ((reads_tensor(node->op) || writes_tensor(node->op)) && node->op != Op::GridReduce &&
-      node->op != Op::Deposit && program.tensors.at(node->index()).dtype != node->dtype())
+      node->op != Op::Deposit && node->op != Op::Contend &&
+      program.tensors.at(node->index()).dtype != node->dtype())
     return false;
   switch (node->op) {
     case Op::Grid:
@@ -196,6 +197,7 @@ bool is_typed(Value node, const Program& program) {
     case Op::GridReduce:
     case Op::Deposit:
     case Op::AtomicTile: return has_offsets(node, program, 3, 3);
+    case Op::Contend: return has_offsets(node, program, 4, 4);
     case Op::Read: return has_offsets(node, program, 0, 1);
     case Op::FetchAdd:
     case Op::Write: return has_offsets(node, program, 1, 1);

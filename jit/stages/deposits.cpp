@@ -2,12 +2,16 @@
 
 #include "jit/stages/compose_stage.hpp"
 #include "jit/stages/deposit_plan.hpp"
+#include "jit/stages/overwrite.hpp"
 #include "jit/stages/striped_grid.hpp"
 
 namespace pto::jit {
 namespace {
 
 using compose::extent_of;
+
+constexpr const char* kWhyCleared =
+    "sets a gradient to zero, since the loads are not seen to take each of its elements once";
 
 /// Where the atomics of a tensor go: to itself, or to a temporary in the type of the sum. That may
 /// have a copy of the tensor for each stripe.
@@ -140,39 +144,9 @@ class Depositor final : public Rewriter {
   compose::Composing composing_{out};
 };
 
-/// Overwrites a whole tensor, a tile at a time. `make` is given a load of that tile.
-void overwrite(int tensor, const std::function<Term(const Node& load)>& make) {
-  const Parameter parameter = compose::builder().declarations().signature->parameters[tensor];
-  const int last = parameter.rank() - 1;
-  const Shape shape = last == 0 ? Shape{{}, {2048}} : Shape{{8}, {256}};
-  const PerAxis<int> axes = {last - 1, last};
-  std::vector<Term> bounds;
-  for (int axis = 0; axis <= last; ++axis)
-    bounds.insert(bounds.end(),
-                  {0, extent_of(parameter.extents[axis]),
-                   axis == last ? shape.cols.number : (axis == axes.rows ? shape.rows.number : 1)});
-  add_grid(bounds, [&](const std::vector<Term>& offsets) {
-    Node load{Op::LoadTile, {parameter.dtype, shape}, {}, {.index = tensor, .tensor_axes = axes}};
-    for (const Term& offset : offsets) load.operands.push_back(offset.value());
-    for (const Axis axis : kAxes) load.operands.push_back(extent_of(shape[axis]).value());
-    store_tile(tensor, axes, offsets, shape.cols.number, make(load));
-  });
-}
-
-void add_clearing(Staging& staging, int tensor, std::optional<HostValue> condition = {}) {
-  const auto zeros = [](const Node& load) {
-    return Term{0}.as(load.dtype()).repeated_to(load.shape());
-  };
-  staging.add_stage(
-      {stage_of(staging.declarations(), [&] { overwrite(tensor, zeros); }),
-       "sets a gradient to zero, since the loads are not seen to take each of its elements once",
-       std::move(condition)});
-}
-
 void add_rounding(Staging& staging, const Program& traced, const AtomicSum& sum) {
   const auto total = [&](Node load) {
-    load.type.dtype = compose::builder().declarations().tensors[sum.target].dtype;
-    load.attributes.index = sum.target;
+    load = from_tensor(sum.target, load);
     if (!sum.has_copies) return Term::of(compose::builder().add(load));
     const compose::Carried so_far{Term{0}.as(load.dtype()).repeated_to(load.shape())};
     load.operands.push_back(Term{0}.as(load.dtype()).value());
@@ -181,11 +155,8 @@ void add_rounding(Staging& staging, const Program& traced, const AtomicSum& sum)
     });
     return so_far.get();
   };
-  const auto body = [&] { overwrite(sum.plan.tensor, total); };
-  staging.add_stage({find_all(traced.body, Op::Grid).empty()
-                         ? stage_of(staging.declarations(), body)
-                         : stage_after(traced, staging.declarations(), body),
-                     "writes a gradient from the temporary in which it was summed"});
+  add_overwriting(staging, traced, sum.plan.tensor,
+                  "writes a gradient from the temporary in which it was summed", total);
 }
 
 /// Enough to keep a device busy, as far as their copies fit in a few hundred megabytes.
@@ -236,13 +207,13 @@ void add_deposits(Staging& staging, const Program& traced, const Striping& strip
   std::map<int, AtomicSum> sums;
   for (const DepositPlan& plan : plans) {
     if (plan.way != DepositPlan::Way::Atomics) {
-      add_clearing(staging, plan.tensor,
+      add_clearing(staging, plan.tensor, kWhyCleared,
                    staging.on_host([&] { return !covers_tensor(traced, plan); }));
       continue;
     }
     const AtomicSum& sum =
         sums.emplace(plan.tensor, prepare_sum(staging, traced, plan, striping)).first->second;
-    add_clearing(staging, sum.target);
+    add_clearing(staging, sum.target, kWhyCleared);
     if (sum.has_own_stage())
       staging.add_stage(
           {StripedDepositor{traced, staging.declarations(), sum}.run(),

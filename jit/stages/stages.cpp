@@ -2,6 +2,7 @@
 
 #include "jit/ir/rewriter.hpp"
 #include "jit/ir/verifier.hpp"
+#include "jit/stages/contests.hpp"
 #include "jit/stages/crosswise_inputs.hpp"
 #include "jit/stages/deposits.hpp"
 #include "jit/stages/prologue.hpp"
@@ -74,12 +75,19 @@ std::int64_t Stages::measure(std::int64_t* words) const {
   return bytes;
 }
 
+bool needs_stages(const Program& traced) {
+  return has_totals(traced) || has_sums(traced) || has_contests(traced);
+}
+
 std::optional<Stages> split_into_stages(const Program& traced, const Striping& striping) {
   Staging staging{traced};
+  const auto add_own = [&](const Program& own) {
+    if (!add_split(staging, own, striping)) add_as_it_is(staging, own);
+  };
   if (has_sums(traced)) {
-    add_deposits(staging, traced, striping, [&](const Program& own) {
-      if (!add_split(staging, own, striping)) add_as_it_is(staging, own);
-    });
+    add_deposits(staging, traced, striping, add_own);
+  } else if (has_contests(traced)) {
+    add_contests(staging, traced, add_own);
   } else if (!add_split(staging, traced, striping)) {
     return std::nullopt;
   }

@@ -37,6 +37,9 @@ struct Stages {
   std::int64_t measure(std::int64_t* words) const;
 };
 
+/// Whether a program cannot be one launch. Others may be split only to be faster.
+bool needs_stages(const Program& traced);
+
 /// For a traced and specialised program. Nothing if it is one launch as it stands.
 std::optional<Stages> split_into_stages(const Program& traced, const Striping& striping);
 

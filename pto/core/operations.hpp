@@ -65,7 +65,7 @@
   ROW(ValidExtent, "valid_extent") ROW(SetValid, "set_valid")                                       \
   ROW(Gather, "gather") ROW(Scatter, "scatter")                                                     \
   ROW(Jvp, "jvp") ROW(Vjp, "vjp") ROW(WithJvp, "with_jvp") ROW(Frozen, "frozen")                    \
-  ROW(Deposit, "deposit")                                                                           \
+  ROW(Deposit, "deposit") ROW(Contend, "contend")                                                   \
   ROW(Load, "load") ROW(Store, "store") ROW(Atomic, "atomic") ROW(Prefetch, "prefetch")             \
   ROW(Mask, "mask") ROW(RunningMax, "running_max") ROW(Peak, "peak") ROW(ScaledSum, "scaled_sum")   \
   ROW(Panel, "panel") ROW(LoadPanel, "load_panel") ROW(Accumulate, "accumulate")                    \

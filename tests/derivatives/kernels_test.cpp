@@ -189,6 +189,26 @@ DEVICE_TEST("an absent tangent is zero, whatever it would be multiplied by", "[d
   CHECK(is_equal(slope, 332));
 }
 
+DEVICE_TEST("an extreme over the grid has the mean tangent of those that reach it",
+            "[derivatives]") {
+  const auto k =
+      ad::jvp(kernel("extremes", [](In<FP32, N, V> x, InOut<FP32, V> peaks, Out<FP32, V> least) {
+        for (Index i : grid(size(N))) {
+          atomic_max(load<1, V>(x, {i, 0}), {0}, peaks);
+          grid_min(2 * load<1, 2>(x, {i, 0}), {0}, least);
+        }
+      }));
+  const auto vector = [&](const Values& values) { return tensor_of<FP32>(device, {3}, values); };
+  const auto peaks = vector({0, 9, 6}), d_peaks = vector({100, 200, 300}),
+             least = vector({7, 7, 7}), d_least = vector({7, 7, 7});
+  k(device, tensor_of<FP32>(device, {2, 3}, {1, 2, 6, 4, 2, 3}), peaks, least,
+    tensor_of<FP32>(device, {2, 3}, {10, 20, 30, 40, 50, 60}), d_peaks, d_least);
+  CHECK(is_equal(peaks, {4, 9, 6}));
+  CHECK(is_equal(d_peaks, {40, 200, 165}));
+  CHECK(is_equal(least, {2, 4, 7}));
+  CHECK(is_equal(d_least, {20, 70, 7}));
+}
+
 DEVICE_TEST("forward mode goes through any loop", "[derivatives]") {
   const auto powers = ad::jvp(kernel("powers", [](In<BF16, V> x, Out<BF16, V> y, Index count) {
     Tile<1, V, BF16> power = full<1, V, BF16>(1);

@@ -92,6 +92,7 @@ class AliasMerger final : public Rewriter {
     if (!reads_tensor(node->op) && !writes_tensor(node->op)) return copy(node);
     Node access = remapped(node);
     access.attributes.index = storage_[node->index()];
+    if (node->op == Op::Contend) access.attributes.target = storage_[node->attributes.target];
     // Code outside the grid runs on every core, while other cores' iterations are storing.
     if (has_grid_ && !in_grid_ && out.declarations().tensors[access.index()].written)
       fail(source.signature->kernel, node->site,

@@ -79,17 +79,24 @@ Outcome compare_derivatives(const Sketch& sketch, std::uint64_t seed, const Devi
   const Call call = call_of(sketch);
   Dice dice{seed, 1};
   Tally tally;
-  const auto compare = [&](const Call& which, Verdict on_error = Verdict::Wrong) {
-    compare_with_ref(which, state_after(which, ref, on_error), device, sketch.coarsest_type);
-  };
-  if (!tally.attempt([&] { compare(call, Verdict::BothFailed); })) return tally.outcome();
-  for (const Op mode : {Op::Jvp, Op::Vjp})
-    tally.attempt([&] {
-      const DerivedCall first = derive(call, mode, dice);
-      compare(first);
-      if (sketch.order > 1 && dice.percent(mode == Op::Vjp ? 70 : 20))
-        compare(derive(first, dice.among({Op::Jvp, Op::Jvp, Op::Vjp}), dice));
+  if (!tally.attempt([&] { state_after(call, ref, Verdict::BothFailed); })) return tally.outcome();
+
+  // Compiling takes most of the time, so the device runs one derived kernel: the last that `ref`
+  // can.
+  std::optional<DerivedCall> last;
+  State want;
+  const auto derive_from = [&](const Call& original, Op mode) {
+    return tally.attempt([&] {
+      DerivedCall derived = derive(original, mode, dice);
+      want = state_after(derived, ref);
+      last = std::move(derived);
     });
+  };
+  const bool is_reverse = dice.percent(60) && derive_from(call, Op::Vjp);
+  if (!is_reverse && !derive_from(call, Op::Jvp)) return tally.outcome();
+  if (sketch.order > 1 && dice.percent(is_reverse ? 50 : 15))
+    derive_from(*last, dice.among({Op::Jvp, Op::Jvp, Op::Vjp}));
+  tally.attempt([&] { compare_with_ref(*last, want, device, sketch.coarsest_type); });
   return tally.outcome();
 }
 
