@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "jit/derivatives/partials.hpp"
+#include "jit/ir/access.hpp"
 
 namespace pto::jit {
 namespace {
@@ -22,15 +23,22 @@ std::unordered_set<Value> reachable(const Edges& edges, std::vector<Value> pendi
   return reached;
 }
 
+bool is_all_zero(Value value) {
+  if (value->op == Op::Gather) return is_all_zero(payload_of(value));
+  const bool only_moves = value->op == Op::SetValid || value->op == Op::Transpose ||
+                          value->op == Op::Cast || value->op == Op::Broadcast;
+  return only_moves ? is_all_zero(value->operands[0]) : is_zero(value);
+}
+
 bool is_older(Value a, Value b) { return a->id < b->id; }
 
 }  // namespace
 
 Activity::Activity(const Region& region, std::span<const Value> inputs,
-                   std::span<const Value> outputs, std::span<const Value> frozen) {
+                   std::span<const Value> outputs, const std::unordered_set<Value>& frozen) {
   connect(region);
   varying_ = reachable(users_, {inputs.begin(), inputs.end()},
-                       [&](Value value) { return std::ranges::count(frozen, value) == 0; });
+                       [&](Value value) { return !frozen.contains(value); });
   active_ = reachable(sources_, {outputs.begin(), outputs.end()},
                       [&](Value value) { return varying_.contains(value); });
 }
@@ -134,25 +142,27 @@ Value Activity::nonlinear_use(const Region& region) const {
     const auto varies = [&](std::size_t k) {
       return k < node->operands.size() && varying_.contains(node->operands[k]);
     };
-    if (found != nullptr || (!varies(0) && !varies(1))) return;
+    if (found != nullptr || (!varies(0) && !varies(1) && !varies(2))) return;
+    const auto is_term = [&](std::size_t k) { return varies(k) || is_all_zero(node->operands[k]); };
     bool is_linear =
         !is_elementwise(node->op) && node->op != Op::Sort && node->op != Op::ArgExtreme;
     switch (node->op) {
       case Op::Neg:
-      case Op::Add:
-      case Op::Sub:
-      case Op::Select:
       case Op::Cast: is_linear = is_float(node->dtype()); break;
-      case Op::Mul:
+      case Op::Add:
+      case Op::Sub: is_linear = is_term(0) && is_term(1); break;
+      case Op::Select: is_linear = is_term(1) && is_term(2); break;
+      case Op::Mul: is_linear = varies(0) != varies(1); break;
       case Op::Fma:
-      case Op::MatMul: is_linear = !varies(0) || !varies(1); break;
+      case Op::MatMul: is_linear = varies(0) != varies(1) && is_term(2); break;
       case Op::Div: is_linear = !varies(1); break;
       case Op::Reduce: is_linear = node->attributes.combiner == Op::Add; break;
       default: break;
     }
     if (!is_linear) found = node;
   });
-  return found;
+  const Value result = region.yields[0];
+  return found != nullptr || varying_.contains(result) || is_all_zero(result) ? found : result;
 }
 
 }  // namespace pto::jit

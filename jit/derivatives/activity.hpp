@@ -14,7 +14,7 @@ class Activity {
   /// A value is active if it depends on one of `inputs`, and one of `outputs` depends on it. A
   /// store counts as a value that depends on what it stores. Nothing passes through the `frozen`.
   Activity(const Region& region, std::span<const Value> inputs, std::span<const Value> outputs,
-           std::span<const Value> frozen = {});
+           const std::unordered_set<Value>& frozen = {});
 
   [[nodiscard]] bool has(Value value) const { return active_.contains(value); }
   /// Whether a loop, branch or other node has anything active in it or among its results.
@@ -24,7 +24,7 @@ class Activity {
   /// Null if the trips of `loop` only add to what it carries at `position`. Else a node that does
   /// more with it.
   [[nodiscard]] Value beyond_adding(Value loop, int position) const;
-  /// A node that is not linear in the inputs, or null.
+  /// A node that keeps what the region yields from being linear in the inputs, or null.
   [[nodiscard]] Value nonlinear_use(const Region& region) const;
 
  private:

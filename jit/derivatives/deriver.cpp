@@ -16,8 +16,7 @@ bool is_innermost(Value derivative) {
 }
 
 Value fill_of(const Program& program, Value load) {
-  const int others =
-      program.signature->parameters[load->index()].rank() + (load->op == Op::LoadTile ? 2 : 0);
+  const int others = program.rank_of(load) + (load->op == Op::LoadTile ? 2 : 0);
   return std::ssize(load->operands) > others ? load->operands.back() : nullptr;
 }
 
@@ -62,7 +61,8 @@ void Deriver::note_validity(Value node) {
 
 void Deriver::differentiate(const Region& region, std::span<const Value> inputs,
                             std::span<const Value> outputs, const std::function<void()>& body) {
-  const std::vector<Value> shifts = find_shifts(source, region, Activity{region, inputs, outputs});
+  const std::unordered_set<Value> shifts =
+      find_shifts(source, region, Activity{region, inputs, outputs});
   for (const Value shift : shifts) is_shift_[shift] = true;
   const Activity own{region, inputs, outputs, shifts};
   const Activity* const outer = std::exchange(activity_, &own);
@@ -81,7 +81,8 @@ void Deriver::differentiate_rule(Value with_jvp, const std::function<void()>& bo
   differentiate(rule, rule.parameters, rule.yields, [&] {
     if (const Value use = activity().nonlinear_use(rule))
       refuse(use,
-             "the rule given to with_jvp on line {} must be linear in its tangent, and this is not",
+             "the rule given to with_jvp on line {} must be linear in its tangent u, such as "
+             "slope(x) * u, and this is not",
              with_jvp->site.line);
     body();
   });
@@ -140,7 +141,7 @@ Linear Deriver::within_valid(const Linear& linear, Value value) {
 
 compose::Box Deriver::accessed(Value access) {
   const Node node = remapped(access);
-  const int rank = source.signature->parameters[access->index()].rank();
+  const int rank = source.rank_of(access);
   const bool is_element = access->op == Op::Read || access->op == Op::Write;
   return box_of((is_element
                      ? address_element(out, node, Outside::Fills)

@@ -118,7 +118,8 @@ Derivative ForwardMode::of_scan(Value scan) {
 
 Derivative ForwardMode::padded(Value node, const Derivative& inner, const compose::Box& box,
                                Value fill) {
-  Derivative sum = inner ? Derivative{inner->within(box)} : std::nullopt;
+  // A tangent is loaded with a fill of zero.
+  Derivative sum = inner ? Derivative{inner->within(box, reads_tensor(node->op))} : std::nullopt;
   if (const Derivative around = tangent(fill))
     add_to(sum, around->only_where(!inside(node->shape(), box)));
   return sum;

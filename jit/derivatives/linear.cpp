@@ -88,26 +88,32 @@ Term Linear::support() const { return all_of(conditions_); }
 
 Linear Linear::only_where(const Term& mask) const {
   Linear result = repeated_to(joined(shape(), mask.shape()));
+  // Every later step looks at each condition, so a long list is made one.
+  constexpr std::size_t kMostConditions = 8;
+  if (conditions_.size() >= kMostConditions) result = Linear{result.value(), {{support(), true}}};
   result.conditions_.push_back({everywhere(mask)});
   return result;
 }
 
-Linear Linear::within(Axis axis, const Term& begin, const Term& end) const {
+Linear Linear::within(Axis axis, const Term& begin, const Term& end, bool is_applied) const {
   const Size size = shape()[axis];
   if (is_constant(begin.value(), 0) && equals_extent(end.value(), size)) return *this;
-  if (size.is_one()) return only_where(begin < end);
+  Linear result = *this;
+  if (size.is_one()) {
+    result.conditions_.push_back({begin < end, is_applied});
+    return result;
+  }
   const Shape line = with_extent({}, axis, size);
   compose::Box box{compose::extents_of(line)};
   box.begin[axis] = begin;
   box.end[axis] = end;
-  Linear result = *this;
-  result.conditions_.push_back({inside(line, box)});
+  result.conditions_.push_back({inside(line, box), is_applied});
   return result;
 }
 
-Linear Linear::within(const compose::Box& box) const {
-  return within(Axis::Rows, box.begin.rows, box.end.rows)
-      .within(Axis::Cols, box.begin.cols, box.end.cols);
+Linear Linear::within(const compose::Box& box, bool is_applied) const {
+  return within(Axis::Rows, box.begin.rows, box.end.rows, is_applied)
+      .within(Axis::Cols, box.begin.cols, box.end.cols, is_applied);
 }
 
 Linear Linear::times_finite(const Term& factor) const {
@@ -170,7 +176,7 @@ Linear Linear::transposed() const {
     }
     const Axis axis = inner_axis(condition.holds.shape());
     const compose::Box box = box_of(window_of(condition.holds.value()));
-    result = result.within(other(axis), box.begin[axis], box.end[axis]);
+    result = result.within(other(axis), box.begin[axis], box.end[axis], condition.is_applied);
   }
   return result;
 }

@@ -39,8 +39,9 @@ class Linear {
   [[nodiscard]] Term support() const;
 
   [[nodiscard]] Linear only_where(const Term& mask) const;
-  [[nodiscard]] Linear within(Axis axis, const Term& begin, const Term& end) const;
-  [[nodiscard]] Linear within(const compose::Box& box) const;
+  [[nodiscard]] Linear within(Axis axis, const Term& begin, const Term& end,
+                              bool is_applied = false) const;
+  [[nodiscard]] Linear within(const compose::Box& box, bool is_applied = false) const;
 
   /// For a factor that is finite wherever the function is defined. It costs no second mask.
   [[nodiscard]] Linear times_finite(const Term& factor) const;

@@ -106,7 +106,8 @@ void ReverseMode::transpose_loop(Value loop) {
       refuse(use->site.file != nullptr ? use : loop,
              "reverse mode goes back through a range only if its trips just add to what they "
              "carry, and the range on line {} does more with it here; "
-             "unroll the loop in C++, use a scan or whole rows, or use ad::jvp",
+             "add ragged tiles with + and a .fill of 0, unroll the loop in C++, use a scan or "
+             "whole rows, or use ad::jvp",
              loop->site.line);
     const Derivative cotangent = take(result);
     contribute(loop->operands[kBoundsPerAxis + position],

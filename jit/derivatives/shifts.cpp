@@ -41,7 +41,7 @@ Value without_spreading(Value value) {
 
 class Proof {
  public:
-  Proof(Expansions& expansions, const std::vector<Value>& frozen, Value candidate)
+  Proof(Expansions& expansions, const std::unordered_set<Value>& frozen, Value candidate)
       : expansions_(expansions),
         frozen_(frozen),
         candidate_(expansions.representative(candidate)),
@@ -65,8 +65,9 @@ class Proof {
   void note(Value value, Motion motion) {
     if (expansions_.representative(value) == candidate_)
       motion = {Kind::Moved, Polynomial{candidate_}};
-    else if (!is_float(value->dtype()) || std::ranges::count(frozen_, value) > 0)
+    else if (!is_float(value->dtype()) || frozen_.contains(value))
       motion = {};
+    if (motion.amount.is_unwieldy()) motion = kUnknown;
     motions_.erase(value);
     if (motion.kind != Kind::Still) motions_[value] = std::move(motion);
   }
@@ -130,13 +131,13 @@ class Proof {
       if (has_own_d) motion.amount = motion.amount * Polynomial{candidate_, -1} * Polynomial{loop};
       note(body.parameters[1 + result->index()], motion);
     }
-    if (std::ranges::any_of(assumed, [](const Motion& motion) { return !motion.is_still(); }) ||
-        has_own_d)
-      follow(body);
+    const auto is_new = [&](Value result) {
+      return assumed[result->index()].kind != initial(result).kind;
+    };
+    if (has_own_d || std::ranges::any_of(loop->results, is_new)) follow(body);
     for (const Value result : loop->results) {
       const Motion& motion = assumed[result->index()];
-      escapes_ |= either(motion, of(body.yields[result->index()])).kind >
-                  std::max(motion.kind, Kind::Still);
+      escapes_ |= either(motion, of(body.yields[result->index()])).kind != motion.kind;
       note(result, motion);
     }
   }
@@ -182,18 +183,32 @@ class Proof {
 
   /// Where a guard replaces an infinite value, d makes no difference, and may be taken as zero.
   Motion of_choice(Value node) {
-    const Value condition = without_spreading(node->operands[0]);
     const Motion a = of(node->operands[1]);
     const Motion b = of(node->operands[2]);
-    if (info(condition->op).yields == detail::Yields::Boolean && a.is_still() != b.is_still())
-      for (const int side : {0, 1})
-        if (of(condition->operands[side]).kind == Kind::Infinite &&
-            expansions_.representative(without_spreading(condition->operands[1 - side])) ==
-                candidate_ &&
-            expansions_.representative(without_spreading(node->operands[a.is_still() ? 2 : 1])) ==
-                candidate_)
-          return a.is_still() ? b : a;
-    return either(a, b);
+    const std::optional<bool> usual = answer_if_finite(node->operands[0]);
+    if (!usual || !(*usual ? b : a).is_still() || !is_candidate(node->operands[*usual ? 1 : 2]))
+      return either(a, b);
+    return *usual ? a : b;
+  }
+
+  bool is_candidate(Value value) {
+    return expansions_.representative(without_spreading(value)) == candidate_;
+  }
+
+  /// For a comparison of the candidate with an infinity.
+  std::optional<bool> answer_if_finite(Value condition) {
+    condition = without_spreading(condition);
+    if (info(condition->op).yields != detail::Yields::Boolean) return std::nullopt;
+    for (const int side : {0, 1}) {
+      const Value bound = condition->operands[side];
+      if (bound->op != Op::Constant || of(bound).kind != Kind::Infinite ||
+          !is_candidate(condition->operands[1 - side]))
+        continue;
+      std::array<Number, 2> compared;
+      compared[side] = bound->attributes.constant;
+      return evaluate(condition->op, bound->dtype(), compared[0], compared[1]).integer() != 0;
+    }
+    return std::nullopt;
   }
 
   /// The motion of elements that are combined or exchanged along `axis`, which must then share it.
@@ -270,12 +285,27 @@ class Proof {
   }
 
   Expansions& expansions_;
-  const std::vector<Value>& frozen_;
+  const std::unordered_set<Value>& frozen_;
   Value candidate_;
   double tolerance_;  ///< For constants that are each other's reciprocals but for rounding.
   std::unordered_map<Value, Motion> motions_;
   bool escapes_ = false;
 };
+
+/// The active values that are a few steps from the argument of an exponential.
+std::unordered_set<Value> find_near_exponents(const Region& region, const Activity& activity) {
+  constexpr int kFarthest = 12;
+  std::vector<Value> level;
+  walk(region, [&](Value node) {
+    if (node->op == Op::Exp || node->op == Op::Exp2) level.push_back(node);
+  });
+  std::unordered_set<Value> near;
+  for (int distance = 0; distance <= kFarthest; ++distance)
+    for (const Value value : std::exchange(level, {}))
+      if (activity.has(value) && near.insert(value).second)
+        level.insert(level.end(), value->operands.begin(), value->operands.end());
+  return near;
+}
 
 /// Extremes, and what guards, casts, scales or carries one. Any that is missed is only slower.
 std::vector<Value> find_candidates(const Region& region, const Activity& activity) {
@@ -308,25 +338,21 @@ std::vector<Value> find_candidates(const Region& region, const Activity& activit
 }  // namespace
 
 /// The latest go first, since an earlier one may matter only through them.
-std::vector<Value> find_shifts(const Declarations& program, const Region& region,
-                               const Activity& activity) {
-  bool has_exponential = false;
+std::unordered_set<Value> find_shifts(const Declarations& program, const Region& region,
+                                      const Activity& activity) {
+  const std::unordered_set<Value> near = find_near_exponents(region, activity);
+  if (near.empty()) return {};
   Expansions expansions{program};
-  walk(region, [&](Value node) {
-    expansions.representative(node);
-    has_exponential |= (node->op == Op::Exp || node->op == Op::Exp2) && activity.has(node);
-  });
-  if (!has_exponential) return {};
+  walk(region, [&](Value node) { expansions.representative(node); });
 
-  const std::vector<Value> candidates = find_candidates(region, activity);
-  std::vector<Value> shifts;
-  for (const Value candidate : candidates | std::views::reverse) {
-    if (expansions.representative(candidate) != candidate ||
-        !Proof{expansions, shifts, candidate}.holds_for(region))
-      continue;
-    std::ranges::copy_if(candidates, std::back_inserter(shifts),
-                         [&](Value same) { return expansions.representative(same) == candidate; });
-  }
+  std::map<std::uint32_t, std::vector<Value>> equals;
+  for (const Value candidate : find_candidates(region, activity))
+    equals[expansions.representative(candidate)->id].push_back(candidate);
+  std::unordered_set<Value> shifts;
+  for (const std::vector<Value>& same : equals | std::views::values | std::views::reverse)
+    if (std::ranges::any_of(same, [&](Value value) { return near.contains(value); }) &&
+        Proof{expansions, shifts, same[0]}.holds_for(region))
+      shifts.insert(same.begin(), same.end());
   return shifts;
 }
 

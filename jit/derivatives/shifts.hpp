@@ -8,7 +8,7 @@ namespace pto::jit {
 
 /// The maxima and minima in `region`, and what is made of them, that could have any other value
 /// without changing what the region yields or stores.
-std::vector<Value> find_shifts(const Declarations& program, const Region& region,
-                               const Activity& activity);
+std::unordered_set<Value> find_shifts(const Declarations& program, const Region& region,
+                                      const Activity& activity);
 
 }  // namespace pto::jit

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "jit/derivatives/derivatives.hpp"
+#include "jit/derivatives/lasting_stores.hpp"
 #include "jit/derivatives/partners.hpp"
 #include "jit/derivatives/reverse_mode.hpp"
 #include "jit/ir/places.hpp"
@@ -26,17 +27,13 @@ class KernelReverse final : public ReverseMode {
   static bool is_float_store(Value node) {
     return writes_tensor(node->op) && is_float(node->dtype());
   }
-  [[nodiscard]] int rank_of(Value access) const {
-    return source.signature->parameters[access->index()].rank();
-  }
-
   void rewrite_nodes(const Region& region) override {
     if (&region != &source.body) return ReverseMode::rewrite_nodes(region);
     const auto loads = find_those(source, [&](Value node) {
       return reads_tensor(node->op) && gradients_.has(node->index());
     });
     differentiate(region, loads, find_those(source, is_float_store), [&] {
-      refuse_what_is_overwritten();
+      require_lasting_stores(source, activity());
       ReverseMode::rewrite_nodes(region);
       if (find_all(region, Op::Grid).empty()) sweep_back(region.nodes);
     });
@@ -53,92 +50,9 @@ class KernelReverse final : public ReverseMode {
     });
   }
 
-  /// An output of floats holds a cotangent instead, even if the kernel never writes it.
-  [[nodiscard]] bool changes(int tensor) const {
-    const Parameter& parameter = source.signature->parameters[tensor];
-    return source.tensors[tensor].written || (parameter.is_output() && is_float(parameter.dtype));
-  }
-
-  void refuse_what_is_overwritten() {
-    for (const Value load : find_those(source, [&](Value node) {
-           return node->op == Op::FetchAdd || (reads_tensor(node->op) && changes(node->index()));
-         }))
-      refuse(load,
-             "reverse mode computes a kernel's values again, and argument {} has changed by then; "
-             "give the kernel an In to read and an Out to write",
-             load->index() + 1);
-    for (const auto& [tensor, stores] : find_writes(source)) {
-      if (std::ranges::none_of(stores, [&](const Place& store) { return is_active(store.access); }))
-        continue;
-      for (std::size_t k = 0; k < stores.size(); ++k)
-        require_own_elements(stores[k], std::span{stores}.first(k));
-    }
-  }
-
-  /// A value that is overwritten has no part in the result, so each store must be seen to last.
-  void require_own_elements(const Place& store, std::span<const Place> earlier) {
-    constexpr std::string_view kWayRound =
-        "if they never do, atomic_add into an InOut, which is the same to reverse mode";
-    const Value access = store.access;
-    if (access->attributes.combiner != Op::Add)
-      refuse(access,
-             "the gradient of an extreme goes to the iteration that wins, which no iteration "
-             "knows; store each one's extreme, and reduce those in a second kernel");
-    const auto overwrites = [](Value node) {
-      return node->op == Op::StoreTile || node->op == Op::Write;
-    };
-    std::vector<Value> counters = store.counters_of(Op::For);
-    if (overwrites(access) && (!places_.steps_apart(access, counters) ||
-                               !differs_by_iteration(store) || !can_find_repeats(access)))
-      refuse(access,
-             "reverse mode must see that no element is stored twice, and cannot tell whether the "
-             "places of this store overlap; {}",
-             kWayRound);
-    for (const Place& other : earlier) {
-      std::vector<Value> both = other.counters_of(Op::For);
-      both.insert(both.end(), counters.begin(), counters.end());
-      if ((overwrites(access) || overwrites(other.access)) &&
-          !places_.are_apart(other, store, both))
-        refuse(access,
-               "reverse mode must see that no element is stored twice, and cannot tell whether "
-               "this store and that of line {} overlap; {}",
-               other.access->site.line, kWayRound);
-    }
-  }
-
-  /// Iterations that store to one element race, unless they all store the same value.
-  bool differs_by_iteration(const Place& store) {
-    std::vector<Value> deciding(store.access->operands.begin(), store.access->operands.end() - 1);
-    for (const auto& [owner, region] : store.enclosures)
-      if (owner->op != Op::Grid)
-        deciding.insert(deciding.end(), owner->operands.begin(), owner->operands.end());
-    return std::ranges::all_of(store.counters_of(Op::Grid), [&](Value counter) {
-      return places_.steps_apart(store.access, std::array{counter}) ||
-             std::ranges::any_of(deciding, [&](Value value) { return depends_on(value, counter); });
-    });
-  }
-
-  /// The indices of a store, if they are more than one.
-  [[nodiscard]] std::vector<Value> indices_of(Value store) const {
-    std::vector<Value> indices;
-    std::ranges::copy_if(std::span{store->operands}.first(rank_of(store)),
-                         std::back_inserter(indices),
-                         [](Value offset) { return !offset->is_scalar(); });
-    return indices;
-  }
-
-  [[nodiscard]] bool can_find_repeats(Value store) const {
-    constexpr std::int64_t kMostCompared = 256;
-    return std::ranges::all_of(indices_of(store), [](Value indices) {
-      const Shape& shape = indices->shape();
-      return !shape.rows.is_named() && !shape.cols.is_named() &&
-             shape.rows.number * shape.cols.number <= kMostCompared;
-    });
-  }
-
   /// Of the elements with one index, the last stays. This compares every pair.
   Linear without_repeats(const Linear& cotangent, Value store, const compose::Box& stored) {
-    const std::vector<Value> indices = indices_of(store);
+    const std::vector<Value> indices = indices_of(source, store);
     if (indices.empty() || store->op != Op::StoreTile) return cotangent;
     const Shape shape = indices[0]->shape();
     const Size count{shape.rows.number * shape.cols.number};
@@ -183,7 +97,7 @@ class KernelReverse final : public ReverseMode {
         length != source.signature->parameters[line->index()].extents[along] ||
         !is_constant(line->operands[along], 0) || !has_no_limits(line))
       return nullptr;
-    for (int axis = 0; axis < rank_of(line); ++axis)
+    for (int axis = 0; axis < source.rank_of(line); ++axis)
       if (axis != along &&
           !(places_.of(line->operands[axis]) - places_.of(read->operands[axis])).terms().empty())
         return nullptr;
@@ -192,8 +106,8 @@ class KernelReverse final : public ReverseMode {
 
   [[nodiscard]] bool has_no_limits(Value load) const {
     return load->op == Op::Read ||
-           (equals_extent(load->operands[rank_of(load)], load->shape().rows) &&
-            equals_extent(load->operands[rank_of(load) + 1], load->shape().cols));
+           (equals_extent(load->operands[source.rank_of(load)], load->shape().rows) &&
+            equals_extent(load->operands[source.rank_of(load) + 1], load->shape().cols));
   }
 
   /// Adds the cotangent of `part` to that of `whole`, if one deposit can serve both.

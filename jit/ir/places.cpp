@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 namespace pto::jit {
@@ -107,7 +108,8 @@ std::vector<Value> Places::separated_along(const Stretch& stretch,
   for (const Value counter : counters) {
     const Polynomial rate = stretch.first.coefficient_of(counter);
     if (rate.terms().empty()) continue;
-    if (depends_on_any(rate, counters)) return {};
+    if (depends_on_any(rate, counters) || depends_on_any(of(counter->operands[0]), counters))
+      return {};
     pending.push_back(counter);
     rest = rest - (rate * Polynomial{counter});
   }
@@ -130,10 +132,9 @@ std::vector<Value> Places::separated_along(const Stretch& stretch,
     const double step = of(counter->operands[2]).constant().value_or(0);
     const bool ends_on_step =
         step == 1 || (step > 0 && std::fmod(span.constant().value_or(0.5), step) == 0);
-    const bool is_fixed =
-        !depends_on_any(of(counter->operands[0]), counters) && !depends_on_any(span, counters);
-    covered = ends_on_step && is_fixed ? std::optional{span * stretch.first.coefficient_of(counter)}
-                                       : std::nullopt;
+    covered = ends_on_step && !depends_on_any(span, counters)
+                  ? std::optional{span * stretch.first.coefficient_of(counter)}
+                  : std::nullopt;
   }
   return all;
 }
@@ -149,7 +150,7 @@ bool Places::steps_apart(Value access, std::span<const Value> counters) {
   // Once an axis has told some counters apart, the other axes may take those as fixed.
   for (std::size_t before = 0; before != pending.size();) {
     before = pending.size();
-    for (int axis = 0; axis < rank_of(access); ++axis)
+    for (int axis = 0; axis < traced_.rank_of(access); ++axis)
       if (const std::optional<Stretch> along = stretch(access, axis))
         for (const Value counter : separated_along(*along, pending)) std::erase(pending, counter);
   }
@@ -157,7 +158,7 @@ bool Places::steps_apart(Value access, std::span<const Value> counters) {
 }
 
 bool Places::have_same_offsets(Value a, Value b) {
-  for (int axis = 0; axis < rank_of(a); ++axis)
+  for (int axis = 0; axis < traced_.rank_of(a); ++axis)
     if (!(of(a->operands[axis]) - of(b->operands[axis])).terms().empty()) return false;
   return a->shape() == b->shape() && a->attributes.tensor_axes == b->attributes.tensor_axes &&
          a->attributes.steps == b->attributes.steps;
@@ -172,7 +173,7 @@ bool Places::starts_before_end(Value access, int axis) {
 
 bool Places::are_apart(const Place& a, const Place& b, std::span<const Value> counters) {
   if (exclude_each_other(a, b, counters, have_same_offsets(a.access, b.access))) return true;
-  for (int axis = 0; axis < rank_of(a.access); ++axis) {
+  for (int axis = 0; axis < traced_.rank_of(a.access); ++axis) {
     const std::optional<Stretch> first = stretch(a.access, axis);
     const std::optional<Stretch> second = stretch(b.access, axis);
     if (!first || !second || depends_on_any(first->first, counters) ||
@@ -181,6 +182,9 @@ bool Places::are_apart(const Place& a, const Place& b, std::span<const Value> co
     if (is_at_least(traced_, second->first, first->first + first->length) ||
         is_at_least(traced_, first->first, second->first + second->length))
       return true;
+    // Such as the even and the odd columns.
+    const int step = std::gcd(a.access->attributes.steps[axis], b.access->attributes.steps[axis]);
+    if (std::fmod((first->first - second->first).constant().value_or(0), step) != 0) return true;
   }
   return false;
 }

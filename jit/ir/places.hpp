@@ -51,9 +51,6 @@ class Places {
   bool starts_before_end(Value access, int axis);
 
  private:
-  [[nodiscard]] int rank_of(Value access) const {
-    return traced_.signature->parameters[access->index()].rank();
-  }
   /// The counters that this axis alone tells apart.
   std::vector<Value> separated_along(const Stretch& stretch, std::span<const Value> counters);
 

@@ -34,6 +34,20 @@ std::optional<double> Polynomial::constant() const {
   return terms_.empty() ? 0 : terms_.begin()->second;
 }
 
+bool Polynomial::is_unwieldy() const {
+  constexpr std::size_t kMostTerms = 16;
+  constexpr int kHighestPower = 16;
+  constexpr double kLargestExact = 0x1p52;
+  return terms_.size() > kMostTerms || std::ranges::any_of(terms_, [](const auto& term) {
+           const auto is_high = [](const auto& factor) {
+             return std::abs(factor.second) > kHighestPower;
+           };
+           const double size = std::abs(term.second);
+           return size > kLargestExact || size < 1 / kLargestExact ||
+                  term.first.size() > kHighestPower || std::ranges::any_of(term.first, is_high);
+         });
+}
+
 std::optional<Polynomial> Polynomial::reciprocal() const {
   if (terms_.size() != 1) return std::nullopt;
   Polynomial result{1 / terms_.begin()->second};
@@ -73,22 +87,19 @@ Value Expansions::representative(Value value) {
 }
 
 Polynomial Expansions::of(Value value) {
-  constexpr std::size_t kMostTerms = 16;
   if (const auto known = expanded_.find(value); known != expanded_.end()) return known->second;
   const Polynomial whole = expand(value);
-  return expanded_[value] =
-             whole.terms().size() > kMostTerms ? Polynomial{representative(value)} : whole;
+  return expanded_[value] = whole.is_unwieldy() ? Polynomial{representative(value)} : whole;
 }
 
 Polynomial Expansions::expand(Value value) {
-  constexpr double kLargestExact = 0x1p40;
   const auto operand = [&](int position) { return of(value->operands[position]); };
   const bool is_real = is_float(value->dtype());
   switch (value->op) {
     case Op::Constant: {
       const Number number = value->attributes.constant;
       const double constant = is_real ? number.real() : static_cast<double>(number.integer());
-      if (std::abs(constant) < kLargestExact) return constant;
+      if (std::isfinite(constant)) return constant;
       break;
     }
     case Op::Broadcast:

@@ -24,6 +24,8 @@ class Polynomial {
 
   [[nodiscard]] const std::map<Monomial, double>& terms() const { return terms_; }
   [[nodiscard]] std::optional<double> constant() const;
+  /// Whether it has so many terms, or such large powers, that it should not be multiplied further.
+  [[nodiscard]] bool is_unwieldy() const;
   /// Of a single term.
   [[nodiscard]] std::optional<Polynomial> reciprocal() const;
   /// What multiplies the first power of `value`.

@@ -200,6 +200,11 @@ struct Declarations {
   [[nodiscard]] bool is_scratch(int tensor) const {
     return tensor >= std::ssize(signature->parameters);
   }
+  /// Of the parameter that a traced access is to.
+  [[nodiscard]] int rank_of(const Node* access) const {
+    return signature->parameters[access->index()].rank();
+  }
+
   /// The most that `size` can be in this specialisation.
   [[nodiscard]] std::int64_t capacity(Size size) const {
     return size.is_named() ? words[size.dim].high : size.number;

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "jit/ir/rewriter.hpp"
+#include "jit/passes/factors.hpp"
 #include "jit/passes/passes.hpp"
-#include "jit/passes/products.hpp"
 
 namespace pto::jit {
 namespace {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "jit/ir/contributors.hpp"
-
 namespace pto::jit {
 namespace {
 
@@ -52,10 +50,24 @@ Value unguarded(Value value) {
              : value;
 }
 
-bool is_discontinuous(Value node) {
-  if (!is_elementwise(node->op) || !is_float(node->operands.back()->dtype())) return false;
-  return !is_float(node->dtype()) || node->op == Op::Floor || node->op == Op::Rint ||
-         node->op == Op::Rem || node->op == Op::Bitcast;
+/// Takes the guards and roundings off the subtrahend. Rounding keeps the order, so `x * k - m * k`
+/// is taken as `(x - m) * k`.
+ScaledDifference with_plain_maximum(ScaledDifference difference) {
+  const Value row = difference.minuend;
+  const Value peak = difference.subtrahend = unguarded(difference.subtrahend);
+  if (peak->op != row->op || (row->op != Op::Mul && row->op != Op::Div)) return difference;
+  const Value scale = scale_of(row);
+  const auto is_scaled = [&](Value scaling) {
+    return scaling->operands[1] == scale || (row->op == Op::Mul && scaling->operands[0] == scale);
+  };
+  if (!scale->is_scalar() || !is_scaled(row) || !is_scaled(peak)) return difference;
+  const auto unscaled = [&](Value scaling) {
+    return scaling->operands[scaling->operands[1] == scale ? 0 : 1];
+  };
+  difference.scalings.push_back(row);
+  difference.minuend = unscaled(row);
+  difference.subtrahend = unguarded(unscaled(peak));
+  return difference;
 }
 
 }  // namespace
@@ -106,16 +118,11 @@ bool subtracts_row_max(const ScaledDifference& difference, const RowSum& sum) {
 }
 
 bool waits_for_row_max(const ScaledDifference& difference) {
-  constexpr int kMostSearched = 12;
-  std::vector pending = {difference.subtrahend};
-  for (int k = 0; k < std::min<std::ptrdiff_t>(std::ssize(pending), kMostSearched); ++k) {
-    const Value value = pending[k];
-    if (is_row_max(value) && value->operands[0]->shape() == difference.minuend->shape())
-      return true;
-    if (is_elementwise(value->op))
-      pending.insert(pending.end(), value->operands.begin(), value->operands.end());
-  }
-  return false;
+  const ScaledDifference plain = with_plain_maximum(difference);
+  if (!is_row_max(plain.subtrahend)) return false;
+  const Value input = without_widening(plain.subtrahend->operands[0]);
+  return without_widening(input->op == Op::Mask ? masked_by(input) : input) ==
+         without_widening(plain.minuend);
 }
 
 std::optional<Normaliser> match_normaliser(Value value) {
@@ -131,21 +138,7 @@ std::optional<Normaliser> match_normaliser(Value value) {
   if (!difference) return std::nullopt;
   Normaliser normaliser{.exponential = sum->terms,
                         .is_exact = subtracts_row_max(*difference, *sum)};
-  Value& row = difference->minuend;
-  Value& peak = difference->subtrahend = unguarded(difference->subtrahend);
-  // Rounding keeps the order, so `m * k` is the maximum of `x * k`.
-  if (peak->op == row->op && (row->op == Op::Mul || row->op == Op::Div) &&
-      scale_of(row)->is_scalar()) {
-    const auto other = [&](Value scaling) {
-      return scaling->operands[scaling->operands[1] == scale_of(row) ? 0 : 1];
-    };
-    if (peak->operands[1] == scale_of(row) ||
-        (row->op == Op::Mul && peak->operands[0] == scale_of(row))) {
-      difference->scalings.push_back(row);
-      peak = unguarded(other(peak));
-      row = other(row);
-    }
-  }
+  difference = with_plain_maximum(*difference);
   if (!subtracts_row_max(*difference, *sum)) return std::nullopt;
   for (const Value scaling : difference->scalings)
     if (!is_float_constant(scale_of(scaling), 0, HUGE_VAL))
@@ -167,12 +160,9 @@ NodeMap<int> count_rounds(const Program& lowered) {
   return rounds;
 }
 
-NodeMap<bool> find_decisive(const Program& program) {
-  std::vector<Value> steps;
-  walk(program.body, [&](Value node) {
-    if (is_discontinuous(node) && !node->is_derived) steps.push_back(node);
-  });
-  return find_contributors(program, std::move(steps));
+Value in_any_row(Builder& out, Value holds) {
+  return out.apply(Op::Ne, {out.reduce(Op::Max, Axis::Rows, out.cast(holds, DType::INT32)),
+                            out.integer(0, DType::INT32)});
 }
 
 Value has_terms(Builder& out, Value terms) {

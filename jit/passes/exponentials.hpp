@@ -31,7 +31,7 @@ std::optional<RowSum> match_row_sum(Value value);
 
 /// Whether the subtrahend is the minuend's row maximum over the very elements that `sum` adds.
 bool subtracts_row_max(const ScaledDifference& difference, const RowSum& sum);
-/// Whether it is computed from the maximum of some row of that shape, and so waits for a sweep.
+/// Whether it is the minuend's row maximum, but for a guard, a rounding or a scale.
 bool waits_for_row_max(const ScaledDifference& difference);
 
 /// A sum of `exp((x - row_max(x)) * k)`, possibly guarded by a small constant. One of its terms is
@@ -50,8 +50,8 @@ std::optional<Normaliser> match_normaliser(Value value);
 /// exponential does not wait for its maximum, since `merge_exp_sums` can spare it that.
 NodeMap<int> count_rounds(const Program& lowered);
 
-/// The values whose last bit could change a result altogether.
-NodeMap<bool> find_decisive(const Program& program);
+/// For a column of conditions.
+Value in_any_row(Builder& out, Value holds);
 
 /// Whether a row sum over `terms`, masked or not, has anything to add.
 Value has_terms(Builder& out, Value terms);

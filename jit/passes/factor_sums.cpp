@@ -33,12 +33,13 @@ class SumFactorer final : public Rewriter {
     const Value total = out.reduce(Op::Add, Axis::Cols, terms);
     const Value quotient = out.apply(Op::Div, {total, mapped(shares->key())});
     const Value zero = out.real(node->dtype(), 0);
-    // Terms that a `where` leaves out are zero whatever the divisor is.
-    const bool chooses = !std::ranges::all_of(shares->weights(), is_float, &Node::dtype);
-    const Value result = out.select(
-        chooses ? out.apply(Op::Ne, {total, zero}) : has_terms(out, terms), quotient, zero);
+    const Value result = out.select(has_terms(out, terms), quotient, zero);
 
+    // Terms that a `where` leaves out are zero, even if the divisor is zero or NaN.
     Value is_unbounded = out.integer(0, DType::Bool);
+    if (!std::ranges::all_of(shares->weights(), is_float, &Node::dtype))
+      is_unbounded =
+          in_any_row(out, out.apply(Op::Not, {out.apply(Op::Lt, {zero, mapped(shares->key())})}));
     for (const Normaliser bounds = match_normaliser(shares->key()).value();
          const Value scale : bounds.may_be_negative)
       is_unbounded = out.apply(Op::Or, {is_unbounded, out.apply(Op::Lt, {mapped(scale), zero})});

@@ -47,7 +47,7 @@ class TransposeFolder final : public Rewriter {
 
   [[nodiscard]] Node transposed_access(Value old, const Type& type) const {
     Node access = remapped(old);
-    const int rank = source.signature->parameters[old->index()].rank();
+    const int rank = source.rank_of(old);
     access.type = type;
     std::swap(access.operands[rank], access.operands[rank + 1]);
     std::swap(access.attributes.tensor_axes.rows, access.attributes.tensor_axes.cols);

@@ -3,7 +3,7 @@
 #include "jit/ir/faults.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/addressing.hpp"
-#include "jit/passes/exponentials.hpp"
+#include "jit/passes/decisive.hpp"
 #include "jit/passes/gather_sources.hpp"
 #include "jit/passes/lower_print.hpp"
 #include "jit/passes/ordered_store.hpp"
@@ -137,13 +137,9 @@ class RegionLowering final : public Rewriter {
     return copy(node);
   }
 
-  [[nodiscard]] int rank_of(Value access) const {
-    return source.signature->parameters[access->index()].rank();
-  }
-
   Value rewrite_load(Value node) {
     const Node load = remapped(node);
-    const int rank = rank_of(node);
+    const int rank = source.rank_of(node);
     const bool fills = std::ssize(load.operands) > rank + 2;
     const Address address = address_tile(out, load, {load.operands[rank], load.operands[rank + 1]},
                                          fills ? Outside::Fills : Outside::Fails);
@@ -154,7 +150,7 @@ class RegionLowering final : public Rewriter {
 
   Value rewrite_store(Value node, Op op) {
     const Node store = remapped(node);
-    const int rank = rank_of(node);
+    const int rank = source.rank_of(node);
     const auto valid = extents(node->operands.back());
     const PerAxis<Value> limits = {out.apply(Op::Min, {valid.rows, store.operands[rank]}),
                                    out.apply(Op::Min, {valid.cols, store.operands[rank + 1]})};
@@ -169,7 +165,7 @@ class RegionLowering final : public Rewriter {
 
   Value rewrite_read(Value node) {
     const Node read = remapped(node);
-    const bool fills = std::ssize(read.operands) > rank_of(node);
+    const bool fills = std::ssize(read.operands) > source.rank_of(node);
     const Address address = address_element(out, read, fills ? Outside::Fills : Outside::Fails);
     return add_access(out, Op::Load, address,
                       fills ? read.operands.back() : out.integer(0, node->dtype()));

@@ -110,9 +110,14 @@ class ExpSumMerger final : public Rewriter {
       const Value shortfall =
           out.apply(op == Op::Exp2 ? op : Op::Exp,
                     {scaled_like(difference, out.apply(Op::Sub, {peak_of(running), subtrahend}))});
+      // With a maximum far above the subtrahend, or with a negative rate, terms that count may have
+      // underflowed.
+      constexpr double kLargestShortfall = 256;
+      const Value is_sound =
+          out.apply(Op::And, {out.apply(Op::Le, {out.real(dtype, 0), rate}),
+                              out.apply(Op::Le, {shortfall, out.real(dtype, kLargestShortfall)})});
       return redone_unless_finite(
-          node, out.select(out.apply(Op::Lt, {rate, out.real(dtype, 0)}), out.real(dtype, NAN),
-                           out.apply(Op::Mul, {sum, shortfall})));
+          node, out.select(is_sound, out.apply(Op::Mul, {sum, shortfall}), out.real(dtype, NAN)));
     }
 
     // A stretch of -inf adds zeros, but a whole row of it is exp(-inf + inf).
@@ -126,9 +131,7 @@ class ExpSumMerger final : public Rewriter {
   Value redone_unless_finite(Value node, Value result) {
     const Value is_finite =
         out.apply(Op::Lt, {out.apply(Op::Abs, {result}), out.real(node->dtype(), HUGE_VAL)});
-    const Value finite_rows = out.reduce(Op::Min, Axis::Rows, out.cast(is_finite, DType::INT32));
-    return as_written_if(out.apply(Op::Eq, {finite_rows, out.integer(0, DType::INT32)}), node,
-                         result);
+    return as_written_if(in_any_row(out, out.apply(Op::Not, {is_finite})), node, result);
   }
 
   NodeMap<std::optional<ExpSum>> sums_;

@@ -66,15 +66,16 @@ unsigned Proportion::followed_operands(Value node, const Key& key, int depth) {
     case Op::Add:
     case Op::Sub: return both(bit(0), bit(1));
     case Op::Fma: return both(one_factor(), bit(2));
-    case Op::Mask: return is_zero(payload_of(node)) ? bit(5) : 0;
+    case Op::Mask:
+      return is_zero(payload_of(node)) ? bit(static_cast<int>(node->operands.size()) - 1) : 0;
     case Op::Select: {
       const unsigned arms = is_zero(node->operands[1]) || is_zero(node->operands[2])
                                 ? bit(1) | bit(2)
                                 : both(bit(1), bit(2));
-      // No scale changes whether the factor is zero.
+      // A derivative is zero where its exponential is, whatever maximum that is taken against.
       const Value condition = node->operands[0];
-      if (arms == 0 || condition->op != Op::Ne || !is_zero(condition->operands[1]) ||
-          key(condition->operands[0]) != key_)
+      if (arms == 0 || !node->is_derived || condition->op != Op::Ne ||
+          !is_zero(condition->operands[1]) || condition->operands[0] != key_ || key(key_) != key_)
         return arms;
       ways_[condition->operands[0]] = 0;
       ways_[condition] = 1;

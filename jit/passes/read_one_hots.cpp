@@ -1,5 +1,6 @@
 // A row sum of `where(column == label, x, 0)` has one term, which is read or computed on its own.
 #include "jit/ir/rewriter.hpp"
+#include "jit/passes/decisive.hpp"
 #include "jit/passes/exponentials.hpp"
 #include "jit/passes/passes.hpp"
 #include "jit/passes/pick_column.hpp"

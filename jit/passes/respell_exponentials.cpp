@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "jit/ir/rewriter.hpp"
+#include "jit/passes/decisive.hpp"
 #include "jit/passes/exponentials.hpp"
 #include "jit/passes/passes.hpp"
 
@@ -34,7 +35,8 @@ class ExponentialSpeller final : public Rewriter {
       Summands summands;
       add_summands(node->operands[0], 1, depth, summands);
       for (const auto& [value, count] : summands)
-        if (count == -1 && value->op == (node->op == Op::Exp ? Op::Log : Op::Log2))
+        if (!is_decisive_[node] && count == -1 &&
+            value->op == (node->op == Op::Exp ? Op::Log : Op::Log2))
           if (const Value exponential = exponential_left(node, summands, value))
             return out.apply(Op::Div, {mapped(exponential), mapped(value->operands[0])});
     }
@@ -82,6 +84,8 @@ class ExponentialSpeller final : public Rewriter {
     }
     return nullptr;
   }
+
+  NodeMap<bool> is_decisive_ = find_decisive(source);
 };
 
 }  // namespace

@@ -5,8 +5,8 @@
 
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/exponentials.hpp"
+#include "jit/passes/factors.hpp"
 #include "jit/passes/passes.hpp"
-#include "jit/passes/products.hpp"
 
 namespace pto::jit {
 namespace {
@@ -170,8 +170,7 @@ class SumSplitter final : public Rewriter {
   Value with_constant_part(const Guarded& term, const Summed& summed) {
     const DType dtype = summed.elements->dtype();
     const Value count = out.extent(summed.elements->shape()[axis_]);
-    const bool is_uniform =
-        summed.elements->op == Op::Broadcast && is_constant_along(summed.elements->operands[0]);
+    const bool is_uniform = !summed.is_guarded && factors_that(term, false).empty();
     const Value sum =
         is_uniform ? out.cast(count, dtype) : out.reduce(Op::Add, axis_, summed.elements);
     const Value zero = out.real(dtype, 0);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "jit/ir/rewriter.hpp"
+#include "jit/passes/decisive.hpp"
 #include "jit/passes/exponentials.hpp"
 #include "jit/passes/passes.hpp"
 #include "jit/passes/proportion.hpp"

@@ -4,6 +4,7 @@
 #include <bit>
 #include <ranges>
 
+#include "jit/ir/faults.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/addressing.hpp"
 #include "jit/passes/passes.hpp"
@@ -144,7 +145,12 @@ class LevelWriter final : public Rewriter {
     const auto rewrite_those = [&](bool in_grid) {
       for (const Value node : region.nodes) {
         out.follow(node);
-        if (is_needed_[node] && is_in_grid(node) == in_grid) map(node, rewrite(node));
+        if (!is_needed_[node] || is_in_grid(node) != in_grid) continue;
+        map(node, rewrite(node));
+        // The stage is lowered again, and a sum would then be valid in one column, and so would all
+        // that it is broadcast into.
+        if (node->op == Op::Reduce && has_result(mapped(node)))
+          map(node, with_region(Term::of(mapped(node)), {kUnbounded, kUnbounded}).value());
       }
     };
     rewrite_those(false);

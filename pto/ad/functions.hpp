@@ -58,7 +58,9 @@ struct Bundle {
 
 template <class X>
 struct BundleOf {
-  static_assert(Traced<X>, "pto: a derivative is of a function from tiles to a tile");
+  static_assert(Traced<X>,
+                "pto: a derivative takes and gives tiles or Scalars; make a C++ number one with "
+                "full or Scalar");
   using type = Bundle<Like<X>>;
 };
 template <class... Xs>
@@ -95,6 +97,8 @@ auto differentiate(F& f, std::span<const ValueId> operands, const Seed& seed, co
   record::open_derivative(Mode, operands, parameters, site);
   OpenRegion region{site};
   auto inputs = bundle_t<X>::hold(parameters, site);
+  static_assert(!std::is_void_v<decltype(std::apply(f, inputs))>,
+                "pto: the function to be differentiated returns nothing");
   const auto y = std::apply(f, inputs);
 
   using Y = std::remove_const_t<decltype(y)>;

@@ -101,6 +101,81 @@ DEVICE_TEST("the HVP of a loss takes the passes that an expert's would", "[deriv
       2, ad::hvp([&](const Row& at) { return -row_sum(sin(u) * losses::log_softmax(at)); }, x, u));
 }
 
+/// `x` is all `usual` but for its first elements.
+void check_like_ref(const Device& device, Values first, double usual,
+                    const std::function<One(const Row& x)>& formula) {
+  const auto k = kernel("edge", [&](In<FP32, V> x, Out<FP32, 1> out) {
+    store(formula(load<1, V>(x, {0})), {0}, out);
+  });
+  first.resize(device.name() == "cpu" ? 1 << 20 : 3000, usual);
+  const auto run = [&](const Device& on) {
+    const Tensor<FP32> out{on, {1}};
+    k(on, tensor_of<FP32>(on, {std::ssize(first)}, first), out);
+    return values_of(out);
+  };
+  CHECK(is_close(run(device), run(Device{"ref"}), 0, 1e-4));
+}
+
+DEVICE_TEST("a `where` in a sum of exponentials keeps its meaning", "[derivatives]") {
+  static const auto softmax = [](const Row& x) {
+    return softmax_of(row_expand_expdif(x, row_max(x)));
+  };
+  check_like_ref(device, {-102}, 0, [](const Row& x) {
+    return row_sum(where(softmax(x) != 0, softmax(x) * log(softmax(x)), 0));
+  });
+  check_like_ref(device, {kInf}, 1,
+                 [](const Row& x) { return row_sum(where(col_index<1, V>() > 0, softmax(x), 0)); });
+  check_like_ref(device, {}, -kInf,
+                 [](const Row& x) { return row_sum(where(x > 0, softmax(x), 0)); });
+  check_like_ref(device, {88}, 0, [](const Row& x) {
+    const auto keeps = col_index<1, V>() > 0;
+    return row_sum(where(keeps, row_expand_expdif(x, row_max(where(keeps, x, -kInf))) * 1e-9, 0));
+  });
+}
+
+DEVICE_TEST("a scalar that is added to a whole tile has a gradient from each element",
+            "[derivatives]") {
+  const auto k = kernel("bias", [](In<FP32, kRows, kCols> x, Out<FP32, 1> out, Scalar<FP32> scale) {
+    write(ad::grad(
+              [&](const Scalar<FP32>& bias) {
+                return (load<kRows, kCols>(x, {0, 0}) + bias) * scale;
+              },
+              scale),
+          {0}, out);
+  });
+  const Tensor<FP32> out{device, {1}};
+  k(device, Tensor<FP32>{device, {kRows, kCols}}, out, 3);
+  CHECK(is_equal(out, 3 * kRows * kCols));
+}
+
+TEST_CASE("a maximum keeps its derivative unless it truly cancels") {
+  const auto slope_along_ones = [](const std::function<One(const Row&)>& f) {
+    const Device ref{"ref"};
+    const Tensor<FP32> out{ref, {1}};
+    kernel("slope", [&](In<FP32, V> x, Out<FP32, 1> y) {
+      store(std::get<1>(ad::jvp(f, load<1, V>(x, {0}), full<1, V, FP32>(1))), {0}, y);
+    })(ref, tensor_of<FP32>(ref, {3}, {1, 2, 3}), out);
+    return values_of(out);
+  };
+  const auto horner = [](const Row& x) {
+    const One sum = row_sum(row_expand_expdif(x, row_max(x)));
+    One h = zeros<1, 1, FP32>();
+    for ([[maybe_unused]] Index k : range(3)) h = (h * sum) + 1;
+    return h;
+  };
+  CHECK(is_close(slope_along_ones(horner), 0, 1e-5));
+  const auto guarded_backwards = [](const Row& x) {
+    const One top = row_max(x);
+    return top + log(row_sum(row_expand_expdif(x, where(top > -kInf, 0, top))));
+  };
+  CHECK(is_close(slope_along_ones(guarded_backwards), 2, 1e-5));
+  const auto filled_with_one = [](const Row& x) {
+    return row_max(x) +
+           log(row_sum(fillpad(set_validshape(row_expand_expdif(x, row_max(x)), 1, 2), 1)));
+  };
+  CHECK(is_close(slope_along_ones(filled_with_one), 1, 1e-5));
+}
+
 template <class T>
 Block<T> online_softmax(const Block<T>& x, double leak) {
   Tile<kRows, 1, T> top = full<kRows, 1, T>(-kInf), sum = zeros<kRows, 1, T>();

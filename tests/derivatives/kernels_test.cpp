@@ -107,6 +107,16 @@ DEVICE_TEST("a kernel's gradients are zero where it reads nothing", "[derivative
                       [&] { store(zeros<1, V, T>(), {i, 0}, y); });
                 std::ignore = w;
               }));
+  check_layer(device, LAYER("pairs", {
+                for (Index i : grid(size(N)))
+                  for (const int lane : {0, 1})
+                    store(load<1, 8>(x, {i, 1 - lane}, {.col_step = 2}) * read(w, {0, lane}),
+                          {i, lane}, y, {.col_step = 2});
+              }));
+  check_layer(device, LAYER("gaps", {
+                for (auto [i, j] : grid(size(N), range(0, size(V), 10)))
+                  store(load<1, 4>(x, {i, j}) * read(w, {0, 0}), {i, j}, y);
+              }));
   check_layer(device, LAYER("some_columns", {
                 for (Index i : grid(range(1, size(N), 2)))
                   store(load<1, 8>(x, {i, 2}, {.valid_cols = 3}) *
@@ -123,6 +133,11 @@ DEVICE_TEST("a kernel's gradients add up where its loads overlap", "[derivatives
                   };
                   store(near(-1) * near(0) * sin(near(1)) * read(x, {i - 1, j}, 1), {i, j}, y);
                 }
+              }));
+  check_layer(device, LAYER("skewed", {
+                for (Index i : grid(min(size(N), 4)))
+                  for (Index j : range(i, 12, 4))
+                    store(load<1, 1>(x, {0, i + j}) * read(w, {0, 0}), {i, j}, y);
               }));
   check_layer(device, LAYER("embedding", {
                 for (Index i : grid(range(0, size(N), 4))) {

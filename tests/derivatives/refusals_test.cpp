@@ -61,6 +61,11 @@ TEST_CASE("a rule must be linear, and must cover all that varies") {
   const auto squared = [](const Row& /*x*/, const Row& u) { return u * u; };
   CHECK(refuses_gradient(ad::with_jvp(same, squared), {"mul", "linear", where}));
 
+  CHECK(refuses_gradient(ad::with_jvp(same, [](const Row& x, const Row& /*u*/) { return 2 * x; }),
+                         {"mul", "slope(x) * u"}));
+  CHECK(refuses_gradient(ad::with_jvp(same, [](const Row& /*x*/, const Row& u) { return u + 1; }),
+                         {"add", "linear"}));
+
   const auto captures = [](const Row& x) {
     return ad::with_jvp([&](const Row& a) { return a * x; },
                         [](const Row& a, const Row& u) { return a * u; })(x);

@@ -41,6 +41,21 @@ DEVICE_TEST("a total over the grid overwrites its place, however many iterations
   }
 }
 
+DEVICE_TEST("a kernel with no grid may use each row's sum before it sums its columns", "[lang]") {
+  const auto k = kernel("shares", [](In<FP32, N, V> in, Out<FP32, V> sums, Out<FP32, N, V> out) {
+    const auto x = load<N, V>(in, {0, 0});
+    const auto shares = row_expand_div(x, row_sum(x));
+    store(col_sum(shares), {0}, sums);
+    store(col_expand_mul(shares, col_max(x)), {0, 0}, out);
+  });
+  for (const auto& [rows, cols] : {std::pair<Int, Int>{19, 32}, {300, 1024}}) {
+    const Tensor<FP32> sums{device, {cols}}, out{device, {rows, cols}};
+    k(device, filled<FP32>(device, {rows, cols}, 2), sums, out);
+    CHECK(is_equal(sums, static_cast<double>(rows) / static_cast<double>(cols)));
+    CHECK(is_equal(out, 2 / static_cast<double>(cols)));
+  }
+}
+
 DEVICE_TEST("a failed check before a total leaves its tensor alone", "[lang]") {
   const auto whole = kernel("whole", [](In<FP32, N, V> x, Out<FP32, V> sums, Index ok) {
     check(ok > 0, "not ok");

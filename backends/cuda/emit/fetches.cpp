@@ -27,12 +27,18 @@ Fetches::Fetches(Writer& out, Value sweep) : out_(out), body_(sweep->regions[0].
 
 /// The first of a chain of nodes that ends in `value`, and that nothing else uses.
 Value Fetches::load_replaced_by(Value value) const {
+  constexpr int kLongestChain = 16;
   const auto is_tile = [](Value operand) { return !operand->is_scalar(); };
-  if (!is_elementwise(value->op) || std::ranges::count_if(value->operands, is_tile) != 1)
-    return value;
-  const Value source = *std::ranges::find_if(value->operands, is_tile);
-  const auto uses = [&](Value node) { return std::ranges::count(node->operands, source) > 0; };
-  return std::ranges::count_if(body_, uses) == 1 ? load_replaced_by(source) : value;
+  for (int link = 0; link < kLongestChain && is_elementwise(value->op) &&
+                     std::ranges::count_if(value->operands, is_tile) == 1;
+       ++link) {
+    const Value source = *std::ranges::find_if(value->operands, is_tile);
+    if (std::ranges::count_if(
+            body_, [&](Value node) { return std::ranges::count(node->operands, source) > 0; }) > 1)
+      break;
+    value = source;
+  }
+  return value;
 }
 
 const std::string* Fetches::tile_of(Value node) const {

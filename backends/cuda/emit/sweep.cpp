@@ -133,7 +133,7 @@ class SweepEmitter {
     nodes.insert(nodes.end(), sets.begin(), sets.end());
     for_packs([&] {
       stop_at(find_reach(sinks));
-      compute_pack(nodes, Op::RunningMax);
+      compute_pack(nodes, /*finds_maxima=*/true);
     });
     for (const Value set : sets) fetches_.note_done(set);
   }
@@ -149,7 +149,7 @@ class SweepEmitter {
     });
     for_packs([&] {
       stop_at(find_reach(sinks));
-      compute_pack(nodes);
+      compute_pack(nodes, /*finds_maxima=*/false);
     });
   }
 
@@ -159,15 +159,14 @@ class SweepEmitter {
       out_.line("if (at.col >= {}) return;", Writer::name(reach));
   }
 
-  /// Reductions are accumulated, and so is any node that is `also_accumulated`.
-  void compute_pack(const std::vector<Value>& nodes, Op also_accumulated = Op::Reduce) {
+  void compute_pack(const std::vector<Value>& nodes, bool finds_maxima) {
     for_lanes(nodes, [&](Value node) {
       if (is_sink(node))
         out_.line("result{}.set(lane, {});", node->id,
                   Writer::name(before_narrowing(written_by(node))));
       else if (writes_tensor(node->op))
         out_.line("{}{};", guard_of_writes(), indexed(node));
-      else if (is_reduction(node->op) || node->op == also_accumulated)
+      else if (is_reduction(node->op) || (finds_maxima && node->op == Op::RunningMax))
         reductions_.accumulate(node);
       else
         define(node);

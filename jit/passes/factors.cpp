@@ -1,4 +1,4 @@
-#include "jit/passes/products.hpp"
+#include "jit/passes/factors.hpp"
 
 #include <algorithm>
 

@@ -2,8 +2,6 @@
 // softmax that the user wrote: any other grouping of the user's may be there to avoid an overflow.
 #pragma once
 
-#include <functional>
-
 #include "jit/ir/builder.hpp"
 
 namespace pto::jit {
