@@ -26,37 +26,36 @@ Deriver::Deriver(const Program& source) : Rewriter(source, Folding::Off) {
 
 Program Deriver::derive() { return build_ssa(run()); }
 
-void Deriver::note_validity(Value node) {
-  for (const Axis axis : kAxes) {
-    const auto of = [&](Value operand) { return regions_[operand][axis]; };
-    const auto is_unbounded = [&](Value operand) { return of(operand) == Validity::Unbounded; };
-    const auto unbounded_if = [](bool holds) {
-      return holds ? Validity::Unbounded : Validity::Unknown;
-    };
-    const std::vector<Value>& operands = node->operands;
-    const bool is_along = axis == node->attributes.axis;
-    regions_[node][axis] = [&] {
-      if (is_elementwise(node->op) || is_placement(node->op) || node->op == Op::Frozen)
-        return std::ranges::count(operands, Validity::Counted, of) > 0
-                   ? Validity::Counted
-                   : unbounded_if(std::ranges::all_of(operands, is_unbounded));
-      switch (node->op) {
-        case Op::LoadTile:
-          return fill_of(source, node) != nullptr ? Validity::Unbounded : Validity::Counted;
-        case Op::Reduce: return is_along ? Validity::Counted : of(operands[0]);
-        case Op::Broadcast:
-          return is_along ? unbounded_if(is_unbounded(operands[0])) : of(operands[0]);
-        case Op::Transpose: return regions_[operands[0]][other(axis)];
-        case Op::SetValid:
-          return unbounded_if(is_constant(operands[axis == Axis::Rows ? 1 : 2], kUnbounded));
-        case Op::MatMul: return Validity::Unknown;
-        default: return Validity::Unbounded;
-      }
-    }();
-    if (!is_derivative(node->op)) continue;
-    for (const Value input : node->regions[0].parameters)
-      regions_[input][axis] = of(operands[input->index()]);
+Deriver::Validity Deriver::validity_of(Value node, Axis axis) const {
+  const auto of = [&](Value operand) { return regions_[operand][axis]; };
+  const auto is_unbounded = [&](Value operand) { return of(operand) == Validity::Unbounded; };
+  const auto unbounded_if = [](bool holds) {
+    return holds ? Validity::Unbounded : Validity::Unknown;
+  };
+  const std::vector<Value>& operands = node->operands;
+  const bool is_along = axis == node->attributes.axis;
+  if (is_elementwise(node->op) || is_placement(node->op) || node->op == Op::Frozen)
+    return std::ranges::count(operands, Validity::Counted, of) > 0
+               ? Validity::Counted
+               : unbounded_if(std::ranges::all_of(operands, is_unbounded));
+  switch (node->op) {
+    case Op::LoadTile:
+      return fill_of(source, node) != nullptr ? Validity::Unbounded : Validity::Counted;
+    case Op::Reduce: return is_along ? Validity::Counted : of(operands[0]);
+    case Op::Broadcast: return is_along ? unbounded_if(is_unbounded(operands[0])) : of(operands[0]);
+    case Op::Transpose: return regions_[operands[0]][other(axis)];
+    case Op::SetValid:
+      return unbounded_if(is_constant(operands[axis == Axis::Rows ? 1 : 2], kUnbounded));
+    case Op::MatMul: return Validity::Unknown;
+    default: return Validity::Unbounded;
   }
+}
+
+void Deriver::note_validity(Value node) {
+  for (const Axis axis : kAxes) regions_[node][axis] = validity_of(node, axis);
+  if (!is_derivative(node->op)) return;
+  for (const Value input : node->regions[0].parameters)
+    regions_[input] = regions_[node->operands[input->index()]];
 }
 
 void Deriver::differentiate(const Region& region, std::span<const Value> inputs,

@@ -70,6 +70,7 @@ class Deriver : public Rewriter {
  private:
   enum class Validity : std::uint8_t { Unknown, Counted, Unbounded };
 
+  [[nodiscard]] Validity validity_of(Value node, Axis axis) const;
   void note_validity(Value node);
   [[nodiscard]] bool may_vanish(Value exponential) const;
 

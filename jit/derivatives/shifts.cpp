@@ -224,7 +224,7 @@ class Proof {
   Motion of_elementwise(Value node) {
     constexpr double kLn2 = std::numbers::ln2;
     const std::vector<Value>& operands = node->operands;
-    const Motion a = of(operands[0]);
+    Motion a = of(operands[0]);
     const Motion last = of(operands.back());
     switch (node->op) {
       case Op::Cast: return a;
@@ -307,6 +307,16 @@ std::unordered_set<Value> find_near_exponents(const Region& region, const Activi
   return near;
 }
 
+bool gives_peak(Value node, const std::unordered_set<Value>& peaks) {
+  const Op op = node->op == Op::Reduce ? node->attributes.combiner : node->op;
+  const bool keeps_peak = op == Op::Select || op == Op::Cast || op == Op::Item || op == Op::Neg ||
+                          node->op == Op::Mul || node->op == Op::Div;
+  const bool has_peak = std::ranges::any_of(node->operands, [&](Value operand) {
+    return peaks.contains(operand) && operand->shape() == node->shape();
+  });
+  return op == Op::Max || op == Op::Min || (keeps_peak && has_peak);
+}
+
 /// Extremes, and what guards, casts, scales or carries one. Any that is missed is only slower.
 std::vector<Value> find_candidates(const Region& region, const Activity& activity) {
   std::vector<Value> candidates;
@@ -322,13 +332,7 @@ std::vector<Value> find_candidates(const Region& region, const Activity& activit
         for (const Value result : node->results)
           if (is_peak(inner.yields[result->index()])) add(result);
       }
-      const Op op = node->op == Op::Reduce ? node->attributes.combiner : node->op;
-      const bool keeps_peak = op == Op::Select || op == Op::Cast || op == Op::Item ||
-                              op == Op::Neg || node->op == Op::Mul || node->op == Op::Div;
-      const bool has_peak = std::ranges::any_of(node->operands, [&](Value operand) {
-        return is_peak(operand) && operand->shape() == node->shape();
-      });
-      if (op == Op::Max || op == Op::Min || (keeps_peak && has_peak)) add(node);
+      if (gives_peak(node, peaks)) add(node);
     }
   };
   visit(visit, region);

@@ -115,7 +115,7 @@ std::vector<Value> Places::separated_along(const Stretch& stretch,
   }
   if (depends_on_any(rest, counters)) return {};
 
-  const std::vector<Value> all = pending;
+  std::vector<Value> all = pending;
   for (std::optional<Polynomial> covered = stretch.length; !pending.empty();) {
     const auto step_of = [&](Value counter) {
       return stretch.first.coefficient_of(counter) * of(counter->operands[2]);

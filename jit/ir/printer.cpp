@@ -82,16 +82,15 @@ class Printer {
                    Op::ValidExtent}))
       text += fmt::format(".{}", axis_name(all.axis));
     if (is_one_of({Op::Formal, Op::Scan, Op::Sort})) text += fmt::format(".{}", all.index);
-    if (all.reversed) text += ".reversed";
-    if (all.adds) text += ".add";
-    if (all.clips) text += ".clip";
-    if (all.fetches) text += ".fetch";
+    const std::pair<bool, std::string_view> flags[] = {
+        {all.reversed, ".reversed"},   {all.adds, ".add"},        {all.clips, ".clip"},
+        {all.fetches, ".fetch"},       {all.may_flush, ".flush"}, {all.decays, ".decay"},
+        {all.overwrites, ".overwrite"}};
+    for (const auto& [is_set, name] : flags)
+      if (is_set) text += name;
     if (node->op == Op::SortRows) text += fmt::format(" @{} to @{}", all.index, all.target);
     if (is_placement(node->op) || node->op == Op::Scratch)
       text += fmt::format(".{}", name_of(all.memory));
-    if (all.may_flush) text += ".flush";
-    if (all.decays) text += ".decay";
-    if (all.overwrites) text += ".overwrite";
     if (node->op == Op::Sweep) text += " " + signature_.to_string(node->shape());
     if (reads_tensor(node->op) || writes_tensor(node->op) || node->op == Op::Prefetch)
       text += fmt::format(" @{}", all.index);

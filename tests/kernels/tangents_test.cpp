@@ -75,13 +75,13 @@ DEVICE_TEST("the gates and their backward passes have tangents", "[kernels]") {
   check_tangents(
       device, 3, 0,
       [](const auto& c) {
-        const std::vector out{c.like(0), c.like(0), c.like(0)};
+        std::vector out{c.like(0), c.like(0), c.like(0)};
         kernels::swiglu(c.device, c.in[0], c.in[1], out[0]);
         kernels::swiglu_backward(c.device, c.in[0], c.in[1], c.in[2], out[1], out[2]);
         return out;
       },
       [](const auto& c) {
-        const std::vector out{c.like(0), c.like(0), c.like(0)};
+        std::vector out{c.like(0), c.like(0), c.like(0)};
         kernels::swiglu_jvp(c.device, c.in[0], c.in[1], c.d[0], c.d[1], out[0]);
         kernels::swiglu_backward_jvp(c.device, c.in[0], c.in[1], c.in[2], c.d[0], c.d[1], c.d[2],
                                      out[1], out[2]);
@@ -91,13 +91,13 @@ DEVICE_TEST("the gates and their backward passes have tangents", "[kernels]") {
     check_tangents(
         device, 3, 0,
         [&](const auto& c) {
-          const std::vector out{c.like(0), c.like(0), c.like(0)};
+          std::vector out{c.like(0), c.like(0), c.like(0)};
           kernels::geglu(c.device, c.in[0], c.in[1], out[0], options);
           kernels::geglu_backward(c.device, c.in[0], c.in[1], c.in[2], out[1], out[2], options);
           return out;
         },
         [&](const auto& c) {
-          const std::vector out{c.like(0), c.like(0), c.like(0)};
+          std::vector out{c.like(0), c.like(0), c.like(0)};
           kernels::geglu_jvp(c.device, c.in[0], c.in[1], c.d[0], c.d[1], out[0], options);
           kernels::geglu_backward_jvp(c.device, c.in[0], c.in[1], c.in[2], c.d[0], c.d[1], c.d[2],
                                       out[1], out[2], options);
@@ -110,13 +110,13 @@ DEVICE_TEST("the norms and their backward passes have tangents", "[kernels]") {
   check_tangents(
       device, 2, 2,
       [](const auto& c) {
-        const std::vector out{c.like(0), c.like(0), c.like(2), c.like(2)};
+        std::vector out{c.like(0), c.like(0), c.like(2), c.like(2)};
         kernels::layer_norm(c.device, c.in[0], c.in[2], c.in[3], out[0]);
         kernels::layer_norm_backward(c.device, c.in[0], c.in[2], c.in[1], out[1], out[2], out[3]);
         return out;
       },
       [](const auto& c) {
-        const std::vector out{c.like(0), c.like(0), c.like(2), c.like(2)};
+        std::vector out{c.like(0), c.like(0), c.like(2), c.like(2)};
         kernels::layer_norm_jvp(c.device, c.in[0], c.in[2], c.d[0], c.d[2], c.d[3], out[0]);
         kernels::layer_norm_backward_jvp(c.device, c.in[0], c.in[2], c.in[1], c.d[0], c.d[2],
                                          c.d[1], out[1], out[2], out[3]);
@@ -125,27 +125,27 @@ DEVICE_TEST("the norms and their backward passes have tangents", "[kernels]") {
   check_tangents(
       device, 2, 0,
       [](const auto& c) {
-        const std::vector out{c.like(0), c.like(0)};
+        std::vector out{c.like(0), c.like(0)};
         kernels::rms_norm(c.device, c.in[0], std::nullopt, out[0]);
         kernels::rms_norm_backward(c.device, c.in[0], std::nullopt, c.in[1], out[1], std::nullopt);
         return out;
       },
       [](const auto& c) {
-        const std::vector out{c.like(0), c.like(0)};
+        std::vector out{c.like(0), c.like(0)};
         kernels::rms_norm_jvp(c.device, c.in[0], std::nullopt, c.d[0], std::nullopt, out[0]);
         kernels::rms_norm_backward_jvp(c.device, c.in[0], std::nullopt, c.in[1], c.d[0],
                                        std::nullopt, c.d[1], out[1], std::nullopt);
         return out;
       });
   const auto added = [](const auto& c) {
-    const std::vector out{c.like(0), c.like(0), c.like(0), c.like(4)};
+    std::vector out{c.like(0), c.like(0), c.like(0), c.like(4)};
     kernels::add_rms_norm(c.device, c.in[0], c.in[1], c.in[4], out[0], out[1]);
     kernels::add_rms_norm_backward(c.device, out[0], c.in[4], c.in[2], c.in[3], out[2], out[3]);
     return out;
   };
   check_tangents(device, 4, 1, added, [&](const auto& c) {
     const auto sum = added(c)[0];
-    const std::vector out{c.like(0), c.like(0), c.like(0), c.like(4)};
+    std::vector out{c.like(0), c.like(0), c.like(0), c.like(4)};
     kernels::add_rms_norm_jvp(c.device, sum, c.in[4], c.d[0], c.d[1], c.d[4], out[0], out[1]);
     kernels::add_rms_norm_backward_jvp(c.device, sum, c.in[4], c.in[3], out[0], c.d[4], c.d[2],
                                        c.d[3], out[2], out[3]);
