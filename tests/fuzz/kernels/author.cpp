@@ -44,6 +44,9 @@ int Author::add_parameter(Parameter parameter) {
   parameter.seed = dice.bits();
   if (is_smooth() && is_float(parameter.dtype) && parameter.contents != Contents::Multiples)
     parameter.contents = Contents::Smooth;
+  // A huge integer would be rounded as a float, and shaking the floats does not show what that
+  // costs.
+  if (is_smooth() && parameter.contents <= Contents::Any) parameter.contents = Contents::Small;
   sketch.parameters.push_back(std::move(parameter));
   return static_cast<int>(sketch.parameters.size()) - 1;
 }
