@@ -19,8 +19,10 @@ namespace pto::jit {
 using detail::Axis;
 using detail::bytes_of;
 using detail::is_float;
+using detail::is_fp8;
 using detail::is_half;
 using detail::is_integer;
+using detail::is_narrow_float;
 using detail::Literal;
 using detail::name_of;
 using detail::Op;

@@ -14,7 +14,10 @@ namespace {
 constexpr Striping kStriping = {.most_stripes = 128,
                                 .worthwhile_iterations = 32,
                                 .spread_elements = 1 << 17,
-                                .repeated_elements = 1 << 17};
+                                .repeated_elements = 1 << 17,
+                                .trip_bytes = 640 << 10,
+                                .product_workers = 8,
+                                .least_share_bytes = 4 << 20};
 
 class CpuBackend final : public Backend {
  public:

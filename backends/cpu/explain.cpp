@@ -70,9 +70,9 @@ Notes explain(const Machine& machine, const Program& traced, const KernelOptions
     if (is_access(node->op) && !node->is_scalar()) note_access(notes, machine, planned, node);
     if (node->op == Op::Accumulate)
       notes.push_back(
-          {node->site,
-           fmt::format("{} packs its right factor, and keeps blocks of sums in registers.",
-                       node->site.operation)});
+          {node->site, fmt::format("{} packs its right factor, and keeps blocks of sums in vector "
+                                   "registers, at a depth of {}.",
+                                   node->site.operation, node->operands[0]->shape().cols.number)});
   });
   for (const auto& [load, passes] : find_repeated_loads(planned))
     notes.push_back(

@@ -40,7 +40,12 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] std::string name() const override { return fmt::format("cuda:{}", ordinal_); }
   [[nodiscard]] Sensitivity sensitivity() const override { return cuda::sensitivity(); }
-  [[nodiscard]] Striping striping() const override { return kStriping; }
+
+  [[nodiscard]] Striping striping() const override {
+    Striping striping = kStriping;
+    striping.product_workers = multiprocessors_;
+    return striping;
+  }
 
   [[nodiscard]] std::string description() const override {
     char model[256] = {};

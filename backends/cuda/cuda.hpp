@@ -22,6 +22,9 @@ inline constexpr Striping kStriping = {.busy_elements = 1 << 22,
                                        .lone_elements = 1 << 14,
                                        .spread_elements = 1 << 13,
                                        .repeated_elements = 32,
+                                       .trip_bytes = 48 << 10,
+                                       .product_workers = 132,
+                                       .least_share_bytes = 384 << 10,
                                        .reads_in_place = &reads_in_place};
 
 // `name` is such as "sm_90". These need NVRTC, but no GPU.

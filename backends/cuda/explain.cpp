@@ -7,6 +7,7 @@
 #include "backends/cuda/cuda.hpp"
 #include "backends/cuda/emit/emit.hpp"
 #include "backends/cuda/emit/writer.hpp"
+#include "backends/cuda/explain_products.hpp"
 #include "backends/cuda/plan/sorts.hpp"
 #include "backends/cuda/plan/weights.hpp"
 #include "jit/passes/schedule.hpp"
@@ -38,7 +39,7 @@ class KernelExplainer {
     for (const auto& [load, passes] : find_repeated_loads(planned_)) note_repeated(load, passes);
     for (const Value set : find_held_tiles(planned_)) note_held(set);
     for (const Value sort : find_all(traced_.body, Op::Sort)) note_sort(sort);
-    for (const Value product : find_all(traced_.body, Op::MatMul)) note_product(product);
+    note_products(notes_, traced_, kernel_, target_, options_);
     return std::move(notes_);
   }
 
@@ -206,21 +207,6 @@ class KernelExplainer {
       say("takes (log n)^2 / 2 passes through scratch memory",
           "sort elements of at most 32 bits, in a smaller kernel that has no matrix product.");
     }
-  }
-
-  void note_product(Value product) {
-    if (layout_.fragments.warps > 0 && tensor_cores(options_)(product))
-      return note(product->site,
-                  fmt::format("{} runs on the tensor cores, in {}.", product->site.operation,
-                              counted(layout_.fragments.warps, "warp")));
-    const DType dtype = product->operands[0]->dtype();
-    const bool has_type = bytes_of(dtype) <= 2 || (dtype == DType::FP32 && options_.tf32);
-    note(product->site,
-         fmt::format("{} runs on ordinary arithmetic, and not on the tensor cores.",
-                     product->site.operation),
-         !has_type ? "use factors of 16 or 8 bits, or FP32 with the option .tf32."
-                   : "give the result 2 to 512 rows, an even number of columns up to 256 and at "
-                     "most 65536 elements, with factors that fit shared memory.");
   }
 
   const Program& traced_;

@@ -9,6 +9,8 @@
 #include "backends/cuda/plan/crosswise.hpp"
 #include "backends/cuda/plan/cut_sweeps.hpp"
 #include "backends/cuda/plan/lines_in_place.hpp"
+#include "backends/cuda/plan/matrix/read_panels.hpp"
+#include "backends/cuda/plan/matrix/turn_products.hpp"
 #include "backends/cuda/plan/packs.hpp"
 #include "backends/cuda/plan/prefetch.hpp"
 #include "backends/cuda/plan/sorts.hpp"
@@ -58,7 +60,7 @@ Program plan_for_chip(const Program& lowered, const Target& target, const Kernel
       largest_held = std::min(largest_held, element_capacity(planned, variable.shape) - 1);
   if (largest_held < kLongestClass || observer)
     planned = plan(lowered, capacities(longest_in_warp, largest_held), observer);
-  if (has_products) return checked("split_interior", split_interior(planned), observer);
+  if (has_products) return planned;
   if (has_stencil(planned) && find_all(planned.body, Op::For).empty() &&
       !is_huge(planned, /*copies=*/2))
     planned = checked("split_interior", split_interior(planned), observer);
@@ -94,11 +96,12 @@ Program plan_with_orders(const MatrixUnit& unit, const Program& program, const T
   return planned;
 }
 
-/// Nothing if the products that `unit` takes need more shared memory than there is.
-std::optional<GeneratedKernel> generate_with(const MatrixUnit& unit, const Program& program,
-                                             const Target& target, const KernelOptions& options,
+/// Nothing if the panels need more shared memory than there is.
+std::optional<GeneratedKernel> generate_from(Program planned, const Target& target,
+                                             const KernelOptions& options,
                                              const Observer& observer) {
-  Program planned = plan_with_orders(unit, program, target, options, observer);
+  if (!find_all(planned.body, Op::Accumulate).empty())
+    planned = checked("split_interior", split_interior(planned), observer);
   planned = checked("insert_barriers",
                     insert_barriers(planned, choose_layout(planned, target, options)), observer);
   // A barrier needs the blocks of a group linked, which may change how many there are.
@@ -141,9 +144,22 @@ bool reads_in_place(const Program& traced) {
 
 GeneratedKernel generate_kernel(const Program& program, const Target& target,
                                 const KernelOptions& options, const Observer& observer) {
-  if (auto kernel = generate_with(tensor_cores(options), program, target, options, observer))
+  std::optional<Program> turned;
+  if (!find_all(program.body, Op::MatMul).empty())
+    turned = checked("turn_products", turn_products(program), observer);
+  Program planned = plan_with_orders(panel_products(program, options), turned ? *turned : program,
+                                     target, options, observer);
+  if (!find_all(planned.body, Op::Accumulate).empty()) {
+    Program reading = checked("read_through_panels", read_through_panels(planned), observer);
+    if (!find_all(reading.body, Op::ReadPanel).empty())
+      if (auto kernel = generate_from(std::move(reading), target, options, observer);
+          kernel && kernel->pipeline.runs_ahead())
+        return std::move(*kernel);
+  }
+  if (auto kernel = generate_from(std::move(planned), target, options, observer))
     return std::move(*kernel);
-  if (auto kernel = generate_with({}, program, target, options, observer))
+  if (auto kernel = generate_from(plan_with_orders({}, program, target, options, observer), target,
+                                  options, observer))
     return std::move(*kernel);
   internal_error("a kernel without panels has run out of shared memory");
 }

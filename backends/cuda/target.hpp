@@ -25,6 +25,8 @@ struct Target {
   int largest_team = 1;  ///< No more than there are multiprocessors, so all can be resident.
   /// Whether the launcher can start a group for each iteration of any grid that it can count.
   bool launches_whole_grids = true;
+  /// Whether the launcher can give a kernel zeroed memory, for its blocks to meet in.
+  bool has_mail = true;
 
   /// A whole chip of this kind, for when there is none to ask.
   static Target of_chip(int compute_capability);

@@ -6,6 +6,7 @@
 #include "backends/sim/lower/lower.hpp"
 #include "backends/sim/profile/recorder.hpp"
 #include "backends/sim/run/core.hpp"
+#include "jit/passes/depth_loops.hpp"
 
 namespace pto::jit::sim {
 namespace {
@@ -64,7 +65,9 @@ class SimBackend final : public Backend {
   }
   [[nodiscard]] Sensitivity sensitivity() const override { return {&size_class}; }
   [[nodiscard]] Striping striping() const override {
-    return {.most_stripes = machine_.vector_cores, .worthwhile_iterations = 4};
+    return {.most_stripes = machine_.vector_cores,
+            .worthwhile_iterations = 4,
+            .trip_bytes = kModestTripBytes};
   }
 
   std::unique_ptr<Executable> compile(const Program& program,

@@ -1,5 +1,6 @@
 // Rounding in every direction, from a floor and a cast to the nearest.
 #include "jit/composites/term.hpp"
+#include "jit/ir/float_formats.hpp"
 
 namespace pto::detail::compose {
 namespace {
@@ -31,11 +32,16 @@ Term to_float(const Term& x, DType dtype, RoundMode mode) {
   Term is_outward = where(is_negative, back<x, back> x);
   if (!is_float(x.dtype())) {
     // The way back saturates, which hides that these lie beyond every integer of the type.
-    const Term wide = is_half(dtype) ? nearest.as(DType::FP32) : nearest;
+    const Term wide = is_narrow_float(dtype) ? nearest.as(DType::FP32) : nearest;
     const Term bound = constant(x.dtype(), jit::limit_of(x.dtype(), false)).as(wide.dtype());
     is_outward = is_outward | (wide < bound) | (wide >= -bound);
   }
-  const Term is_inexact = is_outward | (back < x) | (back > x);
+  Term is_short = (back < x) | (back > x);
+  // No number lies beyond the one that a cast saturates at.
+  if (dtype == DType::FP8_E4M3)
+    is_short =
+        is_short & (magnitude(nearest.as(DType::FP32)) < real(DType::FP32, jit::kLargestE4M3));
+  const Term is_inexact = is_outward | is_short;
 
   const DType bits = dtype == DType::FP64 ? DType::INT64 : DType::INT32;
   const Term inward = nearest.bits_as(bits) - is_outward.as(bits);
@@ -60,7 +66,7 @@ Term to_float(const Term& x, DType dtype, RoundMode mode) {
 /// A type that holds every value of `dtype`, and that every device computes in.
 DType widened(DType dtype) {
   if (bytes_of(dtype) >= 4) return dtype;
-  return is_half(dtype) ? DType::FP32 : DType::INT32;
+  return is_narrow_float(dtype) ? DType::FP32 : DType::INT32;
 }
 
 }  // namespace

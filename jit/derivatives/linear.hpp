@@ -12,7 +12,7 @@ namespace compose = detail::compose;
 using compose::Term;
 
 /// What derivatives of `dtype` are computed in. They are rounded to 16 bits only on their way out.
-inline DType derivative_type(DType dtype) { return is_half(dtype) ? DType::FP32 : dtype; }
+inline DType derivative_type(DType dtype) { return is_narrow_float(dtype) ? DType::FP32 : dtype; }
 
 /// The same elements, valid everywhere.
 Term everywhere(const Term& tile);

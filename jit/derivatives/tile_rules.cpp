@@ -31,6 +31,12 @@ Term product_of_others(const Ragged& tile, Axis axis) {
   return of_those(false) * of_those(true);
 }
 
+/// The other factor is a derivative, for which FP8 has too little range. BF16 holds every FP8.
+Term factor_of(Value product, int position) {
+  const Term factor = operand(product, position);
+  return is_fp8(factor.dtype()) ? factor.as(DType::BF16) : factor;
+}
+
 /// A tangent as a factor of a product. One that is just loaded stays so, for a matrix unit to
 /// fetch.
 Term as_factor(const Linear& tangent, const Term& primal) {
@@ -128,8 +134,8 @@ Linear times_reduction_partials(Value node, const Linear& linear) {
 }
 
 Linear product_tangent(Value node, std::span<const Derivative> tangents) {
-  const Term left = operand(node, 0);
-  const Term right = operand(node, 1);
+  const Term left = factor_of(node, 0);
+  const Term right = factor_of(node, 1);
   Term sum = dense(tangents[2], node->type);
   if (const Derivative& tangent = tangents[0])
     sum =
@@ -143,7 +149,7 @@ Linear product_tangent(Value node, std::span<const Derivative> tangents) {
 Linear product_cotangent(Value node, int factor, const Linear& cotangent) {
   const bool is_left = factor == 0;
   const Axis summed = is_left ? Axis::Cols : Axis::Rows;
-  const Term partner = operand(node, 1 - factor);
+  const Term partner = factor_of(node, 1 - factor);
   const Term across = without_idle_lines(Linear{partner}.transposed().value(), cotangent, summed);
   const Term given = shaped_like(cotangent, Term::of(node)).as(partner.dtype());
   const Term start = dense(std::nullopt, {node->dtype(), node->operands[factor]->shape()});
@@ -215,7 +221,7 @@ Linear scatter_source_cotangent(Value node, const Linear& cotangent) {
   const auto taken_back = [&](const Term& tile) {
     return gathered(tile, shape, window, maximum(offset, 0), strides_of(node), Picks::Anywhere);
   };
-  const Linear result = cotangent.moved(taken_back).within(window).only_where(offset >= 0);
+  Linear result = cotangent.moved(taken_back).within(window).only_where(offset >= 0);
   if (node->attributes.adds) return result;
 
   // Of the elements that meet, only the one that stays counts.

@@ -37,7 +37,9 @@ std::string detail::explanation(jit::KernelState& kernel, std::string_view targe
       fmt::format("Kernel '{}' on {} takes {}.\n", kernel_name(kernel), explainer.name,
                   jit::counted(std::ssize(launches), "launch", "launches"));
   for (int number = 0; const auto& [purpose, notes] : launches) {
-    if (!purpose.empty()) text += fmt::format("\nLaunch {} {}.\n", ++number, purpose);
+    if (!purpose.empty() || launches.size() > 1)
+      text += fmt::format("\nLaunch {} {}.\n", ++number,
+                          purpose.empty() ? "runs the kernel itself" : purpose);
     text += notes;
   }
   return text;

@@ -87,7 +87,7 @@ class EntryWriter {
     const Parameter& scalar = parameter(position);
     declare(position, c_type(scalar.dtype),
             fmt::format("Scalar<{}>{}", name_of(scalar.dtype),
-                        is_half(scalar.dtype) ? ", as bits" : ""));
+                        is_narrow_float(scalar.dtype) ? ", as bits" : ""));
     body_ += fmt::format("  memcpy(&words[{0}], &{1}, sizeof {1});\n", scalar.word, name(position));
   }
 

@@ -48,7 +48,7 @@ constexpr std::string_view kTakenNames =
     // By support.h.
     "pto_dtype pto_error pto_status pto_tensor PTO_BAD_ARGUMENT PTO_BF16 PTO_BOOL "
     "PTO_DEVICE_ERROR PTO_EXPORTED_TYPES PTO_FAILED_CHECK PTO_FP16 PTO_FP32 PTO_FP64 PTO_INT8 "
-    "PTO_INT32 PTO_INT64 PTO_OK PTO_OUT_OF_MEMORY PTO_UINT8 ";
+    "PTO_INT32 PTO_INT64 PTO_OK PTO_OUT_OF_MEMORY PTO_UINT8 PTO_FP8_E4M3 PTO_FP8_E5M2 ";
 
 }  // namespace
 

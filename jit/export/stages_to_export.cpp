@@ -1,5 +1,7 @@
 #include "jit/export/stages_to_export.hpp"
 
+#include "jit/passes/depth_loops.hpp"
+
 namespace pto::jit {
 namespace {
 
@@ -11,6 +13,8 @@ bool never_runs(const Stage& stage) {
 }  // namespace
 
 Stages stages_to_export(Program program, const Striping& striping) {
+  if (std::optional<Program> looped = with_depth_loops(program, striping.trip_bytes))
+    program = std::move(*looped);
   // A kernel that would only be faster in stages stays one launch, as its callers expect: it then
   // takes no memory for temporaries.
   if (!needs_stages(program)) {

@@ -42,6 +42,10 @@ typedef struct pto_error {
 
 #endif
 
+/* Apart from the rest, since a header that lacks them may have been included first. */
+#define PTO_FP8_E4M3 ((pto_dtype)10)
+#define PTO_FP8_E5M2 ((pto_dtype)11)
+
 /* Puts `values` in place of the `{}`s of `text`, where `{{` stands for a brace. `error` may be
  * null. */
 static inline pto_status NAME_report(pto_error* error, pto_status status, const char* text,

@@ -100,7 +100,8 @@ Value of_elementwise(Builder& builder, const Node& node) {
   if (std::ranges::all_of(operands, is_known)) return of_constants(builder, node);
   if (node.op == Op::Cast && operands[0]->op == Op::Cast) {
     const Value original = operands[0]->operands[0];
-    const bool widened_and_back = original->dtype() == node.dtype() && is_half(node.dtype()) &&
+    const bool widened_and_back = original->dtype() == node.dtype() &&
+                                  is_narrow_float(node.dtype()) &&
                                   operands[0]->dtype() == DType::FP32;
     return widened_and_back ? original : nullptr;
   }

@@ -7,6 +7,8 @@
 
 #include <fmt/format.h>
 
+#include "jit/ir/float_formats.hpp"
+
 namespace pto::jit {
 namespace {
 
@@ -47,7 +49,7 @@ double ieee_maximum(double a, double b) {
 }
 double ieee_minimum(double a, double b) { return -ieee_maximum(-a, -b); }
 
-// Keeps inexactness in the last bit, so that rounding again to 16 bits is one correct rounding.
+// Keeps inexactness in the last bit, so that rounding again to fewer bits is one correct rounding.
 template <class Wide>
 float round_to_odd(Wide value) {
   const auto nearest = static_cast<float>(value);
@@ -57,14 +59,38 @@ float round_to_odd(Wide value) {
   return std::bit_cast<float>(toward_zero | 1U);
 }
 
-std::uint16_t half_bits(DType dtype, float value) {
+std::uint32_t fp8_bits(const SmallFloat& format, float value) {
+  const std::uint32_t sign = std::signbit(value) ? 0x80 : 0;
+  const auto size = std::bit_cast<std::uint32_t>(std::fabs(value));
+  if (std::isnan(value)) return sign | format.nan;
+  if (size < format.least_normal())
+    return sign | std::lrint(std::ldexp(std::fabs(value), -format.last_place()));
+  const int dropped = format.dropped_bits();
+  const std::uint32_t to_even = (1U << (dropped - 1)) - 1 + (size >> dropped & 1);
+  return sign | std::min((size - format.rebias() + to_even) >> dropped, format.overflow);
+}
+
+float fp8_value(DType dtype, std::uint32_t bits) {
+  const auto as_fp16 = [](std::uint32_t half) {
+    return static_cast<float>(std::bit_cast<_Float16>(static_cast<std::uint16_t>(half)));
+  };
+  if (dtype == DType::FP8_E5M2) return as_fp16(bits << 8);
+  const std::uint32_t size = bits & 0x7f;
+  // The two biases differ by eight.
+  return std::copysign(size == format_of(dtype).nan ? NAN : 0x1p8F * as_fp16(size << 7),
+                       size == bits ? 1.F : -1.F);
+}
+
+std::uint16_t narrow_bits(DType dtype, float value) {
+  if (is_fp8(dtype)) return static_cast<std::uint16_t>(fp8_bits(format_of(dtype), value));
   if (dtype == DType::FP16) return std::bit_cast<std::uint16_t>(static_cast<_Float16>(value));
   if (std::isnan(value)) return 0x7fc0;
   const auto bits = std::bit_cast<std::uint32_t>(value);
   return static_cast<std::uint16_t>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
-float half_value(DType dtype, std::uint16_t bits) {
+float narrow_value(DType dtype, std::uint16_t bits) {
+  if (is_fp8(dtype)) return fp8_value(dtype, bits);
   if (dtype == DType::FP16) return static_cast<float>(std::bit_cast<_Float16>(bits));
   return std::bit_cast<float>(std::uint32_t{bits} << 16);
 }
@@ -73,7 +99,7 @@ template <class Wide>
 Number rounded(Wide value, DType dtype) {
   if (dtype == DType::FP64) return Number::from_real(static_cast<double>(value));
   if (dtype == DType::FP32) return Number::from_real(static_cast<float>(value));
-  return Number::from_real(half_value(dtype, half_bits(dtype, round_to_odd(value))));
+  return Number::from_real(narrow_value(dtype, narrow_bits(dtype, round_to_odd(value))));
 }
 
 Number wrapped(int64_t value, DType dtype) {
@@ -154,7 +180,9 @@ Number reinterpret(Number value, DType from, DType to) {
   return load_element(to, &bits);
 }
 
-bool overflowed(double given, Number rounded) {
+bool overflowed(double given, Number rounded, DType dtype) {
+  constexpr double kHalfLastPlace = 16;
+  if (dtype == DType::FP8_E4M3) return std::fabs(given) > kLargestE4M3 + kHalfLastPlace;
   return std::isinf(rounded.real()) && std::isfinite(given);
 }
 
@@ -163,7 +191,8 @@ std::optional<Number> from_literal(const Literal& literal, DType dtype) {
   const Number number = literal.integral
                             ? convert(Number::from_integer(literal.integer), DType::INT64, dtype)
                             : rounded(literal.real, dtype);
-  if (is_float(dtype) ? overflowed(literal.real, number) : number.integer() != literal.integer)
+  if (is_float(dtype) ? overflowed(literal.real, number, dtype)
+                      : number.integer() != literal.integer)
     return std::nullopt;
   return number;
 }
@@ -186,7 +215,11 @@ Number load_element(DType dtype, const void* address) {
     case DType::FP64: return Number::from_real(read_as<double>(address));
     case DType::FP32: return Number::from_real(read_as<float>(address));
     case DType::FP16:
-    case DType::BF16: return Number::from_real(half_value(dtype, read_as<std::uint16_t>(address)));
+    case DType::BF16:
+      return Number::from_real(narrow_value(dtype, read_as<std::uint16_t>(address)));
+    case DType::FP8_E4M3:
+    case DType::FP8_E5M2:
+      return Number::from_real(fp8_value(dtype, read_as<std::uint8_t>(address)));
     case DType::INT32: return Number::from_integer(read_as<std::int32_t>(address));
     case DType::INT64: return Number::from_integer(read_as<int64_t>(address));
     default: return wrapped(read_as<std::uint8_t>(address), dtype);
@@ -195,7 +228,7 @@ Number load_element(DType dtype, const void* address) {
 
 std::uint64_t encode(DType dtype, Number value) {
   if (dtype == DType::FP32) return std::bit_cast<std::uint32_t>(static_cast<float>(value.real()));
-  if (is_half(dtype)) return half_bits(dtype, static_cast<float>(value.real()));
+  if (is_narrow_float(dtype)) return narrow_bits(dtype, static_cast<float>(value.real()));
   return static_cast<uint64_t>(value.integer()) & (~uint64_t{0} >> (64 - 8 * bytes_of(dtype)));
 }
 

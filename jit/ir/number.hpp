@@ -36,8 +36,8 @@ Number identity_of(Op combiner, DType dtype);
 Number convert(Number value, DType from, DType to);
 /// The same bits, less the high ones or with zeros above them.
 Number reinterpret(Number value, DType from, DType to);
-/// Whether rounding a finite number has made it infinite.
-bool overflowed(double given, Number rounded);
+/// Whether rounding to `dtype` has made a finite number infinite, or has saturated one.
+bool overflowed(double given, Number rounded, DType dtype);
 /// Nothing if the literal is outside the range of `dtype`.
 std::optional<Number> from_literal(const Literal& literal, DType dtype);
 /// An operation of the element-wise table on operands of type `dtype`.

@@ -108,7 +108,7 @@ Polynomial Expansions::expand(Value value) {
     case Op::Cast:
       if (const DType from = value->operands[0]->dtype();
           is_float(from) == is_real && bytes_of(from) <= bytes_of(value->dtype()) &&
-          from != DType::Bool)
+          from != DType::Bool && !is_fp8(value->dtype()))
         return operand(0);
       break;
     case Op::Neg: return operand(0) * -1;

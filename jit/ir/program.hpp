@@ -76,6 +76,7 @@
 //                        variable `index`.
 //     Accumulate         (a, b): adds a * b to variable `index`, or `overwrites` it. A factor is a
 //                        LoadPanel, or the Get of a variable that one sweep sets for it.
+//     ReadPanel          (LoadPanel): its elements, for a sweep
 //     Prefetch           (offset): the elements of tensor `index` there will be needed soon
 //     Barrier            orders the memory accesses of the threads that share a grid iteration
 #pragma once
@@ -133,6 +134,9 @@ struct Attributes {
   bool adds = false;
   bool is_fallback = false;  ///< An If that hardly ever does more than pass a value on.
   bool clips = false;  ///< A traced store may start before its tensor, as a load with a fill may.
+  /// Along this axis of a lowered MatMul or a LoadPanel, what is past the factor's window reaches
+  /// only results that are not valid.
+  PerAxis<bool> may_overrun = {false, false};
 
   [[nodiscard]] bool is_indexed(int tensor_axis) const {
     return (indexed_axes >> tensor_axis & 1) != 0;
@@ -178,12 +182,14 @@ struct TensorInfo {
   bool written = false;
   int alignment = 0;  ///< It starts on a multiple of this many bytes; 0 if that is not known.
   Shape scratch_shape = {};
-  /// If not negative, lines are read along this strided axis while another is contiguous.
+  /// If not negative, lines are read along this axis, and a copy would suit them better.
   int line_axis = -1;
   /// Such a tensor has lines enough to fill a GPU, and no output overlaps it.
   bool may_stay = false;
   /// A launch overwrites all of it, with the sum of its Deposits.
   bool is_sum = false;
+  /// The lines of `line_axis` are read by a matrix unit.
+  bool is_factor = false;
 };
 
 /// What a program's nodes refer to by index.
@@ -196,6 +202,8 @@ struct Declarations {
   bool hoists_tiles = true;
   /// The compiler has chosen the grid, and made it large enough to keep the device busy.
   bool fills_device = false;
+  /// The compiler has cut a loop into shares of one length, though its bounds do not show that.
+  bool has_even_shares = false;
 
   [[nodiscard]] bool is_scratch(int tensor) const {
     return tensor >= std::ssize(signature->parameters);

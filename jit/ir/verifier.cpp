@@ -49,7 +49,8 @@ bool product_is_typed(Value node) {
   if (node->operands.size() != (node->op == Op::MatMul ? 3 : 2)) return false;
   const Type& left = node->operands[0]->type;
   const Type& right = node->operands[1]->type;
-  return left.dtype == right.dtype && left.shape.cols == right.shape.rows &&
+  return (left.dtype == right.dtype || (is_fp8(left.dtype) && is_fp8(right.dtype))) &&
+         left.shape.cols == right.shape.rows &&
          node->shape() == Shape{left.shape.rows, right.shape.cols} &&
          (node->op == Op::Accumulate || node->operands[2]->type == node->type);
 }
@@ -147,6 +148,7 @@ bool is_typed(Value node, const Program& program) {
     case Op::Frozen:
     case Op::RunningMax:
     case Op::Panel:
+    case Op::ReadPanel:
     case Op::Place:
     case Op::Move: return operands.size() == 1 && operands[0]->type == node->type;
     case Op::Broadcast:

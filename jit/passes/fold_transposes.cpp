@@ -1,6 +1,9 @@
 // A loaded tile that is transposed only to be multiplied is loaded transposed instead, so that a
-// matrix unit can take it straight from its tensor. So is a single row or column, and one of those
-// is stored as it is, too.
+// matrix unit can take it straight from its tensor. One that is computed from loads is computed
+// transposed. A single row or column is loaded or stored as it lies.
+#include <algorithm>
+#include <map>
+
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/passes.hpp"
 
@@ -39,10 +42,23 @@ class TransposeFolder final : public Rewriter {
     }
     if (node->op != Op::Transpose || (other_uses_[node] > 0 && !is_line(node))) return copy(node);
     const Value tile = node->operands[0];
-    if (tile->op != Op::LoadTile || tile->attributes.indexed_axes != 0 ||
-        source.tensors[tile->index()].written)
-      return copy(node);
-    return out.add(transposed_access(tile, node->type));
+    if (!can_turn_[tile] || (tile->op != Op::LoadTile && other_uses_[node] > 0)) return copy(node);
+    std::map<Value, Value> turned;
+    return turn(tile, turned);
+  }
+
+  Value turn(Value tile, std::map<Value, Value>& turned) {
+    if (turned.contains(tile)) return turned[tile];
+    const Type type{tile->dtype(), {tile->shape().cols, tile->shape().rows}};
+    if (tile->op == Op::LoadTile) return turned[tile] = out.add(transposed_access(tile, type));
+    if (tile->op == Op::Transpose) return mapped(tile->operands[0]);
+    // Even a single element has valid rows and columns.
+    if (tile->is_scalar()) return turned[tile] = out.add({Op::Transpose, type, {mapped(tile)}});
+    Node across{tile->op, type, {}, tile->attributes, tile->site};
+    if (tile->op == Op::Broadcast || tile->op == Op::Iota)
+      across.attributes.axis = other(tile->attributes.axis);
+    for (const Value operand : tile->operands) across.operands.push_back(turn(operand, turned));
+    return turned[tile] = out.add(std::move(across));
   }
 
   [[nodiscard]] Node transposed_access(Value old, const Type& type) const {
@@ -56,9 +72,26 @@ class TransposeFolder final : public Rewriter {
 
   NodeMap<int> other_uses_;
   NodeMap<int> unstored_uses_;
+  NodeMap<bool> can_turn_ = find_turnable(source);
 };
 
 }  // namespace
+
+NodeMap<bool> find_turnable(const Program& traced) {
+  NodeMap<bool> can_turn{traced};
+  walk(traced.body, [&](Value node) {
+    const bool is_local = is_elementwise(node->op) || node->op == Op::Broadcast ||
+                          node->op == Op::Iota || node->op == Op::FillPad ||
+                          node->op == Op::Transpose;
+    if (node->op == Op::LoadTile)
+      can_turn[node] = node->attributes.indexed_axes == 0 && !traced.tensors[node->index()].written;
+    else
+      can_turn[node] = is_local && std::ranges::all_of(node->operands, [&](Value operand) {
+                         return operand->is_scalar() || can_turn[operand];
+                       });
+  });
+  return can_turn;
+}
 
 Program fold_transposes(const Program& program) { return TransposeFolder{program}.run(); }
 

@@ -16,12 +16,12 @@ class PanelFormer final : public Rewriter {
   Value rewrite(Value node) override {
     if (node->op != Op::MatMul) return copy(node);
     Node product = remapped(node);
-    product.operands[0] = panel(product.operands[0], Axis::Cols);
-    product.operands[1] = panel(product.operands[1], Axis::Rows);
+    product.operands[0] = panel(product.operands[0], Axis::Cols, node->attributes.may_overrun.rows);
+    product.operands[1] = panel(product.operands[1], Axis::Rows, node->attributes.may_overrun.cols);
     return out.add(std::move(product));
   }
 
-  Value panel(Value factor, Axis summed) {
+  Value panel(Value factor, Axis summed, bool may_overrun) {
     Value load = factor;
     while (is_zero_mask(load)) load = masked_by(load);
     if (load->op != Op::Load || !is_zero(payload_of(load)) || !offset_of(load)->is_scalar() ||
@@ -29,6 +29,7 @@ class PanelFormer final : public Rewriter {
       return out.add({Op::Panel, factor->type, {cast_last(factor)}, {.axis = summed}});
 
     Node loaded{Op::LoadPanel, load->type, load->operands, {load->index(), summed}, load->site};
+    loaded.attributes.may_overrun[other(summed)] = may_overrun;
     for (Value mask = factor; mask != load; mask = masked_by(mask))
       for (std::size_t bound = 0; bound < 4; ++bound)
         loaded.operands[bound] = out.apply(bound % 2 == 0 ? Op::Max : Op::Min,

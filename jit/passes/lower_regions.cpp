@@ -209,13 +209,20 @@ class RegionLowering final : public Rewriter {
     const Value start = node->operands[2];
     valid_[node] = agree(valid_[start], {valid_[left].rows, valid_[right].cols}, node->shape());
     const Value depth = out.apply(Op::Min, {extents(left).cols, extents(right).rows});
-    const Value zero = out.integer(0, left->dtype());
     const Window left_window = leading_window(out, {out.extent(node->shape().rows), depth});
     const Window right_window = leading_window(out, {depth, out.extent(node->shape().cols)});
-    return out.add({Op::MatMul,
-                    node->type,
-                    {out.mask(left_window, zero, mapped(left)),
-                     out.mask(right_window, zero, mapped(right)), mapped(start)}});
+    return out.add(
+        {Op::MatMul,
+         node->type,
+         {out.mask(left_window, out.integer(0, left->dtype()), mapped(left)),
+          out.mask(right_window, out.integer(0, right->dtype()), mapped(right)), mapped(start)},
+         {.may_overrun = {ends_with_window(left, Axis::Rows),
+                          ends_with_window(right, Axis::Cols)}}});
+  }
+
+  [[nodiscard]] bool ends_with_window(Value factor, Axis axis) const {
+    return mapped(factor)->op == Op::Load &&
+           window_of(mapped(factor))[axis].end == valid_[factor][axis];
   }
 
   /// A copy of `tile` in scratch memory. Elements change places only by being loaded from one, so

@@ -72,6 +72,9 @@ Program demote_carried(const Program& program);
 Program demote_products(const Program& program);
 Program form_sweeps(const Program& program, const Capacities& capacities);
 
+/// The tiles whose transposes `fold_transposes` gives a product at no cost.
+NodeMap<bool> find_turnable(const Program& traced);
+
 /// Whether `expand_orders` finds the results of a Sort one at a time, and not by a sorting network.
 bool is_found_by_passes(Value sort);
 

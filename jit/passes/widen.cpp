@@ -1,5 +1,5 @@
 // Moves arithmetic on narrow types to FP32 and INT32, rounding or wrapping after each operation.
-// Back ends then only load, store, select and cast narrow values, and cast 16-bit floats only to
+// Back ends then only load, store, select and cast narrow values, and cast narrow floats only to
 // and from FP32.
 #include "jit/passes/widen.hpp"
 
@@ -14,7 +14,14 @@ constexpr std::int64_t kLongestFloatColumn = 4096;
 
 DType widened(DType dtype) {
   if (bytes_of(dtype) >= 4) return dtype;
-  return is_half(dtype) ? DType::FP32 : DType::INT32;
+  return is_narrow_float(dtype) ? DType::FP32 : DType::INT32;
+}
+
+bool is_exact_in_fp32(Value value) {
+  constexpr std::int64_t kLargest = 1 << 24;
+  return !is_float(value->dtype()) &&
+         (bytes_of(value->dtype()) == 1 ||
+          (value->facts.low >= -kLargest && value->facts.high <= kLargest));
 }
 
 class Widener final : public Rewriter {
@@ -56,9 +63,9 @@ class Widener final : public Rewriter {
 
   Value rewrite_cast(Value value, DType to) {
     const DType from = value->dtype();
-    if (is_half(from) || (is_half(to) && bytes_of(from) == 1))
+    if (is_narrow_float(from) || (is_narrow_float(to) && is_exact_in_fp32(value)))
       return out.cast(out.cast(value, DType::FP32), to);
-    if (!is_half(to) || from == DType::FP32) return out.cast(value, to);
+    if (!is_narrow_float(to) || from == DType::FP32) return out.cast(value, to);
     if (from == DType::INT64) value = shortened(value);
     return out.cast(rounded_to_odd(out.cast(value, DType::FP64)), to);
   }
@@ -73,7 +80,7 @@ class Widener final : public Rewriter {
     return out.select(out.apply(Op::Lt, {magnitude, out.real(DType::FP64, 0x1p53)}), value, odd);
   }
 
-  /// An FP32 whose last bit records inexactness, so that rounding it to 16 bits rounds once.
+  /// An FP32 whose last bit records inexactness, so that rounding it to fewer bits rounds once.
   Value rounded_to_odd(Value exact) {
     const Value nearest = out.cast(exact, DType::FP32);
     const Value kept = out.apply(Op::Abs, {out.cast(nearest, DType::FP64)});

@@ -105,7 +105,7 @@ void add_contests(Staging& staging, const Program& traced,
       return staging.add_temporary(dtype, tensor.extents, node->site);
     };
     Contest& contest = contests[node->index()] = {
-        node, temporary(is_half(tensor.dtype) ? DType::FP32 : tensor.dtype),
+        node, temporary(is_narrow_float(tensor.dtype) ? DType::FP32 : tensor.dtype),
         temporary(DType::INT32)};
     for (const int cleared : {contest.sum, contest.count}) add_clearing(staging, cleared, kPurpose);
     if (!node->attributes.adds) continue;

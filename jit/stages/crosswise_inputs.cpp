@@ -23,54 +23,64 @@ struct Reads {
   Term elements = 0;
 };
 
-void count_reads(const Region& region, const std::optional<Term>& times,
-                 std::map<int, Reads>& reads) {
-  for (const Value node : region.nodes) {
-    for (const Region& inner : node->regions) {
-      std::optional<Term> inner_times = times;
-      for (const Value counter : inner.parameters) {
-        if (counter->op != Op::Counter || !inner_times) continue;
-        const std::optional<Term> trips = trips_of(counter);
-        inner_times = trips ? std::optional{*inner_times * *trips} : std::nullopt;
-      }
-      count_reads(inner, inner_times, reads);
-    }
-    if (node->op != Op::LoadTile || node->is_scalar()) continue;
+std::map<int, Reads> count_reads(const Program& traced) {
+  std::map<int, Reads> reads;
+  walk_with_runs(traced.body, Term{1}, [&](Value node, const std::optional<Term>& times) {
+    if (node->op != Op::LoadTile || node->is_scalar()) return;
     const Axis along = inner_axis(node->shape());
     const bool is_line = node->shape()[other(along)].is_one() && node->attributes.indexed_axes == 0;
     Reads& tensor = reads[node->index()];
     tensor.axes.insert(is_line && times ? node->attributes.tensor_axes[along] : -1);
     if (times)
       tensor.elements = tensor.elements + (*times * compose::extent_of(node->shape()[along]));
-  }
+  });
+  return reads;
 }
 
-void copy_in_squares(int from, int to) {
+/// The axis that a copy reads its input along: the contiguous one if there is one.
+int axis_to_read(const Declarations& declarations, const Parameter& input, int line_axis) {
+  const auto is_unit = [&](int axis) {
+    return declarations.words[input.stride_word(axis)].high == 1;
+  };
+  for (int axis = 0; axis < input.rank() && !is_unit(line_axis); ++axis)
+    if (is_unit(axis)) return axis;
+  return line_axis;
+}
+
+void copy_in_tiles(int from, int to) {
   Declarations& declarations = compose::builder().declarations();
   compose::builder().set_site(Site{"the copy"});
   const Parameter& input = declarations.signature->parameters[from];
   const int line_axis = std::exchange(declarations.tensors[from].line_axis, -1);
-  int unit_axis = 0;
-  while (declarations.words[input.stride_word(unit_axis)].high != 1) ++unit_axis;
+  const int read_axis = axis_to_read(declarations, input, line_axis);
+  const bool turns = read_axis != line_axis;
+  const int last = input.rank() - 1;
+  const PerAxis<int> axes = {turns ? line_axis : (read_axis == last ? last - 1 : last), read_axis};
+  const std::int64_t side = bytes_of(input.dtype) == 1 ? 2 * kSide : kSide;
+  const Shape shape = turns ? Shape{{side}, {side}} : Shape{{kSide / 4}, {4 * kSide}};
+
   // Iterations that follow each other read neighbouring memory.
   std::vector<int> order;
-  for (int axis = 0; axis < input.rank(); ++axis)
-    if (axis != line_axis && axis != unit_axis) order.push_back(axis);
-  order.insert(order.end(), {line_axis, unit_axis});
   std::vector<Term> bounds;
-  for (const int axis : order)
-    bounds.insert(bounds.end(), {0, compose::extent_of(input.extents[axis]),
-                                 axis == line_axis || axis == unit_axis ? kSide : 1});
+  const auto step_along = [&](int axis, std::int64_t step) {
+    order.push_back(axis);
+    bounds.insert(bounds.end(), {0, compose::extent_of(input.extents[axis]), step});
+  };
+  for (int axis = 0; axis < input.rank(); ++axis)
+    if (axis != axes.rows && axis != axes.cols) step_along(axis, 1);
+  for (const Axis axis : kAxes) step_along(axes[axis], shape[axis].number);
   add_grid(bounds, [&](const std::vector<Term>& counters) {
     std::vector<Term> offsets(order.size());
     for (std::size_t k = 0; k < order.size(); ++k) offsets[order[k]] = counters[k];
     std::vector<Term> operands = offsets;
-    operands.insert(operands.end(), {kSide, kSide});
-    const Type square{input.dtype, {{kSide}, {kSide}}};
-    const Term tile = add_node(Op::LoadTile, square, operands,
-                               {.index = from, .tensor_axes = {line_axis, unit_axis}});
-    store_tile(to, {unit_axis, line_axis}, offsets, kSide,
-               compose::add_node(Op::Transpose, square, {tile}));
+    operands.insert(operands.end(), {shape.rows.number, shape.cols.number});
+    const Type type{input.dtype, shape};
+    const Term tile = add_node(Op::LoadTile, type, operands, {.index = from, .tensor_axes = axes});
+    if (turns)
+      store_tile(to, {axes.cols, axes.rows}, offsets, side,
+                 compose::add_node(Op::Transpose, type, {tile}));
+    else
+      store_tile(to, axes, offsets, shape.cols.number, tile);
   });
 }
 
@@ -97,9 +107,7 @@ class Redirector final : public Rewriter {
 LineReads::LineReads(const Program& traced) : inputs_(traced.signature->parameters.size()) {
   Builder out{traced, Folding::On};
   const compose::Composing composing{out};
-  std::map<int, Reads> reads;
-  count_reads(traced.body, Term{1}, reads);
-  for (const auto& [position, tensor] : reads)
+  for (const auto& [position, tensor] : count_reads(traced))
     if (traced.signature->parameters[position].role == Role::In && tensor.axes.size() == 1 &&
         !tensor.axes.contains(-1))
       inputs_[position].emplace(Input{*tensor.axes.begin(), HostValue{tensor.elements.value()}});
@@ -122,16 +130,22 @@ int LineReads::crosswise_axis(int position, const detail::Layout& tensor,
 std::optional<Program> copy_crosswise_inputs(Staging& staging, const Program& traced) {
   std::map<int, int> copies;
   for (int position = 0; const Parameter& input : traced.signature->parameters) {
-    if (const int axis = traced.tensors[position].line_axis; axis >= 0)
-      copies[position] = staging.add_temporary(input.dtype, input.extents, {}, axis);
+    // The copy engine is fastest when a factor's lines start on a cache line.
+    if (const TensorInfo& tensor = traced.tensors[position]; tensor.line_axis >= 0)
+      copies[position] = staging.add_temporary(input.dtype, input.extents, {}, tensor.line_axis,
+                                               tensor.is_factor ? 128 : kAlignedBytes);
     ++position;
   }
   for (const auto& pair : copies)
     staging.add_stage(
-        {stage_of(staging.declarations(), [&] { copy_in_squares(pair.first, pair.second); }),
-         fmt::format("copies {}, whose lines are not contiguous; a tensor in which they are would "
-                     "save this pass over memory",
-                     traced.signature->argument_name(pair.first))});
+        {stage_of(staging.declarations(), [&] { copy_in_tiles(pair.first, pair.second); }),
+         fmt::format("copies {}, whose lines {}; a tensor in which they are would save this pass "
+                     "over memory",
+                     traced.signature->argument_name(pair.first),
+                     traced.tensors[pair.first].is_factor
+                         ? fmt::format("along axis {} are not contiguous and aligned to 16 bytes",
+                                       traced.tensors[pair.first].line_axis)
+                         : "are not contiguous")});
   if (copies.empty()) return std::nullopt;
   return Redirector{traced, staging.declarations(), copies}.run();
 }

@@ -1,5 +1,6 @@
 // A kernel that takes a tensor one line at a time, across the axis that is contiguous, uses one
 // element of each cache line. A stage that copies the tensor in square tiles first uses them all.
+// The same stage copies the factors that factor_reads.hpp picks.
 #pragma once
 
 #include <cstdint>

@@ -188,9 +188,9 @@ AtomicSum prepare_sum(Staging& staging, const Program& traced, const DepositPlan
         return count_copies(grid, sum.stripes, tensor, striping);
       }));
   }
-  if (sum.has_copies || plan.is_read || is_half(tensor.dtype))
+  if (sum.has_copies || plan.is_read || is_narrow_float(tensor.dtype))
     sum.target =
-        staging.add_temporary(is_half(tensor.dtype) ? DType::FP32 : tensor.dtype, extents,
+        staging.add_temporary(is_narrow_float(tensor.dtype) ? DType::FP32 : tensor.dtype, extents,
                               plan.deposits.empty() ? Site{} : plan.deposits[0].access->site);
   return sum;
 }

@@ -6,7 +6,9 @@
 #include "jit/stages/crosswise_inputs.hpp"
 #include "jit/stages/deposits.hpp"
 #include "jit/stages/prologue.hpp"
+#include "jit/stages/split_depth.hpp"
 #include "jit/stages/spread_rows.hpp"
+#include "jit/stages/spread_trips.hpp"
 #include "jit/stages/stripes.hpp"
 
 namespace pto::jit {
@@ -33,7 +35,7 @@ bool add_divided(Staging& staging, const Program& program, const Striping& strip
 }
 
 void add_as_it_is(Staging& staging, const Program& program) {
-  staging.add_stage({Rewriter{program, Folding::Off}.run(), "runs the kernel itself"});
+  staging.add_stage({Rewriter{program, Folding::Off}.run()});
 }
 
 /// False, with nothing added, for a program that is one launch as it stands.
@@ -49,7 +51,11 @@ bool add_split(Staging& staging, const Program& traced, const Striping& striping
     staging.add_stage({std::move(split->prologue), "runs the code before the grid, once"});
   const Program& rest = split ? split->rest : whole;
 
-  if (add_divided(staging, rest, striping)) return true;
+  if (add_divided(staging, rest, striping) || add_split_depth(staging, rest, striping)) return true;
+  if (std::optional<Program> spread = spread_trips(staging, rest, striping)) {
+    staging.add_stage({std::move(*spread), "deals the trips of its loop out over the grid"});
+    return true;
+  }
   if (&rest != &traced) add_as_it_is(staging, rest);
   return &rest != &traced;
 }
@@ -63,7 +69,7 @@ std::int64_t Stages::measure(std::int64_t* words) const {
   for (const Temporary& temporary : temporaries) {
     words[temporary.stride_word(temporary.unit_axis)] = 1;
     std::int64_t stride = round_up(value_of(temporary.extents[temporary.unit_axis], words),
-                                   kAlignedBytes / bytes_of(temporary.dtype));
+                                   temporary.line_bytes / bytes_of(temporary.dtype));
     for (int axis = temporary.rank() - 1; axis >= 0; --axis) {
       if (axis == temporary.unit_axis) continue;
       words[temporary.stride_word(axis)] = stride;

@@ -14,7 +14,7 @@ namespace pto::jit {
 
 struct Stage {
   Program program;
-  std::string purpose = {};  ///< As `explain` words it.
+  std::string purpose = {};  ///< As `explain` words it. The kernel itself needs none.
   std::optional<HostValue> condition = {};
 
   [[nodiscard]] bool runs(const std::int64_t* words) const {
@@ -23,7 +23,8 @@ struct Stage {
 };
 
 struct Temporary : Parameter {
-  int unit_axis = 0;  ///< Its lines run along this, and start on whole vectors.
+  int unit_axis = 0;               ///< Its lines run along this.
+  int line_bytes = kAlignedBytes;  ///< They start on multiples of this; only a JIT asks for more.
 };
 
 struct Stages {

@@ -54,7 +54,7 @@ Size Staging::add_extent(std::string name, const std::function<Term()>& compute)
 }
 
 int Staging::add_temporary(DType dtype, std::vector<Size> extents, const Site& site,
-                           std::optional<int> unit_axis) {
+                           std::optional<int> unit_axis, int line_bytes) {
   const Parameter temporary{Role::InOut,           dtype, std::move(extents),
                             signature_.word_count, false, true};
   signature_.word_count = temporary.end_word();
@@ -63,7 +63,7 @@ int Staging::add_temporary(DType dtype, std::vector<Size> extents, const Site& s
          "this kernel needs too many temporary tensors between its launches; join some of its "
          "totals into one tile, or split the kernel");
   signature_.parameters.push_back(temporary);
-  stages_.temporaries.push_back({temporary, unit_axis.value_or(temporary.rank() - 1)});
+  stages_.temporaries.push_back({temporary, unit_axis.value_or(temporary.rank() - 1), line_bytes});
   const auto lanes = static_cast<unsigned>(kAlignedBytes / bytes_of(dtype));
   declarations_.words.emplace_back();
   declarations_.words.resize(signature_.word_count, {.zero_bits = std::countr_zero(lanes)});

@@ -33,7 +33,7 @@ class Staging {
   Size add_extent(std::string name, const std::function<Term()>& compute);
   /// Row-major, unless another than the last is to be the `unit_axis`. Returns its index.
   int add_temporary(DType dtype, std::vector<Size> extents, const Site& site,
-                    std::optional<int> unit_axis = std::nullopt);
+                    std::optional<int> unit_axis = std::nullopt, int line_bytes = kAlignedBytes);
 
   void add_stage(Stage stage);
   Stages finish() { return std::move(stages_); }

@@ -9,8 +9,9 @@ namespace pto::jit {
 
 struct Program;
 
-/// How a device wants a total over the grid divided. A stripe is a series of iterations that one
-/// worker adds up in order. The defaults give each iteration a stripe of its own.
+/// How a device wants totals over the grid, and products, divided. A stripe is a series of
+/// iterations that one worker adds up in order. The defaults give each iteration a stripe of its
+/// own.
 struct Striping {
   std::int64_t most_stripes = kLargestSpan;
   /// Tiles of this many elements in all keep the device busy.
@@ -26,6 +27,13 @@ struct Striping {
   std::int64_t spread_elements = std::numeric_limits<std::int64_t>::max();
   /// Before a grid, each worker reduces a tile of up to this many elements for itself.
   std::int64_t repeated_elements = std::numeric_limits<std::int64_t>::max();
+  /// What the factors of one trip of a product's loop may take. With zero, a product sums over a
+  /// named extent at once.
+  std::int64_t trip_bytes = 0;
+  /// This many large tiles of a product keep the device busy. With zero, no product is divided.
+  std::int64_t product_workers = 0;
+  /// A share of a product's depth is worth its partial sums once its factors have this many bytes.
+  std::int64_t least_share_bytes = 1;
   /// Whether a kernel reads its crosswise inputs faster where they lie than from copies.
   bool (*reads_in_place)(const Program& traced) = nullptr;
 };

@@ -19,6 +19,8 @@ Bounds bounds_for(DType dtype, const testing::Tolerance& given) {
     case DType::FP32: return {1e-5, 1e-5};
     case DType::FP16: return {1e-3, 1e-5};
     case DType::BF16: return {8e-3, 1e-5};
+    case DType::FP8_E4M3: return {0x1p-3, 0x1p-9};
+    case DType::FP8_E5M2: return {0x1p-2, 0x1p-16};
     default: return {};
   }
 }

@@ -87,7 +87,7 @@ void detail::read_npy(const std::string& path, const Layout& into, const Site& s
       if (!decoded) fail({}, site, "element {} of {} is too large for INT64", position, path);
       const Number given = *decoded;
       const Number value = convert(given, header.dtype, into.dtype);
-      if (is_float(into.dtype) ? overflowed(given.real(), value) : value != given)
+      if (is_float(into.dtype) ? overflowed(given.real(), value, into.dtype) : value != given)
         fail({}, site, "element {} of {} is {}, which does not fit {}", position, path,
              jit::to_string(header.dtype, given), name_of(into.dtype));
       store_element(into.dtype, &converted[position * bytes_of(into.dtype)], value);
@@ -101,8 +101,8 @@ void detail::read_npy(const std::string& path, const Layout& into, const Site& s
 
 void detail::write_npy(const std::string& path, const Layout& from, const Site& site) try {
   const StandardFloatMode mode;
-  const DType host = is_half(from.dtype) ? DType::FP32 : from.dtype;
-  const DType stored = from.dtype == DType::BF16 ? DType::FP32 : from.dtype;
+  const DType host = is_narrow_float(from.dtype) ? DType::FP32 : from.dtype;
+  const DType stored = from.dtype == DType::FP16 ? from.dtype : host;
   const std::int64_t count = element_count(from.shape);
   std::vector<char> bytes(count * bytes_of(host));
   copy_to_host(from, bytes.data());

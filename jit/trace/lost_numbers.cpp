@@ -66,7 +66,7 @@ bool is_harmless_if_chosen(Value lost, Op use) {
 Value float_constant(Builder& builder, const Literal& literal, DType dtype) {
   const Number number = rounded_literal(literal, dtype);
   const bool is_lost =
-      overflowed(literal.real, number) || (number.real() == 0 && literal.real != 0);
+      overflowed(literal.real, number, dtype) || (number.real() == 0 && literal.real != 0);
   return builder.add(
       {Op::Constant, {dtype}, {}, {.constant = number, .text = is_lost ? to_string(literal) : ""}});
 }

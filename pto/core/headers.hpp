@@ -18,7 +18,7 @@ struct Headers {
   /// In the order that numbers them.
   std::string_view operations =
       PTO_ELEMENTWISE_OPERATIONS(PTO_ROW) PTO_STRUCTURAL_OPERATIONS(PTO_ROW);
-  DType last_element = DType::Bool;
+  DType last_element = kLastElement;
   std::size_t options_bytes = sizeof(KernelOptions);
   std::size_t parameter_bytes = sizeof(ParameterType);
 

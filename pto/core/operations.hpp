@@ -69,6 +69,7 @@
   ROW(Load, "load") ROW(Store, "store") ROW(Atomic, "atomic") ROW(Prefetch, "prefetch")             \
   ROW(Mask, "mask") ROW(RunningMax, "running_max") ROW(Peak, "peak") ROW(ScaledSum, "scaled_sum")   \
   ROW(Panel, "panel") ROW(LoadPanel, "load_panel") ROW(Accumulate, "accumulate")                    \
+  ROW(ReadPanel, "read_panel")                                                                      \
   ROW(Check, "check") ROW(Print, "print") ROW(Get, "get") ROW(Set, "set") ROW(Barrier, "barrier")   \
   ROW(Grid, "grid") ROW(For, "for") ROW(If, "if") ROW(Sweep, "sweep")                               \
   ROW(Counter, "counter") ROW(Carried, "carried") ROW(Result, "result")

@@ -15,7 +15,7 @@
 namespace pto {
 namespace detail {
 
-/// C++ has no standard 16-bit floats, so any two-byte type may stand for one; any byte for Bool.
+/// C++ has no standard narrow floats, so any type of the size may stand for one, or for Bool.
 template <class P, class T>
 concept StorageFor =
     std::is_void_v<P> || std::is_same_v<std::remove_cv_t<P>, typename T::storage> ||
@@ -115,14 +115,14 @@ class TensorView {
   [[nodiscard]] bool may_repeat_elements() const { return detail::may_repeat_elements(layout_); }
 
   template <class N>
-    requires std::is_integral_v<N> || (std::is_floating_point_v<N> && FloatElement<T>)
+    requires std::is_integral_v<N> || (std::is_floating_point_v<N> && detail::is_float(T::dtype))
   void fill(N value, Here here = Here::current()) const {
     detail::fill(layout_, value, {"fill", here});
   }
 
   /// The same, in order with the launches on `queue`, and without waiting.
   template <class N>
-    requires std::is_integral_v<N> || (std::is_floating_point_v<N> && FloatElement<T>)
+    requires std::is_integral_v<N> || (std::is_floating_point_v<N> && detail::is_float(T::dtype))
   void fill(const Queue& queue, N value) const {
     detail::fill(queue, layout_, value);
   }
@@ -138,7 +138,7 @@ class TensorView {
   template <detail::NumberRange R = std::initializer_list<host>>
   void assign(const R& values, Here here = Here::current()) const try {
     using Given = std::remove_cvref_t<decltype(*values.begin())>;
-    static_assert(FloatElement<T> || std::is_integral_v<Given>,
+    static_assert(detail::is_float(T::dtype) || std::is_integral_v<Given>,
                   "pto: an integer tensor takes integer values");
     const auto count = static_cast<std::int64_t>(values.size());
     if constexpr (std::is_same_v<Given, host> && requires { values.data(); }) {

@@ -16,13 +16,15 @@ constexpr void require_factors() {
   if constexpr (Left.cols != Right.rows) {
     [[maybe_unused]] ShapeError<Message{} + Operation.view() + ": the inner extents of " + Left +
                                 " and " + Right + " differ; [M, K] multiplies [K, N]"> error;
-  } else if constexpr (Left.rows.is_named() || Left.cols.is_named() || Right.cols.is_named()) {
-    [[maybe_unused]] ShapeError<Message{} + Operation.view() + " needs fixed extents, not " + Left +
-                                " and " + Right + "; loop over a Dim in steps, with matmul_acc">
-        error;
+  } else if constexpr (Left.rows.is_named() || Right.cols.is_named()) {
+    [[maybe_unused]] ShapeError<Message{} + Operation.view() +
+                                " needs fixed extents for its result, not " + Left + " and " +
+                                Right + "; only the summed one may be a Dim"> error;
   }
-  require_element<Operation, Left.dtype, Right>();
-  require_accepted<Operation, Op::Mul, Left.dtype>();
+  if constexpr (!is_fp8(Left.dtype) || !is_fp8(Right.dtype)) {
+    require_element<Operation, Left.dtype, Right>();
+    require_accepted<Operation, Op::Mul, Left.dtype>();
+  }
 }
 
 template <Name Operation, class A, class B, class Start>
@@ -38,7 +40,8 @@ Product<A, B> multiply(const A& a, const B& b, const Start& start, const Site& s
 
 }  // namespace detail
 
-/// [M, K] times [K, N], accumulated in `accum_t`.
+/// [M, K] times [K, N], accumulated in `accum_t`. K may be a `Dim`, and the compiler then writes
+/// the loop over it. The two FP8 types may be mixed.
 template <TileLike A, TileLike B>
 detail::Product<A, B> matmul(const A& a, const B& b, detail::Here here = detail::Here::current()) {
   return detail::multiply<"matmul">(a, b, zeros<A::rows, B::cols, accum_t<element_t<A>>>(here),

@@ -17,6 +17,7 @@ template <Name Operation, Op Combiner, Axis Along, class X>
 auto reduce(const X& tile, const Site& site, std::optional<ValueId> scratch = {}) {
   using T = std::conditional_t<Combiner == Op::Add || Combiner == Op::Mul, accum_t<element_t<X>>,
                                element_t<X>>;
+  require_accepted<Operation, Combiner, T::dtype>();
   constexpr Form result = collapsed<Along>(X::form);
   const ValueId terms =
       record::elementwise(Op::Cast, T::dtype, {tile_of<Operation>(tile, site)}, site);

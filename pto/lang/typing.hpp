@@ -67,7 +67,8 @@ inline constexpr Form form_of = [] {
 
 template <DType D>
 using element_for = std::remove_cvref_t<decltype(hana::at_c<static_cast<std::size_t>(D)>(
-    hana::basic_tuple<FP64, FP32, FP16, BF16, INT8, UINT8, INT32, INT64, Bool>{}))>;
+    hana::basic_tuple<FP64, FP32, FP16, BF16, INT8, UINT8, INT32, INT64, Bool, FP8_E4M3,
+                      FP8_E5M2>{}))>;
 
 /// Whether `operand` may stand where elements of `dtype` are wanted.
 constexpr bool adopts(const Form& operand, DType dtype) {
@@ -130,7 +131,7 @@ constexpr void require_element() {
 
 template <Name Operation, Op Code, DType Given>
 constexpr void require_accepted() {
-  if constexpr (!accepts(Code, Given)) {
+  if constexpr (!accepts(Code, Given) || is_fp8(Given)) {
     [[maybe_unused]] TypeError<Message{} + Operation.view() + " is not defined for " +
                                name_of(Given) + " elements; convert with cast"> error;
   }

@@ -21,7 +21,8 @@ std::vector<std::int64_t> uniform_integers(std::int64_t count, std::int64_t low,
 namespace testing {
 
 /// Standard normal values. A seed gives the same ones on every device.
-template <FloatElement T>
+template <Element T>
+  requires(detail::is_float(T::dtype))
 Tensor<T> randn(const Device& device, const Dimensions& shape, std::uint64_t seed = 0,
                 std::source_location here = std::source_location::current()) {
   Tensor<T> tensor{device, shape, here};
@@ -37,7 +38,7 @@ Tensor<T> randn(const Device& device, const Dimensions& shape, std::uint64_t see
 
 /// Integers drawn evenly from `low` to `high - 1`.
 template <Element T>
-  requires(!FloatElement<T>)
+  requires(!detail::is_float(T::dtype))
 Tensor<T> randint(const Device& device, const Dimensions& shape, std::int64_t low,
                   std::int64_t high, std::uint64_t seed = 0,
                   std::source_location here = std::source_location::current()) {

@@ -31,8 +31,9 @@ double overflow_of(DType dtype) {
 }  // namespace
 
 const char* python_name(DType dtype) {
-  constexpr const char* kNames[] = {"float64", "float32", "float16", "bfloat16", "int8",
-                                    "uint8",   "int32",   "int64",   "bool"};
+  constexpr const char* kNames[] = {"float64", "float32",       "float16",    "bfloat16",
+                                    "int8",    "uint8",         "int32",      "int64",
+                                    "bool",    "float8_e4m3fn", "float8_e5m2"};
   return kNames[static_cast<int>(dtype)];
 }
 

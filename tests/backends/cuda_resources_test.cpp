@@ -94,7 +94,7 @@ DEVICE_TEST("the kernels that the library picks for a GPU's large problems compi
       [](const Device& gpu, Addresses& at) {
         kernels::matmul(gpu, at.take({1001, 1001}), at.take({1001, 1001}), at.take({1001, 1001}));
       },
-      {"copy_lines", "matmul"}));
+      {"matmul"}));
   const Dimensions wide{4096, 32768};
   CHECK(compiles(
       [&](const Device& gpu, Addresses& at) {

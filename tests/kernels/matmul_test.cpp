@@ -76,6 +76,8 @@ DEVICE_TEST("a large matmul takes factors whose lines are not aligned", "[matrix
   CHECK(multiplies<FP16, FP32>(device, 600, 520, 264, {.lead = 1}));
   CHECK(multiplies<BF16, FP32>(device, 600, 520, 264, {.step = 2}));
   CHECK(multiplies<INT8, INT32>(device, 600, 521, 263, {.by_columns = true, .gap = 3}));
+  CHECK(multiplies<INT8, INT32>(device, 600, 521, 263));
+  CHECK(multiplies<FP32, FP32>(device, 1100, 301, 263));
 }
 
 DEVICE_TEST("matmul repeats a factor that has no batch of its own", "[matrix]") {
@@ -121,6 +123,97 @@ DEVICE_TEST("matmul adds its bias, then applies its activation, then rounds", "[
     if (activation >= Activation::gelu) check_activation(BF16{}, activation);
   }
   for_types<FP64, FP16>(device, [&](auto type) { check_activation(type, Activation::gelu); });
+}
+
+DEVICE_TEST("matmul adds into its output, and rounds once", "[matrix]") {
+  const Matrix a = exact_matrix(70, 144, 1);
+  const Matrix b = exact_matrix(144, 80, 2);
+  const Matrix before = 0.25 * exact_matrix(70, 80, 3);
+  for_types<FP32, BF16>(device, [&]<class Result>(Result) {
+    const Tensor<Result> out = tensor_of<Result>(device, before);
+    kernels::matmul(device, tensor_of<BF16>(device, a), tensor_of<BF16>(device, b), out,
+                    {.accumulate = true});
+    CHECK(
+        is_equal(out, ((a * b) + before).map([](double x) { return rounded(x, Result::dtype); })));
+  });
+}
+
+DEVICE_TEST("TF32 rounds each factor, in whole tiles and in ragged ones", "[matrix]") {
+  if (device.name() != "cuda:0") skip("only a GPU has TF32");
+  constexpr double kBetween = 1 + 0x1p-11 + 0x1p-13;
+  for (const Int side : {256, 2048}) {
+    for (const bool by_columns : {false, true}) {
+      const Stored<FP32> identity{
+          device, Matrix{side, side, [](Int i, Int j) { return i == j ? 1 : 0; }}, {by_columns}};
+      const Tensor<FP32> out{device, {side, side}};
+      kernels::matmul(device, filled<FP32>(device, {side, side}, kBetween), identity.view(), out,
+                      {.tf32 = true});
+      CHECK(is_equal(out, 1 + 0x1p-10));
+    }
+  }
+  const Tensor<FP32> x = filled<FP32>(device, {64, 64}, kBetween);
+  const Tensor<FP32> gram{device, {64, 64}};
+  kernel("ragged",
+         [](In<FP32, 64, 64> from, Index depth, Out<FP32, 64, 64> to) {
+           const auto rows = load<64, 32>(from, {0, 0}, {.valid_cols = depth});
+           store(matmul(rows, transpose(load<64, 32>(from, {0, 0}))), {0, 0}, to);
+         },
+         {.tf32 = true})(device, x, 1, gram);
+  CHECK(is_equal(gram, (1 + 0x1p-10) * (1 + 0x1p-10)));
+}
+
+/// Each scale is a power of two, so the result is exact.
+template <class A, class B>
+Verdict multiplies_scaled(const Device& device, const Dimensions& of_a, const Dimensions& of_b,
+                          Int rows = 130) {
+  constexpr Int kDepth = 272, kCols = 136;
+  const auto powers = [](const Dimensions& shape) {
+    return Matrix{shape[0], shape[1], [](Int i, Int j) {
+                    return std::ldexp(1, static_cast<int>((i + (2 * j)) % 3) - 1);
+                  }};
+  };
+  const auto scaled = [&](const Matrix& x, const Dimensions& shape) {
+    const auto place = [](Int k, Int extent, Int count) {
+      return count == extent ? k : std::min(k / 128, count - 1);
+    };
+    const Matrix scales = powers(shape);
+    return Matrix{x.rows, x.cols, [&](Int i, Int j) {
+                    return x(i, j) * scales(place(i, x.rows, shape[0]), place(j, x.cols, shape[1]));
+                  }};
+  };
+  const Matrix a = exact_matrix(rows, kDepth, 1);
+  const Matrix b = exact_matrix(kDepth, kCols, 2);
+  const Tensor<FP32> out = filled<FP32>(device, {rows, kCols}, 1);
+  kernels::scaled_matmul(device, tensor_of<A>(device, a),
+                         Stored<B>{device, b, {.by_columns = true}}.view(),
+                         tensor_of<FP32>(device, powers(of_a)),
+                         tensor_of<FP32>(device, powers(of_b)), out, {.accumulate = true});
+  return is_equal(out, (scaled(a, of_a) * scaled(b, of_b)).map([](double x) { return x + 1; }));
+}
+
+DEVICE_TEST("scaled_matmul takes scales for tensors, lines and blocks", "[matrix]") {
+  CHECK(multiplies_scaled<FP8_E4M3, FP8_E4M3>(device, {1, 1}, {1, 1}));
+  CHECK(multiplies_scaled<FP8_E5M2, FP8_E4M3>(device, {130, 1}, {1, 136}));
+  CHECK(multiplies_scaled<FP8_E4M3, FP8_E4M3>(device, {130, 3}, {3, 2}));
+  CHECK(multiplies_scaled<FP8_E4M3, FP8_E5M2>(device, {2, 3}, {1, 136}));
+  if (device.name() == "cpu" || device.name() == "cuda:0")
+    CHECK(multiplies_scaled<FP8_E4M3, FP8_E4M3>(device, {6200, 3}, {3, 136}, 6200));
+}
+
+TEST_CASE("scaled_matmul refuses scales of other shapes", "[matrix]") {
+  const Device device{"ref"};
+  const Tensor<FP8_E4M3> x{device, {4, 300}};
+  const Tensor<FP32> one{device, {1, 1}};
+  const Tensor<FP32> out{device, {4, 4}};
+  for (const Dimensions& shape : {Dimensions{4}, Dimensions{4, 2}, Dimensions{4, 300}})
+    CHECK(throws(
+        [&] {
+          kernels::scaled_matmul(device, x, x.permute({1, 0}), Tensor<FP32>{device, shape}, one,
+                                 out);
+        },
+        {"a_scales", "[4, 300]", "every 128"}));
+  CHECK(throws([&] { kernels::scaled_matmul(device, x, x, one, one, out); },
+               {"scaled_matmul", "[4, 300]"}));
 }
 
 DEVICE_TEST("an integer matmul takes a bias and relu", "[matrix]") {

@@ -35,6 +35,35 @@ DEVICE_TEST("factors may be misaligned, and have odd strides or no unit stride",
   CHECK(multiplies(device, tiled<FP16, 32, 32, 32>(), {69, 72, 131, kOdd}));
 }
 
+DEVICE_TEST("either factor may be computed in the loop, from tiles that lie either way",
+            "[matrix]") {
+  const auto dequantised = kernel("dequantised", [](In<FP32, M, K> a, In<INT8, N, K> b,
+                                                    In<FP32, N> scales, Out<FP32, M, N> c) {
+    for (const auto [i, j] : grid(range(0, size(M), 16), range(0, size(N), 64))) {
+      Tile<16, 64, FP32> sum = zeros<16, 64, FP32>();
+      for (const Index k : range(0, size(K), 64)) {
+        const auto weights =
+            row_expand_mul(cast<FP32>(load<64, 64>(b, {j, k})) + 1, load<64, 1>(scales, {j}));
+        sum = matmul_acc(sum, cast<BF16>(load<16, 64>(a, {i, k})), transpose(cast<BF16>(weights)));
+      }
+      store(sum, {i, j}, c);
+    }
+  });
+  const Matrix a = exact_matrix(19, 400, 1);
+  const Matrix b = exact_matrix(80, 400, 2);
+  const Matrix weights{400, 80,
+                       [&](Int k, Int j) { return (b(j, k) + 1) * static_cast<double>(j % 4); }};
+  const Tensor<FP32> scales =
+      tensor_of<FP32>(device, {80}, tabulate(1, 80, [](Int, Int j) { return j % 4; }));
+  for (const Storage& storage : {Storage{}, kByColumns, Storage{.lead = 1, .gap = 2}}) {
+    CAPTURE(storage);
+    const Tensor<FP32> c{device, {19, 80}};
+    dequantised(device, Stored<FP32>{device, a, storage}.view(),
+                Stored<INT8>{device, b, storage}.view(), scales, c);
+    CHECK(is_equal(c, a * weights));
+  }
+}
+
 DEVICE_TEST("a factor may be a broadcast, or run backwards", "[matrix]") {
   const Matrix row = exact_matrix(1, 72, 1);
   const Matrix right = exact_matrix(72, 80, 2);

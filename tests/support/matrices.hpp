@@ -74,7 +74,7 @@ class Stored {
   }
 
  private:
-  static constexpr double kFiller = FloatElement<T> ? kNaN : 99;
+  static constexpr double kFiller = detail::is_float(T::dtype) ? kNaN : 99;
 
   static Tensor<T> flat(const Device& device, const Values& values) {
     return tensor_of<T>(device, {std::ssize(values)}, values);

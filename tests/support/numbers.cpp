@@ -82,6 +82,8 @@ PTO_INSTANTIATE(UINT8);
 PTO_INSTANTIATE(INT32);
 PTO_INSTANTIATE(INT64);
 PTO_INSTANTIATE(Bool);
+PTO_INSTANTIATE(FP8_E4M3);
+PTO_INSTANTIATE(FP8_E5M2);
 #undef PTO_INSTANTIATE
 
 Values tabulate(Int rows, Int cols, const std::function<double(Int, Int)>& element) {

@@ -2,8 +2,8 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 
-#include "backends/cpu/emit/halves.hpp"
 #include "backends/cpu/emit/maths.hpp"
+#include "backends/cpu/emit/narrow_floats.hpp"
 
 namespace pto::jit::cpu {
 namespace {
@@ -159,8 +159,8 @@ Lanes reinterpreted(Code& code, Lanes x, DType from, DType to) {
 }  // namespace
 
 Lanes emit_cast(Code& code, Lanes x, DType from, DType to) {
-  if (is_half(from)) return from_half(code, x, from);
-  if (is_half(to)) return to_half(code, x, to);
+  if (is_narrow_float(from)) return from_narrow(code, x, from);
+  if (is_narrow_float(to)) return to_narrow(code, x, to);
   llvm::Type* type = Code::like(x, code.register_type(to));
   if (is_float(from)) {
     if (to == DType::Bool) return code.CreateFCmpUNE(x, llvm::Constant::getNullValue(x->getType()));
@@ -213,7 +213,7 @@ Lanes emit_atomic(Code& code, Value node, Lanes pointer, Lanes term) {
     return code.CreateAtomicRMW(combiner == Op::Add ? Add : extremes[combiner == Op::Max ? 0 : 1],
                                 pointer, term, alignment, kRelaxed);
   }
-  const auto widened = [&](Lanes x) { return is_half(dtype) ? from_half(code, x, dtype) : x; };
+  const auto widened = [&](Lanes x) { return is_half(dtype) ? from_narrow(code, x, dtype) : x; };
   llvm::Type* bits = code.getIntNTy(8 * bytes);
   llvm::BasicBlock* attempt = code.block("attempt");
   llvm::BasicBlock* updated = code.block("updated");
@@ -224,7 +224,7 @@ Lanes emit_atomic(Code& code, Value node, Lanes pointer, Lanes term) {
       code.CreateFreeze(code.CreateAlignedLoad(bits, pointer, alignment, /*isVolatile=*/true));
   const Lanes old = code.CreateBitCast(seen, term->getType());
   Lanes result = on_floats(code, combiner, widened(old), widened(term), nullptr);
-  if (is_half(dtype)) result = to_half(code, result, dtype);
+  if (is_half(dtype)) result = to_narrow(code, result, dtype);
   const Lanes exchange = code.CreateAtomicCmpXchg(pointer, seen, code.CreateBitCast(result, bits),
                                                   alignment, kRelaxed, kRelaxed);
   code.CreateCondBr(code.CreateExtractValue(exchange, 1), updated, attempt);

@@ -79,19 +79,36 @@ INLINE Fragment left_fragment(const Held<T, RowSlots, ColSlots, 2>& tile, int bl
   return {word(0, 0), word(1, 0), word(0, 1), word(1, 1)};
 }
 
-#define MMA(T, Sum, constraint, form)                                                             \
-  INLINE void mma(Tag<T>, Sum(&upper)[2], Sum(&lower)[2], const Fragment& a, const unsigned* b) { \
-    asm("mma.sync.aligned." form                                                                  \
-        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                        \
-        : constraint(upper[0]), constraint(upper[1]), constraint(lower[0]), constraint(lower[1])  \
-        : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b[0]),          \
-          "r"(b[1]));                                                                             \
+#define MMA(T, Sum, constraint, form)                                                            \
+  INLINE void mma(Tag<T>, Tag<T>, Sum(&upper)[2], Sum(&lower)[2], const Fragment& a,             \
+                  const unsigned* b) {                                                           \
+    asm("mma.sync.aligned." form                                                                 \
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                       \
+        : constraint(upper[0]), constraint(upper[1]), constraint(lower[0]), constraint(lower[1]) \
+        : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b[0]),         \
+          "r"(b[1]));                                                                            \
   }
 MMA(f16, float, "+f", "m16n8k16.row.col.f32.f16.f16.f32")
 MMA(bf16, float, "+f", "m16n8k16.row.col.f32.bf16.bf16.f32")
 MMA(float, float, "+f", "m16n8k8.row.col.f32.tf32.tf32.f32")
 MMA(i8, int, "+r", "m16n8k32.row.col.s32.s8.s8.s32")
 MMA(u8, int, "+r", "m16n8k32.row.col.s32.u8.u8.s32")
+
+// FP8 is multiplied as FP16. A word's four elements of depth fill the places of two pairs, and both
+// factors are permuted alike.
+template <class A, class B>
+INLINE void mma(Tag<A> left, Tag<B> right, float (&upper)[2], float (&lower)[2], const Fragment& a,
+                const unsigned* b) {
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const unsigned above = a.words[2 * half], below = a.words[2 * half + 1];
+    const unsigned wide[] = {pair_as_f16(right, b[half]), pair_as_f16(right, b[half] >> 16)};
+    mma(Tag<f16>{}, Tag<f16>{}, upper, lower,
+        {pair_as_f16(left, above), pair_as_f16(left, below), pair_as_f16(left, above >> 16),
+         pair_as_f16(left, below >> 16)},
+        wide);
+  }
+}
 
 template <int Steps, class Sum, int RowSlots, int ColSlots, class Left, class Right>
 INLINE void multiply_by_warp(Held<Sum, RowSlots, ColSlots, 2>& sum, const Left& left, Right right) {
@@ -105,7 +122,8 @@ INLINE void multiply_by_warp(Held<Sum, RowSlots, ColSlots, 2>& sum, const Left& 
       const Fragment b = load_fragment<false>(right, 8 * col, step);
 #pragma unroll
       for (int k = 0; k < RowSlots; ++k)
-        mma(Tag<typename Right::Element>{}, sum.registers[k / 2 * 2][col + k % 2].lanes,
+        mma(Tag<typename Left::Element>{}, Tag<typename Right::Element>{},
+            sum.registers[k / 2 * 2][col + k % 2].lanes,
             sum.registers[k / 2 * 2 + 1][col + k % 2].lanes, a[k / 2], b.words + k % 2 * 2);
     }
   }

@@ -56,6 +56,13 @@ INLINE Pack<H, N> narrow(Tag<H> to, const Pack<float, N>& wide) {
   Pack<H, N> result;
   if constexpr (N == 1) {
     result.set(0, op_cast(to, wide[0]));
+  } else if constexpr (sizeof(H) == 1) {
+#pragma unroll
+    for (int lane = 0; lane < N; lane += 2) {
+      const unsigned pair = narrow_pair(to, wide[lane], wide[lane + 1]);
+      result.set(lane, from_bits(to, pair));
+      result.set(lane + 1, from_bits(to, pair >> 8));
+    }
   } else {
 #pragma unroll
     for (int pair = 0; pair < N / 2; ++pair)

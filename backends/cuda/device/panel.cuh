@@ -1,13 +1,14 @@
 // A factor of a product, in shared memory: `Lines` lines of `Length` elements, cut into strips of
 // `Swizzle` bytes. The 16-byte chunks of each strip are permuted from line to line as the copy
 // engine and wgmma expect, which also spares ldmatrix any bank conflict. With `AlongDepth` a line
-// runs along the summed axis.
-template <class T, int Lines, int Length, int Swizzle, bool AlongDepth>
+// runs along the summed axis. With `Rounds` its elements are rounded to TF32 as they arrive.
+template <class T, int Lines, int Length, int Swizzle, bool AlongDepth, bool Rounds>
 struct Panel {
   using Element = T;
   static constexpr int kLines = Lines;
   static constexpr int kSwizzle = Swizzle;
   static constexpr bool kAlongDepth = AlongDepth;
+  static constexpr bool kRounds = Rounds;
   static constexpr int kStrips = Length * sizeof(T) / Swizzle;
   static constexpr int kStripBytes = Lines * Swizzle;
   static constexpr int kBytes = kStrips * kStripBytes;
@@ -29,7 +30,27 @@ struct Panel {
     return *reinterpret_cast<As*>(shared_memory + offset(line, position * sizeof(T)));
   }
 
-  // What a sweep calls, whose rows are this panel's lines.
+  // What a sweep reads, whose columns count as the depth.
+  template <class A>
+  INLINE Pack<T, A::kWidth> get(A at) const {
+    constexpr int kPackBytes = A::kWidth * sizeof(T);
+    Pack<T, A::kWidth> pack;
+    if constexpr (AlongDepth && kPackBytes >= 4 && kPackBytes <= 16) {
+      pack = read_pack<A::kWidth, false>(&element(at.row, at.col));
+    } else if constexpr (AlongDepth && A::kWidth == 2) {
+      const unsigned pair = element<unsigned short>(at.row, at.col);
+      pack.set(0, from_bits(Tag<T>{}, pair & 0xff));
+      pack.set(1, from_bits(Tag<T>{}, pair >> 8));
+    } else {
+#pragma unroll
+      for (int lane = 0; lane < A::kWidth; ++lane)
+        pack.set(lane,
+                 AlongDepth ? element(at.row, at.col + lane) : element(at.col + lane, at.row));
+    }
+    return pack;
+  }
+
+  // What a sweep writes, whose rows are this panel's lines.
   template <class A, class P>
   INLINE void set(A at, const P& pack) const {
     if constexpr (A::kWidth == 2 && sizeof(T) == 2) {
@@ -38,6 +59,15 @@ struct Panel {
 #pragma unroll
       for (int lane = 0; lane < A::kWidth; ++lane) element(at.row, at.col + lane) = pack[lane];
     }
+  }
+
+  // To nearest even, as the copy engine does, by one warp.
+  INLINE void round_to_tf32() const {
+    __syncwarp();
+    unsigned* const words = reinterpret_cast<unsigned*>(shared_memory + start);
+#pragma unroll 4
+    for (int k = threadIdx.x % 32; k < kBytes / 4; k += 32)
+      asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(words[k]) : "f"(f32(words[k])));
   }
 
   // The padding of the summed axis must be zero, and no sweep writes there.

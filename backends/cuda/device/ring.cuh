@@ -75,6 +75,7 @@ struct Box {
   const TensorMap* map;  // Null if the copy engine cannot take this tensor.
   i64 corner[5];
   i64 sizes[2], extents[2];  // Of the tensor and the tile, along the first two axes.
+  bool may_overrun[2];       // Whether anything at all may stand past the window.
 
   // The copy engine gives zeros past the tensor, and knows of no other window.
   template <class T, bool Aligned>
@@ -83,7 +84,8 @@ struct Box {
     const auto ends_with_tensor = [&](Span span, int axis) {
       const int end = span.end;
       return (int(span.begin) == 0) & (end > 0) &
-             ((end == extents[axis]) | (int(sizes[axis] - end) == int(corner[axis])));
+             (may_overrun[axis] | (end == extents[axis]) |
+              (int(sizes[axis] - end) == int(corner[axis])));
     };
     return (map != nullptr) & ends_with_tensor(source.elements, 0) &
            ends_with_tensor(source.lines, 1) & (Aligned || corner[0] * sizeof(T) % 16 == 0);
@@ -173,6 +175,7 @@ struct Ring {
       // Waiting here spares the group a fence at every slot.
       source.template copy_to<kFillers>(panel(), (threadIdx.x - kGroupThreads) % kFillers);
       await_fetches();
+      if constexpr (P::kRounds) panel().round_to_tf32();
       publish_shared();
       full(slot).arrive();
     } else if (is_elected()) {

@@ -107,6 +107,7 @@ INLINE void for_packs(const Rows& rows, const Cols& cols, const Visit& visit) {
 // which no other thread touches.
 template <class T, int RowSlots, int ColSlots, int Width, int SharedSlots = 0, int SharedOffset = 0>
 struct Held {
+  using Element = T;
   static constexpr int kInRegisters = ColSlots - SharedSlots;
   Pack<T, Width> registers[RowSlots][kInRegisters > 0 ? kInRegisters : 1];
   Pack<T, 1> edge[RowSlots];

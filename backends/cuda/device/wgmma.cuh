@@ -74,4 +74,39 @@ INLINE void multiply_by_warpgroup(Held<Sum, RowSlots, ColSlots, 2>& sum, const L
   }
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
+
+// For FP8, which the tensor cores add with fewer bits than FP32 has. They sum only `Trusted` steps
+// of `Cols` columns at a time, and the other warpgroups keep them busy while this one adds that in.
+template <class Instruction, int Steps, int Trusted, int Cols, int RowSlots, int ColSlots,
+          class Left, class Right>
+INLINE void multiply_by_partials(Held<float, RowSlots, ColSlots, 2>& sum, Left left, Right right,
+                                 int warpgroup) {
+  constexpr int kSlots = Cols / 8, kAcross = ColSlots / kSlots, kDown = RowSlots / 2;
+#pragma unroll
+  for (int part = 0; part < (Steps + Trusted - 1) / Trusted * kDown * kAcross; ++part) {
+    const int across = part % kAcross, block = part / kAcross % kDown;
+    const int first = part / (kAcross * kDown) * Trusted;
+    Held<float, 2, kSlots, 2> partial;
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+    for (int step = first; step < first + Trusted && step < Steps; ++step) {
+      const u64 a = left_operand(left, warpgroup, block, step);
+      const u64 b = describe(right, across * Cols, step);
+      if (step == first)
+        Instruction::overwrite(partial.registers[0], partial.registers[1], a, b);
+      else
+        Instruction::add(partial.registers[0], partial.registers[1], a, b);
+    }
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    await_products<0>();
+    pin(partial);
+#pragma unroll
+    for (int k = 0; k < 4 * kSlots; ++k) {
+      float& total = sum.registers[2 * block + k / 2 % 2][across * kSlots + k / 4].lanes[k % 2];
+      total += partial.registers[k / 2 % 2][k / 4].lanes[k % 2];
+      pin(total);
+    }
+  }
+}
+
 #endif

@@ -90,7 +90,8 @@ class KernelEmitter {
     // Moving registers between warps needs a known number of them at launch.
     out_.line("extern \"C\" __global__ void __launch_bounds__({}{}){}",
               layout_.block_threads() + (kWarp * pipeline_.producer_warps),
-              has_products() ? ", 1" : (wants_neighbour() ? ", 2" : ""),
+              has_products() ? fmt::format(", {}", pipeline_.neighbours)
+                             : (wants_neighbour() ? ", 2" : ""),
               layout_.link == Link::Cluster ? " __cluster_dims__(kBlocks, 1, 1)" : "");
     out_.line("{}(const __grid_constant__ Launch launch{}) {{", kEntryName,
               pipeline_.maps.empty() ? ""
@@ -107,8 +108,8 @@ class KernelEmitter {
       if (pipeline_.producer_registers > 0)
         out_.line("asm volatile(\"setmaxnreg.dec.sync.aligned.u32 {};\");",
                   pipeline_.producer_registers);
-      if (pipeline_.maps.size() == pipeline_.loaded.size())
-        out_.line("if (warp >= kGroupThreads / 32 + {}) return;", pipeline_.maps.size());
+      if (pipeline_.busy_producers() < pipeline_.producer_warps)
+        out_.line("if (warp >= kGroupThreads / 32 + {}) return;", pipeline_.busy_producers());
       is_producer_ = true;
       emit_region(program_.body, {});
       is_producer_ = false;
@@ -230,6 +231,13 @@ class KernelEmitter {
     } else if (node->op == Op::Grid && !layout_.loops_over_grid) {
       out_.line("if (const i64 {0} = launch.first_iteration + group.index(); {0} < {1}) {{",
                 Writer::name(body.parameters[0]), Writer::name(node->operands[1]));
+      stretches_.publish(body.parameters[0]);
+    } else if (node->op == Op::Grid && pipeline_.dealing == Dealing::ByTickets) {
+      out_.line("#pragma unroll 1");
+      out_.line(
+          "for (i64 {0} = group.index(); {0} < {1}; {0} = tickets.after({0}, launch.mail, {2})) {{",
+          Writer::name(body.parameters[0]), Writer::name(node->operands[1]),
+          is_producer_ ? "warp == kGroupThreads / 32" : "false");
       stretches_.publish(body.parameters[0]);
     } else {
       const bool is_grid = node->op == Op::Grid;

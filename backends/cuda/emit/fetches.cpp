@@ -15,6 +15,7 @@ bool is_fetched(Value node) { return node->op == Op::Load && moves_packs(node); 
 Fetches::Fetches(Writer& out, Value sweep) : out_(out), body_(sweep->regions[0].nodes) {
   for (const Value node : body_) {
     if (node->op == Op::Get) tiles_[node] = Writer::variable(node->index());
+    if (node->op == Op::ReadPanel) tiles_[node] = Writer::name(node->operands[0]);
     if (is_fetched(node)) tiles_[node] = fmt::format("loaded{}", node->id);
     if (node->op != Op::Set) continue;
     if (const Value load = load_replaced_by(node->operands[0]); can_fetch_into(load, node)) {

@@ -12,7 +12,7 @@ class Fetches {
  public:
   Fetches(Writer& out, Value sweep);
 
-  /// The `Held` where a Load or Get finds its packs; null for any other node.
+  /// The `Held` or panel where a Load, Get or ReadPanel finds its packs; null for any other node.
   [[nodiscard]] const std::string* tile_of(Value node) const;
   /// Whether a Set has been done, by the fetch of its load or by an earlier pass.
   [[nodiscard]] bool performs(Value set) const;

@@ -33,9 +33,14 @@ void Products::declare_rings() {
   for (const auto& [load, buffer] : pipeline_.loaded) {
     out_.line("Ring<{}, {}, {}, {}, {}, {}, {}> ring{};", type_name(buffer.panel), buffer.stages,
               buffer.start, buffer.panel.bytes(), buffer.barriers,
-              buffer.map >= 0 ? buffer.map % pipeline_.producer_warps : -1, is_read_by_threads,
-              load->id);
+              buffer.map >= 0 ? buffer.map % pipeline_.producer_warps : -1,
+              is_read_by_threads || buffer.is_swept, load->id);
     out_.line("if (threadIdx.x == 0) ring{}.initialise();", load->id);
+  }
+  if (pipeline_.dealing == Dealing::ByTickets) {
+    out_.line("Tickets<{}, {}> tickets;", pipeline_.tickets,
+              out_.layout.fragments.warps + pipeline_.busy_producers());
+    out_.line("if (threadIdx.x == 0) tickets.initialise();");
   }
   out_.line("publish_shared();");
   out_.line("__syncthreads();");
@@ -123,11 +128,12 @@ std::string Products::box(Value load, const TensorMap& map, int number) const {
     std::string& sum = corner.emplace_back("0");
     for (const Value term : terms) sum += " + " + (term != nullptr ? Writer::name(term) : "1");
   }
-  return fmt::format("Box{{maps.find({}), {{{}}}, {{{}, {}}}, {{{}, {}}}}}", number,
-                     fmt::join(corner, ", "), Writer::extent(map.tensor.extents[map.axes[0]]),
-                     Writer::extent(map.tensor.extents[map.axes[1]]),
-                     load->shape()[map.panel.along].number,
-                     load->shape()[other(map.panel.along)].number);
+  return fmt::format(
+      "Box{{maps.find({}), {{{}}}, {{{}, {}}}, {{{}, {}}}, {{{}, {}}}}}", number,
+      fmt::join(corner, ", "), Writer::extent(map.tensor.extents[map.axes[0]]),
+      Writer::extent(map.tensor.extents[map.axes[1]]), load->shape()[map.panel.along].number,
+      load->shape()[other(map.panel.along)].number, load->attributes.may_overrun[map.panel.along],
+      load->attributes.may_overrun[other(map.panel.along)]);
 }
 
 void Products::produce(Value load) {
@@ -153,11 +159,17 @@ void Products::accumulate(Value product) {
   const std::string sum = Writer::variable(product->index());
   const std::string operands =
       fmt::format("{}, {}, {}", sum, name_of_factor(left), name_of_factor(product->operands[1]));
-  const std::int64_t steps =
-      ceil_div(left->shape().cols.number * bytes_of(left->dtype()), kStepBytes);
+  const std::int64_t steps = count_steps(product);
   if (!actions_.asynchronous.contains(product)) {
     if (product->attributes.overwrites) out_.line("{} = {{}};", sum);
-    out_.line("multiply_by_warp<{}>({});", steps, operands);
+    out_.line("multiply_by_{}<{}>({});", is_exact_fp32(product, out_.options) ? "thread" : "warp",
+              steps, operands);
+    return;
+  }
+  if (const int cols = partial_columns(product); cols > 0) {
+    if (product->attributes.overwrites) out_.line("{} = {{}};", sum);
+    out_.line("multiply_by_partials<Instruction{}, {}, {}, {}>({}, warpgroup);", product->id, steps,
+              kTrustedSteps, cols, operands);
     return;
   }
   if (pipeline_.buffer_of(left) == nullptr) out_.line("pin({});", name_of_factor(left));

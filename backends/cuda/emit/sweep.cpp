@@ -175,9 +175,9 @@ class SweepEmitter {
       if (is_sink(node)) write(node);
   }
 
-  /// Results are narrowed to 16 bits two at a time, after the lane loop.
+  /// Results are narrowed two at a time, after the lane loop.
   static Value before_narrowing(Value value) {
-    return value->op == Op::Cast && is_half(value->dtype()) ? value->operands[0] : value;
+    return value->op == Op::Cast && is_narrow_float(value->dtype()) ? value->operands[0] : value;
   }
 
   void for_packs(const std::function<void()>& emit_pack) {

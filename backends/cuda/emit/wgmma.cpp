@@ -7,7 +7,7 @@ namespace {
 
 std::string_view ptx_type(DType dtype) {
   if (dtype == DType::INT8) return "s8";
-  return type_name(dtype);
+  return dtype == DType::FP32 ? "tf32" : type_name(dtype);
 }
 
 /// `{%first, ...}`.
@@ -32,28 +32,29 @@ void define_form(Writer& out, Value product, bool overwrites) {
   const DType factor = product->operands[0]->dtype();
   const Buffer* left = out.pipeline.buffer_of(product->operands[0]);
   const Buffer* right = out.pipeline.buffer_of(product->operands[1]);
-  const auto cols = static_cast<int>(round_up(product->shape().cols.number, kFragment));
+  const int partial = partial_columns(product);
+  const int cols =
+      partial > 0 ? partial : static_cast<int>(round_up(product->shape().cols.number, kFragment));
 
   const std::vector<std::string> sums =
-      sum_operands(cols, overwrites ? '=' : '+', is_half(factor) ? 'f' : 'r');
+      sum_operands(cols, overwrites ? '=' : '+', is_float(factor) ? 'f' : 'r');
   const auto count = static_cast<int>(sums.size());
 
   std::string operands = left != nullptr ? fmt::format("%{}, %{}", count + 1, count)
                                          : fmt::format("{}, %{}", vector_of(count + 1, 4), count);
   operands += overwrites ? ", 0" : ", 1";
-  if (is_half(factor)) {
-    // Neither factor is negated; then, for each in shared memory, whether it is transposed.
-    operands += ", 1, 1";
-    for (const Buffer* buffer : {left, right})
-      if (buffer != nullptr) operands += buffer->panel.is_along_depth ? ", 0" : ", 1";
-  }
+  // Neither factor is negated; then, for each in shared memory, whether it is transposed.
+  if (is_float(factor)) operands += ", 1, 1";
+  for (const Buffer* buffer : {left, right})
+    if (buffer != nullptr && is_half(factor))
+      operands += buffer->panel.is_along_depth ? ", 0" : ", 1";
 
   out.line("static INLINE void {0}(Pack<{1}, 2>* upper, Pack<{1}, 2>* lower, {2} a, u64 b) {{",
            overwrites ? "overwrite" : "add", type_name(product->dtype()),
            left != nullptr ? "u64" : "Fragment");
-  out.line("asm volatile(\"wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{3} {4}, {5};\"", cols,
-           kStepBytes / bytes_of(factor), is_half(factor) ? "f32" : "s32", ptx_type(factor),
-           vector_of(0, count), operands);
+  out.line("asm volatile(\"wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {}, {};\"", cols,
+           kStepBytes / bytes_of(factor), is_float(factor) ? "f32" : "s32", ptx_type(factor),
+           ptx_type(product->operands[1]->dtype()), vector_of(0, count), operands);
   out.line(": {}", fmt::join(sums, ", "));
   out.line(": \"l\"(b), {});",
            left != nullptr

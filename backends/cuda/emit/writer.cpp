@@ -12,20 +12,20 @@ bool has_approximation(Value node) {
 }
 
 std::string_view type_name(DType dtype) {
-  constexpr std::string_view names[] = {"double", "float", "f16", "bf16", "i8",
-                                        "u8",     "int",   "i64", "bool"};
+  constexpr std::string_view names[] = {"double", "float", "f16",  "bf16", "i8",  "u8",
+                                        "int",    "i64",   "bool", "e4m3", "e5m2"};
   return names[static_cast<int>(dtype)];
 }
 
 std::string type_name(const PanelLayout& panel) {
-  return fmt::format("Panel<{}, {}, {}, {}, {}>", type_name(panel.dtype), panel.lines, panel.length,
-                     panel.swizzle, panel.is_along_depth);
+  return fmt::format("Panel<{}, {}, {}, {}, {}, {}>", type_name(panel.dtype), panel.lines,
+                     panel.length, panel.swizzle, panel.is_along_depth, panel.rounds_to_tf32);
 }
 
 // Floats are written as bits, which no parser can round.
 std::string literal(DType dtype, Number number) {
   const std::uint64_t bits = encode(dtype, number);
-  if (is_half(dtype)) return fmt::format("{}{{{:#x}}}", type_name(dtype), bits);
+  if (is_narrow_float(dtype)) return fmt::format("{}{{{:#x}}}", type_name(dtype), bits);
   if (is_float(dtype)) return fmt::format("f{}({:#x})", 8 * bytes_of(dtype), bits);
   return number.integer() < 0 ? fmt::format("{}({:#x})", type_name(dtype), bits)
                               : fmt::format("{}({})", type_name(dtype), bits);
@@ -57,7 +57,7 @@ std::string Writer::elementwise(Value node) const {
   const bool divides = (node->op == Op::Div || node->op == Op::Rem) && !is_float(node->dtype());
   if (divides && node->operands[0]->facts.low >= 0 && node->operands[1]->facts.low > 0)
     variant = "_unsigned";
-  if (has_approximation(node) && (options_.approximate_functions || node->attributes.may_flush))
+  if (has_approximation(node) && (options.approximate_functions || node->attributes.may_flush))
     variant = "_approximate";
   return fmt::format("op_{}{}({})", info(node->op).name, variant, fmt::join(operands, ", "));
 }

@@ -21,8 +21,8 @@ std::string literal(DType dtype, Number number);
 class Writer {
  public:
   Writer(const Program& planned, const Layout& chosen, const Pipeline& piped, const Target& chip,
-         const KernelOptions& options)
-      : program(planned), layout(chosen), pipeline(piped), target(chip), options_(options) {}
+         const KernelOptions& chosen_options)
+      : program(planned), layout(chosen), pipeline(piped), target(chip), options(chosen_options) {}
 
   template <class... Values>
   void line(fmt::format_string<Values...> format, Values&&... values) {
@@ -74,6 +74,7 @@ class Writer {
   const Layout& layout;
   const Pipeline& pipeline;
   const Target& target;
+  const KernelOptions& options;
   const NodeMap<Value> first_siblings = find_first_siblings(program);
 
  private:
@@ -82,7 +83,6 @@ class Writer {
   [[nodiscard]] std::string span_types(Value node) const;
   [[nodiscard]] std::string strides_and_spans(Value node) const;
 
-  const KernelOptions& options_;
   std::string text_;
   int depth_ = 0;
 };

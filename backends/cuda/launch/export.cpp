@@ -31,8 +31,8 @@ std::string in_c(const T* elements, int count) {
 }
 
 std::string in_c(const pto_launch_map& map) {
-  return fmt::format("{{{}, {}, {}, {}, {}, {}}}", map.address_word, map.element_bytes, map.swizzle,
-                     map.lines, in_c(map.sizes, detail::kMaxRank),
+  return fmt::format("{{{}, {}, {}, {}, {}, {}, {}}}", map.address_word, map.element_bytes,
+                     map.rounds_to_tf32, map.swizzle, map.lines, in_c(map.sizes, detail::kMaxRank),
                      in_c(map.strides, detail::kMaxRank));
 }
 
@@ -64,10 +64,10 @@ class LauncherWriter {
   void add_stage(const GeneratedKernel& kernel, const std::string& symbol) {
     const LaunchPlan plan{kernel};
     if (plan.mail_bytes > 0) internal_error("an exported launcher starts no teams");
-    const int fields[] = {plan.threads,          plan.shared_bytes, plan.working_threads,
-                          plan.blocks,           plan.groups,       plan.mail_bytes,
-                          plan.must_be_resident, plan.stage_bytes,  plan.most_stages,
-                          plan.tile_count,       plan.map_count};
+    const int fields[] = {plan.threads,          plan.shared_bytes,  plan.working_threads,
+                          plan.blocks,           plan.groups,        plan.mail_bytes,
+                          plan.must_be_resident, plan.draws_tickets, plan.stage_bytes,
+                          plan.most_stages,      plan.tile_count,    plan.map_count};
     const std::string stage = fmt::format("NAME_stage{}", rows_.size());
     const std::string tiles =
         define_table(definitions_, stage, "tile", plan.tiles, plan.tile_count);
@@ -122,6 +122,7 @@ ExportTarget export_target(std::string_view name) {
   target.largest_cluster = std::min(target.largest_cluster, kPortableCluster);
   target.largest_team = 1;
   target.launches_whole_grids = false;
+  target.has_mail = false;
 
   return {fmt::format("{} {}", target.architecture(), target.has_hopper_units()),
           {sensitivity().size_class, Sensitivity::Alignment::Whole},

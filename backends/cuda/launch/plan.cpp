@@ -6,8 +6,13 @@ namespace {
 pto_launch_number number_of(Size size) { return {size.number, size.dim}; }
 
 pto_launch_map describe(const TensorMap& map) {
-  pto_launch_map described{
-      map.tensor.word, bytes_of(map.panel.dtype), map.panel.swizzle, map.panel.lines, {}, {}};
+  pto_launch_map described{map.tensor.word,
+                           bytes_of(map.panel.dtype),
+                           map.panel.rounds_to_tf32 ? 1 : 0,
+                           map.panel.swizzle,
+                           map.panel.lines,
+                           {},
+                           {}};
   for (int k = 0; k < detail::kMaxRank; ++k) {
     const bool is_used = k < std::ssize(map.axes);
     described.sizes[k] = number_of(is_used ? map.tensor.extents[map.axes[k]] : Size{});
@@ -31,7 +36,9 @@ LaunchPlan::LaunchPlan(const GeneratedKernel& kernel) {
        .blocks = layout.blocks,
        .groups = layout.groups,
        .mail_bytes = static_cast<int>(layout.mail_bytes()),
-       .must_be_resident = kernel.pipeline.is_persistent || layout.link == Link::Team ? 1 : 0,
+       .must_be_resident =
+           kernel.pipeline.dealing != Dealing::ByHardware || layout.link == Link::Team ? 1 : 0,
+       .draws_tickets = kernel.pipeline.dealing == Dealing::ByTickets ? 1 : 0,
        .stage_bytes = static_cast<int>(layout.stage_bytes),
        .most_stages = layout.most_stages,
        .tile_count = static_cast<int>(tiles_.size()),

@@ -15,7 +15,7 @@ typedef struct pto_launch_tile {
 
 /* A tensor as the copy engine sees it, with its contiguous axis first. */
 typedef struct pto_launch_map {
-  int address_word, element_bytes, swizzle, lines;
+  int address_word, element_bytes, rounds_to_tf32, swizzle, lines;
   pto_launch_number sizes[5], strides[5];
 } pto_launch_map;
 
@@ -27,6 +27,7 @@ typedef struct pto_launch_plan {
   int blocks, groups;           /* Of a crew. */
   int mail_bytes;               /* For a crew to exchange through. */
   int must_be_resident;         /* Whether crews stay, and share the grid. */
+  int draws_tickets;            /* Whether they then count its iterations off in the mail. */
   int stage_bytes, most_stages; /* Of the loads that run ahead, which follow `shared_bytes`. */
   int tile_count, map_count;
   const pto_launch_tile* tiles;
@@ -89,6 +90,7 @@ static inline pto_launch_size pto_launch_measure(const pto_launch_plan* plan, in
   /* Even an empty grid has checks before it. */
   size.crews = size.crews < 1 ? 1 : pto_launch_least(size.crews, INT32_MAX / plan->blocks);
   size.mail_bytes = size.crews * plan->mail_bytes;
+  if (plan->draws_tickets && (iterations < 0 || iterations > size.crews)) size.mail_bytes = 16;
   size.bytes = size.mail_bytes + size.crews * workspace;
   const int64_t neighbours =
       pto_launch_least(resident, (size.crews * plan->blocks - 1) / multiprocessors + 1);
@@ -101,7 +103,7 @@ static inline pto_launch_record pto_launch_fill_record(pto_launch_fault* fault,
                                                        const pto_launch_size* size, void* memory) {
   const pto_launch_record record = {fault,
                                     origin,
-                                    (unsigned long long*)memory,
+                                    size->mail_bytes > 0 ? (unsigned long long*)memory : NULL,
                                     (char*)memory + size->mail_bytes,
                                     size->workspace_per_group,
                                     0};
@@ -120,9 +122,9 @@ static inline bool pto_launch_encode_map(pto_launch_encoder encode, const pto_la
   const cuuint32_t box[5] = {(cuuint32_t)(map->swizzle / map->element_bytes),
                              (cuuint32_t)map->lines, 1, 1, 1};
   const cuuint32_t steps[5] = {1, 1, 1, 1, 1};
-  const CUtensorMapDataType types[] = {CU_TENSOR_MAP_DATA_TYPE_UINT8,
-                                       CU_TENSOR_MAP_DATA_TYPE_UINT16,
-                                       CU_TENSOR_MAP_DATA_TYPE_UINT32};
+  const CUtensorMapDataType types[] = {
+      CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16, CU_TENSOR_MAP_DATA_TYPE_UINT32,
+      CU_TENSOR_MAP_DATA_TYPE_TFLOAT32};
   const CUtensorMapSwizzle swizzles[] = {CU_TENSOR_MAP_SWIZZLE_32B, CU_TENSOR_MAP_SWIZZLE_64B,
                                          CU_TENSOR_MAP_SWIZZLE_128B};
   cuuint64_t sizes[5], strides[5];
@@ -134,8 +136,8 @@ static inline bool pto_launch_encode_map(pto_launch_encoder encode, const pto_la
     if (sizes[k] == 0 || sizes[k] > (cuuint64_t)1 << 30 || strides[k] >= (cuuint64_t)1 << 40)
       return false;
   }
-  return encode((CUtensorMap*)(void*)encoded, types[map->element_bytes / 2], 5,
-                (void*)(intptr_t)words[map->address_word], sizes, strides + 1, box, steps,
+  return encode((CUtensorMap*)(void*)encoded, types[map->element_bytes / 2 + map->rounds_to_tf32],
+                5, (void*)(intptr_t)words[map->address_word], sizes, strides + 1, box, steps,
                 CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[map->swizzle / 64],
                 CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                 CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;

@@ -14,7 +14,8 @@ bool HostValue::append(Value value, std::vector<Value>& appended) {
   if (std::ranges::find(appended, value) != appended.end()) return true;
   // A costly float function may round differently here and on the device.
   const bool is_exact = !is_float(value->dtype()) || info(value->op).cost == detail::Cost::Cheap;
-  if (!is_pure(value->op) || value->op == Op::Bitcast || value->op == Op::Mask || !is_exact)
+  if (!is_pure(value->op) || value->op == Op::Bitcast || value->op == Op::Mask || !is_exact ||
+      is_fp8(value->dtype()))
     return false;
 
   Step step{value->op, value->dtype(), value->dtype(), value->index(), value->attributes.constant,

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "jit/ir/rewriter.hpp"
+#include "jit/passes/depth_loops.hpp"
 
 namespace pto::jit {
 namespace {
@@ -23,7 +24,8 @@ struct TensorClass {
   std::uint8_t present = 0;
   std::uint8_t may_stay = 0;
   std::uint16_t alignment = 0;  ///< In bytes, of the start and of every other stride.
-  std::uint16_t storage = 0;
+  std::uint8_t storage = 0;
+  std::int8_t copied_axis = -1;  ///< Of a factor: what its copy is contiguous along.
 };
 
 int zero_bits(std::int64_t number) { return std::countr_zero(static_cast<std::uint64_t>(number)); }
@@ -72,6 +74,12 @@ TensorClass classify_tensor(const Parameter& parameter, const Binding& binding,
   return tensor;
 }
 
+bool has_alias(ClassKey tensors, const TensorClass& tensor) {
+  return std::ranges::count(tensors, tensor.storage, [](std::int64_t other) {
+           return std::bit_cast<TensorClass>(other).storage;
+         }) > 1;
+}
+
 class AliasMerger final : public Rewriter {
  public:
   AliasMerger(const Program& traced, const Declarations& declarations, std::vector<int> storage)
@@ -109,14 +117,19 @@ class AliasMerger final : public Rewriter {
 
 }  // namespace
 
+/// An extent that only products sum over is no tile's, and makes no classes.
 Specialiser::Specialiser(const Program& traced)
+    : Specialiser(traced, with_depth_loops(traced, kModestTripBytes)) {}
+
+Specialiser::Specialiser(const Program& traced, const std::optional<Program>& looped)
     : traced_(traced),
-      line_reads_(traced),
+      line_reads_(looped ? *looped : traced),
+      factor_reads_(looped ? *looped : traced),
       lanes_(traced.signature->dims.size()),
       tensor_lanes_(lanes_),
       vector_axes_(traced.signature->parameters.size()),
       row_axes_(vector_axes_) {
-  walk(traced.body, [&](Value node) {
+  walk((looped ? *looped : traced).body, [&](Value node) {
     const bool is_access =
         !node->is_scalar() && (reads_tensor(node->op) || writes_tensor(node->op));
     const int along = node->attributes.tensor_axes[inner_axis(node->shape())];
@@ -148,7 +161,8 @@ void Specialiser::note_tensor_extent(Value access, int axis) {
 
 /// A matrix unit reads a factor along whichever axis is contiguous.
 void Specialiser::note_factor(Value factor) {
-  while (factor->op == Op::Transpose || factor->op == Op::FillPad || is_placement(factor->op))
+  while (factor->op == Op::Transpose || factor->op == Op::FillPad || factor->op == Op::SetValid ||
+         is_placement(factor->op))
     factor = factor->operands[0];
   if (factor->op != Op::LoadTile) return;
   for (const Axis axis : kAxes)
@@ -183,8 +197,11 @@ ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensit
         vector_axes_[position] | (is_fine ? row_axes_[position] : 0);
   for (std::size_t position = 0; position < vector_axes_.size(); ++position) {
     const Parameter& parameter = traced_.signature->parameters[position];
-    const TensorClass tensor =
+    TensorClass tensor =
         classify_tensor(parameter, binding, position, vector_axes[position], aligns, has_degrees);
+    if (is_fine && tensor.is_crosswise == 0)
+      tensor.copied_axis = static_cast<std::int8_t>(factor_reads_.axis_of_copy(
+          static_cast<int>(position), binding.words.data(), tensor.alignment == kAlignedBytes));
     storage[length++] = std::bit_cast<std::int64_t>(tensor);
   }
   return std::span{storage}.first(length);
@@ -206,6 +223,10 @@ Declarations Specialiser::declare(const Program& program, ClassKey key) const {
     declarations.tensors[position].may_stay = tensor.may_stay != 0;
     if (tensor.is_crosswise != 0)
       declarations.tensors[position].line_axis = line_reads_.line_axis(static_cast<int>(position));
+    if (tensor.copied_axis >= 0 && !has_alias(key.subspan(lanes_.size()), tensor)) {
+      declarations.tensors[position].line_axis = tensor.copied_axis;
+      declarations.tensors[position].is_factor = true;
+    }
     declarations.tensors[tensor.storage].written |= traced_.tensors[position].written;
     declarations.tensors[tensor.storage].is_sum |=
         std::exchange(declarations.tensors[position].is_sum, false);

@@ -11,6 +11,7 @@
 #include "jit/runtime/backend.hpp"
 #include "jit/runtime/launch/binding.hpp"
 #include "jit/stages/crosswise_inputs.hpp"
+#include "jit/stages/factor_reads.hpp"
 
 namespace pto::jit {
 
@@ -38,11 +39,14 @@ class Specialiser {
   [[nodiscard]] Program specialise(const Program& program, ClassKey key) const;
 
  private:
+  Specialiser(const Program& traced, const std::optional<Program>& looped);
+
   void note_tensor_extent(Value access, int axis);
   void note_factor(Value factor);
 
   const Program& traced_;
   LineReads line_reads_;
+  FactorReads factor_reads_;
   /// Per named extent: the elements in a 16-byte vector along it, or 0 if no tile has it.
   std::vector<int> lanes_;
   /// Likewise for the rows of a tensor that tiles walk along.

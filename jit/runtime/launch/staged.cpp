@@ -5,6 +5,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "jit/passes/depth_loops.hpp"
 #include "jit/runtime/fork_guard.hpp"
 #include "jit/runtime/launch/compilation.hpp"
 
@@ -80,8 +81,10 @@ std::unique_ptr<Executable> compile_stages(Backend& backend, const Program& prog
   std::optional<Stages> stages;
   std::unique_ptr<Executable> whole;
   run_compilation(program, [&] {
-    stages = split_into_stages(program, backend.striping());
-    if (!stages) whole = backend.compile(program, options);
+    const Striping striping = backend.striping();
+    const std::optional<Program> looped = with_depth_loops(program, striping.trip_bytes);
+    stages = split_into_stages(looped ? *looped : program, striping);
+    if (!stages) whole = backend.compile(looped ? *looped : program, options);
   });
   if (!stages) return whole;
   return std::make_unique<StagedExecutable>(backend, std::move(*stages),
@@ -91,8 +94,9 @@ std::unique_ptr<Executable> compile_stages(Backend& backend, const Program& prog
 void for_each_stage(const Program& program, const Striping& striping, const std::int64_t* given,
                     const std::function<void(const Program&, std::string_view purpose)>& visit) {
   run_compilation(program, [&] {
-    const std::optional<Stages> stages = split_into_stages(program, striping);
-    if (!stages) return visit(program, {});
+    const std::optional<Program> looped = with_depth_loops(program, striping.trip_bytes);
+    const std::optional<Stages> stages = split_into_stages(looped ? *looped : program, striping);
+    if (!stages) return visit(looped ? *looped : program, {});
     std::array<std::int64_t, kMaxWords> words{};
     std::copy_n(given, program.signature->word_count, words.begin());
     stages->measure(words.data());

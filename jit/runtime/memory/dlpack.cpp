@@ -9,12 +9,16 @@ namespace {
 
 /// kDLBool, which headers before DLPack 0.8 lack.
 constexpr std::uint8_t kBoolCode = 6;
+/// kDLFloat8_e4m3fn and kDLFloat8_e5m2, from DLPack 1.1.
+constexpr std::uint8_t kE4M3Code = 10;
+constexpr std::uint8_t kE5M2Code = 12;
 
 DLDataType dlpack_type(DType dtype) {
   std::uint8_t code = is_float(dtype) ? kDLFloat : kDLInt;
   if (dtype == DType::BF16) code = kDLBfloat;
   if (dtype == DType::UINT8) code = kDLUInt;
   if (dtype == DType::Bool) code = kBoolCode;
+  if (is_fp8(dtype)) code = dtype == DType::FP8_E4M3 ? kE4M3Code : kE5M2Code;
   return {code, static_cast<std::uint8_t>(8 * bytes_of(dtype)), 1};
 }
 
@@ -36,7 +40,7 @@ struct Export {
 }  // namespace
 
 std::optional<DType> dtype_of(const DLDataType& type) {
-  for (int index = 0; index <= static_cast<int>(DType::Bool); ++index) {
+  for (int index = 0; index <= static_cast<int>(kLastElement); ++index) {
     const auto dtype = static_cast<DType>(index);
     const DLDataType known = dlpack_type(dtype);
     if (type.code == known.code && type.bits == known.bits && type.lanes == 1) return dtype;

@@ -20,7 +20,7 @@ namespace {
 
 using jit::Number;
 
-DType host_type(DType dtype) { return is_half(dtype) ? DType::FP32 : dtype; }
+DType host_type(DType dtype) { return is_narrow_float(dtype) ? DType::FP32 : dtype; }
 
 enum class Direction : std::uint8_t { ToHost, FromHost };
 
@@ -76,13 +76,17 @@ bool prepare_to_write(const Layout& layout, const Site& site) {
 }
 
 /// Data less than a step above a 16-bit type's largest number is rounded as `cast` rounds it, so
-/// BF16 takes every float. Only FP16 has a range that a float can pass.
+/// BF16 takes every float.
 constexpr float kPastFP16 = 65536;
 
-void require_range_of_fp16(const Layout& layout, std::span<const float> values, const Site& site) {
+void require_range(const Layout& layout, std::span<const float> values, const Site& site) {
+  const jit::StandardFloatMode mode;
+  const auto fits = [&](float value) {
+    return is_fp8(layout.dtype) ? jit::from_literal(value, layout.dtype).has_value()
+                                : std::fabs(value) < kPastFP16 || !std::isfinite(value);
+  };
   for (const float& value : values)
-    if (std::fabs(value) >= kPastFP16 && std::isfinite(value))
-      does_not_fit(layout, &value - values.data(), value, site);
+    if (!fits(value)) does_not_fit(layout, &value - values.data(), value, site);
 }
 
 std::optional<Number> as_element(const Literal& value, DType dtype) {
@@ -109,9 +113,9 @@ void copy_from_host(const Layout& layout, const void* values, std::int64_t count
   if (count != element_count(layout.shape))
     jit::fail({}, site, "the shape {} needs {} values, not {}", to_string(layout.shape),
               element_count(layout.shape), count);
-  if (layout.dtype == DType::FP16)
-    require_range_of_fp16(
-        layout, {static_cast<const float*>(values), static_cast<std::size_t>(count)}, site);
+  if (layout.dtype == DType::FP16 || is_fp8(layout.dtype))
+    require_range(layout, {static_cast<const float*>(values), static_cast<std::size_t>(count)},
+                  site);
   if (!prepare_to_write(layout, site)) return;
   const DType host = host_type(layout.dtype);
   if (host == layout.dtype && is_dense(layout)) {

@@ -1,24 +1,23 @@
 // The kernel behind kernels::matmul.
 #pragma once
 
-#include <pto/kernels/matmul.hpp>
-#include <pto/pto.hpp>
+#include <pto/kernels/support/epilogue.hpp>
 
 namespace pto::detail::tiled {
 
-using kernels::Activation;
-
 inline constexpr Dim<"B"> B;
-inline constexpr Dim<"M"> M;
-inline constexpr Dim<"K"> K;
-inline constexpr Dim<"N"> N;
+/// Each is B or 1.
+inline constexpr Dim<"a's batch"> BA;
+inline constexpr Dim<"b's batch"> BB;
 
-enum class Tiling : std::uint8_t { Dots, Rows16, Rows32, Small, Square, Wide, Deep, Tall };
+enum class Tiling : std::uint8_t { Dots, Rows16, Rows32, Small, Narrow, Square, Wide, High, Tall };
+
+/// The largest tiles that are mostly filled, and numerous enough to keep the device busy.
+Tiling choose_tiling(const Device& device, DType dtype, const Dimensions& out, std::int64_t depth);
 
 struct Features {
   Tiling tiling;
-  bool has_bias;
-  Activation activation;
+  Epilogue epilogue;
   bool tf32;
 
   friend bool operator==(const Features&, const Features&) = default;
@@ -26,7 +25,7 @@ struct Features {
 
 /// Takes a, b, the bias and out.
 template <class T, class Result>
-using Product = Kernel<In<T, B, M, K>, In<T, B, K, N>, In<Result, N>, Out<Result, B, M, N>>;
+using Product = Kernel<In<T, BA, M, K>, In<T, BB, K, N>, In<Result, N>, InOut<Result, B, M, N>>;
 
 template <class T, class Result>
 Product<T, Result> make_kernel(const Features& features);

@@ -8,7 +8,7 @@ namespace {
 /// What factors are multiplied as. FP32 is the fastest, and holds sums of bytes exactly to 2^24.
 DType working_type(DType factor, std::int64_t depth) {
   if (bytes_of(factor) >= 4) return factor;
-  if (is_half(factor)) return DType::FP32;
+  if (is_narrow_float(factor)) return DType::FP32;
   const std::int64_t largest = factor == DType::INT8 ? 128 : 255;
   return depth * largest * largest <= (1 << 24) ? DType::FP32 : DType::INT32;
 }

@@ -172,16 +172,17 @@ class RegionPlanner {
   std::vector<Action> actions_;
 };
 
-/// wgmma transposes nothing but 16-bit elements, and would truncate to TF32 rather than round. The
-/// assembler also wants its sum to fit the registers that a thread starts with.
+/// wgmma transposes nothing but 16-bit elements, and truncates to TF32 what has not been rounded.
+/// The assembler also wants its sum to fit the registers that a thread starts with.
 bool suits_wgmma(Value product, const Pipeline& pipeline) {
   constexpr int kOtherRegisters = 32;
   const std::int64_t registers =
       (round_up(product->shape().cols.number, kFragment) / 2) + kOtherRegisters;
   return registers <= pipeline.launch_registers &&
          std::ranges::all_of(product->operands, [&](Value factor) {
-           return is_half(factor->dtype()) || (bytes_of(factor->dtype()) == 1 &&
-                                               pipeline.buffer_of(factor)->panel.is_along_depth);
+           if (is_half(factor->dtype())) return true;
+           const PanelLayout& panel = pipeline.buffer_of(factor)->panel;
+           return panel.is_along_depth && (bytes_of(panel.dtype) == 1 || panel.rounds_to_tf32);
          });
 }
 

@@ -16,6 +16,13 @@ bool fits_registers(const Shape& shape) {
          shape.rows.number <= kTallestSum && shape.rows.number * shape.cols.number <= kLargestSum;
 }
 
+bool computes_large_factor(Value product) {
+  constexpr std::int64_t kLargeFactor = 1024;
+  const Value right = product->operands[1];
+  return right->op == Op::Get &&
+         right->shape().rows.number * right->shape().cols.number >= kLargeFactor;
+}
+
 Fragments with_warps(const std::vector<Value>& products, int warps) {
   Fragments fragments{warps, 0, {}, {}};
   std::set<int> counted;
@@ -45,13 +52,41 @@ Fragments with_warps(const std::vector<Value>& products, int warps) {
 
 }  // namespace
 
-MatrixUnit tensor_cores(const KernelOptions& options) {
-  return [tf32 = options.tf32](Value product) {
+MatrixUnit panel_products(const Program& traced, const KernelOptions& options) {
+  std::int64_t largest_tile = 0;
+  walk(traced.body, [&](Value node) {
+    largest_tile = std::max(largest_tile, element_capacity(traced, node->shape()));
+  });
+  return [options, largest_tile](Value product) {
     const Value left = product->operands[0];
-    return (bytes_of(left->dtype()) <= 2 || (tf32 && left->dtype() == DType::FP32)) &&
-           !left->shape().rows.is_one() && !left->shape().cols.is_one() &&
-           fits_registers(product->shape());
+    const Shape& shape = product->shape();
+    // Without the tensor cores, padding costs as much as work does, and so may a layout that does
+    // not suit a much larger tile.
+    const std::int64_t longest = std::max({shape.rows, shape.cols, left->shape().cols}).number;
+    const bool is_large =
+        std::min({shape.rows, shape.cols, left->shape().cols}).number >= kFragment &&
+        4 * longest * longest >= largest_tile;
+    return (bytes_of(left->dtype()) <= 2 || left->dtype() == DType::FP32) &&
+           (is_large || !is_exact_fp32(product, options)) && !shape.rows.is_one() &&
+           !left->shape().cols.is_one() && fits_registers(shape);
   };
+}
+
+bool is_exact_fp32(Value product, const KernelOptions& options) {
+  return product->operands[0]->dtype() == DType::FP32 && !options.tf32;
+}
+
+std::int64_t count_steps(Value product) {
+  const Value left = product->operands[0];
+  return ceil_div(left->shape().cols.number * bytes_of(left->dtype()), kStepBytes);
+}
+
+int partial_columns(Value product) {
+  if (!is_fp8(product->operands[0]->dtype()) ||
+      (product->attributes.overwrites && count_steps(product) <= kTrustedSteps))
+    return 0;
+  const auto cols = static_cast<int>(round_up(product->shape().cols.number, kFragment));
+  return cols > kWidestPartial ? cols / 2 : cols;
 }
 
 Fragments choose_fragments(const Program& planned, const Target& target,
@@ -61,14 +96,17 @@ Fragments choose_fragments(const Program& planned, const Target& target,
   std::int64_t rows = 0;
   for (const Value product : products) rows = std::max(rows, product->shape().rows.number);
   // More warps than this would have no rows.
-  const auto busy = static_cast<int>(ceil_div(rows, kFragment));
+  auto busy = static_cast<int>(ceil_div(rows, kFragment));
+  // Those still share the computing of a large factor.
+  if (std::ranges::any_of(products, computes_large_factor)) busy = std::max(busy, kWarpgroupWarps);
   const int most = busy <= 2 ? busy : static_cast<int>(round_up(busy, kWarpgroupWarps));
   if (options.warps > 0) return with_warps(products, std::min(options.warps, most));
 
-  // Warpgroups take turns on the tensor cores, so two or three beat one. With mma.sync every warp
+  // Warpgroups take turns on the tensor cores, so two or three beat one. Without wgmma every warp
   // reads the whole right factor, so there the fewer the better.
   int warps = std::min(most, kWarpgroupWarps);
-  if (target.has_hopper_units()) warps = most <= 3 * kWarpgroupWarps ? most : 2 * kWarpgroupWarps;
+  if (target.has_hopper_units() && !is_exact_fp32(products[0], options))
+    warps = most <= 3 * kWarpgroupWarps ? most : 2 * kWarpgroupWarps;
   while (warps < std::min(most, 16) && with_warps(products, warps).registers > kMostTileRegisters)
     warps += kWarpgroupWarps;
   return with_warps(products, warps);

@@ -16,13 +16,15 @@ struct PanelLayout {
   int lines = 0;
   int length = 0;
   int swizzle = 0;
+  bool rounds_to_tf32 = false;  ///< As it arrives.
 
   [[nodiscard]] std::int64_t bytes() const {
     return round_up(std::int64_t{lines} * length * bytes_of(dtype), kPanelAlignment);
   }
 };
 
-/// For an operand of an Accumulate, which sums along its axis `depth`.
+/// For an operand of an Accumulate, which sums along its axis `depth`. A panel that a sweep reads
+/// counts as a left factor.
 PanelLayout lay_out_panel(Value factor, Axis depth, const Fragments& fragments);
 
 }  // namespace pto::jit::cuda

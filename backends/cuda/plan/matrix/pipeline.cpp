@@ -15,6 +15,7 @@ constexpr int kLargeGroupStages = 6;
 /// Enough of a loop's panels in flight to hide the latency of memory.
 constexpr std::int64_t kEnoughAhead = 128 << 10;
 constexpr int kBarrierBytesPerSlot = 16;
+constexpr int kTicketBytes = 64;
 /// What one thread of each warpgroup has between them.
 constexpr int kRegistersPerLane = 512;
 /// Tiles of up to this many registers leave room without taking any from the producers.
@@ -46,10 +47,16 @@ std::int64_t outlet_bytes(const Type& type) {
 
 class PipelinePlanner {
  public:
-  PipelinePlanner(const Program& program, const Layout& layout, const Target& target)
-      : program_(program), layout_(layout), fragments_(layout.fragments), target_(target) {}
+  PipelinePlanner(const Program& program, const Layout& layout, const Target& target,
+                  const KernelOptions& options)
+      : program_(program),
+        layout_(layout),
+        fragments_(layout.fragments),
+        target_(target),
+        options_(options) {}
 
-  std::optional<Pipeline> plan(int wanted_stages) {
+  std::optional<Pipeline> plan() {
+    const int wanted_stages = options_.stages;
     find_buffers();
     if (!plan_.loaded.empty()) plan_.foreseeable = find_foreseeable(program_);
     if (plan_.foreseeable) assign_producers();
@@ -57,10 +64,7 @@ class PipelinePlanner {
         kRegistersPerLane,
         static_cast<int>(ceil_div(fragments_.warps + plan_.producer_warps, kWarpgroupWarps)));
     if (target_.has_hopper_units()) find_outlets();
-    // Uneven iterations are better left to the hardware, which hands them out as blocks finish.
-    plan_.is_persistent = std::ranges::none_of(
-        find_all(program_.body, Op::For), [](Value loop) { return loop->operands[1]->depth > 0; });
-
+    plan_.dealing = choose_dealing();
     const int usual = fragments_.warps > kWarpgroupWarps ? kLargeGroupStages : kSmallGroupStages;
     const int wanted = wanted_stages > 0 ? wanted_stages : usual;
     int stages = deepest_that_fits(wanted);
@@ -70,11 +74,49 @@ class PipelinePlanner {
       stages = deepest_that_fits(wanted);
     }
     if (stages == 0) return std::nullopt;
+    if (needs_neighbours()) plan_.neighbours = count_neighbours();
     return std::move(plan_);
   }
 
  private:
+  /// One warpgroup that computes its factors waits for each product, so other blocks must fill in.
+  [[nodiscard]] bool needs_neighbours() const {
+    return fragments_.warps <= kWarpgroupWarps &&
+           std::ranges::any_of(plan_.loaded, [](const auto& load) { return load.second.is_swept; });
+  }
+
+  [[nodiscard]] int count_neighbours() const {
+    constexpr int kMostNeighbours = 4;
+    constexpr int kOtherRegisters = 56;
+    const int by_registers = kWarpgroupWarps * kRegistersPerLane /
+                             (fragments_.warps + plan_.producer_warps) /
+                             (fragments_.registers + kOtherRegisters);
+    const auto by_memory =
+        static_cast<int>(target_.shared_bytes / (plan_.shared_bytes + kPanelAlignment));
+    return std::clamp(std::min(by_registers, by_memory), 1, kMostNeighbours);
+  }
+
+  [[nodiscard]] Dealing choose_dealing() const {
+    bool is_uneven = false;
+    walk(program_.body, [&](Value node) {
+      if (node->op != Op::For && node->op != Op::If) return;
+      const Value decider = node->operands[node->op == Op::For ? 1 : 0];
+      walk(node,
+           [&](Value inner) { is_uneven |= inner->op == Op::Accumulate && decider->depth > 0; });
+    });
+    if (!is_uneven || program_.has_even_shares) return Dealing::InTurn;
+    // A producer draws the tickets, so it must run the grid.
+    const bool can_draw = target_.has_mail && parallel_iterations(program_) != nullptr &&
+                          plan_.foreseeable &&
+                          (*plan_.foreseeable)[find_all(program_.body, Op::Grid)[0]];
+    return can_draw ? Dealing::ByTickets : Dealing::ByHardware;
+  }
+
   void find_buffers() {
+    for (const Value read : find_all(program_.body, Op::ReadPanel))
+      if (const Value load = read->operands[0]; plan_.buffer_of(load) == nullptr)
+        plan_.loaded.emplace_back(
+            load, Buffer{.panel = lay_out_panel(load, Axis::Cols, {.warps = 1}), .is_swept = true});
     for (const Value product : find_all(program_.body, Op::Accumulate)) {
       for (const Axis depth : {Axis::Cols, Axis::Rows}) {
         const Value factor = product->operands[depth == Axis::Cols ? 0 : 1];
@@ -92,9 +134,12 @@ class PipelinePlanner {
 
   void assign_producers() {
     for (auto& [load, buffer] : plan_.loaded) {
-      const std::optional<TensorMap> map = map_tensor(program_, load, buffer.panel);
+      std::optional<TensorMap> map = map_tensor(program_, load, buffer.panel);
       if (!map || !target_.has_hopper_units() || plan_.maps.size() == kMostTensorMaps) continue;
       buffer.map = static_cast<int>(plan_.maps.size());
+      buffer.panel.rounds_to_tf32 =
+          options_.tf32 && load->dtype() == DType::FP32 && !buffer.is_swept;
+      map->panel = buffer.panel;
       plan_.maps.push_back(*map);
     }
     const bool only_maps = plan_.maps.size() == plan_.loaded.size();
@@ -102,7 +147,8 @@ class PipelinePlanner {
     const bool shifts_registers =
         target_.has_hopper_units() && warpgroups > 1 && fragments_.registers > kModestRegisters;
     plan_.producer_warps = only_maps && !shifts_registers
-                               ? std::min(static_cast<int>(plan_.maps.size()), kWarpgroupWarps)
+                               ? std::min(static_cast<int>(plan_.maps.size()),
+                                          needs_neighbours() ? 1 : kWarpgroupWarps)
                                : kWarpgroupWarps;
     if (!shifts_registers) return;
     const int all = share_of(kRegistersPerLane, warpgroups + 1) * (warpgroups + 1);
@@ -158,6 +204,7 @@ class PipelinePlanner {
     for (auto& [tensor, outlet] : plan_.outlets) outlet.start = take(outlet_bytes(outlet.type));
     for (auto& [load, buffer] : plan_.loaded)
       buffer.barriers = take(std::int64_t{buffer.stages} * kBarrierBytesPerSlot);
+    if (plan_.dealing == Dealing::ByTickets) plan_.tickets = take(kTicketBytes);
     return end;
   }
 
@@ -165,6 +212,7 @@ class PipelinePlanner {
   const Layout& layout_;
   const Fragments& fragments_;
   const Target& target_;
+  const KernelOptions& options_;
   std::set<Value> in_loops_;
 
   Pipeline plan_;
@@ -189,8 +237,7 @@ bool Pipeline::has_outlet(Value store) const {
 
 std::optional<Pipeline> plan_pipeline(const Program& planned, const Layout& layout,
                                       const Target& target, const KernelOptions& options) {
-  if (layout.fragments.warps > 0)
-    return PipelinePlanner{planned, layout, target}.plan(options.stages);
+  if (layout.fragments.warps > 0) return PipelinePlanner{planned, layout, target, options}.plan();
   Pipeline none;
   none.shared_bytes = layout.shared_bytes;
   return none;

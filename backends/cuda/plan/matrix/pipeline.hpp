@@ -1,6 +1,7 @@
 // How factors reach the tensor cores and results leave them, and the shared memory that takes.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <vector>
@@ -16,13 +17,21 @@ struct Buffer {
   int stages = 1;
   std::int64_t start = 0;
   std::int64_t barriers = 0;
-  int map = -1;  ///< Its place among the tensor maps, if the copy engine fills it.
+  int map = -1;           ///< Its place among the tensor maps, if the copy engine fills it.
+  bool is_swept = false;  ///< A sweep reads it, and no product.
 };
 
 /// See device/outlet.cuh.
 struct Outlet {
   Type type;
   std::int64_t start = 0;
+};
+
+/// How blocks get their iterations.
+enum class Dealing : std::uint8_t {
+  ByHardware,  ///< A block starts for each.
+  InTurn,      ///< Blocks stay, and take equal shares.
+  ByTickets,   ///< Blocks stay, and draw the next when they are ready for it.
 };
 
 struct Pipeline {
@@ -34,15 +43,27 @@ struct Pipeline {
   /// What the producer warps run. Without them the group loads its own panels.
   std::optional<NodeMap<bool>> foreseeable;
   int producer_warps = 0;
+  /// How many blocks must have room on a multiprocessor.
+  int neighbours = 1;
   /// The most that each thread can start with.
   int launch_registers = 0;
   /// Registers for each thread of the group and of the producers, if the two are to differ.
   int group_registers = 0;
   int producer_registers = 0;
 
-  /// Whether blocks stay, each taking an equal share of the grid.
-  bool is_persistent = false;
+  Dealing dealing = Dealing::ByHardware;
+  std::int64_t tickets = 0;  ///< Where device/tickets.cuh is in shared memory.
   std::int64_t shared_bytes = 0;
+
+  /// The producer warps that have a ring to fill.
+  [[nodiscard]] int busy_producers() const {
+    return maps.size() == loaded.size() ? std::min(static_cast<int>(maps.size()), producer_warps)
+                                        : producer_warps;
+  }
+
+  [[nodiscard]] bool runs_ahead() const {
+    return std::ranges::any_of(loaded, [](const auto& load) { return load.second.stages > 1; });
+  }
 
   [[nodiscard]] const Buffer* buffer_of(Value factor) const;
   /// Whether this store of a sweep goes through its tensor's outlet.
