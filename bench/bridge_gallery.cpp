@@ -2,6 +2,7 @@
 #include "bench/bridge_kernel.hpp"
 #include "examples/gallery/elementwise.hpp"
 #include "examples/gallery/movement.hpp"
+#include "examples/gallery/products.hpp"
 #include "examples/gallery/recurrences.hpp"
 #include "examples/gallery/rows.hpp"
 #include "examples/gallery/selection.hpp"
@@ -17,13 +18,17 @@ using namespace pto;
 
 GALLERY(adamw)
 GALLERY(bias_gradient)
+GALLERY(block_scaled_product)
 GALLERY(chunked_rms_norm)
 GALLERY(cumsum)
 GALLERY(distillation_loss)
 GALLERY(dropout)
 GALLERY(embedding)
 GALLERY(embedding_gradient)
+GALLERY(grouped_product)
+GALLERY(int4_product)
 GALLERY(jagged_softmax)
+GALLERY(linear_gelu)
 GALLERY(middle_argmax)
 GALLERY(qk_norm_rope)
 GALLERY(quantise)

@@ -11,7 +11,12 @@ from scores import Score
 from torch import Tensor
 
 CHECKED_ROWS = 4
-TYPE_NAMES = {torch.float32: "FP32", torch.float16: "FP16", torch.bfloat16: "BF16"}
+TYPE_NAMES = {
+    torch.float32: "FP32",
+    torch.float16: "FP16",
+    torch.bfloat16: "BF16",
+    torch.float8_e4m3fn: "FP8",
+}
 
 Formula = Callable[..., tuple[Tensor, ...]]
 Judge = Callable[[str], str | None]

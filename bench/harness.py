@@ -26,11 +26,13 @@ SAMPLE_SECONDS = 2e-3
 MOST_CALLS = 16
 GPU_CYCLES_PER_SECOND = 2e9
 FP32, FP16, BF16 = torch.float32, torch.float16, torch.bfloat16
+FP8 = torch.float8_e4m3fn
 ELEMENT_NAMES = {
     torch.float64: b"FP64",
     FP32: b"FP32",
     FP16: b"FP16",
     BF16: b"BF16",
+    FP8: b"FP8_E4M3",
     torch.int8: b"INT8",
     torch.uint8: b"UINT8",
     torch.int32: b"INT32",
@@ -147,20 +149,22 @@ def sampler(call: Run, device: str) -> Callable[[], float]:
     return lambda: gpu_seconds(call, calls, on_host)
 
 
-def mismatch(result: torch.Tensor, expected: torch.Tensor) -> str | None:
+def mismatch(result: torch.Tensor, expected: torch.Tensor, *, is_tf32: bool = False) -> str | None:
     if not result.is_floating_point():
         # Ties and rounding may move a few.
         share = (result != expected).double().mean()
         return None if share < 0.02 else f"wrong in {share:.0%} of its integers"
     error = (result.double() - expected).norm() / expected.norm()
-    is_close = error < (1e-2 if result.dtype.itemsize == 2 else 1e-4)
+    is_close = error < (1e-2 if result.dtype.itemsize == 2 else 1e-3 if is_tf32 else 1e-4)
     return None if is_close else f"wrong by {error:.1e} in norm"
 
 
-def first_rows_mismatch(call: Call, expected: torch.Tensor) -> str | None:
+def first_rows_mismatch(call: Call, expected: torch.Tensor, *, is_tf32: bool = False) -> str | None:
     # Contenders share an output, and one that wrote nothing must not pass on another's result.
     call().zero_()
-    return mismatch(call()[tuple(slice(extent) for extent in expected.shape)], expected)
+    return mismatch(
+        call()[tuple(slice(extent) for extent in expected.shape)], expected, is_tf32=is_tf32
+    )
 
 
 def median_seconds(contenders: dict[str, Run], device: str) -> dict[str, float]:

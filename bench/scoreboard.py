@@ -8,14 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import attention
 import derived
 import gallery
+import gallery_products
 import layers
-import matrices
+import products
 import scores
 import torch
 from case import Case
-from harness import BF16, FP16, FP32, Bridge, Failures, describe, keep_freed_memory
+from harness import BF16, FP8, FP16, FP32, Bridge, Failures, describe, keep_freed_memory
 from scores import Score
 from torch._functorch import config as functorch_config
 
@@ -72,27 +74,64 @@ def row_sweep(device: str) -> Sweep:
     }
 
 
-def matrix_sweep(device: str) -> Sweep:
+def product_sweep(device: str) -> Sweep:
+    if device == "cpu":
+        side = 1024
+        shapes = [(side,) * 3, (2 * side,) * 3, (side - 1, side + 8, side + 1)]
+        tiled = {Entry(shape, FP32): "512x128" for shape in shapes}
+        tiled[Entry((side,) * 3, FP32, "transposed")] = "512x128"
+        tiled[Entry((32, 4096, 4096), FP32, "transposed")] = "64x64"
+        others = [Entry((1, 4096, 4096), FP32, "transposed"), Entry((side,) * 3, BF16)]
+        return {
+            "matmul": (partial(products.matmul, tiled), [*tiled, *others]),
+            "linear_gelu": (products.linear_gelu, [Entry((2048, 1024, 256), FP32, "transposed")]),
+        }
+    cube = (4096,) * 3
+    large = [(2048,) * 3, cube, (8192,) * 3, (4095, 4104, 4097), (8192, 2048, 128256)]
+    tiled = {Entry(shape, BF16): "128x256" for shape in large} | {
+        Entry((1024,) * 3, BF16): "128x64",
+        Entry(cube, FP16, "transposed"): "128x256",
+        Entry(cube, FP32): "256x128",
+        Entry((768, 768, 16384), BF16, "gradient"): "128x128",
+        Entry((4096, 14336, 8192), BF16, "gradient"): "128x256",
+        Entry((8192, 14336, 4096), BF16, "transposed"): "128x256",
+        Entry((8192, 50257, 768), BF16, "transposed"): "128x256",
+        Entry((16, 14336, 4096), BF16, "transposed"): "16x32",
+        Entry((16, 4096, 14336), BF16, "transposed"): "16x32",
+        Entry((32, 4096, 4096), BF16, "transposed"): "32x32",
+        Entry((64, 4096, 4096), BF16, "transposed"): "64x64",
+        Entry((128, 4096, 14336), BF16, "transposed"): "128x128",
+        Entry((512, 4096, 4096), BF16, "transposed"): "128x128",
+    }
+    fp8 = [Entry(cube, FP8, "transposed")]
+    return {
+        "matmul": (
+            partial(products.matmul, tiled),
+            [*tiled, Entry((1, 4096, 4096), BF16, "transposed")],
+        ),
+        "tf32_matmul": (products.tf32_matmul, [Entry(cube, FP32), Entry(cube, FP32, "transposed")]),
+        "scaled_matmul": (products.scaled_matmul, fp8),
+        "row_scaled_matmul": (products.scaled_matmul, fp8),
+        "linear_gelu": (products.linear_gelu, [Entry((8192, 4096, 1024), BF16, "transposed")]),
+        "gallery_linear_gelu": (gallery_products.linear_gelu, [Entry(cube, BF16, "transposed")]),
+        "gallery_grouped_product": (
+            gallery_products.grouped_product,
+            [Entry((16384, 4096, 4096), BF16)],
+        ),
+        "gallery_int4_product": (gallery_products.int4_product, [Entry((16, 14336, 4096), BF16)]),
+        "gallery_block_scaled_product": (gallery_products.block_scaled_product, fp8),
+    }
+
+
+def attention_sweep(device: str) -> Sweep:
     on_gpu = device == "cuda"
-    dtype, side = (BF16, 4096) if on_gpu else (FP32, 1024)
-    products = [
-        Entry((side,) * 3, dtype),
-        Entry((2 * side,) * 3, dtype),
-        Entry((side,) * 3, FP16 if on_gpu else dtype, "transposed"),
-        Entry((side - 1, side + 8, side + 1), dtype),
-        Entry((1, 4096, 4096), dtype, "transposed"),
-        Entry((32, 4096, 4096), dtype, "transposed"),
-    ]
-    linear = [Entry((2 * side, side, side // 4), dtype, "transposed")]
     heads = [(4, 16, 4096, 128), (16, 12, 1000, 64)] if on_gpu else [(1, 8, 2048, 64)]
-    attention = [Entry(shape, dtype) for shape in heads]
+    whole = [Entry(shape, BF16 if on_gpu else FP32) for shape in heads]
     paged = [Entry((32 if on_gpu else 4, 4096), element) for element in [FP32, BF16]]
     return {
-        "matmul": (matrices.matmul, products),
-        "linear_gelu": (matrices.linear_gelu, linear),
-        "attention": (matrices.attention, attention),
-        "causal_attention": (matrices.attention, attention),
-        "paged_attention": (matrices.paged_attention, paged),
+        "attention": (attention.attention, whole),
+        "causal_attention": (attention.attention, whole),
+        "paged_attention": (attention.paged_attention, paged),
     }
 
 
@@ -112,7 +151,7 @@ def run(
     keep_freed_memory()
     # A compiled backward pass may otherwise overwrite what it saved, and so run only once.
     functorch_config.donated_buffer = False
-    sweep = row_sweep(device) | matrix_sweep(device)
+    sweep = row_sweep(device) | product_sweep(device) | attention_sweep(device)
     sweep |= exhibit_sweep("gallery", gallery.EXHIBITS, device)
     sweep |= exhibit_sweep("derived", derived.EXHIBITS, device)
     for name, (contest, entries) in sweep.items():

@@ -19,10 +19,15 @@ using pto::testing::randn;
 struct Check {
   const char* name;
   void (*run)(const pto::Device&);
+  /// Why a vector/cube core cannot run it, if it cannot.
+  const char* not_on_npu = nullptr;
 };
+
+inline constexpr const char* kNeedsLargeTiles = "its tiles are too large for this device";
 
 std::vector<Check> elementwise_checks();
 std::vector<Check> movement_checks();
+std::vector<Check> product_checks();
 std::vector<Check> recurrence_checks();
 std::vector<Check> row_checks();
 std::vector<Check> selection_checks();

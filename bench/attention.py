@@ -1,15 +1,11 @@
-"""The contests of products and attention.
-
-"eager" is cuBLAS or MKL for a product, and PyTorch's own flash kernel for attention. "plain" is
-pto's tiled loop as the manual writes it.
-"""
+"""The contests of attention. "eager" is PyTorch's own flash kernel."""
 
 import math
 from collections.abc import Iterator
 from functools import partial
 
 import torch
-from case import Case, evaluated
+from case import Case
 from harness import Contenders
 from layers import summing
 from scores import Score
@@ -17,51 +13,10 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-CHECKED_ROWS = 300
-# The Triton product has no masks.
-TRITON_MULTIPLE = 2048
 ATTENTION_BACKENDS = {
     "cpu": {"eager": SDPBackend.FLASH_ATTENTION},
     "cuda": {"eager": SDPBackend.FLASH_ATTENTION, "cudnn": SDPBackend.CUDNN_ATTENTION},
 }
-
-
-def factors(case: Case) -> tuple[Tensor, Tensor, Tensor]:
-    """The shape is rows, columns and depth, and the layout is the right factor's."""
-    rows, cols, depth = case.shape
-    b = case.random(cols, depth).T if case.layout == "transposed" else case.random(depth, cols)
-    return case.random(rows, depth), b.div_(math.sqrt(depth)), case.random(rows, cols)
-
-
-def matmul(case: Case) -> Iterator[Score]:
-    a, b, out = factors(case)
-    contenders: Contenders = {
-        "pto": case.pto("matmul", a, b, out),
-        "eager": partial(torch.matmul, a, b, out=out),
-        "plain": case.pto("plain_gemm", a, b, out),
-    }
-    if all(extent % TRITON_MULTIPLE == 0 for extent in case.shape):
-        contenders |= case.triton("triton_gemm", "gemm", a, b, out)
-    expected = a[:CHECKED_ROWS].double() @ b.double()
-    yield case.score(case.name, 2 * math.prod(case.shape), contenders, expected)
-
-
-def linear_gelu(case: Case) -> Iterator[Score]:
-    """The floor is PyTorch's product alone."""
-    x, weight, out = factors(case)
-    bias = case.random(case.shape[1])
-
-    def formula(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor]:
-        return (functional.gelu(torch.addmm(bias, x, weight)),)
-
-    contenders: Contenders = {
-        "pto": case.pto("linear_gelu", x, weight, bias, out),
-        "floor": partial(torch.matmul, x, weight, out=out),
-    }
-    for name, form in case.with_compiled(formula).items():
-        contenders[name] = evaluated(form, [x, weight, bias])
-    expected = formula(x[:CHECKED_ROWS].double(), weight.double(), bias.double())[0]
-    yield case.score(case.name, 2 * math.prod(case.shape), contenders, expected)
 
 
 def attention(case: Case) -> Iterator[Score]:
