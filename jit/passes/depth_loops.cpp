@@ -86,9 +86,13 @@ class Slicer {
     const int rank = detail::compose::builder().declarations().rank_of(&load);
     Value& limit = load.operands[rank + (axis == Axis::Rows ? 0 : 1)];
     limit = part_of(minimum(Term::of(limit), Term::of(whole_extent))).value();
-    if (const int along = load.attributes.tensor_axes[axis]; along >= 0)
-      load.operands[along] =
-          (Term::of(load.operands[along]) + (first_ * load.attributes.steps[along])).value();
+    const int along = load.attributes.tensor_axes[axis];
+    if (along < 0) return;
+    // Past every tensor all offsets are alike, and this keeps the sum from wrapping.
+    const std::int64_t step = load.attributes.steps[along];
+    const Term offset = Term::of(load.operands[along]);
+    const Term start = step > 0 ? minimum(offset, kLargestSpan) : maximum(offset, -kLargestSpan);
+    load.operands[along] = (start + (first_ * step)).value();
   }
 
   [[nodiscard]] Term cut_out(Value tile, Axis axis) const {

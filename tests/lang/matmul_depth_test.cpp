@@ -81,6 +81,15 @@ DEVICE_TEST("a factor over a Dim is what was loaded, even if it has since been o
   CHECK(is_equal(out, a * a.transposed()));
 }
 
+DEVICE_TEST("a factor over a Dim may start near the end of INT64", "[matrix]") {
+  const Tensor<FP32> x = filled<FP32>(device, {16, 600}, 1);
+  const Tensor<FP32> out = filled<FP32>(device, {16, 16}, 7);
+  kernel("far", [](In<FP32, 16, K> from, Index offset, Out<FP32, 16, 16> to) {
+    store(matmul(load<16, K>(from, {0, offset}), transpose(load<16, K>(from, {0, 0}))), {0, 0}, to);
+  })(device, x, std::numeric_limits<Int>::max() - 6, out);
+  CHECK(is_equal(out, 0));
+}
+
 DEVICE_TEST("a factor over a Dim may be gathered rows", "[matrix]") {
   const auto gathered = kernel("gathered", [](In<BF16, M, K> x, In<INT64, 3> ids, In<BF16, K, 32> w,
                                               Out<FP32, 3, 32> out) {

@@ -275,13 +275,21 @@ Side fixed_side(Author& a, const Side& other) {
   return side.is_named() ? Side::fixed(a.dice.among({1, 4, 16})) : side;
 }
 
+/// A sum over a longer Dim might not be exact.
+bool is_exact_depth(const Side& side) { return side.length <= (side.is_named() ? 2048 : 256); }
+
+Side summed_side(Author& a, const Side& rows) {
+  const Side side = any_side(a, rows);
+  return !side.is_named() || is_exact_depth(side) ? side : Side::fixed(a.dice.among({1, 4, 16}));
+}
+
 Value product(Author& a, DType dtype, const Value& start, const std::optional<Side>& depth) {
   const auto earlier = a.pick([&](const Value& x) {
-    return !x.is_scalar && x.is_fixed() && x.rows == start.rows && x.cols.length <= 256 &&
+    return !x.is_scalar && x.rows == start.rows && is_exact_depth(x.cols) &&
            is_fair(a, x.cols, start.cols);
   });
   const bool is_computed = earlier && a.dice.percent(depth ? 30 : 60);
-  Side inner = is_computed ? earlier->cols : depth.value_or(fixed_side(a, start.rows));
+  Side inner = is_computed ? earlier->cols : depth.value_or(summed_side(a, start.rows));
   if (!is_computed && !is_fair(a, inner, start.cols)) inner = Side::fixed(8);
   const Value left = is_computed ? tame_and_finite(a, cast(a, *earlier, dtype))
                                  : factor(a, dtype, start.rows, inner);
