@@ -4,7 +4,6 @@
 #include "jit/derivatives/reverse_mode.hpp"
 #include "jit/ir/contributors.hpp"
 #include "jit/ir/verifier.hpp"
-#include "jit/passes/depth_loops.hpp"
 
 namespace pto::jit {
 namespace {
@@ -86,9 +85,9 @@ bool mentions_derivatives(const Program& recorded) {
 
 Program expand_derivatives(const Program& recorded, std::span<const Facts> words) {
   Program program = BranchTaker{recorded, words}.run();
-  // The cotangent of a whole factor would be a product with a named extent in its result.
-  if (std::optional<Program> looped = with_depth_loops(program, kModestTripBytes, Aliases::Unknown))
-    program = std::move(*looped);
+  if (!find_all(program.body, Op::Vjp).empty())
+    if (std::optional<Program> looped = looped_for_reverse_mode(program))
+      program = std::move(*looped);
   while (true) {
     const bool is_forward = has_innermost(program, Op::Jvp);
     if (!is_forward && !has_innermost(program, Op::Vjp)) return program;

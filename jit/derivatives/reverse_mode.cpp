@@ -6,6 +6,7 @@
 #include "jit/derivatives/scan_rules.hpp"
 #include "jit/derivatives/tile_rules.hpp"
 #include "jit/ir/scan.hpp"
+#include "jit/passes/depth_loops.hpp"
 
 namespace pto::jit {
 
@@ -204,6 +205,10 @@ void ReverseMode::transpose(Value node, const Linear& cotangent) {
     case Op::Scan: return transpose_scan(node, cotangent);
     default: internal_error(fmt::format("{} has no rule for its cotangent", info(node->op).name));
   }
+}
+
+std::optional<Program> looped_for_reverse_mode(const Program& program) {
+  return with_depth_loops(program, kModestTripBytes, Aliases::Unknown);
 }
 
 }  // namespace pto::jit

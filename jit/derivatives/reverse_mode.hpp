@@ -42,4 +42,8 @@ class ReverseMode : public Deriver {
   bool is_replaying_ = false;
 };
 
+/// The cotangent of a factor over a named extent would be a product with that extent in its result,
+/// so such products become loops first. Nothing if there are none.
+std::optional<Program> looped_for_reverse_mode(const Program& program);
+
 }  // namespace pto::jit

@@ -164,8 +164,10 @@ class KernelReverse final : public ReverseMode {
 
 Program vjp_of_kernel(const Program& expanded, std::shared_ptr<const Signature> signature,
                       std::span<const Facts> words) {
-  const Partners gradients{expanded, std::move(signature), words, true};
-  return KernelReverse{expanded, gradients}.derive();
+  const std::optional<Program> looped = looped_for_reverse_mode(expanded);
+  const Program& forward = looped ? *looped : expanded;
+  const Partners gradients{forward, std::move(signature), words, true};
+  return KernelReverse{forward, gradients}.derive();
 }
 
 }  // namespace pto::jit

@@ -34,8 +34,20 @@ class Slicer {
   using MayLoadLater = std::function<bool(Value load)>;
 
   /// `sliced` gathers the tiles whose parts were made afresh.
-  Slicer(const Term& first, Size depth, const MayLoadLater& may_load_later, std::set<Value>& sliced)
-      : first_(first), depth_(depth), may_load_later_(may_load_later), sliced_(sliced) {}
+  Slicer(Size depth, const MayLoadLater& may_load_later, std::set<Value>& sliced)
+      : depth_(depth), may_load_later_(may_load_later), sliced_(sliced) {}
+
+  /// Before the loop, so that a tile which must be cut up goes to scratch memory only once.
+  void prepare(Value tile) {
+    if (!tile->shape().rows.is_named() && !tile->shape().cols.is_named()) return;
+    if (!prepared_.insert(tile).second) return;
+    if (can_remake(tile))
+      for (const Value operand : tile->operands) prepare(operand);
+    else
+      wholes_.emplace(tile, Term::of(tile));
+  }
+
+  void start_trip(const Term& first) { first_ = first; }
 
   Term slice(Value tile, Axis axis) {
     if (tile->shape()[axis].is_one()) return Term::of(tile);
@@ -97,7 +109,7 @@ class Slicer {
 
   [[nodiscard]] Term cut_out(Value tile, Axis axis) const {
     namespace compose = detail::compose;
-    const compose::Ragged whole{Term::of(tile)};
+    const compose::Ragged& whole = wholes_.at(tile);
     compose::Box box{compose::extents_of(tile->shape())};
     box.end[axis] = part_of(box.end[axis]);
     const compose::Extents strides = compose::dense_strides(tile->shape());
@@ -113,6 +125,8 @@ class Slicer {
   Size depth_;
   const MayLoadLater& may_load_later_;
   std::set<Value>& sliced_;
+  std::set<Value> prepared_;
+  std::map<Value, detail::compose::Ragged> wholes_;
   std::map<std::pair<Value, Axis>, Term> slices_;
 };
 
@@ -148,13 +162,16 @@ class DepthLooper final : public Rewriter {
     };
     const Term extent = detail::compose::extent_of(operands[0]->shape().cols);
     const Size depth{choose_depth(product, trip_bytes_)};
+    Slicer slicer{depth, may_load_later, sliced};
+    slicer.prepare(operands[0]);
+    slicer.prepare(operands[1]);
     // A product of no depth still has its checks, and its valid region.
     Node loop{
         Op::For, {}, {out.integer(0), maximum(extent, 1).value(), out.extent(depth), operands[2]}};
     out.open_region();
     const Value counter = out.add_counter(loop.operands[0], loop.operands[1], loop.operands[2]);
     const Value sum = out.add_parameter({Op::Carried, product->type});
-    Slicer slicer{Term::of(counter), depth, may_load_later, sliced};
+    slicer.start_trip(Term::of(counter));
     Term left = slicer.slice(operands[0], Axis::Cols);
     const Term right = slicer.slice(operands[1], Axis::Rows);
     if (!ends_with_extent(left.value(), right.value())) {

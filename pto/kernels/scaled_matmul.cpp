@@ -17,13 +17,11 @@ bool check_scales(const Queue& queue, std::string_view argument, const Dimension
            (axis == kept && scales[axis] == factor[axis]);
   };
   if (scales.size() != 2 || !fits(0) || !fits(1))
-    detail::refuse(
-        "scaled_matmul", queue,
-        std::string{argument} + " has the shape " + detail::to_string(scales) +
-            ", for a factor of " + detail::to_string(factor) +
-            "; along each of two axes give one scale, or one for every 128 elements, or one for "
-            "each " +
-            (kept == 0 ? "row" : "column"));
+    detail::refuse("scaled_matmul", queue,
+                   std::string{argument} + " has the shape " + detail::to_string(scales) +
+                       ", for a factor of " + detail::to_string(factor) +
+                       "; along K there is one scale, or one for every 128 elements, and along " +
+                       (kept == 0 ? "M" : "N") + " one of those, or one for each element");
   return scales[kept] == factor[kept];
 }
 

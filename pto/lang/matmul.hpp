@@ -21,10 +21,9 @@ constexpr void require_factors() {
                                 " needs fixed extents for its result, not " + Left + " and " +
                                 Right + "; only the summed one may be a Dim"> error;
   }
-  if constexpr (!is_fp8(Left.dtype) || !is_fp8(Right.dtype)) {
+  if constexpr (!is_fp8(Left.dtype) || !is_fp8(Right.dtype))
     require_element<Operation, Left.dtype, Right>();
-    require_accepted<Operation, Op::Mul, Left.dtype>();
-  }
+  if constexpr (!is_fp8(Left.dtype)) require_accepted<Operation, Op::Mul, Left.dtype>();
 }
 
 template <Name Operation, class A, class B, class Start>

@@ -123,9 +123,12 @@ constexpr void require_element() {
                                ": a floating-point number cannot become " + name_of(Wanted) +
                                "; use an integer, or cast<FP32> the other operand"> error;
   } else if constexpr (!adopts(Given, Wanted)) {
-    [[maybe_unused]] TypeError<Message{} + Operation.view() + ": element types " + name_of(Wanted) +
-                               " and " + name_of(Given.dtype) + " differ; convert with cast<" +
-                               name_of(Wanted) + ">"> error;
+    [[maybe_unused]] TypeError<
+        Message{} + Operation.view() + ": element types " + name_of(Wanted) + " and " +
+        name_of(Given.dtype) + " differ; convert with cast<" +
+        name_of(is_fp8(Wanted) && is_float(Given.dtype) && !is_fp8(Given.dtype) ? Given.dtype
+                                                                                : Wanted) +
+        ">"> error;
   }
 }
 

@@ -55,7 +55,7 @@ TEST_CASE("explain tells of tensor cores, scratch memory and further launches", 
   const auto k = kernel("product", [](In<FP32, N, 64> x, Out<FP32, 64, 64> out) {
     for (Index i : grid(range(0, size(N), 64))) {
       const auto tile = load<64, 64>(x, {i, 0});
-      grid_sum(matmul(transpose(tile * 2), tile), {0, 0}, out);
+      grid_sum(matmul(transpose(row_expand_sub(tile, row_max(tile))), tile), {0, 0}, out);
     }
   });
   const auto x = pretend(1, {6400, 64}, {64, 1}), out = pretend(2, {64, 64}, {64, 1});

@@ -1,5 +1,6 @@
 // Products that sum over a Dim, and loops of products that the compiler divides.
 #include <pto/ad.hpp>
+#include <pto/sim.hpp>
 
 #include "tests/support/gemm.hpp"
 
@@ -21,6 +22,24 @@ DEVICE_TEST("the summed extent may be a Dim", "[matrix]") {
   });
   CHECK(multiplies(device, Gemm<FP16>{"whole_sum", whole_sum<FP16>},
                    {70, 45, 301, {.by_columns = true}}));
+}
+
+TEST_CASE("a factor that is cut up is put in scratch memory once, and a rounded one never",
+          "[matrix]") {
+  const Device device{"sim"};
+  const auto cycles = [&](bool scans, Int depth) {
+    const auto multiply = kernel("cut", [scans](In<FP32, 16, K> x, Out<FP32, 16, 16> out) {
+      const Tile<16, K, FP32> rows = load<16, K>(x, {0, 0});
+      const Tile<16, K, FP32> left =
+          scans ? row_shift(rows, 1) : cast<FP32>(cast<BF16>(rows, RoundMode::ceil));
+      store(matmul(left, transpose(rows)), {0, 0}, out);
+    });
+    const Tensor<FP32> x{device, {16, depth}};
+    const Tensor<FP32> out{device, {16, 16}};
+    if (!scans) CHECK_FALSE(contains(multiply.explain(device, x, out), {"[16, K]"}));
+    return sim::profile([&] { multiply(device, x, out); }).cycles;
+  };
+  for (const bool scans : {false, true}) CHECK(cycles(scans, 4096) < 6 * cycles(scans, 1024));
 }
 
 TEST_CASE("a summed Dim is in no class of launches", "[matrix]") {
