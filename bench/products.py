@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional
 
 CHECKED_ROWS = 300
-# The Triton product has no masks.
+# The Triton product has no masks, and no strides for its left factor.
 TRITON_MULTIPLE = 2048
 BLOCK = 128
 
@@ -43,7 +43,11 @@ def matmul(tiles: Mapping[Any, str], case: Case) -> Iterator[Score]:
     }
     if tile := tiles.get((case.shape, case.dtype, case.layout)):
         contenders["plain"] = case.pto(f"plain_{TYPE_NAMES[case.dtype]}_{tile}", a, b, out)
-    if case.dtype != FP32 and all(extent % TRITON_MULTIPLE == 0 for extent in case.shape):
+    if (
+        case.dtype != FP32
+        and a.is_contiguous()
+        and all(extent % TRITON_MULTIPLE == 0 for extent in case.shape)
+    ):
         contenders |= case.triton("triton_gemm", "gemm", a, b, out)
     yield score(case, contenders, a[:CHECKED_ROWS].double() @ b.double())
 
