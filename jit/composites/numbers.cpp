@@ -63,23 +63,17 @@ Term to_float(const Term& x, DType dtype, RoundMode mode) {
   }
 }
 
-/// A type that holds every value of `dtype`, and that every device computes in.
-DType widened(DType dtype) {
-  if (bytes_of(dtype) >= 4) return dtype;
-  return is_narrow_float(dtype) ? DType::FP32 : DType::INT32;
-}
-
 }  // namespace
 
 ValueId round(ValueId x, RoundMode mode, const Site& site) {
   Tracer::at(site);
   const Term given = x;
-  return to_whole_number(given.as(widened(given.dtype())), mode).as(given.dtype()).id();
+  return to_whole_number(given.as(jit::widened(given.dtype())), mode).as(given.dtype()).id();
 }
 
 ValueId cast(ValueId x, DType dtype, RoundMode mode, const Site& site) {
   Tracer::at(site);
-  const Term wide = Term{x}.as(widened(Term{x}.dtype()));
+  const Term wide = Term{x}.as(jit::widened(Term{x}.dtype()));
   if (is_float(wide.dtype()) && is_integer(dtype))
     return to_whole_number(wide, mode).as(dtype).id();
   const bool is_exact =

@@ -152,6 +152,11 @@ T read_as(const void* address) {
 
 }  // namespace
 
+DType widened(DType dtype) {
+  if (bytes_of(dtype) >= 4) return dtype;
+  return is_narrow_float(dtype) ? DType::FP32 : DType::INT32;
+}
+
 Number limit_of(DType dtype, bool positive) {
   if (is_float(dtype)) return Number::from_real(positive ? HUGE_VAL : -HUGE_VAL);
   if (dtype == DType::Bool) return Number::from_integer(positive ? 1 : 0);

@@ -28,6 +28,9 @@ class Number {
   std::int64_t bits_ = 0;
 };
 
+/// A type that holds every value of `dtype`, and that every device computes in.
+DType widened(DType dtype);
+
 /// The largest value of `dtype` if `positive`, else the lowest; infinite for floats.
 Number limit_of(DType dtype, bool positive);
 /// What reducing nothing gives.

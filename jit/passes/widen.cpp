@@ -12,11 +12,6 @@ namespace {
 /// A column sum adds one row at a time, and FP32 loses too much past this many.
 constexpr std::int64_t kLongestFloatColumn = 4096;
 
-DType widened(DType dtype) {
-  if (bytes_of(dtype) >= 4) return dtype;
-  return is_narrow_float(dtype) ? DType::FP32 : DType::INT32;
-}
-
 bool is_exact_in_fp32(Value value) {
   constexpr std::int64_t kLargest = 1 << 24;
   return !is_float(value->dtype()) &&

@@ -7,6 +7,7 @@
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/passes.hpp"
 #include "jit/stages/compose_stage.hpp"
+#include "jit/stages/striped_grid.hpp"
 #include "jit/stages/totals.hpp"
 
 namespace pto::jit {
@@ -36,14 +37,6 @@ bool only_adds(Value total, Value start, const NodeMap<int>& uses) {
          });
 }
 
-bool has_plain_bounds(Value loop) {
-  const std::vector<Value>& bounds = loop->operands;
-  return bounds[0]->facts.low >= 0 && bounds[0]->facts.high <= kLargestSpan &&
-         bounds[1]->facts.low >= 0 && bounds[1]->facts.high <= kLargestSpan &&
-         bounds[2]->op == Op::Constant && bounds[2]->facts.low > 0 &&
-         bounds[2]->facts.low <= 1 << 24;
-}
-
 std::optional<DepthLoop> find_depth_loop(const Program& traced) {
   const auto grid = std::ranges::find(traced.body.nodes, Op::Grid, &Node::op);
   const std::vector<Value> products = find_all(traced.body, Op::MatMul);
@@ -52,7 +45,8 @@ std::optional<DepthLoop> find_depth_loop(const Program& traced) {
   const auto loop = std::ranges::find_if(body, [&](Value node) {
     return node->op == Op::For && find_all(node->regions[0], Op::MatMul) == products;
   });
-  if (loop == body.end() || !has_plain_bounds(*loop) || (*loop)->results.empty() ||
+  if (loop == body.end() || !has_plain_bounds((*loop)->regions[0].parameters[0]) ||
+      (*loop)->operands[2]->op != Op::Constant || (*loop)->results.empty() ||
       (*loop)->results.size() > kMostSums)
     return std::nullopt;
 
@@ -169,15 +163,12 @@ class ShareSummer final : public DepthSplitter {
 
   void sum_share() {
     const Region& trip = loop->regions[0];
-    const Term start = Term::of(mapped(loop->operands[0]));
-    const Term stop = Term::of(mapped(loop->operands[1]));
-    const Term step = Term::of(mapped(loop->operands[2]));
-    const Term span = divide_up(divide_up(stop - start, step), shares()) * step;
-    // Never below the start, but the compiler must see that to drop checks and masks.
-    const Term first = maximum(start + (share_ * span), start);
+    const auto bound = [&](int k) { return Term::of(mapped(loop->operands[k])); };
+    const std::vector<Term> bounds =
+        consecutive_share(share_, shares(), bound(0), bound(1), bound(2));
     const Term slot = first_slot() + share_;
     add_node(Op::Write, {}, {slot, 0, kUnfinished}, {.index = partial.regions});
-    Node part{Op::For, {}, {first.value(), minimum(first + span, stop).value(), step.value()}};
+    Node part{Op::For, {}, {bounds[0].value(), bounds[1].value(), bounds[2].value()}};
     for (const Value sum : loop->results)
       part.operands.push_back(out.broadcast(out.integer(0, sum->dtype()), sum->shape()));
     out.open_region();

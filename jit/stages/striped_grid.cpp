@@ -4,16 +4,21 @@
 #include "jit/stages/compose_stage.hpp"
 
 namespace pto::jit {
-namespace {
 
-bool is_plain(Value counter) {
+bool has_plain_bounds(Value counter) {
   const std::vector<Value>& bounds = counter->operands;
   return bounds[0]->facts.low >= 0 && bounds[0]->facts.high <= kLargestSpan &&
          bounds[1]->facts.low >= 0 && bounds[1]->facts.high <= kLargestSpan &&
          bounds[2]->facts.low > 0 && bounds[2]->facts.high <= kMostStripes;
 }
 
-}  // namespace
+std::vector<Term> consecutive_share(const Term& share, const Term& count, const Term& start,
+                                    const Term& stop, const Term& step) {
+  const Term span = divide_up(divide_up(stop - start, step), count) * step;
+  // Never below the start, but the compiler must see that to drop checks and masks.
+  const Term first = maximum(start + (share * span), start);
+  return {first, minimum(first + span, stop), step};
+}
 
 StripedGrid::StripedGrid(const Program& traced, Declarations declarations, const Stripes& stripes)
     : Rewriter(traced, Folding::Off), stripes_(stripes) {
@@ -43,12 +48,7 @@ void StripedGrid::loop_over_share(const Term& stripe, const Term& start, const T
   std::vector<Term> bounds = {start + (stripe * step), stop, count * step};
   if (stripes_.is_one_each)
     return out.when((bounds[0] < stop).value(), [&] { body(bounds[0].value()); });
-  if (!stripes_.interleaves) {
-    const Term span = divide_up(divide_up(stop - start, step), count) * step;
-    // Never below the start, but the compiler must see that to drop checks and masks.
-    const Term first = maximum(start + (stripe * span), start);
-    bounds = {first, minimum(first + span, stop), step};
-  }
+  if (!stripes_.interleaves) bounds = consecutive_share(stripe, count, start, stop, step);
   Node loop{Op::For, {}, {bounds[0].value(), bounds[1].value(), bounds[2].value()}};
   out.open_region();
   body(out.add_counter(loop.operands[0], loop.operands[1], loop.operands[2]));
@@ -61,7 +61,7 @@ void StripedGrid::run_stripe(Value grid, const Term& stripe) {
   std::vector<Value> summed;
   for (const int axis : stripes_.summed) summed.push_back(body.parameters[axis]);
   // A counter that keeps its own bounds keeps what they prove.
-  if (summed.size() == 1 && is_plain(summed[0])) {
+  if (summed.size() == 1 && has_plain_bounds(summed[0])) {
     const std::vector<Value>& bounds = summed[0]->operands;
     loop_over_share(stripe, term(bounds[0]), term(bounds[1]), term(bounds[2]), [&](Value counter) {
       map(summed[0], counter);

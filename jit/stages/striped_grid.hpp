@@ -8,6 +8,13 @@ namespace pto::jit {
 
 inline constexpr std::int64_t kMostStripes = 1 << 24;
 
+/// Whether a counter runs upwards, and far enough from the ends of INT64 for `consecutive_share`.
+bool has_plain_bounds(Value counter);
+
+/// The start, stop and step of share number `share`, if such trips are cut into `count` runs.
+std::vector<Term> consecutive_share(const Term& share, const Term& count, const Term& start,
+                                    const Term& stop, const Term& step);
+
 struct Stripes {
   GridAxes moving = {};  ///< They stay axes of the grid.
   GridAxes summed = {};  ///< They are cut into stripes.
