@@ -27,6 +27,8 @@ if(PTO_WITH_CUDA)
   pto_add_fuzz_test(cuda_offline cuda-offline --count 10)
   # The assembler of CUDA 13.0 fails to optimise this kernel.
   pto_add_fuzz_test(cuda_unoptimised cuda-offline --first 4045 --count 1 --no-shrink)
+  # And it gives this one an exit on the wrong condition.
+  pto_add_fuzz_test(cuda_wrong_exit cuda --derivatives --first 101072 --count 1 --no-shrink)
 endif()
 
 pto_add_fuzz_test(misspelt_device cpuu)

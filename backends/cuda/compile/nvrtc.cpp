@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
+#include <cstring>
 
 #include <fmt/ranges.h>
 #include <nvrtc.h>
@@ -68,10 +69,25 @@ const Nvrtc& nvrtc(int driver_version = 0) {
   return loaded;
 }
 
+constexpr char kOneExit[] = "-DPTO_ONE_EXIT";
+
+/// The assembler of CUDA 13.0 can turn a branch on two predicates into an exit on the wrong
+/// condition. Such exits are rare otherwise, and data that looks like one costs only time.
+bool has_exit_on_two_predicates(std::string_view cubin) {
+  constexpr std::uint64_t kExit = 0x94d, kAlways = 7;
+  std::uint64_t instruction[2];
+  for (; cubin.size() >= sizeof instruction; cubin.remove_prefix(sizeof instruction)) {
+    std::memcpy(instruction, cubin.data(), sizeof instruction);
+    const std::uint64_t unguarded = instruction[0] & ~std::uint64_t{0xf000};
+    if (unguarded == kExit && (instruction[1] >> 23 & 0xf) != kAlways) return true;
+  }
+  return false;
+}
+
 enum class Wanted : std::uint8_t { Cubin, UnoptimisedCubin, Report };
 
 std::string run_nvrtc(const std::string& source, const Target& target, Wanted wanted,
-                      const std::vector<std::string>& more_options = {}) {
+                      std::vector<std::string> more_options = {}) {
   require_known_to_nvrtc(target);
   const std::string architecture = "--gpu-architecture=" + target.architecture();
   const Nvrtc& api = nvrtc();
@@ -113,7 +129,11 @@ std::string run_nvrtc(const std::string& source, const Target& target, Wanted wa
   if (wanted == Wanted::Cubin && load_nvrtc() < 12010 &&
       fetch(api.nvrtcGetPTXSize, api.nvrtcGetPTX).find("neg.s64") != std::string::npos)
     return run_nvrtc(source, target, Wanted::UnoptimisedCubin, more_options);
-  return fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN);
+  std::string cubin = fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN);
+  if (!has_exit_on_two_predicates(cubin) || std::ranges::count(more_options, kOneExit) > 0)
+    return cubin;
+  more_options.emplace_back(kOneExit);
+  return run_nvrtc(source, target, wanted, more_options);
 }
 
 /// Linking only saves time, so without it the source is compiled whole.

@@ -7,6 +7,14 @@ struct Launch : pto_launch_record {
 // A kernel may be started while the one before it drains, which hides the time a launch takes.
 INLINE void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
+// An instruction that does nothing, and that every path must reach, keeps branches from becoming
+// exits. compile/nvrtc.cpp asks for it where the assembler may have got one of those wrong.
+struct Ending {
+#ifdef PTO_ONE_EXIT
+  INLINE ~Ending() { asm volatile("pmevent.mask 0;"); }
+#endif
+};
+
 // Only the first fault since the host last looked is kept.
 template <class... Values>
 INLINE void report(const Launch& launch, int check, Values... values) {

@@ -36,6 +36,7 @@ class KernelEmitter {
   std::string emit() {
     emit_prelude();
     open_kernel();
+    out_.line("const Ending ending = {{}};");
     if (target_.overlaps_launches()) out_.line("await_earlier_kernels();");
     out_.line("Group group{{launch.mail}};");
     if (!layout_.workspace.empty())
