@@ -1,6 +1,4 @@
-// Products and attention, for products.py and attention.py: the library's, and the manual's plain
-// loop.
-#include <pto/kernels/attention.hpp>
+// Products, for products.py: the library's, and the manual's plain loop.
 #include <pto/kernels/matmul.hpp>
 
 #include "bench/bridge.hpp"
@@ -46,7 +44,7 @@ PLAIN(BF16, 128, 128, 64)
 PLAIN(BF16, 128, 256, 64)
 PLAIN(FP16, 128, 256, 64)
 PLAIN(FP32, 64, 64, 256)
-PLAIN(FP32, 256, 128, 32)
+PLAIN(FP32, 256, 64, 32)
 PLAIN(FP32, 512, 128, 256)
 
 extern "C" const char* bridge_matmul(bool tf32, const Array& a, const Array& b, const Array& out) {
@@ -68,13 +66,5 @@ extern "C" const char* bridge_linear_gelu(const Array& a, const Array& b, const 
   return with_element<FP32, FP16, BF16>(a, [&]<class T>(T /*element*/) {
     kernels::matmul(a.device(), a.as<T>(), b.as<T>(), out.as<T>(),
                     {.bias = bias.as<T>(), .activation = kernels::Activation::gelu});
-  });
-}
-
-extern "C" const char* bridge_attention(bool is_causal, const Array& q, const Array& k,
-                                        const Array& v, const Array& out) {
-  return with_element<FP32, FP16, BF16>(q, [&]<class T>(T /*element*/) {
-    kernels::attention(q.device(), q.as<T>(), k.as<T>(), v.as<T>(), out.as<T>(),
-                       {.causal = is_causal ? kernels::Causal::top_left : kernels::Causal::none});
   });
 }

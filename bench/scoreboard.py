@@ -91,7 +91,7 @@ def product_sweep(device: str) -> Sweep:
     tiled = {Entry(shape, BF16): "128x256" for shape in large} | {
         Entry((1024,) * 3, BF16): "128x64",
         Entry(cube, FP16, "transposed"): "128x256",
-        Entry(cube, FP32): "256x128",
+        Entry(cube, FP32): "256x64",
         Entry((768, 768, 16384), BF16, "gradient"): "128x128",
         Entry((4096, 14336, 8192), BF16, "gradient"): "128x256",
         Entry((8192, 14336, 4096), BF16, "transposed"): "128x256",
@@ -125,12 +125,23 @@ def product_sweep(device: str) -> Sweep:
 
 def attention_sweep(device: str) -> Sweep:
     on_gpu = device == "cuda"
-    heads = [(4, 16, 4096, 128), (16, 12, 1000, 64)] if on_gpu else [(1, 8, 2048, 64)]
-    whole = [Entry(shape, BF16 if on_gpu else FP32) for shape in heads]
+
+    def entries(*shapes: tuple[int, ...]) -> list[Entry]:
+        if on_gpu:
+            return [Entry(shape, BF16) for shape in shapes]
+        return [Entry((1, 8, 8, 2048, 2048, 64), FP32)]
+
+    long, ragged = (4, 16, 16, 4096, 4096, 128), (16, 12, 12, 1000, 1000, 64)
+    short = [(64, 12, 12, 256, 256, 64), (8, 32, 8, 1024, 1024, 64)]
+    single, decoding = (1, *long[1:]), (1, 32, 8, 1, 32768, 128)
     paged = [Entry((32 if on_gpu else 4, 4096), element) for element in [FP32, BF16]]
     return {
-        "attention": (attention.attention, whole),
-        "causal_attention": (attention.attention, whole),
+        "attention": (attention.attention, entries(long, ragged, decoding)),
+        "causal_attention": (attention.attention, entries(long, ragged, *short)),
+        "attention_backward": (attention.backward, entries(long)),
+        "causal_attention_backward": (attention.backward, entries(long, *short)),
+        "attention_jvp": (attention.higher_order, entries(single)),
+        "attention_hvp": (attention.higher_order, entries(single)),
         "paged_attention": (attention.paged_attention, paged),
     }
 

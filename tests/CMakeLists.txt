@@ -2,7 +2,7 @@ find_package(Catch2 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # Optimised, because it loops over millions of elements.
-add_library(pto_test_numbers OBJECT support/attention_oracle.cpp
+add_library(pto_test_numbers OBJECT support/attention_oracle.cpp support/attention_orders.cpp
                                     support/matrices.cpp support/gradients.cpp support/numbers.cpp support/softmax_oracle.cpp)
 pto_own_target(pto_test_numbers)
 target_link_libraries(pto_test_numbers PUBLIC pto::pto)

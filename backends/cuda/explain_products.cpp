@@ -1,7 +1,5 @@
 #include "backends/cuda/explain_products.hpp"
 
-#include <algorithm>
-
 #include "backends/cuda/plan/matrix/actions.hpp"
 
 namespace pto::jit::cuda {
@@ -20,24 +18,21 @@ Note of_loop(Value product) {
 }
 
 /// Why a GPU that has wgmma does not use it, and what to do about that.
-std::pair<std::string, std::string> against_wgmma(Value product, const GeneratedKernel& kernel) {
-  if (kernel.layout.fragments.warps % kWarpgroupWarps != 0)
-    return {"wgmma takes 64 rows at a time", ""};
-  const auto all_factors = [&](bool PanelLayout::* property) {
-    return std::ranges::all_of(product->operands, [&](Value factor) {
-      return is_half(factor->dtype()) || kernel.pipeline.buffer_of(factor)->panel.*property;
-    });
-  };
-  if (!all_factors(&PanelLayout::is_along_depth))
-    return {"wgmma turns only 16-bit factors",
-            "load both factors from tensors that are contiguous along the summed axis."};
-  if (product->operands[0]->dtype() == DType::FP32 && !all_factors(&PanelLayout::rounds_to_tf32))
-    return {"only the copy engine rounds to TF32 for wgmma",
-            "load both factors from tensors that are aligned to 16 bytes."};
-  return {"its sum takes too many registers for wgmma", "use fewer columns, or fewer warps."};
+std::pair<std::string, std::string> against_wgmma(WgmmaObstacle obstacle) {
+  switch (obstacle) {
+    case WgmmaObstacle::FewRows: return {"wgmma takes 64 rows at a time", ""};
+    case WgmmaObstacle::TurnedFactor:
+      return {"wgmma turns only 16-bit factors",
+              "load both factors from tensors that are contiguous along the summed axis."};
+    case WgmmaObstacle::UnroundedFactor:
+      return {"only the copy engine rounds to TF32 for wgmma",
+              "load both factors from tensors that are aligned to 16 bytes."};
+    default:
+      return {"its sum takes too many registers for wgmma", "use fewer columns, or fewer warps."};
+  }
 }
 
-Note of_panels(Value product, const GeneratedKernel& kernel, bool is_wgmma, const Target& target,
+Note of_panels(Value product, const GeneratedKernel& kernel, const Target& target,
                const KernelOptions& options) {
   const std::string what = fmt::format("{} runs on", product->site.operation);
   const std::string how =
@@ -48,10 +43,11 @@ Note of_panels(Value product, const GeneratedKernel& kernel, bool is_wgmma, cons
             fmt::format("{} ordinary arithmetic, {}. Exact FP32 is not on the tensor cores.", what,
                         how),
             "use factors of 16 or 8 bits, or the option .tf32, for the tensor cores."};
-  if (is_wgmma || !target.has_hopper_units())
+  const WgmmaObstacle obstacle = find_wgmma_obstacle(product, kernel.layout, kernel.pipeline);
+  if (obstacle == WgmmaObstacle::None || !target.has_hopper_units())
     return {product->site, fmt::format("{} the tensor cores, {}, by {}.", what, how,
-                                       is_wgmma ? "wgmma" : "mma.sync")};
-  const auto [reason, remedy] = against_wgmma(product, kernel);
+                                       target.has_hopper_units() ? "wgmma" : "mma.sync")};
+  const auto [reason, remedy] = against_wgmma(obstacle);
   return {product->site,
           fmt::format("{} the tensor cores, {}, by mma.sync, since {}.", what, how, reason),
           remedy};
@@ -68,10 +64,11 @@ Note of_load(Value load, const Buffer& buffer, const GeneratedKernel& kernel,
   if (buffer.map >= 0)
     return {load->site, fmt::format("{} by the copy engine, through {}.", what, stages)};
   return {load->site, fmt::format("{} by threads that run ahead, through {}.", what, stages),
-          target.has_hopper_units() ? "for the copy engine, make one axis contiguous, the tensor's "
-                                      "start and other strides multiples of 16 bytes, "
-                                      "and the tile's depth a multiple of 32."
-                                    : ""};
+          target.has_hopper_units() && !buffer.panel.is_line()
+              ? "for the copy engine, make one axis contiguous, the tensor's "
+                "start and other strides multiples of 16 bytes, "
+                "and the tile's depth a multiple of 32."
+              : ""};
 }
 
 }  // namespace
@@ -82,10 +79,7 @@ void note_products(Notes& notes, const Program& traced, const GeneratedKernel& k
   const MatrixUnit takes = panel_products(traced, options);
   for (const Value product : find_all(traced.body, Op::MatMul))
     if (products.empty() || !takes(product)) notes.push_back(of_loop(product));
-  const Actions actions = plan_actions(kernel.program, kernel.layout, kernel.pipeline, target);
-  for (const Value product : products)
-    notes.push_back(
-        of_panels(product, kernel, actions.asynchronous.contains(product), target, options));
+  for (const Value product : products) notes.push_back(of_panels(product, kernel, target, options));
   for (const auto& [load, buffer] : kernel.pipeline.loaded)
     notes.push_back(of_load(load, buffer, kernel, target));
   if (kernel.pipeline.dealing == Dealing::ByTickets)

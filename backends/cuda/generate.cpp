@@ -8,8 +8,10 @@
 #include "backends/cuda/plan/barriers.hpp"
 #include "backends/cuda/plan/crosswise.hpp"
 #include "backends/cuda/plan/cut_sweeps.hpp"
+#include "backends/cuda/plan/field_casts.hpp"
 #include "backends/cuda/plan/lines_in_place.hpp"
 #include "backends/cuda/plan/matrix/read_panels.hpp"
+#include "backends/cuda/plan/matrix/share_panels.hpp"
 #include "backends/cuda/plan/matrix/turn_products.hpp"
 #include "backends/cuda/plan/packs.hpp"
 #include "backends/cuda/plan/prefetch.hpp"
@@ -86,6 +88,8 @@ Program plan_with_orders(const MatrixUnit& unit, const Program& program, const T
       lowered = checked("lower_sorts", prune(lower_sorts(lowered)), observer);
     if (find_all(lowered.body, Op::MatMul).empty())
       lowered = checked("turn_crosswise_accesses", turn_crosswise_accesses(lowered), observer);
+    else
+      lowered = checked("convert_fields", prune(convert_fields_by_adding(lowered)), observer);
     return plan_for_chip(lowered, target, options, observer);
   };
   Program planned = plan_with(&ordering_of);
@@ -150,6 +154,7 @@ GeneratedKernel generate_kernel(const Program& program, const Target& target,
   Program planned = plan_with_orders(panel_products(program, options), turned ? *turned : program,
                                      target, options, observer);
   if (!find_all(planned.body, Op::Accumulate).empty()) {
+    planned = checked("share_panels", share_panels(planned), observer);
     Program reading = checked("read_through_panels", read_through_panels(planned), observer);
     if (!find_all(reading.body, Op::ReadPanel).empty())
       if (auto kernel = generate_from(std::move(reading), target, options, observer);

@@ -83,9 +83,9 @@ class Printer {
       text += fmt::format(".{}", axis_name(all.axis));
     if (is_one_of({Op::Formal, Op::Scan, Op::Sort})) text += fmt::format(".{}", all.index);
     const std::pair<bool, std::string_view> flags[] = {
-        {all.reversed, ".reversed"},   {all.adds, ".add"},        {all.clips, ".clip"},
-        {all.fetches, ".fetch"},       {all.may_flush, ".flush"}, {all.decays, ".decay"},
-        {all.overwrites, ".overwrite"}};
+        {all.reversed, ".reversed"},    {all.adds, ".add"},          {all.clips, ".clip"},
+        {all.fetches, ".fetch"},        {all.may_flush, ".flush"},   {all.decays, ".decay"},
+        {all.overwrites, ".overwrite"}, {all.turns_right, ".turned"}};
     for (const auto& [is_set, name] : flags)
       if (is_set) text += name;
     if (node->op == Op::SortRows) text += fmt::format(" @{} to @{}", all.index, all.target);

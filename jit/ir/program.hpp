@@ -137,6 +137,7 @@ struct Attributes {
   /// Along this axis of a lowered MatMul or a LoadPanel, what is past the factor's window reaches
   /// only results that are not valid.
   PerAxis<bool> may_overrun = {false, false};
+  bool turns_right = false;  ///< An Accumulate takes the transpose of its right operand.
 
   [[nodiscard]] bool is_indexed(int tensor_axis) const {
     return (indexed_axes >> tensor_axis & 1) != 0;

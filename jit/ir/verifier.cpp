@@ -48,7 +48,8 @@ bool elementwise_is_typed(Value node) {
 bool product_is_typed(Value node) {
   if (node->operands.size() != (node->op == Op::MatMul ? 3 : 2)) return false;
   const Type& left = node->operands[0]->type;
-  const Type& right = node->operands[1]->type;
+  Type right = node->operands[1]->type;
+  if (node->attributes.turns_right) std::swap(right.shape.rows, right.shape.cols);
   return (left.dtype == right.dtype || (is_fp8(left.dtype) && is_fp8(right.dtype))) &&
          left.shape.cols == right.shape.rows &&
          node->shape() == Shape{left.shape.rows, right.shape.cols} &&

@@ -4,11 +4,16 @@
 #include <algorithm>
 #include <map>
 
+#include "jit/ir/access.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/passes.hpp"
 
 namespace pto::jit {
 namespace {
+
+/// Such nodes stand between the tangent of a factor and its product.
+bool cuts_tile(Value node) { return node->op == Op::SetValid || node->op == Op::Mask; }
+Value cut_by(Value node) { return node->op == Op::Mask ? masked_by(node) : node->operands[0]; }
 
 class TransposeFolder final : public Rewriter {
  public:
@@ -19,10 +24,16 @@ class TransposeFolder final : public Rewriter {
     for (const Value store : find_all(traced.body, Op::StoreTile))
       if (stores_transposed_line(store)) --unstored_uses_[store->operands.back()];
     for (const Value product : find_all(traced.body, Op::MatMul))
-      for (const Value factor : std::span{product->operands}.first(2)) --other_uses_[factor];
+      for (const Value factor : std::span{product->operands}.first(2)) discount_use(factor);
+    for (const Value extent : find_all(traced.body, Op::ValidExtent))
+      discount_use(extent->operands[0]);
   }
 
  private:
+  void discount_use(Value tile) {
+    if (--other_uses_[tile] == 0 && cuts_tile(tile)) discount_use(cut_by(tile));
+  }
+
   static bool is_line(Value node) {
     return node->shape().rows.is_one() || node->shape().cols.is_one();
   }
@@ -54,11 +65,25 @@ class TransposeFolder final : public Rewriter {
     if (tile->op == Op::Transpose) return mapped(tile->operands[0]);
     // Even a single element has valid rows and columns.
     if (tile->is_scalar()) return turned[tile] = out.add({Op::Transpose, type, {mapped(tile)}});
+    if (cuts_tile(tile)) return turned[tile] = turn_cut(tile, type, turn(cut_by(tile), turned));
     Node across{tile->op, type, {}, tile->attributes, tile->site};
     if (tile->op == Op::Broadcast || tile->op == Op::Iota)
       across.attributes.axis = other(tile->attributes.axis);
     for (const Value operand : tile->operands) across.operands.push_back(turn(operand, turned));
     return turned[tile] = out.add(std::move(across));
+  }
+
+  Value turn_cut(Value old, const Type& type, Value turned_tile) {
+    Node cut = remapped(old);
+    cut.type = type;
+    std::vector<Value>& operands = cut.operands;
+    if (old->op == Op::Mask) {
+      std::swap_ranges(operands.begin(), operands.begin() + 2, operands.begin() + 2);
+      operands.back() = turned_tile;
+    } else {
+      operands = {turned_tile, operands[2], operands[1]};
+    }
+    return out.add(std::move(cut));
   }
 
   [[nodiscard]] Node transposed_access(Value old, const Type& type) const {
@@ -82,7 +107,7 @@ NodeMap<bool> find_turnable(const Program& traced) {
   walk(traced.body, [&](Value node) {
     const bool is_local = is_elementwise(node->op) || node->op == Op::Broadcast ||
                           node->op == Op::Iota || node->op == Op::FillPad ||
-                          node->op == Op::Transpose;
+                          node->op == Op::Transpose || cuts_tile(node);
     if (node->op == Op::LoadTile)
       can_turn[node] = node->attributes.indexed_axes == 0 && !traced.tensors[node->index()].written;
     else

@@ -78,6 +78,10 @@ ValueId size(const Extent& extent, const Site& site) {
   return tracer.handle(tracer.builder().extent(tracer.resolve(extent)));
 }
 
+void fix_size(const Extent& extent, std::int64_t number, const Site& site) {
+  Tracer::at(site).fix_size(extent, number);
+}
+
 ValueId constant(const Literal& literal, DType dtype, const Site& site) {
   Tracer& tracer = Tracer::at(site);
   if (is_float(dtype)) return tracer.handle(float_constant(tracer.builder(), literal, dtype));

@@ -125,7 +125,21 @@ const Parameter& Tracer::resolve(const detail::TensorId& tensor) const {
   return signature_->parameters[tensor.parameter];
 }
 
+void Tracer::fix_size(const Extent& extent, std::int64_t number) {
+  const std::string_view name = extent.name.view();
+  if (number < 1) fail("{} must be at least 1, not {}", name, number);
+  const std::int64_t fixed = fixed_sizes_.emplace(name, number).first->second;
+  if (fixed != number)
+    fail("{} is already {} in this kernel, so it cannot be {}", name, fixed, number);
+}
+
 Size Tracer::resolve(const Extent& extent) const {
+  if (extent.is_fixed_dim()) {
+    const auto found = fixed_sizes_.find(extent.name.view());
+    if (found == fixed_sizes_.end())
+      fail("the FixedDim {} has no size yet; call fix_size before using it", extent.name.view());
+    return Size{found->second};
+  }
   const std::optional<Size> size = signature_->find(extent);
   if (!size)
     fail("no tensor parameter has the extent {}, so no launch can bind it", extent.name.view());

@@ -48,6 +48,7 @@ class Tracer {
   [[nodiscard]] detail::TensorId tensor(int parameter) const { return {id_, parameter}; }
   [[nodiscard]] const Parameter& resolve(const detail::TensorId& tensor) const;
   [[nodiscard]] Size resolve(const Extent& extent) const;
+  void fix_size(const Extent& extent, std::int64_t number);
   /// The steps of `limits`, which must be in range.
   [[nodiscard]] PerAxis<std::int32_t> steps_of(const detail::TileLimits& limits) const;
   [[nodiscard]] Shape tile_shape(Size rows, Size cols) const;
@@ -114,6 +115,7 @@ class Tracer {
   std::uint32_t counted_nodes_ = 0;
   std::size_t operations_ = 0;
 
+  std::map<std::string, std::int64_t, std::less<>> fixed_sizes_;
   std::vector<Scope> scopes_;
   std::vector<int> open_scopes_;
   std::vector<Node> owners_;

@@ -14,6 +14,13 @@ struct Dim {
   static_assert(!Label.view().empty(), "pto: a Dim needs a name");
 };
 
+/// A tile's extent that C++ knows only by name. `fix_size` gives it a number while the kernel is
+/// traced, so one compiled lambda serves every tile size.
+template <detail::Name Label>
+struct FixedDim {
+  static_assert(!Label.view().empty(), "pto: a FixedDim needs a name");
+};
+
 /// Structural, so that `64`, `64u` and `std::size_t{64}` name one tile type.
 struct Extent {
   std::int64_t size = 0;
@@ -27,7 +34,12 @@ struct Extent {
   template <detail::Name Label>
   constexpr Extent(Dim<Label> /*dim*/) : name(Label) {}
 
+  template <detail::Name Label>
+  constexpr Extent(FixedDim<Label> /*dim*/) : size(-1), name(Label) {}
+
   [[nodiscard]] constexpr bool is_named() const { return name.characters[0] != '\0'; }
+  [[nodiscard]] constexpr bool is_fixed_dim() const { return is_named() && size < 0; }
+  [[nodiscard]] constexpr bool is_dim() const { return is_named() && size == 0; }
 
   friend constexpr bool operator==(const Extent& a, const Extent& b) {
     return a.size == b.size && a.name == b.name;

@@ -51,7 +51,7 @@ std::shared_ptr<jit::KernelState> derive_kernel(const jit::KernelState& kernel, 
                                                 const Site& site);
 const std::string& kernel_name(const jit::KernelState& kernel);
 /// Gives the first few parameters names for errors, before the kernel's first use.
-void name_parameters(jit::KernelState& kernel, std::initializer_list<std::string_view> names);
+void name_parameters(jit::KernelState& kernel, std::span<const std::string_view> names);
 std::string_view parameter_name(const jit::KernelState& kernel, int position);
 const KernelOptions& kernel_options(const jit::KernelState& kernel);
 

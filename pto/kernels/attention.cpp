@@ -1,42 +1,34 @@
-#include <cmath>
-
-#include <pto/kernels/support/flash_attention.hpp>
+// The checks of attention at each order. The kernels are in support/attention.
+#include <pto/kernels/support/attention/launches.hpp>
 #include <pto/kernels/support/instantiate.hpp>
 #include <pto/kernels/support/matrix_support.hpp>
+#include <pto/temporary.hpp>
 
 namespace pto::kernels {
 namespace {
 
-using detail::flash::Tiles;
+template <class T>
+using AttentionCall = detail::flash::Call<T>;
 
-Tiles choose_tiles(const Device& device, DType dtype, std::int64_t queries, std::int64_t head) {
-  using Kind = Device::Traits::Kind;
-  const Device::Traits traits = device.traits();
-  if (queries <= 32 || traits.kind == Kind::npu) return Tiles::Small;
-  if (traits.kind == Kind::cpu) return Tiles::Large;
-  if (!detail::is_half(dtype)) return Tiles::Small;
-  // Tensor cores read the queries, keys and values from shared memory: 256 rows in all, at the
-  // largest heads.
-  constexpr std::int64_t kRows = 256;
-  return kRows * head * detail::bytes_of(dtype) < traits.on_chip_bytes ? Tiles::Large
-                                                                       : Tiles::Middling;
+template <class T>
+void note_gradients(AttentionCall<T>& call, const OfAttentionResults<T>& given,
+                    const OfAttentionInputs<T>& wanted, const AttentionOptions<T>& options) {
+  call.note_input("the gradient of out", given.out, call.q.shape());
+  call.note_input("the gradient of log_sum_exp", given.log_sum_exp, call.per_query());
+  call.note_output("the gradient of q", wanted.q, call.q.shape());
+  call.note_output("the gradient of k", wanted.k, call.k.shape());
+  call.note_output("the gradient of v", wanted.v, call.k.shape());
+  if (options.bias)
+    call.note_output("the gradient of the bias", wanted.bias, options.bias->shape());
+  else if (wanted.bias)
+    detail::refuse(call.features.function, call.queue,
+                   "the gradient of the bias is wanted, but there is no bias");
 }
 
 template <class T>
-TensorView<T> as_columns(const TensorView<T>& view) {
-  return detail::with_rank(view, 4).permute({1, 2, 3, 0});
-}
-
-void check_heads(const Queue& queue, const Dimensions& q, const Dimensions& k) {
-  const auto refuse = [&](const std::string& rule) {
-    detail::refuse(
-        "attention", queue,
-        rule + ", but q is " + detail::to_string(q) + " and k is " + detail::to_string(k));
-  };
-  if (q.size() != 4 || k.size() != 4 || q[0] != k[0] || q[3] != k[3])
-    refuse("q must be [B, H, Sq, D] and k [B, G, Sk, D]");
-  if (q[1] > 0 && (k[1] == 0 || q[1] % k[1] != 0)) refuse("the heads of k must divide those of q");
-  if (q[3] < 1 || q[3] > detail::flash::kLargestHead) refuse("the head size must be from 1 to 256");
+OfAttentionResults<T> with_out(const AttentionCall<T>& call, OfAttentionResults<T> gradients) {
+  if (!gradients.out) gradients.out = TemporaryTensor<T>::zeros(call.queue, call.q.shape());
+  return gradients;
 }
 
 }  // namespace
@@ -45,42 +37,73 @@ template <FloatElement T>
 void attention(const Queue& queue, const TensorView<T>& q, const TensorView<T>& k,
                const TensorView<T>& v, const TensorView<T>& out,
                const AttentionOptions<std::type_identity_t<T>>& options) {
-  const Dimensions& shape = q.shape();
-  check_heads(queue, shape, k.shape());
-  const auto require = [&](const char* name, const auto& view, const Dimensions& wanted) {
-    detail::require_shape("attention", queue, name, view.shape(), wanted);
-  };
-  require("v", v, k.shape());
-  require("out", out, shape);
-  if (options.query_lengths) require("query_lengths", *options.query_lengths, {shape[0]});
-  if (options.key_lengths) require("key_lengths", *options.key_lengths, {shape[0]});
-  if (options.log_sum_exp)
-    require("log_sum_exp", *options.log_sum_exp, {shape[0], shape[1], shape[2]});
+  constexpr std::string_view kName = "attention";
+  AttentionCall<T> call{kName, queue, q, k, v, options};
+  detail::require_output(kName, queue, "out", layout_of(out), q.shape());
+  detail::require_shape(kName, queue, "log_sum_exp", options.log_sum_exp, call.per_query());
   if (detail::starts_together(out, k) || detail::starts_together(out, v))
-    detail::refuse("attention", queue, "out is k or v, which every query reads");
+    detail::refuse(kName, queue, "out is k or v, which every query reads");
 
-  const Dimensions scores{shape[0], shape[1], shape[2], k.shape()[2]};
-  const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(shape[3])));
-  const std::int64_t head = (shape[3] + 31) / 32 * 32;
-  const detail::flash::Features features{head,
-                                         choose_tiles(queue.device, T::dtype, shape[2], head),
-                                         options.causal,
-                                         options.query_lengths.has_value(),
-                                         options.key_lengths.has_value(),
-                                         options.bias.has_value(),
-                                         options.log_sum_exp.has_value(),
-                                         options.bias || !(scale > 1e-30 && scale < 1e30)};
-  const auto no_lengths = detail::unused<INT32>(queue, {shape[0]});
-  detail::kernel_with<detail::flash::make_kernel<T>>(features)(
-      queue, q, k, v, out, options.query_lengths.value_or(no_lengths),
-      options.key_lengths.value_or(no_lengths),
-      options.bias ? detail::repeated_to("attention", queue, "bias", *options.bias, scores)
-                   : detail::unused<T>(queue, scores),
-      options.log_sum_exp ? as_columns(*options.log_sum_exp)
-                          : detail::unused<accum_t<T>>(queue, {0, shape[1], shape[2], 1}),
-      scale);
+  detail::flash::launch_forward(call, out, options.log_sum_exp);
+}
+
+template <FloatElement T>
+void attention_jvp(const Queue& queue, const SavedAttention<T>& saved,
+                   const OfAttentionInputs<T>& d_inputs, const OfAttentionResults<T>& d_results,
+                   const AttentionOptions<T>& options) {
+  AttentionCall<T> call{"attention_jvp", queue, saved, options};
+  call.vary(d_inputs);
+  call.note_output("the tangent of out", d_results.out, saved.q.shape());
+  call.note_output("the tangent of log_sum_exp", d_results.log_sum_exp, call.per_query());
+  detail::flash::launch_tangent(call, saved, d_results);
+}
+
+template <FloatElement T>
+void attention_backward(const Queue& queue, const SavedAttention<T>& saved,
+                        const OfAttentionResults<T>& grad_results,
+                        const OfAttentionInputs<T>& grad_inputs,
+                        const AttentionOptions<T>& options) {
+  AttentionCall<T> call{"attention_backward", queue, saved, options};
+  note_gradients(call, grad_results, grad_inputs, options);
+  detail::flash::launch_backward<T>({call, false, saved, with_out(call, grad_results)},
+                                    grad_inputs);
+}
+
+template <FloatElement T>
+void attention_backward_jvp(const Queue& queue, const SavedAttention<T>& saved,
+                            const OfAttentionResults<T>& grad_results,
+                            const OfAttentionInputs<T>& d_inputs,
+                            const OfAttentionResults<T>& d_results,
+                            const OfAttentionResults<T>& d_grad_results,
+                            const OfAttentionInputs<T>& d_grad_inputs,
+                            const AttentionOptions<T>& options) {
+  AttentionCall<T> call{"attention_backward_jvp", queue, saved, options};
+  call.vary(d_inputs);
+  call.note_input("the tangent of out", d_results.out, saved.q.shape());
+  call.note_input("the tangent of log_sum_exp", d_results.log_sum_exp, call.per_query());
+  call.note_input("the tangent of out's gradient", d_grad_results.out, saved.q.shape());
+  call.note_input("the tangent of log_sum_exp's gradient", d_grad_results.log_sum_exp,
+                  call.per_query());
+  note_gradients(call, grad_results, d_grad_inputs, options);
+  detail::flash::Varies& varies = call.features.varies;
+  varies.grad_out = d_grad_results.out.has_value();
+
+  OfAttentionResults<T> tangents;
+  if (varies.in_scores() || varies.v) {
+    tangents = d_results;
+    if (!tangents.out || !tangents.log_sum_exp) {
+      tangents = {TemporaryTensor<T>{queue, saved.q.shape()},
+                  TemporaryTensor<accum_t<T>>{queue, call.per_query()}};
+      attention_jvp(queue, saved, d_inputs, tangents, options);
+    }
+  }
+  detail::flash::launch_backward<T>(
+      {call, true, saved, with_out(call, grad_results), tangents, d_grad_results}, d_grad_inputs);
 }
 
 PTO_FOR_FLOAT_TYPES(attention);
+PTO_FOR_FLOAT_TYPES(attention_jvp);
+PTO_FOR_FLOAT_TYPES(attention_backward);
+PTO_FOR_FLOAT_TYPES(attention_backward_jvp);
 
 }  // namespace pto::kernels

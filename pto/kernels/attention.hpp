@@ -4,7 +4,7 @@
 #include <optional>
 #include <type_traits>
 
-#include <pto/host/tensor.hpp>
+#include <pto/kernels/optional_view.hpp>
 
 namespace pto::kernels {
 
@@ -13,6 +13,13 @@ enum class Causal : std::uint8_t {
   none,          ///< All of them.
   top_left,      ///< Keys 0 to i.
   bottom_right,  ///< Keys 0 to i + keys - queries, so that the last query sees the last key.
+};
+
+/// How many keys a query sees before and after its own place, which `causal` aligns: at the top
+/// left unless it is `bottom_right`. -1 is no limit.
+struct AttentionWindow {
+  std::int64_t left = -1;
+  std::int64_t right = -1;
 };
 
 template <FloatElement T>
@@ -27,6 +34,17 @@ struct AttentionOptions {
   std::optional<TensorView<T>> bias = {};
   /// [B, H, Sq]: receives the logarithm of each softmax's denominator.
   std::optional<TensorView<accum_t<T>>> log_sum_exp = {};
+  AttentionWindow window = {};
+  /// Makes each scaled score `softcap * tanh(score / softcap)`, before any bias or mask.
+  std::optional<double> softcap = {};
+  /// Repeats as the bias does. A query sees a key only where it is true.
+  std::optional<TensorView<Bool>> mask = {};
+  /// The chance that a weight is dropped; the others grow to make up for it. Which are dropped
+  /// depends only on the seed and on their places.
+  double dropout = 0;
+  std::int64_t seed = 0;
+  /// Lets a GPU round FP32 factors to TF32.
+  bool tf32 = false;
 };
 
 /// `out = softmax(q * transpose(k) * scale + bias) * v`, without ever storing the scores.
@@ -38,5 +56,49 @@ template <FloatElement T>
 void attention(const Queue& queue, const TensorView<T>& q, const TensorView<T>& k,
                const TensorView<T>& v, const TensorView<T>& out,
                const AttentionOptions<std::type_identity_t<T>>& options = {});
+
+/// The tensors of a call of `attention`, which its derivatives take with the same options. They
+/// ignore `log_sum_exp` among those, and their outputs may overlap nothing.
+template <FloatElement T>
+struct SavedAttention {
+  TensorView<T> q, k, v, out;
+  TensorView<accum_t<T>> log_sum_exp;
+};
+
+/// Tangents or gradients of the inputs. One that is left out is zero, or is not wanted. The bias's
+/// gradient has the bias's own shape, and its tangent repeats as a bias does.
+template <FloatElement T>
+struct OfAttentionInputs {
+  OptionalView<T> q = {}, k = {}, v = {}, bias = {};
+};
+
+/// The same for the results.
+template <FloatElement T>
+struct OfAttentionResults {
+  OptionalView<T> out = {};
+  OptionalView<accum_t<T>> log_sum_exp = {};
+};
+
+template <FloatElement T>
+void attention_backward(const Queue& queue, const SavedAttention<T>& saved,
+                        const OfAttentionResults<T>& grad_results,
+                        const OfAttentionInputs<T>& grad_inputs,
+                        const AttentionOptions<T>& options = {});
+
+template <FloatElement T>
+void attention_jvp(const Queue& queue, const SavedAttention<T>& saved,
+                   const OfAttentionInputs<T>& d_inputs, const OfAttentionResults<T>& d_results,
+                   const AttentionOptions<T>& options = {});
+
+/// `d_results` is what `attention_jvp` gave for `d_inputs`. Without both its parts, they are found
+/// again. With no `d_grad_results`, this is also the backward pass of `attention_backward`.
+template <FloatElement T>
+void attention_backward_jvp(const Queue& queue, const SavedAttention<T>& saved,
+                            const OfAttentionResults<T>& grad_results,
+                            const OfAttentionInputs<T>& d_inputs,
+                            const OfAttentionResults<T>& d_results,
+                            const OfAttentionResults<T>& d_grad_results,
+                            const OfAttentionInputs<T>& d_grad_inputs,
+                            const AttentionOptions<T>& options = {});
 
 }  // namespace pto::kernels

@@ -34,8 +34,10 @@ void matmul(const Queue& queue, const TensorView<T>& a, const TensorView<T>& b,
   const bool takes_dots = products.shape()[1] == 1 && b.strides()[b.rank() - 2] == 1 &&
                           queue.device.traits().kind != Device::Traits::Kind::npu;
   const tiled::Tiling tiling =
-      takes_dots ? tiled::Tiling::Dots
-                 : tiled::choose_tiling(queue.device, T::dtype, products.shape(), a.shape().back());
+      takes_dots
+          ? tiled::kDots
+          : tiled::choose_tiling(queue.device, T::dtype, options.tf32 && T::dtype == DType::FP32,
+                                 products.shape(), a.shape().back());
   detail::kernel_with<tiled::make_kernel<T, Result>>(
       tiled::Features{tiling, epilogue, options.tf32})(
       queue, detail::with_rank(a, 3), detail::with_rank(b, 3),

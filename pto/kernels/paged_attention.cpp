@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <vector>
 
 #include <pto/kernels/paged_attention.hpp>
 #include <pto/kernels/support/arguments.hpp>
 #include <pto/kernels/support/instantiate.hpp>
 #include <pto/kernels/support/paged_cache.hpp>
+#include <pto/kernels/support/softmax_sums.hpp>
 #include <pto/kernels/support/variants.hpp>
 #include <pto/temporary.hpp>
 
@@ -16,6 +16,7 @@ namespace pto::kernels {
 namespace {
 
 using namespace detail::paged;
+using detail::SoftmaxSums;
 
 /// How many query heads, which share their keys, each kernel takes in one grid iteration at most.
 constexpr int kSweptHeads = 4;
@@ -32,26 +33,6 @@ struct Features {
   friend bool operator==(const Features&, const Features&) = default;
 };
 
-/// R separate softmax-weighted sums, each scaled by the exponential of its own maximum.
-template <Extent R, Extent C, class Real>
-struct Sums {
-  // Finite, so that having seen no key is not -inf less -inf.
-  Tile<R, 1, Real> maximum = full<R, 1, Real>(std::numeric_limits<typename Real::host>::lowest());
-  Tile<R, 1, Real> weight = zeros<R, 1, Real>();
-  Tile<R, C, Real> values = zeros<R, C, Real>();
-
-  void rescale(const Tile<R, 1, Real>& new_maximum) {
-    auto decay = exp(maximum - new_maximum);
-    *this = {new_maximum, weight * decay, row_expand_mul(values, decay)};
-  }
-
-  [[nodiscard]] Sums<1, C, Real> merged() const {
-    const Tile<1, 1, Real> top = col_max(maximum);
-    auto scale = col_expand_expdif(maximum, top);
-    return {top, col_sum(weight * scale), col_sum(row_expand_mul(values, scale))};
-  }
-};
-
 template <class Real>
 struct LoadedChunk {
   Tile<kSlots, D, Real> keys, values;
@@ -60,7 +41,7 @@ struct LoadedChunk {
 
 /// Each slot of a chunk keeps sums of its own, so no step has to combine rows.
 template <class Real>
-void attend(Sums<kSlots, D, Real>& sums, const Tile<1, D, Real>& query,
+void attend(SoftmaxSums<kSlots, D, Real>& sums, const Tile<1, D, Real>& query,
             const std::array<LoadedChunk<Real>, kChunks>& chunks) {
   std::array<Tile<kSlots, 1, Real>, kChunks> scores;
   Tile<kSlots, 1, Real> top = sums.maximum;
@@ -87,7 +68,7 @@ auto sweeping_kernel(int heads) {
                             Scalar<Real> scale) {
     for (auto [b, s, first_head] : grid(size(B), size(S), range(0, size(H), heads))) {
       const Span span{page_table, lengths, b, s, first_head};
-      std::vector<Sums<kSlots, D, Real>> sums(heads);
+      std::vector<SoftmaxSums<kSlots, D, Real>> sums(heads);
       for (Index first : range(span.start, span.stop, kChunks)) {
         std::array<LoadedChunk<Real>, kChunks> chunks;
         for (int k = 0; k < kChunks; ++k) {
@@ -101,7 +82,7 @@ auto sweeping_kernel(int heads) {
                        chunks);
       }
       for (int h = 0; h < heads; ++h) {
-        const Sums<1, D, Real> total = sums[h].merged();
+        const SoftmaxSums<1, D, Real> total = sums[h].merged();
         store(total.maximum, {b, first_head + h, s, 0}, scales);
         store(total.weight, {b, first_head + h, s, 1}, scales);
         store(total.values, {b, first_head + h, s, 0}, partial);
@@ -122,7 +103,7 @@ auto multiplying_kernel(int heads) {
     for (auto [b, s, first_head] : grid(size(B), size(S), range(0, size(H), heads))) {
       const Span span{page_table, lengths, b, s, first_head};
       const auto queries = load<kMultipliedHeads, Head>(query, {b, first_head, 0}, {.fill = 0});
-      Sums<kMultipliedHeads, Head, FP32> sums;
+      SoftmaxSums<kMultipliedHeads, Head, FP32> sums;
       for (Index number : range(span.start, span.stop)) {
         const Chunk chunk = span.chunk(number);
         auto scores =
@@ -152,19 +133,6 @@ auto span_kernel(const Features& features) {
                  : multiplying_kernel<T, kLargestMultipliedHead>(features.heads);
   }
   return sweeping_kernel<T>(features.heads);
-}
-
-template <class T>
-void merge_spans(In<accum_t<T>, B, H, S, 2> scales, In<accum_t<T>, B, H, S, D> partial,
-                 Out<T, B, H, D> out) {
-  for (auto [b, h] : grid(size(B), size(H))) {
-    const Sums<S, D, accum_t<T>> spans{load<S, 1>(scales, {b, h, 0, 0}),
-                                       load<S, 1>(scales, {b, h, 0, 1}),
-                                       load<S, D>(partial, {b, h, 0, 0})};
-    const auto total = spans.merged();
-    store(cast<T>(row_expand_div(total.values, where(total.weight == 0, 1, total.weight))),
-          {b, h, 0}, out);
-  }
 }
 
 void check_shapes(const Queue& queue, const Dimensions& query, const Dimensions& keys,
@@ -218,8 +186,8 @@ void paged_attention(const Queue& queue, const TensorView<T>& query, const Tenso
   detail::kernel_with<span_kernel<T>>(features)(
       queue, query, keys, values, page_table, lengths, scales, partial,
       options.scale.value_or(1 / std::sqrt(static_cast<double>(shape[2]))));
-  const auto& merge = detail::kernel_of<merge_spans<T>>(kName);
-  merge(queue, scales, partial, out);
+  detail::merge_spans<T>(kName, queue, detail::with_rank(scales, 5), detail::with_rank(partial, 5),
+                         detail::with_rank(out, 4));
 }
 
 PTO_FOR_FLOAT_TYPES(paged_attention);

@@ -43,11 +43,15 @@ void scaled_matmul(const Queue& queue, const TensorView<A>& a, const TensorView<
   const bool by_cols = check_scales(queue, "b_scales", b_scales.shape(), b.shape(), 1);
   const bool by_depth = a_scales.shape()[1] != 1 || b_scales.shape()[0] != 1;
   const std::int64_t blocks = by_depth ? blocks_of(depth) : 1;
-  const bool is_small =
-      tiled::choose_tiling(queue.device, A::dtype, {1, rows, cols}, depth) == tiled::Tiling::Small;
-  const tiled::Scaling scaling{is_small ? tiled::Tiling::Small : tiled::Tiling::Square,
-                               tiled::checked_epilogue(kName, queue, a, b, out, options), by_rows,
-                               by_cols, by_depth};
+  // A tile lies within one block of scales.
+  const std::int64_t side = std::min<std::int64_t>(
+      tiled::choose_tiling(queue.device, A::dtype, false, {1, rows, cols}, depth).rows,
+      tiled::kBlock);
+  const tiled::Scaling scaling{{side, side},
+                               tiled::checked_epilogue(kName, queue, a, b, out, options),
+                               by_rows,
+                               by_cols,
+                               by_depth};
   detail::kernel_with<tiled::make_scaled_kernel<A, B, Result>>(scaling)(
       queue, a, b,
       detail::repeated_to(kName, queue, "a_scales", a_scales,

@@ -16,7 +16,7 @@ constexpr void require_factors() {
   if constexpr (Left.cols != Right.rows) {
     [[maybe_unused]] ShapeError<Message{} + Operation.view() + ": the inner extents of " + Left +
                                 " and " + Right + " differ; [M, K] multiplies [K, N]"> error;
-  } else if constexpr (Left.rows.is_named() || Right.cols.is_named()) {
+  } else if constexpr (Left.rows.is_dim() || Right.cols.is_dim()) {
     [[maybe_unused]] ShapeError<Message{} + Operation.view() +
                                 " needs fixed extents for its result, not " + Left + " and " +
                                 Right + "; only the summed one may be a Dim"> error;

@@ -14,7 +14,8 @@ class TensorParameter {
   static_assert(Element<T>, "pto: a tensor parameter starts with its element type, such as FP32");
   static_assert(sizeof...(Extents) >= 1 && sizeof...(Extents) <= kMaxRank,
                 "pto: a tensor parameter has one to five extents");
-  static_assert((is_valid(Extents) && ...), "pto: extents are numbers from 1, or Dims");
+  static_assert(((is_valid(Extents) && !Extents.is_fixed_dim()) && ...),
+                "pto: extents are numbers from 1, or Dims");
 
  public:
   using element = T;

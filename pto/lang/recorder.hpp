@@ -69,6 +69,7 @@ ValueId scalar_parameter(int parameter);
 /// Whether the launch supplies an optional tensor.
 ValueId present(const TensorId& tensor, const Site& site);
 ValueId size(const Extent& extent, const Site& site);
+void fix_size(const Extent& extent, std::int64_t number, const Site& site);
 
 ValueId constant(const Literal& literal, DType dtype, const Site& site);
 /// Like `constant`, but an integer may also have the range of the unsigned type of that width.

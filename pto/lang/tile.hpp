@@ -191,6 +191,13 @@ inline Index size(const Extent& extent, detail::Here here = detail::Here::curren
   return {detail::record::size(extent, site), site};
 }
 
+/// Makes `dim` stand for `number` in this kernel. It comes before any use of `dim`.
+template <detail::Name Label>
+void fix_size(FixedDim<Label> dim, std::int64_t number,
+              detail::Here here = detail::Here::current()) {
+  detail::record::fix_size(dim, number, {"fix_size", here});
+}
+
 /// The only element of a [1, 1] tile. The launch fails if that element is not valid.
 template <detail::Traced X>
 Scalar<element_t<X>> item(const X& tile, detail::Here here = detail::Here::current()) {

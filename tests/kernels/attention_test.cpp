@@ -208,6 +208,25 @@ DEVICE_TEST("attention's corner cases, worked by hand", "[matrix]") {
   CHECK_NOTHROW(kernels::attention(device, empty, empty, empty, Tensor<FP32>{empty}));
 }
 
+DEVICE_TEST("attention with huge scores picks the largest", "[matrix]") {
+  // Each key is larger than those before it, by tiles that grow from small scores to huge ones.
+  const Int keys = 300;
+  for (const double sign : {1, -1}) {
+    const auto of_keys = [&](const auto& number) {
+      return tensor_of<BF16>(device, {1, 1, keys, 16}, tabulate(keys, 16, number));
+    };
+    const Tensor<BF16> k = of_keys([&](Int j, Int /*d*/) {
+      return sign * std::exp2(0.2 * static_cast<double>(sign > 0 ? j : keys + 100 - j));
+    });
+    const Tensor<BF16> v = of_keys([&](Int j, Int /*d*/) { return j == keys - 1 ? 3 : 1; });
+    const Tensor<BF16> q = filled<BF16>(device, {1, 1, 2, 16}, 1);
+    const Tensor<FP32> logarithms{device, {1, 1, 2}};
+    kernels::attention(device, q, k, v, q, {.scale = 0.3, .log_sum_exp = logarithms});
+    CHECK(is_close(q, 3, ulp(3, DType::BF16)));
+    CHECK(is_close(logarithms, 16 * 0.3 * values_of(k).back(), 0, 1e-6));
+  }
+}
+
 DEVICE_TEST("attention takes 65536 sequences", "[matrix]") {
   require_compiler(device);
   const Tensor<BF16> ones = filled<BF16>(device, {65536, 1, 1, 16}, 1);

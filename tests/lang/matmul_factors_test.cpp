@@ -251,5 +251,49 @@ DEVICE_TEST("an accumulator must agree with the product's valid region", "[matri
                {"matmul_acc", "[8, 8] and [5, 8]", "fillpad", product}));
 }
 
+DEVICE_TEST("a field of bits beside a product converts exactly", "[matrix]") {
+  const auto fields =
+      kernel("fields", [](In<BF16, 16, 16> a, In<INT32, 16, 16> bits, Out<FP32, 16, 16> out) {
+        const auto word = load<16, 16>(bits, {0, 0});
+        const auto zero = matmul(load<16, 16>(a, {0, 0}), load<16, 16>(a, {0, 0}));
+        store(zero + cast<FP32>((word & 0x7fffff) - 0x7ffffe) + cast<FP32>((word >> 28 & 15) + 3),
+              {0, 0}, out);
+      });
+  const auto word = [](Int i, Int j) { return ((i - 8) << 28) + (j % 2 == 0 ? j : 0x800000 - j); };
+  const Tensor<FP32> out{device, {16, 16}};
+  fields(device, filled<BF16>(device, {16, 16}, 0),
+         tensor_of<INT32>(device, {16, 16}, tabulate(16, 16, word)), out);
+  CHECK(is_equal(out, tabulate(16, 16, [&](Int i, Int j) {
+                   return (word(i, j) & 0x7fffff) - 0x7ffffe + (word(i, j) >> 28 & 15) + 3;
+                 })));
+}
+
+DEVICE_TEST("a loop reads rows and columns of scales, and one tile both ways round", "[matrix]") {
+  const auto scaled = kernel("scaled", [](In<BF16, 64, 32> a, In<BF16, N, 32> b, In<FP32, N> by_col,
+                                          In<FP32, 60, N> by_row, Out<FP32, 64, 32> out) {
+    Tile<64, 32, FP32> sum = zeros<64, 32, FP32>();
+    Tile<1, 48, FP32> last = zeros<1, 48, FP32>();
+    for (Index j : range(0, size(N), 48)) {
+      const auto tile = load<48, 32>(b, {j, 0}, {.fill = 0});
+      const auto dots = matmul(load<64, 32>(a, {0, 0}), transpose(tile));
+      const auto weights =
+          col_expand_add(row_expand_mul(dots, load<64, 1>(by_row, {0, j}, {.fill = 0})), last);
+      last = load<1, 48>(by_col, {j}, {.fill = 0});
+      sum = matmul_acc(sum, cast<BF16>(clamp(col_expand_mul(weights, last), -9, 9)), tile);
+    }
+    store(sum, {0, 0}, out);
+  });
+  const Int n = 400;
+  const auto run = [&](const Device& on) {
+    const Tensor<FP32> out{on, {64, 32}};
+    scaled(on, tensor_of<BF16>(on, {64, 32}, small_integers(64 * 32L, 1)),
+           tensor_of<BF16>(on, {n, 32}, small_integers(n * 32, 2)),
+           tensor_of<FP32>(on, {n}, small_integers(n, 3)),
+           tensor_of<FP32>(on, {60, n}, small_integers(60 * n, 4)), out);
+    return values_of(out);
+  };
+  CHECK(is_equal(run(device), run(Device{"ref"})));
+}
+
 }  // namespace
 }  // namespace pto::test

@@ -15,6 +15,9 @@ struct Panel {
 
   unsigned start;  // Bytes into shared memory.
 
+  // The same memory, for a product that sums along its other axis.
+  INLINE Panel<T, Lines, Length, Swizzle, !AlongDepth, Rounds> turned() const { return {start}; }
+
   static INLINE unsigned unswizzled(unsigned line, unsigned byte) {
     return byte / Swizzle * kStripBytes + line * Swizzle + byte % Swizzle;
   }

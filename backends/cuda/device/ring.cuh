@@ -92,13 +92,14 @@ struct Box {
   }
 };
 
-// The producer warp `Driver` drives the copy engine. With -1, all the producers copy by cp.async.
+// The producer warp `Driver` drives the copy engine, or copies a line. With -1, all the producers
+// copy by cp.async.
 // Whoever touches a slot arrives in person, but a warp does so as one for what wgmma has read.
 template <class P, int Stages, int Start, int SlotBytes, int Barriers, int Driver,
           bool IsReadByThreads>
 struct Ring {
-  static constexpr bool kIsMapped = Driver >= 0;
-  static constexpr int kFillers = kIsMapped ? 32 : kProducerThreads;
+  static constexpr bool kHasDriver = Driver >= 0;
+  static constexpr int kFillers = kHasDriver ? 32 : kProducerThreads;
   unsigned slot = 0, phase = 0;
   int in_use = -1;   // The slot that the group acquired last.
   int retired = -1;  // One whose products have all been issued, but may still be running.
@@ -125,7 +126,7 @@ struct Ring {
 
   INLINE P acquire() {
     full(slot).await(phase);
-    if constexpr (!kIsMapped) publish_shared();
+    if constexpr (!kHasDriver) publish_shared();
     const P acquired = panel();
     in_use = slot;
     advance();
@@ -147,12 +148,12 @@ struct Ring {
   // The producers' side.
 
   static INLINE bool is_filled_by(int warp) {
-    return !kIsMapped || warp == kGroupThreads / 32 + Driver;
+    return !kHasDriver || warp == kGroupThreads / 32 + Driver;
   }
 
   // A block must not end with a copy on its way, and the group may have left without waiting.
   INLINE void settle(int warp) const {
-    if (!kIsMapped || !is_filled_by(warp)) return;
+    if (!kHasDriver || !is_filled_by(warp)) return;
     for (unsigned earlier = 0; earlier < Stages; ++earlier)
       full(earlier).await(earlier < slot ? phase : phase ^ 1);
   }

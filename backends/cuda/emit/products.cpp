@@ -32,8 +32,7 @@ void Products::declare_rings() {
       actions_.asynchronous.size() < find_all(out_.program.body, Op::Accumulate).size();
   for (const auto& [load, buffer] : pipeline_.loaded) {
     out_.line("Ring<{}, {}, {}, {}, {}, {}, {}> ring{};", type_name(buffer.panel), buffer.stages,
-              buffer.start, buffer.panel.bytes(), buffer.barriers,
-              buffer.map >= 0 ? buffer.map % pipeline_.producer_warps : -1,
+              buffer.start, buffer.panel.bytes(), buffer.barriers, buffer.driver,
               is_read_by_threads || buffer.is_swept, load->id);
     out_.line("if (threadIdx.x == 0) ring{}.initialise();", load->id);
   }
@@ -115,6 +114,10 @@ std::string Products::source(Value load) const {
     const Span bounds = window_of(load)[axis];
     return fmt::format("Span{{{}, {}}}", Writer::name(bounds.begin), Writer::name(bounds.end));
   };
+  if (pipeline_.buffer_of(load)->panel.is_line())
+    return fmt::format("LineSource<{}>{{tensor{} + {}, {}, {}, {}}}", type_name(load->dtype()),
+                       load->index(), Writer::name(offset_of(load)),
+                       Writer::name(stride_of(load, along)), span(other(along)), span(along));
   const int lanes = kVectorBytes / bytes_of(load->dtype());
   return fmt::format("Source<{}, {}>{{tensor{} + {}, {}, {}, {}, {}}}", type_name(load->dtype()),
                      has_aligned_packs(out_.program, load, along, lanes), load->index(),
@@ -138,11 +141,8 @@ std::string Products::box(Value load, const TensorMap& map, int number) const {
 
 void Products::produce(Value load) {
   const int map = pipeline_.buffer_of(load)->map;
-  if (map < 0)
-    out_.line("ring{}.fill({});", load->id, source(load));
-  else
-    out_.line("if (ring{0}.is_filled_by(warp)) ring{0}.fill({1}, {2});", load->id, source(load),
-              box(load, pipeline_.maps[map], map));
+  out_.line("if (ring{0}.is_filled_by(warp)) ring{0}.fill({1}{2});", load->id, source(load),
+            map < 0 ? "" : ", " + box(load, pipeline_.maps[map], map));
 }
 
 void Products::consume(Value load) {
@@ -158,7 +158,8 @@ void Products::accumulate(Value product) {
   const Value left = product->operands[0];
   const std::string sum = Writer::variable(product->index());
   const std::string operands =
-      fmt::format("{}, {}, {}", sum, name_of_factor(left), name_of_factor(product->operands[1]));
+      fmt::format("{}, {}, {}{}", sum, name_of_factor(left), name_of_factor(product->operands[1]),
+                  product->attributes.turns_right ? ".turned()" : "");
   const std::int64_t steps = count_steps(product);
   if (!actions_.asynchronous.contains(product)) {
     if (product->attributes.overwrites) out_.line("{} = {{}};", sum);

@@ -18,6 +18,9 @@ std::string_view type_name(DType dtype) {
 }
 
 std::string type_name(const PanelLayout& panel) {
+  if (panel.is_line())
+    return fmt::format("LinePanel<{}, {}, {}>", type_name(panel.dtype), panel.length,
+                       panel.along == Axis::Cols);
   return fmt::format("Panel<{}, {}, {}, {}, {}, {}>", type_name(panel.dtype), panel.lines,
                      panel.length, panel.swizzle, panel.is_along_depth, panel.rounds_to_tf32);
 }

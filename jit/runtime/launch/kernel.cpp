@@ -188,8 +188,8 @@ const std::string& kernel_name(const jit::KernelState& kernel) {
   return kernel.definition()->signature().kernel;
 }
 
-void name_parameters(jit::KernelState& kernel, std::initializer_list<std::string_view> names) {
-  kernel.definition()->signature().names = names;
+void name_parameters(jit::KernelState& kernel, std::span<const std::string_view> names) {
+  kernel.definition()->signature().names.assign(names.begin(), names.end());
 }
 
 std::string_view parameter_name(const jit::KernelState& kernel, int position) {

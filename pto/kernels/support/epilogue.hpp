@@ -13,6 +13,8 @@ using kernels::Activation;
 inline constexpr Dim<"M"> M;
 inline constexpr Dim<"K"> K;
 inline constexpr Dim<"N"> N;
+inline constexpr FixedDim<"Rows"> Rows;
+inline constexpr FixedDim<"Cols"> Cols;
 
 struct Epilogue {
   bool has_bias;
@@ -48,13 +50,12 @@ X activated(const X& x, Activation activation) {
 }
 
 /// Stores the tile of matrix `n` that starts at row `i` and column `j`.
-template <int Rows, int Cols, class Sum, class Result, class Out>
-void finish(const Epilogue& epilogue, Tile<Rows, Cols, Sum> sum, const In<Result, N>& bias,
+template <Extent R, Extent C, class Sum, class Result, class Out>
+void finish(const Epilogue& epilogue, Tile<R, C, Sum> sum, const In<Result, N>& bias,
             const Out& out, const Index& n, const Index& i, const Index& j) {
-  if (epilogue.has_bias)
-    sum = col_expand_add(sum, cast<Sum>(load<1, Cols>(bias, {j}, {.fill = 0})));
+  if (epilogue.has_bias) sum = col_expand_add(sum, cast<Sum>(load<1, C>(bias, {j}, {.fill = 0})));
   sum = activated<Result>(sum, epilogue.activation);
-  if (epilogue.accumulates) sum += cast<Sum>(load<Rows, Cols>(out, {n, i, j}, {.fill = 0}));
+  if (epilogue.accumulates) sum += cast<Sum>(load<R, C>(out, {n, i, j}, {.fill = 0}));
   store(cast<Result>(sum), {n, i, j}, out);
 }
 

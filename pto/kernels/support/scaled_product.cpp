@@ -5,7 +5,6 @@ namespace pto::detail::tiled {
 namespace {
 
 /// For the tile at row `i` and column `j`, in block `k` of the depth.
-template <int Rows, int Cols>
 Tile<Rows, Cols, FP32> scales_of(const Scaling& scaling, const In<FP32, SA, SK>& a,
                                  const In<FP32, SK, SB>& b, const Index& i, const Index& j,
                                  const Index& k) {
@@ -16,19 +15,19 @@ Tile<Rows, Cols, FP32> scales_of(const Scaling& scaling, const In<FP32, SA, SK>&
   return col_expand_mul(row_expand<Cols>(of_rows), load<1, Cols>(b, {k, j}, {.fill = 0}));
 }
 
-template <int Rows, int Cols, class TA, class TB>
+template <class TA, class TB>
 Tile<Rows, Cols, FP32> scaled_sum(const Scaling& scaling, const In<TA, M, K>& a,
                                   const In<TB, K, N>& b, const In<FP32, SA, SK>& a_scales,
                                   const In<FP32, SK, SB>& b_scales, const Index& i,
                                   const Index& j) {
   if (!scaling.by_depth)
     return matmul(load<Rows, K>(a, {i, 0}, {.fill = 0}), load<K, Cols>(b, {0, j}, {.fill = 0})) *
-           scales_of<Rows, Cols>(scaling, a_scales, b_scales, i, j, 0);
+           scales_of(scaling, a_scales, b_scales, i, j, 0);
   Tile<Rows, Cols, FP32> sum = zeros<Rows, Cols, FP32>();
   for (Index k : range(0, size(K), kBlock))
     sum = fma(matmul(load<Rows, kBlock>(a, {i, k}, {.fill = 0}),
                      load<kBlock, Cols>(b, {k, j}, {.fill = 0})),
-              scales_of<Rows, Cols>(scaling, a_scales, b_scales, i, j, k / kBlock), sum);
+              scales_of(scaling, a_scales, b_scales, i, j, k / kBlock), sum);
   return sum;
 }
 
@@ -39,16 +38,11 @@ ScaledProduct<TA, TB, Result> make_scaled_kernel(const Scaling& scaling) {
   const auto body = [scaling](In<TA, M, K> a, In<TB, K, N> b, In<FP32, SA, SK> a_scales,
                               In<FP32, SK, SB> b_scales, In<Result, N> bias,
                               InOut<Result, 1, M, N> out) {
-    const auto in_tiles = [&]<int Rows, int Cols>() {
-      for (auto [i, j] : grid(range(0, size(M), Rows), range(0, size(N), Cols)))
-        finish<Rows, Cols, FP32>(scaling.epilogue,
-                                 scaled_sum<Rows, Cols>(scaling, a, b, a_scales, b_scales, i, j),
-                                 bias, out, 0, i, j);
-    };
-    if (scaling.tiling == Tiling::Small)
-      in_tiles.template operator()<64, 64>();
-    else
-      in_tiles.template operator()<kBlock, kBlock>();
+    fix_size(Rows, scaling.tiling.rows);
+    fix_size(Cols, scaling.tiling.cols);
+    for (auto [i, j] : grid(range(0, size(M), size(Rows)), range(0, size(N), size(Cols))))
+      finish(scaling.epilogue, scaled_sum(scaling, a, b, a_scales, b_scales, i, j), bias, out, 0, i,
+             j);
   };
   return named(kernel("scaled_matmul", body, {.approximate_functions = is_half(Result::dtype)}),
                {"a", "b", "a_scales", "b_scales", "bias", "out"});

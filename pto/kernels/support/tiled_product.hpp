@@ -10,10 +10,18 @@ inline constexpr Dim<"B"> B;
 inline constexpr Dim<"a's batch"> BA;
 inline constexpr Dim<"b's batch"> BB;
 
-enum class Tiling : std::uint8_t { Dots, Rows16, Rows32, Small, Narrow, Square, Wide, High, Tall };
+struct Tiling {
+  std::int64_t rows, cols;
+
+  friend bool operator==(const Tiling&, const Tiling&) = default;
+};
+
+/// Each element is a dot product of its own.
+inline constexpr Tiling kDots = {1, 1};
 
 /// The largest tiles that are mostly filled, and numerous enough to keep the device busy.
-Tiling choose_tiling(const Device& device, DType dtype, const Dimensions& out, std::int64_t depth);
+Tiling choose_tiling(const Device& device, DType dtype, bool tf32, const Dimensions& out,
+                     std::int64_t depth);
 
 struct Features {
   Tiling tiling;

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <vector>
 
 #include <pto/lang/kernel.hpp>
 
@@ -39,7 +40,7 @@ const auto& kernel_of(std::string_view name) {
 
 /// `kernel`, whose errors now call its first parameters what the library's function does.
 template <class Kernel>
-Kernel named(const Kernel& kernel, std::initializer_list<std::string_view> parameters) {
+Kernel named(const Kernel& kernel, const std::vector<std::string_view>& parameters) {
   name_parameters(state_of(kernel), parameters);
   return kernel;
 }

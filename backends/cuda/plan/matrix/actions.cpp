@@ -35,11 +35,14 @@ class RegionPlanner {
     for (const Value node : region_.nodes) {
       if (can_be_put_off(node))
         put_off_.insert(node);
+      else if (!rotation && loop != nullptr && sweeps_line(node))
+        lines_.push_back(node);
       else if (rotation && node == rotation->first)
         issue_rotated(loop, *rotation);
       else if (!rotation || node != rotation->last)
-        run(node);
+        run_after_lines(node);
     }
+    run_lines();
     if (loop == nullptr) await_all();
     all_.of_region[&region_] = std::move(actions_);
     return busy_;
@@ -48,6 +51,21 @@ class RegionPlanner {
  private:
   [[nodiscard]] bool can_be_put_off(Value node) const {
     return is_pure(node->op) || (node->op == Op::LoadPanel && pipeline_.foreseeable);
+  }
+
+  /// Such a sweep has little to do but wait for what it loads.
+  static bool sweeps_line(Value node) {
+    return node->op == Op::Sweep && (node->shape().rows.is_one() || node->shape().cols.is_one());
+  }
+
+  void run_lines() {
+    for (const Value sweep : std::exchange(lines_, {})) run(sweep);
+  }
+
+  void run_after_lines(Value node) {
+    const auto is_needed = [&](Value sweep) { return touches(sweep, variables_of(node)); };
+    if (!all_.asynchronous.contains(node) || std::ranges::any_of(lines_, is_needed)) run_lines();
+    run(node);
   }
 
   void run_inputs(Value node) {
@@ -169,32 +187,35 @@ class RegionPlanner {
   Running busy_;
   std::multimap<Value, Value> last_uses_;
   std::set<Value> put_off_;
+  std::vector<Value> lines_;  ///< Sweeps that the next product may overtake.
   std::vector<Action> actions_;
 };
 
-/// wgmma transposes nothing but 16-bit elements, and truncates to TF32 what has not been rounded.
-/// The assembler also wants its sum to fit the registers that a thread starts with.
-bool suits_wgmma(Value product, const Pipeline& pipeline) {
+}  // namespace
+
+WgmmaObstacle find_wgmma_obstacle(Value product, const Layout& layout, const Pipeline& pipeline) {
+  if (layout.fragments.warps % kWarpgroupWarps != 0) return WgmmaObstacle::FewRows;
+  const std::optional<PanelLayout> left = pipeline.panel_of(product, 0);
+  const std::optional<PanelLayout> right = pipeline.panel_of(product, 1);
+  if (left && right && !is_half(left->dtype)) {
+    if (!left->is_along_depth || !right->is_along_depth) return WgmmaObstacle::TurnedFactor;
+    if (bytes_of(left->dtype) > 1 && !(left->rounds_to_tf32 && right->rounds_to_tf32))
+      return WgmmaObstacle::UnroundedFactor;
+  }
   constexpr int kOtherRegisters = 32;
   const std::int64_t registers =
       (round_up(product->shape().cols.number, kFragment) / 2) + kOtherRegisters;
-  return registers <= pipeline.launch_registers &&
-         std::ranges::all_of(product->operands, [&](Value factor) {
-           if (is_half(factor->dtype())) return true;
-           const PanelLayout& panel = pipeline.buffer_of(factor)->panel;
-           return panel.is_along_depth && (bytes_of(panel.dtype) == 1 || panel.rounds_to_tf32);
-         });
+  return registers <= pipeline.launch_registers ? WgmmaObstacle::None : WgmmaObstacle::WideSum;
 }
-
-}  // namespace
 
 Actions plan_actions(const Program& planned, const Layout& layout, const Pipeline& pipeline,
                      const Target& target) {
   Actions actions;
   if (layout.fragments.warps == 0) return actions;
-  if (target.has_hopper_units() && layout.fragments.warps % kWarpgroupWarps == 0)
+  if (target.has_hopper_units())
     for (const Value product : find_all(planned.body, Op::Accumulate))
-      if (suits_wgmma(product, pipeline)) actions.asynchronous.insert(product);
+      if (find_wgmma_obstacle(product, layout, pipeline) == WgmmaObstacle::None)
+        actions.asynchronous.insert(product);
   RegionPlanner{pipeline, actions, planned.body}.plan();
   return actions;
 }

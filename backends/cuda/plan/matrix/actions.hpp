@@ -44,6 +44,17 @@ struct Actions {
   std::set<Value> asynchronous;  ///< The products that are issued by wgmma.
 };
 
+enum class WgmmaObstacle : std::uint8_t {
+  None,
+  FewRows,
+  TurnedFactor,     ///< wgmma transposes nothing but 16-bit elements.
+  UnroundedFactor,  ///< It truncates to TF32 what has not been rounded.
+  WideSum,          ///< The assembler wants a sum to fit the registers that a thread starts with.
+};
+
+/// What keeps an Accumulate from wgmma, on a GPU that has it.
+WgmmaObstacle find_wgmma_obstacle(Value product, const Layout& layout, const Pipeline& pipeline);
+
 /// A product runs on until something needs its registers, even into the next trip of its loop.
 /// Whatever can wait is put off until just before its first use, where a product may hide it.
 ///

@@ -28,4 +28,13 @@ PanelLayout lay_out_panel(Value factor, Axis depth, const Fragments& fragments) 
           .swizzle = std::gcd(length * bytes, kWidestSwizzle)};
 }
 
+PanelLayout lay_out_swept_panel(Value load) {
+  const Axis along = inner_axis(load->shape());
+  if (!load->shape()[other(along)].is_one()) return lay_out_panel(load, Axis::Cols, {.warps = 1});
+  return {.dtype = load->dtype(),
+          .along = along,
+          .lines = 1,
+          .length = static_cast<int>(load->shape()[along].number)};
+}
+
 }  // namespace pto::jit::cuda

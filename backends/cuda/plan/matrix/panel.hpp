@@ -18,13 +18,18 @@ struct PanelLayout {
   int swizzle = 0;
   bool rounds_to_tf32 = false;  ///< As it arrives.
 
+  /// See device/line.cuh.
+  [[nodiscard]] bool is_line() const { return lines == 1; }
+
   [[nodiscard]] std::int64_t bytes() const {
-    return round_up(std::int64_t{lines} * length * bytes_of(dtype), kPanelAlignment);
+    return round_up(std::int64_t{lines} * length * bytes_of(dtype),
+                    is_line() ? kVectorBytes : kPanelAlignment);
   }
 };
 
-/// For an operand of an Accumulate, which sums along its axis `depth`. A panel that a sweep reads
-/// counts as a left factor.
+/// For an operand of an Accumulate, which sums along its axis `depth`.
 PanelLayout lay_out_panel(Value factor, Axis depth, const Fragments& fragments);
+/// For a LoadPanel that sweeps read.
+PanelLayout lay_out_swept_panel(Value load);
 
 }  // namespace pto::jit::cuda

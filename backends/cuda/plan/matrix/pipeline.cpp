@@ -22,7 +22,10 @@ constexpr int kRegistersPerLane = 512;
 constexpr int kModestRegisters = 64;
 
 constexpr int kProducerRegisters = 56;
-constexpr int kFewestProducerRegisters = 32;
+constexpr int kFewerProducerRegisters = 32;
+/// With more than this in tiles, it is better that the producers spill than the group.
+constexpr int kCrowdedRegisters = 192;
+constexpr int kFewestProducerRegisters = 24;
 
 /// Registers are given out eight at a time.
 int share_of(int registers, int warpgroups) { return registers / warpgroups / 8 * 8; }
@@ -65,35 +68,50 @@ class PipelinePlanner {
         static_cast<int>(ceil_div(fragments_.warps + plan_.producer_warps, kWarpgroupWarps)));
     if (target_.has_hopper_units()) find_outlets();
     plan_.dealing = choose_dealing();
+    if (needs_neighbours() && wanted_stages == 0) plan_.neighbours = count_neighbours();
     const int usual = fragments_.warps > kWarpgroupWarps ? kLargeGroupStages : kSmallGroupStages;
     const int wanted = wanted_stages > 0 ? wanted_stages : usual;
     int stages = deepest_that_fits(wanted);
-    if (stages < wanted &&
-        (wanted_stages > 0 || stages < 2 || stages * trip_bytes() < kEnoughAhead)) {
+    // A block with one share of a sum has no next tile for an outlet to overlap.
+    if (stages < wanted && (wanted_stages > 0 || stages < 2 || program_.has_even_shares ||
+                            (plan_.neighbours == 1 && stages * trip_bytes() < kEnoughAhead))) {
       plan_.outlets.clear();
       stages = deepest_that_fits(wanted);
     }
     if (stages == 0) return std::nullopt;
-    if (needs_neighbours()) plan_.neighbours = count_neighbours();
     return std::move(plan_);
   }
 
  private:
   /// One warpgroup that computes its factors waits for each product, so other blocks must fill in.
   [[nodiscard]] bool needs_neighbours() const {
+    const auto computes_factor = [&](Value product) {
+      return std::ranges::any_of(product->operands,
+                                 [](Value factor) { return factor->op == Op::Get; });
+    };
     return fragments_.warps <= kWarpgroupWarps &&
-           std::ranges::any_of(plan_.loaded, [](const auto& load) { return load.second.is_swept; });
+           std::ranges::any_of(find_all(program_.body, Op::Accumulate), computes_factor);
   }
 
-  [[nodiscard]] int count_neighbours() const {
+  /// As many as have registers, and room for two stages. A block's warps are dealt out to the four
+  /// quarters of a multiprocessor, which have registers of their own.
+  int count_neighbours() {
     constexpr int kMostNeighbours = 4;
-    constexpr int kOtherRegisters = 56;
-    const int by_registers = kWarpgroupWarps * kRegistersPerLane /
-                             (fragments_.warps + plan_.producer_warps) /
-                             (fragments_.registers + kOtherRegisters);
-    const auto by_memory =
-        static_cast<int>(target_.shared_bytes / (plan_.shared_bytes + kPanelAlignment));
-    return std::clamp(std::min(by_registers, by_memory), 1, kMostNeighbours);
+    constexpr int kOtherRegisters = 48;
+    const auto fit = [&](int blocks) {
+      const std::int64_t warps = std::int64_t{blocks} * (fragments_.warps + plan_.producer_warps);
+      return share_of(kRegistersPerLane, static_cast<int>(ceil_div(warps, kWarpgroupWarps))) >=
+                 fragments_.registers + kOtherRegisters &&
+             place(2) <= room_among(blocks);
+    };
+    int blocks = kMostNeighbours;
+    while (blocks > 1 && !fit(blocks)) --blocks;
+    return blocks;
+  }
+
+  /// The driver keeps some shared memory for each block.
+  [[nodiscard]] std::int64_t room_among(int blocks) const {
+    return ((target_.shared_bytes + kPanelAlignment) / blocks) - kPanelAlignment;
   }
 
   [[nodiscard]] Dealing choose_dealing() const {
@@ -115,12 +133,13 @@ class PipelinePlanner {
   void find_buffers() {
     for (const Value read : find_all(program_.body, Op::ReadPanel))
       if (const Value load = read->operands[0]; plan_.buffer_of(load) == nullptr)
-        plan_.loaded.emplace_back(
-            load, Buffer{.panel = lay_out_panel(load, Axis::Cols, {.warps = 1}), .is_swept = true});
+        plan_.loaded.emplace_back(load,
+                                  Buffer{.panel = lay_out_swept_panel(load), .is_swept = true});
     for (const Value product : find_all(program_.body, Op::Accumulate)) {
       for (const Axis depth : {Axis::Cols, Axis::Rows}) {
         const Value factor = product->operands[depth == Axis::Cols ? 0 : 1];
-        if (plan_.buffer_of(factor) != nullptr) continue;
+        const bool is_turned = depth == Axis::Rows && product->attributes.turns_right;
+        if (is_turned || plan_.buffer_of(factor) != nullptr) continue;
         const Buffer buffer{lay_out_panel(factor, depth, fragments_)};
         if (factor->op == Op::LoadPanel)
           plan_.loaded.emplace_back(factor, buffer);
@@ -134,6 +153,7 @@ class PipelinePlanner {
 
   void assign_producers() {
     for (auto& [load, buffer] : plan_.loaded) {
+      if (buffer.panel.is_line()) continue;
       std::optional<TensorMap> map = map_tensor(program_, load, buffer.panel);
       if (!map || !target_.has_hopper_units() || plan_.maps.size() == kMostTensorMaps) continue;
       buffer.map = static_cast<int>(plan_.maps.size());
@@ -142,17 +162,27 @@ class PipelinePlanner {
       map->panel = buffer.panel;
       plan_.maps.push_back(*map);
     }
-    const bool only_maps = plan_.maps.size() == plan_.loaded.size();
+    const auto takes_one_warp = [](const auto& load) {
+      return load.second.map >= 0 || load.second.panel.is_line();
+    };
     const int warpgroups = fragments_.warps / kWarpgroupWarps;
     const bool shifts_registers =
         target_.has_hopper_units() && warpgroups > 1 && fragments_.registers > kModestRegisters;
-    plan_.producer_warps = only_maps && !shifts_registers
-                               ? std::min(static_cast<int>(plan_.maps.size()),
+    plan_.producer_warps = std::ranges::all_of(plan_.loaded, takes_one_warp) && !shifts_registers
+                               ? std::min(static_cast<int>(plan_.loaded.size()),
                                           needs_neighbours() ? 1 : kWarpgroupWarps)
                                : kWarpgroupWarps;
+    // Rings in loops are the busy ones, so they are dealt out first.
+    int drivers = 0;
+    for (const bool in_loop : {true, false})
+      for (auto& load : plan_.loaded)
+        if (takes_one_warp(load) && in_loops_.contains(load.first) == in_loop)
+          load.second.driver = drivers++ % plan_.producer_warps;
     if (!shifts_registers) return;
     const int all = share_of(kRegistersPerLane, warpgroups + 1) * (warpgroups + 1);
-    const int spared = warpgroups == 2 ? kProducerRegisters : kFewestProducerRegisters;
+    int spared = warpgroups == 2 ? kProducerRegisters : kFewerProducerRegisters;
+    if (warpgroups == 2 && fragments_.registers > kCrowdedRegisters)
+      spared = kFewestProducerRegisters;
     plan_.group_registers = share_of(all - spared, warpgroups);
     plan_.producer_registers = all - (warpgroups * plan_.group_registers);
   }
@@ -187,7 +217,7 @@ class PipelinePlanner {
 
   /// Leaves that many stages placed; zero if not even one fits.
   int deepest_that_fits(int stages) {
-    while (stages > 0 && place(stages) > target_.shared_bytes) --stages;
+    while (stages > 0 && place(stages) > room_among(plan_.neighbours)) --stages;
     return stages;
   }
 
@@ -198,9 +228,11 @@ class PipelinePlanner {
       // A panel outside the loops is loaded for the next tile while this one's result is stored.
       const bool is_ring = in_loops_.contains(load) || (in_loops_.empty() && load->depth > 0);
       buffer.stages = plan_.foreseeable && is_ring ? stages : 1;
-      buffer.start = take(buffer.stages * buffer.panel.bytes());
+      if (!buffer.panel.is_line()) buffer.start = take(buffer.stages * buffer.panel.bytes());
     }
     for (auto& [variable, buffer] : plan_.computed) buffer.start = take(buffer.panel.bytes());
+    for (auto& [load, buffer] : plan_.loaded)
+      if (buffer.panel.is_line()) buffer.start = take(buffer.stages * buffer.panel.bytes());
     for (auto& [tensor, outlet] : plan_.outlets) outlet.start = take(outlet_bytes(outlet.type));
     for (auto& [load, buffer] : plan_.loaded)
       buffer.barriers = take(std::int64_t{buffer.stages} * kBarrierBytesPerSlot);
@@ -227,6 +259,14 @@ const Buffer* Pipeline::buffer_of(Value factor) const {
   }
   const auto found = std::ranges::find(loaded, factor, &std::pair<Value, Buffer>::first);
   return found != loaded.end() ? &found->second : nullptr;
+}
+
+std::optional<PanelLayout> Pipeline::panel_of(Value product, int side) const {
+  const Buffer* buffer = buffer_of(product->operands[side]);
+  if (buffer == nullptr) return std::nullopt;
+  PanelLayout panel = buffer->panel;
+  if (side == 1 && product->attributes.turns_right) panel.is_along_depth = !panel.is_along_depth;
+  return panel;
 }
 
 bool Pipeline::has_outlet(Value store) const {

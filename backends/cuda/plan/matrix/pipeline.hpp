@@ -18,6 +18,7 @@ struct Buffer {
   std::int64_t start = 0;
   std::int64_t barriers = 0;
   int map = -1;           ///< Its place among the tensor maps, if the copy engine fills it.
+  int driver = -1;        ///< The producer warp that fills it alone, or none if they all do.
   bool is_swept = false;  ///< A sweep reads it, and no product.
 };
 
@@ -57,8 +58,10 @@ struct Pipeline {
 
   /// The producer warps that have a ring to fill.
   [[nodiscard]] int busy_producers() const {
-    return maps.size() == loaded.size() ? std::min(static_cast<int>(maps.size()), producer_warps)
-                                        : producer_warps;
+    int busy = 0;
+    for (const auto& [load, buffer] : loaded)
+      busy = std::max(busy, buffer.driver < 0 ? producer_warps : buffer.driver + 1);
+    return busy;
   }
 
   [[nodiscard]] bool runs_ahead() const {
@@ -66,6 +69,8 @@ struct Pipeline {
   }
 
   [[nodiscard]] const Buffer* buffer_of(Value factor) const;
+  /// A factor as its product sees it; nothing if it is in registers. `side` is 0 for the left.
+  [[nodiscard]] std::optional<PanelLayout> panel_of(Value product, int side) const;
   /// Whether this store of a sweep goes through its tensor's outlet.
   [[nodiscard]] bool has_outlet(Value store) const;
 };

@@ -4,8 +4,9 @@
 
 namespace pto::jit::cuda {
 
-/// Makes panels of the tiles that a loop loads to compute a factor from, so that they too are
-/// fetched some trips ahead. Each sweep then has a ReadPanel for its Load.
+/// Makes panels of the tiles that a loop loads to compute a factor from, and of the single rows
+/// and columns that it loads beside its products, so that they too are fetched some trips ahead.
+/// Each sweep then has a ReadPanel for its Load.
 Program read_through_panels(const Program& planned);
 
 }  // namespace pto::jit::cuda
