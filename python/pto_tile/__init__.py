@@ -7,6 +7,7 @@ Every function works where its arrays are, without copies, and returns arrays of
 
 import sys
 
+from pto_tile._attention import attention, paged_attention
 from pto_tile._callables import LossOfOutput, cross_entropy_loss_of_output, hf_lm_loss_of_output
 from pto_tile._layers import (
     add_rms_norm,
@@ -20,7 +21,7 @@ from pto_tile._layers import (
 )
 from pto_tile._losses import ce_hvp, cross_entropy
 from pto_tile._native import Error, __version__, synchronize
-from pto_tile._products import attention, matmul, paged_attention
+from pto_tile._products import matmul
 
 __all__ = [
     "Error",

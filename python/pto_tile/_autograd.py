@@ -2,75 +2,42 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from pto_tile import _inplace, _library
+from pto_tile import _attention_formula, _inplace, _library
 from pto_tile._activations import times_slope
-from pto_tile._operator import Operator, is_watched
+from pto_tile._family_rules import FamilyRules
+from pto_tile._operator import Operator
 from pto_tile._precision import widened
+from pto_tile._rules import RULES, Rule, apply
 
 Gradients = tuple[Tensor | None, ...]
 
-
-@dataclass(frozen=True)
-class Rule:
-    """`formula` gives the gradients of the leading inputs; the rest must need none.
-
-    It takes autograd's context, the incoming gradients, the tensors that `keep` chose from the
-    inputs and outputs, and then the inputs that are not tensors.
-    """
-
-    operator: Operator
-    keep: Callable[[tuple[Any, ...], Any], tuple[Tensor | None, ...]]
-    formula: Callable[..., Gradients]
-
-    def save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        tensors = self.operator.parameters.count("Tensor")
-        ctx.save_for_backward(*self.keep(inputs[:tensors], output))
-        ctx.options = inputs[tensors:]
-        if self.operator is _library.CROSS_ENTROPY:
-            ctx.mark_non_differentiable(output[1])
-            _inplace.note_request(ctx, inputs[-2])
-
-    def backward(self, ctx: Any, *incoming: Tensor) -> Gradients:
-        needed = ctx.needs_input_grad
-        found = self.formula(ctx, *incoming, *ctx.saved_tensors, *ctx.options)
-        if True in needed[len(found) :]:
-            name = self.operator.names[needed.index(True, len(found))]
-            raise NotImplementedError(f"pto: {self.operator.name} has no gradient for {name}")
-        return tuple(found[k] if is_needed else None for k, is_needed in enumerate(needed))
-
-
-RULES: dict[str, Rule] = {}
+FamilyRules(_library.ATTENTION, _attention_formula.attention).register()
 
 
 def rule(
-    operator: Operator,
-    keep: Callable[[tuple[Any, ...], Any], tuple[Any, ...]] = lambda inputs, _: inputs,
+    operator: Operator, keep: Callable[..., Gradients] = lambda _, inputs, _results: inputs
 ) -> Callable[[Callable[..., Gradients]], None]:
+    """For a formula that takes the context, each gradient, each saved tensor and each option."""
+
     def register(formula: Callable[..., Gradients]) -> None:
-        RULES[operator.name] = Rule(operator, keep, formula)
+        RULES[operator.name] = Rule(
+            keep, lambda ctx, incoming, saved, *options: formula(ctx, *incoming, *saved, *options)
+        )
 
     return register
 
 
-def apply(
-    operator: Operator, arguments: tuple[Any, ...], backend: str, *given: Tensor
-) -> tuple[Tensor, ...]:
-    way = operator.dispatch if is_watched(arguments) else operator.launch
-    return tuple(way(arguments, backend, given))
-
-
-@rule(_library.SOFTMAX, keep=lambda _, out: (out,))
+@rule(_library.SOFTMAX, keep=lambda _, _inputs, results: results)
 def softmax(_: Any, grad: Tensor, out: Tensor, backend: str) -> Gradients:
     return apply(_library.SOFTMAX_BACKWARD, (out, grad), backend)
 
 
-@rule(_library.LOG_SOFTMAX, keep=lambda _, out: (out,))
+@rule(_library.LOG_SOFTMAX, keep=lambda _, _inputs, results: results)
 def log_softmax(_: Any, grad: Tensor, out: Tensor, backend: str) -> Gradients:
     return apply(_library.LOG_SOFTMAX_BACKWARD, (out, grad), backend)
 
@@ -80,7 +47,7 @@ def rms_norm(_: Any, grad: Tensor, x: Tensor, weight: Any, eps: float, backend: 
     return apply(_library.RMS_NORM_BACKWARD, (x, weight, grad, eps), backend)
 
 
-@rule(_library.ADD_RMS_NORM, keep=lambda inputs, outputs: (outputs[1], inputs[2]))
+@rule(_library.ADD_RMS_NORM, keep=lambda _, inputs, results: (results[1], inputs[2]))
 def add_rms_norm(
     _: Any, grad: Tensor, grad_sum: Tensor, total: Tensor, weight: Any, eps: float, backend: str
 ) -> Gradients:
@@ -108,7 +75,7 @@ def geglu(
     return apply(_library.GEGLU_BACKWARD, (gate, up, grad, uses_tanh), backend)
 
 
-@rule(_library.ROPE, keep=lambda inputs, _: inputs[1:])
+@rule(_library.ROPE, keep=lambda _, inputs, _results: inputs[1:])
 def rope(_: Any, grad: Tensor, *rotation: Any) -> Gradients:
     return apply(_library.ROPE_BACKWARD, (grad, *rotation[:-1]), rotation[-1])
 
@@ -129,7 +96,13 @@ def ce_hvp(ctx: Any, grad: Tensor, logits: Tensor, u: Tensor, *rest: Any) -> Gra
     return hessian_times(x, centred_grad * centred_u), grad_u
 
 
-@rule(_library.CROSS_ENTROPY, keep=lambda inputs, outputs: (*inputs, outputs[1]))
+def _keep_for_loss(ctx: Any, inputs: Gradients, results: Gradients) -> Gradients:
+    ctx.mark_non_differentiable(results[1])
+    _inplace.note_request(ctx, ctx.options[-2])
+    return (*inputs, results[1])
+
+
+@rule(_library.CROSS_ENTROPY, keep=_keep_for_loss)
 def cross_entropy(
     ctx: Any, grad: Tensor, _grad_saved: Tensor, logits: Tensor, *rest: Any
 ) -> Gradients:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from pto_tile import _native
+from pto_tile._family import Family
 from pto_tile._operator import Operator
 from pto_tile._results import empty, empty_like
 
@@ -118,12 +119,20 @@ MATMUL = Operator(
 WIDENING_MATMUL = Operator(
     "widening_matmul", _FACTORS, lambda a, b, *_: empty(a, _product_shape(a, b), wide=True)
 )
-ATTENTION = Operator(
-    "attention",
-    "Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor? query_lengths, Tensor? key_lengths, "
-    "str causal, float? scale",
-    empty_like,
-    lambda q, *_: empty(q, q.shape[:-1], wide=True),
+ATTENTION = Family(
+    Operator(
+        "flash_attention",
+        "Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor? mask, Tensor? query_lengths, "
+        "Tensor? key_lengths, str causal, float? scale, int window_left, int window_right, "
+        "float? softcap, float dropout, int seed, bool tf32",
+        empty_like,
+        lambda q, *_: empty(q, q.shape[:-1], wide=True),
+        kernel=_native.attention,
+        title="attention",
+    ),
+    stem="attention",
+    inputs=4,
+    results=["out", "log_sum_exp"],
 )
 PAGED_ATTENTION = Operator(
     "paged_attention",

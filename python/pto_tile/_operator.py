@@ -29,22 +29,31 @@ class Operator:
 
     There is one of `allocators` for each result. It makes that array from the arguments, real or
     fake, and leaves it to the kernel to find fault with them. In each method, `given` are the
-    caller's own arrays for the first few results.
+    caller's own arrays for the first few results. `title` is what errors call it.
     """
 
-    def __init__(self, name: str, parameters: str, *allocators: Callable[..., Any]) -> None:
+    def __init__(
+        self,
+        name: str,
+        parameters: str,
+        *allocators: Callable[..., Any],
+        kernel: Callable[..., None] | None = None,
+        title: str | None = None,
+    ) -> None:
         self.name = name
+        self.title = title or name
         self.parameters = parameters
         self.kinds = [each.split()[0] for each in parameters.split(", ")]
         self.names = [each.split()[1] for each in parameters.split(", ")]
         self.allocators = allocators
-        self.kernel = getattr(_native, name.removeprefix("_"))
+        self.tensors = parameters.count("Tensor")
+        self.kernel = kernel or getattr(_native, name.removeprefix("_"))
         self.has_shortcut = allocators == (empty_like,)
         OPERATORS.append(self)
 
     def launch(self, arguments: tuple[Any, ...], backend: str, given: Sequence[Any]) -> list[Any]:
         for out in given:
-            require_mutable(self.name, "out", out)
+            require_mutable(self.title, "out", out)
         try:
             return self.run(arguments, backend, given)
         finally:  # A launch that fails may have written part of its output.
@@ -67,7 +76,7 @@ class Operator:
     def require_arrays(self, arguments: tuple[Any, ...]) -> None:
         for kind, name, argument in zip(self.kinds, self.names, arguments, strict=True):
             if kind == "Tensor":
-                require_array(self.name, name, argument)
+                require_array(self.title, name, argument)
 
     def dispatch(self, arguments: tuple[Any, ...], backend: str, given: Sequence[Any]) -> list[Any]:
         """Goes through `torch.ops.pto`, which must have been registered."""
@@ -75,13 +84,13 @@ class Operator:
         # The dispatcher's own complaints are RuntimeErrors, which quote the whole schema.
         for kind, name, argument in zip(self.kinds, self.names, arguments, strict=True):
             if kind == "int":
-                require_int64(self.name, name, argument)
+                require_int64(self.title, name, argument)
             elif kind.startswith("float"):
-                require_float64(self.name, name, argument)
+                require_float64(self.title, name, argument)
             is_needed = kind == "Tensor" or (kind == "Tensor?" and argument is not None)
             if is_needed and not isinstance(argument, torch.Tensor):
                 raise TypeError(
-                    f"pto: {self.name}: {name} must be a torch.Tensor, "
+                    f"pto: {self.title}: {name} must be a torch.Tensor, "
                     f"not {type(argument).__name__}"
                 )
         found = getattr(torch.ops.pto, self.name).default(*arguments, backend)
@@ -100,6 +109,6 @@ class Operator:
             wanted, found = getattr(result, attribute), getattr(out, attribute, None)
             if found != wanted:
                 raise error(
-                    f"pto: {self.name}: out must have the {attribute} {wanted}, not {found}"
+                    f"pto: {self.title}: out must have the {attribute} {wanted}, not {found}"
                 )
         return out.copy_(result)

@@ -18,7 +18,7 @@ def launch(
 ) -> list[Any]:
     names = [*operator.names, *["out"] * len(given)]
     written = range(len(arguments), len(names))
-    admitted = admit(operator.name, names, arguments + given, written, like=arguments[0])
+    admitted = admit(operator.title, names, arguments + given, written, like=arguments[0])
     return operator.launch(admitted[: len(arguments)], backend, given)
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from pto_tile import _autograd
+from pto_tile import _autograd  # noqa: F401
 from pto_tile._operator import OPERATORS, Operator
-from pto_tile._tangents import refuse_tangents
+from pto_tile._rules import autograd_kernel
 
 __all__: list[str] = []
 
@@ -36,27 +36,24 @@ def register(operator: Operator) -> None:
         schema=f"({operator.parameters}, str backend) -> {returns}",
     )
     definition.register_fake(fake)
-    if rule := _autograd.RULES.get(operator.name):
-        definition.register_autograd(rule.backward, setup_context=rule.save)
-    _guard_autograd(operator, definition)
-
-
-def _guard_autograd(operator: Operator, definition: Any) -> None:
-    """A custom operator's autograd kernel drops tangents silently, so this puts a check before it.
-
-    Only there is every tangent in sight: the dispatcher comes by once for each nested transform.
-    """
-    overload = getattr(torch.ops.pto, operator.name).default
-    record_backward = torch._library.autograd.make_autograd_impl(overload, definition)
-
-    @torch._disable_dynamo
-    def checked(keys: Any, *arguments: Any) -> Any:
-        refuse_tangents(operator.name, zip(operator.names, arguments, strict=False))
-        return record_backward(keys, *arguments)
-
+    # A custom operator's own autograd kernel drops tangents silently.
+    kernel = autograd_kernel(operator)
     for key in ("AutogradCPU", "AutogradCUDA", "AutogradMeta"):
-        _LIBRARY.impl(operator.name, checked, key, with_keyset=True)
+        _LIBRARY.impl(operator.name, kernel, key, with_keyset=True)
+
+
+def _attention_with_few_options(q: Any, k: Any, v: Any, bias: Any, *rest: Any) -> Any:
+    *others, backend = rest
+    return torch.ops.pto.flash_attention(
+        q, k, v, bias, None, *others, -1, -1, None, 0.0, 0, False, backend
+    )
 
 
 for each in OPERATORS:
     register(each)
+
+_LIBRARY.define(
+    "attention(Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor? query_lengths, "
+    "Tensor? key_lengths, str causal, float? scale, str backend) -> (Tensor, Tensor)"
+)
+_LIBRARY.impl("attention", _attention_with_few_options, "CompositeImplicitAutograd")

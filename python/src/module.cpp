@@ -36,6 +36,7 @@ NB_MODULE(_native, module) {
   define_losses(module);
   define_layers(module);
   define_products(module);
+  define_attention(module);
   define_pytorch_test(module);
   define_results(module);
   define_user_launch(module);

@@ -138,7 +138,6 @@ CASES = {
         lambda q, k, v: pto_tile.attention(q, k, v, causal="top_left", scale=0.3),
         lambda q, k, v: attention(q, k, v, is_causal=True, scale=0.3),
         [(2, 4, 3, 16), (2, 2, 5, 16), (2, 2, 5, 16)],
-        has_gradient=False,
     ),
     "paged_attention": Case(
         paged_attention,

@@ -105,7 +105,7 @@ def test_a_missing_derivative_is_an_error_and_never_zero():
     with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
         torch.func.jvp(pto_tile.softmax, (x.detach(),), (x.detach(),))
     with pytest.raises(RuntimeError, match="no autograd formula"):
-        pto_tile.attention(x, x, x).sum().backward()
+        CASES["paged_attention"].ours(x[:, :, 0], *[x.new_ones(2, 4, 2, 16)] * 2).sum().backward()
     (slope,) = torch.autograd.grad(pto_tile.softmax(x).square().sum(), x, create_graph=True)
     with pytest.raises(RuntimeError, match="no autograd formula"):
         slope.sum().backward()

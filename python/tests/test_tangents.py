@@ -1,4 +1,4 @@
-"""No kernel has a forward-mode derivative, so a tangent is an error wherever it reaches one."""
+"""A tangent is an error wherever it reaches an operator that has no forward-mode derivative."""
 
 import pytest
 import torch
@@ -35,9 +35,9 @@ def softmax_operator(x):
 both_spellings = pytest.mark.parametrize("softmax", [pto_tile.softmax, softmax_operator])
 
 
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_every_argument_of_every_operator_refuses_one(device, case):
-    for operator, arguments in operator_calls(case, device):
+@pytest.mark.parametrize("name", [name for name in CASES if name != "attention"])
+def test_every_argument_of_every_operator_refuses_one(device, name):
+    for operator, arguments in operator_calls(CASES[name], device):
         for position, parameter in enumerate(operator._schema.arguments):
             x = arguments[position]
             if not (torch.is_tensor(x) and x.is_floating_point()):
@@ -77,8 +77,7 @@ def test_any_nesting_refuses_one(softmax, nest, requires_grad):
 @both_spellings
 def test_forward_over_reverse_is_refused(softmax):
     x = torch.zeros(2, requires_grad=True)
-    # PyTorch's own grad transform cannot enter a custom operator.
-    with refused("functorch transforms|no forward-mode derivative"):
+    with refused():
         hessian(lambda x: softmax(x)[0])(x)
     y = softmax(x)
     with refused("softmax_backward has no forward-mode derivative for grad_out"):

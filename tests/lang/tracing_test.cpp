@@ -109,6 +109,35 @@ TEST_CASE("impossible numbers and extents are rejected early") {
   CHECK(is_rejected(huge, {"[65536, 65536]", "Dim", line(-1)}));
 }
 
+constexpr FixedDim<"Width"> Width;
+
+TEST_CASE("a FixedDim gives the kernel that its number would") {
+  const auto fixed = [](Int width) {
+    return kernel("total", [width](Vector x) {
+      fix_size(Width, width);
+      store(row_sum(load<1, Width>(x, {0})), {0}, x);
+    });
+  };
+  const Device device{"ref"};
+  for (const Int width : {1, 3}) {
+    const Tensor<FP32> x = tensor_of<FP32>(device, {8}, counting(8, 1));
+    fixed(width)(device, x);
+    CHECK(values_of(x)[0] == (width == 1 ? 1 : 6));
+  }
+  CHECK(fixed(3).ir().find("FP32[1, 3] = load_tile") != std::string::npos);
+}
+
+TEST_CASE("a FixedDim has one size, given before it is used") {
+  const auto unfixed = [](Vector x) { store(load<1, Width>(x, {0}), {0}, x); };
+  CHECK(is_rejected(unfixed, {"Width", "fix_size", line(-1)}));
+  CHECK(is_rejected([](Vector /*x*/) { fix_size(Width, 0); }, {"Width", "not 0", line()}));
+  const auto twice = [](Vector /*x*/) {
+    fix_size(Width, 4);
+    fix_size(Width, 5);
+  };
+  CHECK(is_rejected(twice, {"already 4", "5", line(-2)}));
+}
+
 TEST_CASE("tiles exist only inside a kernel") {
   CHECK(throws([] { zeros<1, 8, FP32>(); }, {"inside a kernel", line()}));
 }

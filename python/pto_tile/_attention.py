@@ -1,0 +1,82 @@
+"""Attention."""
+
+import random
+import sys
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pto_tile import _library
+from pto_tile._arrays import Array, library_of
+from pto_tile._calls import call
+
+
+def attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    causal: Literal["none", "top_left", "bottom_right"] = "none",
+    scale: float | None = None,
+    bias: Array | None = None,
+    query_lengths: Array | None = None,
+    key_lengths: Array | None = None,
+    window: tuple[int, int] | None = None,
+    softcap: float | None = None,
+    mask: Array | None = None,
+    dropout: float = 0.0,
+    seed: int | None = None,
+    tf32: bool = False,
+    out: Array | None = None,
+    backend: str = "auto",
+) -> Array:
+    """`softmax(q @ k.mT * scale + bias) @ v`. No derivative up to the second stores the scores.
+
+    Args:
+        q: [B, H, Sq, D]. `k` and `v` are [B, G, Sk, D], where G divides H.
+        scale: Defaults to 1 / sqrt(D).
+        bias: Broadcasts to [B, H, Sq, Sk].
+        query_lengths: int32 [B], as `key_lengths` is. A query that sees no key gets zeros.
+        window: How many keys a query sees before and after its own place; -1 is no limit.
+        softcap: Makes each scaled score `softcap * tanh(score / softcap)`, before the bias.
+        mask: Boolean, and broadcasts as the bias does. A key is seen where it is true.
+        dropout: The chance that a weight is dropped.
+        seed: Decides which are. Without it, one is drawn from PyTorch's generator, or Python's.
+        tf32: Lets a GPU round float32 factors to TF32.
+    """
+    if window is None:
+        window = (-1, -1)
+    if not isinstance(window, Sequence) or len(window) != 2:
+        raise TypeError(f"pto: attention: window must be a pair (left, right), not {window!r}")
+    if seed is None:
+        seed = 0 if dropout == 0 else _draw_seed(q)
+    tensors = (q, k, v, bias, mask, query_lengths, key_lengths)
+    options = (causal, scale, *window, softcap, dropout, seed, tf32)
+    return call(_library.ATTENTION.forward, (*tensors, *options), backend, out)
+
+
+def _draw_seed(q: Any) -> int:
+    if not library_of(q, "torch", "Tensor"):
+        return random.getrandbits(63)
+    # A checkpoint restores this generator, and so drops the same weights again.
+    return int(sys.modules["torch"].randint(2**62, (), device="cpu"))
+
+
+def paged_attention(
+    query: Array,
+    keys: Array,
+    values: Array,
+    page_table: Array,
+    lengths: Array,
+    *,
+    scale: float | None = None,
+    out: Array | None = None,
+    backend: str = "auto",
+) -> Array:
+    """Attention of one new token of each sequence, [B, H, D]. It has no gradient.
+
+    `keys` and `values` are [pages, page size, G, D]. Sequence b has `lengths[b]` tokens, in the
+    pages that `page_table[b]` lists. Those two are int32.
+    """
+    return call(
+        _library.PAGED_ATTENTION, (query, keys, values, page_table, lengths, scale), backend, out
+    )
