@@ -155,11 +155,14 @@ GeneratedKernel generate_kernel(const Program& program, const Target& target,
                                      target, options, observer);
   if (!find_all(planned.body, Op::Accumulate).empty()) {
     planned = checked("share_panels", share_panels(planned), observer);
-    Program reading = checked("read_through_panels", read_through_panels(planned), observer);
-    if (!find_all(reading.body, Op::ReadPanel).empty())
+    for (const ReadAhead wanted : {ReadAhead::BlocksAndLines, ReadAhead::Blocks}) {
+      Program reading =
+          checked("read_through_panels", read_through_panels(planned, wanted), observer);
+      if (find_all(reading.body, Op::ReadPanel).empty()) break;
       if (auto kernel = generate_from(std::move(reading), target, options, observer);
           kernel && kernel->pipeline.runs_ahead())
         return std::move(*kernel);
+    }
   }
   if (auto kernel = generate_from(std::move(planned), target, options, observer))
     return std::move(*kernel);

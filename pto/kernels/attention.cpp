@@ -44,6 +44,15 @@ void attention(const Queue& queue, const TensorView<T>& q, const TensorView<T>& 
   if (detail::starts_together(out, k) || detail::starts_together(out, v))
     detail::refuse(kName, queue, "out is k or v, which every query reads");
 
+  // No one launch need see all of these.
+  const auto require_apart = [&](const char* name, const auto& output, const auto&... others) {
+    if ((output.overlaps(others) || ...))
+      detail::refuse(kName, queue,
+                     std::string{name} + " is an output, and overlaps another argument");
+  };
+  require_apart("out", out, k, v);
+  if (!detail::starts_together(out, q)) require_apart("out", out, q);
+  if (options.log_sum_exp) require_apart("log_sum_exp", *options.log_sum_exp, q, k, v, out);
   detail::flash::launch_forward(call, out, options.log_sum_exp);
 }
 

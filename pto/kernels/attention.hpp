@@ -43,6 +43,8 @@ struct AttentionOptions {
   /// depends only on the seed and on their places.
   double dropout = 0;
   std::int64_t seed = 0;
+  /// [1]: added to the seed. It is read on the device, so a captured graph can change it.
+  OptionalView<INT64> seed_offset = {};
   /// Lets a GPU round FP32 factors to TF32.
   bool tf32 = false;
 };

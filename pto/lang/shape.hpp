@@ -19,8 +19,13 @@ constexpr bool is_fixed(const Form& form) { return !form.rows.is_named() && !for
 
 /// Whether `inner` can fit in `outer`, as far as numbers tell.
 constexpr bool may_fit(const Form& inner, const Form& outer) {
-  return (outer.rows.is_named() || inner.rows.size <= outer.rows.size) &&
-         (outer.cols.is_named() || inner.cols.size <= outer.cols.size);
+  // A launch checks against a Dim. Nothing would against a FixedDim's number.
+  const auto fits = [](const Extent& part, const Extent& whole) {
+    if (part.is_fixed_dim() || whole.is_fixed_dim())
+      return part == whole || part == 1 || whole.is_dim();
+    return whole.is_named() || part.size <= whole.size;
+  };
+  return fits(inner.rows, outer.rows) && fits(inner.cols, outer.cols);
 }
 
 template <Extent R, Extent C, class X>

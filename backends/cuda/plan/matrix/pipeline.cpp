@@ -181,7 +181,8 @@ class PipelinePlanner {
     if (!shifts_registers) return;
     const int all = share_of(kRegistersPerLane, warpgroups + 1) * (warpgroups + 1);
     int spared = warpgroups == 2 ? kProducerRegisters : kFewerProducerRegisters;
-    if (warpgroups == 2 && fragments_.registers > kCrowdedRegisters)
+    if (warpgroups == 2 && fragments_.registers > kCrowdedRegisters &&
+        std::ranges::all_of(plan_.loaded, takes_one_warp))
       spared = kFewestProducerRegisters;
     plan_.group_registers = share_of(all - spared, warpgroups);
     plan_.producer_registers = all - (warpgroups * plan_.group_registers);

@@ -13,20 +13,26 @@ namespace {
 
 class PanelReader final : public Rewriter {
  public:
-  explicit PanelReader(const Program& planned) : Rewriter(planned, Folding::Off), panels_(planned) {
+  PanelReader(const Program& planned, ReadAhead wanted)
+      : Rewriter(planned, Folding::Off), panels_(planned) {
     for (const Value product : find_all(planned.body, Op::Accumulate)) {
       sums_.insert(product->index());
       for (const Value factor : product->operands)
         if (factor->op == Op::Get) factors_.insert(factor->index());
     }
-    for (const Value set : find_all(planned.body, Op::Set)) ++writes_[set->index()];
+    for (const Op op : {Op::Get, Op::Set})
+      for (const Value access : find_all(planned.body, op)) ++accesses_[access->index()];
     for (const Value loop : find_all(planned.body, Op::For)) {
       const std::vector<Value>& trip = loop->regions[0].nodes;
       for (const Value sweep : find_all(loop->regions[0], Op::Sweep))
         if (starts_factor(sweep)) choose_loads(sweep, &is_block);
-      if (std::ranges::count(trip, Op::Accumulate, &Node::op) == 0) continue;
-      for (const Value sweep : trip)
-        if (sweep->op == Op::Sweep) choose_loads(sweep, &is_line);
+      if (wanted == ReadAhead::Blocks || std::ranges::count(trip, Op::Accumulate, &Node::op) == 0)
+        continue;
+      for (const Value sweep : trip) {
+        if (sweep->op != Op::Sweep) continue;
+        choose_loads(sweep, &is_line);
+        find_lines_passed_on(loop->regions[0], sweep);
+      }
     }
   }
 
@@ -63,52 +69,45 @@ class PanelReader final : public Rewriter {
         chosen_.insert(load);
   }
 
-  /// Whether `set` only keeps a line for other sweeps, which can read it where it lies.
-  [[nodiscard]] bool passes_line_on(Value set) const {
-    return set->op == Op::Set && chosen_.contains(set->operands[0]) && is_line(set->operands[0]) &&
-           writes_.at(set->index()) == 1 && !factors_.contains(set->index()) &&
-           !sums_.contains(set->index()) && is_read_only_after(set);
-  }
-
-  /// Within its own trip, so that no other trip and nothing after the loop needs the value.
-  [[nodiscard]] bool is_read_only_after(Value set) const {
-    const auto reads = [&](const Region& region) {
-      return std::ranges::count_if(find_all(region, Op::Get), [&](Value get) {
-        return get->index() == set->index() && (&region == &source.body || get->id > set->id);
-      });
-    };
-    return std::ranges::any_of(find_all(source.body, Op::For), [&](Value loop) {
-      const Region& trip = loop->regions[0];
-      return loop->depth + 2 == set->depth && reads(trip) == reads(source.body) && reads(trip) > 0;
-    });
+  /// Notes the Sets that only keep a line for later sweeps of the same trip, which can read it
+  /// where it lies.
+  void find_lines_passed_on(const Region& trip, Value sweep) {
+    for (const Value set : find_all(sweep->regions[0], Op::Set)) {
+      const int variable = set->index();
+      const auto is_later_read = [&](Value get) {
+        return get->index() == variable && get->id > set->id;
+      };
+      const auto later_reads = std::ranges::count_if(find_all(trip, Op::Get), is_later_read);
+      if (chosen_.contains(set->operands[0]) && is_line(set->operands[0]) && later_reads > 0 &&
+          accesses_[variable] == later_reads + 1 && !factors_.contains(variable) &&
+          !sums_.contains(variable))
+        passing_on_.insert(set);
+    }
   }
 
   Value rewrite(Value node) override {
     if (panels_[node] != nullptr) return out.add({Op::ReadPanel, node->type, {panels_[node]}});
     if (node->op == Op::Get && lines_.contains(node->index()))
       return out.add({Op::ReadPanel, node->type, {lines_[node->index()]}});
-    if (passes_line_on(node)) {
-      lines_[node->index()] = panels_[node->operands[0]];
-      return nullptr;
-    }
+    if (passing_on_.contains(node)) return nullptr;
     if (node->op != Op::Sweep) return copy(node);
     const std::vector<Value>& body = node->regions[0].nodes;
     for (const Value load : body)
       if (chosen_.contains(load))
         panels_[load] = out.add(
             {Op::LoadPanel, load->type, mapped(load->operands), {load->index()}, load->site});
-    const auto is_left = [&](Value inner) {
-      return !chosen_.contains(inner) && !passes_line_on(inner);
-    };
-    if (std::ranges::any_of(body, is_left)) return copy(node);
-    for (const Value set : body)
-      if (set->op == Op::Set) rewrite(set);
-    return nullptr;
+    bool has_work = false;
+    for (const Value inner : body) {
+      if (passing_on_.contains(inner)) lines_[inner->index()] = panels_[inner->operands[0]];
+      has_work |= !chosen_.contains(inner) && !passing_on_.contains(inner);
+    }
+    return has_work ? copy(node) : nullptr;
   }
 
   std::set<int> sums_;
   std::set<int> factors_;
-  std::map<int, int> writes_;  ///< By variable.
+  std::map<int, int> accesses_;  ///< By variable.
+  std::set<Value> passing_on_;
   std::set<Value> chosen_;
   NodeMap<Value> panels_;
   std::map<int, Value> lines_;  ///< The panels that stand for variables.
@@ -116,6 +115,8 @@ class PanelReader final : public Rewriter {
 
 }  // namespace
 
-Program read_through_panels(const Program& planned) { return PanelReader{planned}.run(); }
+Program read_through_panels(const Program& planned, ReadAhead wanted) {
+  return PanelReader{planned, wanted}.run();
+}
 
 }  // namespace pto::jit::cuda

@@ -257,8 +257,9 @@ void sum_over_repeats(const Upstream<T>& up, PerQuery<T> shares,
         for (Index i : range(bias_i, stop(bias_i, BiasSq, Sq), size(Queries))) {
           const QuerySide<T, false> queries{up, sequence, h, i};
           const Tile<Queries, 1, Real> share = load_per_query(shares, b, h, i);
-          const Index last = minimum(stop(bias_j, BiasSk, Sk), sequence.keys_seen_by(i).stop);
-          for (Index j : range(bias_j, last, size(Keys)))
+          const Interval seen = sequence.keys_seen_by(i);
+          const Index first = bias_j + (maximum(seen.first - bias_j, 0) / size(Keys) * size(Keys));
+          for (Index j : range(first, minimum(stop(bias_j, BiasSk, Sk), seen.stop), size(Keys)))
             sum = add_block<T, false>(
                 up, {sequence, h, i, j}, queries, {sequence, key_head_of(h), j}, share, sum,
                 [](const auto& start, const auto& of) { return start + of.grad_scores; });
@@ -292,7 +293,7 @@ void launch_backward(const BackwardCall<T>& backward, const kernels::OfAttention
   const TemporaryTensor<Real> statistics{call.queue,
                                          {shape[0], shape[1], int{kStatistics}, shape[2]}};
   Features narrow = call.by_queries(holding(2, 2, 1));
-  narrow.queries = 16;
+  narrow.queries = narrow.keys = 16;
   call.launch(kernel_with<statistics_kernel<T>>(BackwardFeatures{narrow, is_tangent}), saved.out,
               saved.log_sum_exp, grad_results.out.value(), grad_results.log_sum_exp, d_results.out,
               d_results.log_sum_exp, d_grad_results.out, d_grad_results.log_sum_exp, statistics);

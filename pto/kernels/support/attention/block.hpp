@@ -137,16 +137,16 @@ class Block {
 
   /// It depends on a weight's place alone, and not on the tile's size or on which way it lies.
   [[nodiscard]] Grid<Bool> is_kept() const {
+    Index seed = problem_.seed;
+    if (features_.has_seed_offset) seed += read(problem_.seed_offset, {0});
     const auto draw = [&](const auto& index, const Index& first, int stream) {
-      const Index seed = problem_.seed;
       const Scalar<INT32> key = item(random<1, 1>(seed, seed >> 32, 0, stream, sequence_.b, 0));
       return scrambled<Grid<INT32>>(index + cast<INT32>(first)) ^ key;
     };
     const Grid<INT32> bits =
         scrambled<Grid<INT32>>(draw(query_index(), (h_ * size(Sq)) + i_, 0) +
                                scrambled<Grid<INT32>>(draw(key_index(), j_, 1)));
-    constexpr int kLevels = 1 << 24;
-    return (bits & (kLevels - 1)) >= cast<INT32>(problem_.dropout * kLevels);
+    return (bits & (kDropoutLevels - 1)) >= cast<INT32>(problem_.dropout);
   }
 
   const Sequence<T>& sequence_;

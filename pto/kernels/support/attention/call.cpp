@@ -17,6 +17,7 @@ Call<T>::Call(std::string_view function, const Queue& on, const TensorView<T>& q
   require_shape(function, queue, "v", v, k.shape());
   require_shape(function, queue, "query_lengths", options.query_lengths, {q.shape()[0]});
   require_shape(function, queue, "key_lengths", options.key_lengths, {q.shape()[0]});
+  require_shape(function, queue, "seed_offset", options.seed_offset, {1});
   bias_ = for_each_score("bias", options.bias);
   mask_ = for_each_score("mask", options.mask);
   scale_ = options.scale.value_or(1 / std::sqrt(static_cast<double>(q.shape()[3])));
@@ -31,6 +32,7 @@ Call<T>::Call(std::string_view function, const Queue& on, const TensorView<T>& q
               .has_mask = mask_.has_value(),
               .has_softcap = options.softcap.has_value(),
               .has_dropout = options.dropout > 0,
+              .has_seed_offset = options.seed_offset.has_value(),
               .tf32 = options.tf32 && T::dtype == DType::FP32,
               .limits_left = window_.left >= 0,
               .limits_right = window_.right >= 0,
@@ -53,6 +55,7 @@ Call<T>::Call(std::string_view function, const Queue& on, const kernels::SavedAt
   if (mask_) note("mask", layout_of(*options.mask));
   note_input("query_lengths", options.query_lengths, {q.shape()[0]});
   note_input("key_lengths", options.key_lengths, {q.shape()[0]});
+  note_input("seed_offset", options.seed_offset, {1});
   // The rounding of a log-sum-exp would show in a wide type, so its weights are summed again.
   features.scales_scores |= !is_half(T::dtype);
 }
@@ -148,21 +151,15 @@ std::int64_t Call<T>::usually_seen(std::int64_t all) const {
 }
 
 template <class T>
-Features Call<T>::by_queries(const Holdings& held) const {
-  const Tiling tile = choose_tiling(queue.device, T::dtype, held, q.shape()[2],
-                                    usually_seen(k.shape()[2]), q.shape()[3]);
-  Features tiled = features;
-  std::tie(tiled.queries, tiled.keys, tiled.head) = std::tie(tile.rows, tile.cols, tile.head);
-  return tiled;
-}
-
-template <class T>
-Features Call<T>::by_keys(const Holdings& held) const {
-  const Tiling tile = choose_tiling(queue.device, T::dtype, held, k.shape()[2],
-                                    usually_seen(q.shape()[2]), q.shape()[3]);
-  Features tiled = features;
-  std::tie(tiled.keys, tiled.queries, tiled.head) = std::tie(tile.rows, tile.cols, tile.head);
-  return tiled;
+Features Call<T>::tiled(const Holdings& held, bool has_keys_for_rows) const {
+  const auto& [staying, stepping] = has_keys_for_rows ? std::tie(k, q) : std::tie(q, k);
+  const Tiling tile = choose_tiling(queue.device, T::dtype, held, staying.shape()[2],
+                                    usually_seen(stepping.shape()[2]), q.shape()[3]);
+  Features chosen = features;
+  chosen.queries = has_keys_for_rows ? tile.cols : tile.rows;
+  chosen.keys = has_keys_for_rows ? tile.rows : tile.cols;
+  chosen.head = tile.head;
+  return chosen;
 }
 
 template class Call<FP64>;

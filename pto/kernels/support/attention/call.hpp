@@ -53,15 +53,16 @@ class Call {
   }
 
   /// The features of a kernel whose rows are queries, or keys.
-  [[nodiscard]] Features by_queries(const Holdings& held) const;
-  [[nodiscard]] Features by_keys(const Holdings& held) const;
+  [[nodiscard]] Features by_queries(const Holdings& held) const { return tiled(held, false); }
+  [[nodiscard]] Features by_keys(const Holdings& held) const { return tiled(held, true); }
 
   template <class Kernel, class... Own>
   void launch(const Kernel& kernel, const Own&... own) const {
     kernel(queue, q, k, v, bias_, mask_, options_.query_lengths, options_.key_lengths, tangents_.q,
-           tangents_.k, tangents_.v, tangents_.bias, scale_, options_.softcap.value_or(0),
-           options_.dropout, options_.dropout < 1 ? 1 / (1 - options_.dropout) : 0, window_.left,
-           window_.right, options_.seed, own...);
+           tangents_.k, tangents_.v, tangents_.bias, options_.seed_offset, scale_,
+           options_.softcap.value_or(0), options_.dropout < 1 ? 1 / (1 - options_.dropout) : 0,
+           window_.left, window_.right,
+           static_cast<std::int64_t>(options_.dropout * kDropoutLevels), options_.seed, own...);
   }
 
   const Queue& queue;
@@ -75,6 +76,7 @@ class Call {
   std::optional<TensorView<U>> for_each_score(std::string_view name,
                                               const std::optional<TensorView<U>>& view) const;
   [[nodiscard]] std::int64_t usually_seen(std::int64_t all) const;
+  [[nodiscard]] Features tiled(const Holdings& held, bool has_keys_for_rows) const;
   void note(std::string_view name, const Layout& layout);
   void note_output(std::string_view name, const Layout& layout, const Dimensions& shape);
 

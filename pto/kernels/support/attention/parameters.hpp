@@ -21,6 +21,8 @@ inline constexpr FixedDim<"Queries"> Queries;
 inline constexpr FixedDim<"Keys"> Keys;
 inline constexpr FixedDim<"Head"> Head;
 
+inline constexpr int kDropoutLevels = 1 << 24;
+
 /// Which inputs have tangents.
 struct Varies {
   bool q = false, k = false, v = false, bias = false, grad_out = false;
@@ -31,7 +33,8 @@ struct Varies {
 
 struct Features {
   std::string_view function;
-  bool has_query_lengths, has_key_lengths, has_bias, has_mask, has_softcap, has_dropout, tf32;
+  bool has_query_lengths, has_key_lengths, has_bias, has_mask, has_softcap, has_dropout,
+      has_seed_offset, tf32;
   bool limits_left, limits_right, aligns_last;
   /// Otherwise the scale is positive, keeps the order of the scores, and joins the exponent.
   bool scales_scores;
@@ -67,8 +70,10 @@ struct Problem {
   Optional<OfQueries<T>> d_q;
   Optional<OfKeys<T>> d_k, d_v;
   OfScores<T> d_bias;
-  Scalar<accum_t<T>> scale, softcap, dropout, kept_scale;
-  Index left, right, seed;
+  Optional<In<INT64, 1>> seed_offset;
+  Scalar<accum_t<T>> scale, softcap, kept_scale;
+  /// `dropout` is out of `kDropoutLevels`.
+  Index left, right, dropout, seed;
 };
 
 /// A kernel that takes a Problem's arguments, and then its `Own`. `body` takes the same.
@@ -76,23 +81,24 @@ template <class T, class... Own, class Body>
 auto attention_kernel(const Features& features, const Body& body,
                       std::initializer_list<std::string_view> own_names = {}) {
   using Real = Scalar<accum_t<T>>;
-  const auto traced = [=](OfQueries<T> q, OfKeys<T> k, OfKeys<T> v, OfScores<T> bias,
-                          OfScores<Bool> mask, Lengths query_lengths, Lengths key_lengths,
-                          Optional<OfQueries<T>> d_q, Optional<OfKeys<T>> d_k,
-                          Optional<OfKeys<T>> d_v, OfScores<T> d_bias, Real scale, Real softcap,
-                          Real dropout, Real kept_scale, Index left, Index right, Index seed,
-                          Own... own) {
-    fix_size(Queries, features.queries);
-    fix_size(Keys, features.keys);
-    fix_size(Head, features.head);
-    body(Problem<T>{features, q, k, v, bias, mask, query_lengths, key_lengths, d_q, d_k, d_v,
-                    d_bias, scale, softcap, dropout, kept_scale, left, right, seed},
-         own...);
-  };
+  const auto traced =
+      [=](OfQueries<T> q, OfKeys<T> k, OfKeys<T> v, OfScores<T> bias, OfScores<Bool> mask,
+          Lengths query_lengths, Lengths key_lengths, Optional<OfQueries<T>> d_q,
+          Optional<OfKeys<T>> d_k, Optional<OfKeys<T>> d_v, OfScores<T> d_bias,
+          Optional<In<INT64, 1>> seed_offset, Real scale, Real softcap, Real kept_scale, Index left,
+          Index right, Index dropout, Index seed, Own... own) {
+        fix_size(Queries, features.queries);
+        fix_size(Keys, features.keys);
+        fix_size(Head, features.head);
+        body(Problem<T>{features,    q,          k,    v,     bias,    mask,        query_lengths,
+                        key_lengths, d_q,        d_k,  d_v,   d_bias,  seed_offset, scale,
+                        softcap,     kept_scale, left, right, dropout, seed},
+             own...);
+      };
   std::vector<std::string_view> names = {
-      "q",           "k",       "v",       "bias",   "mask",   "query_lengths",
-      "key_lengths", "d_q",     "d_k",     "d_v",    "d_bias", "scale",
-      "softcap",     "dropout", "dropout", "window", "window", "seed"};
+      "q",       "k",      "v",      "bias",    "mask",        "query_lengths", "key_lengths",
+      "d_q",     "d_k",    "d_v",    "d_bias",  "seed_offset", "scale",         "softcap",
+      "dropout", "window", "window", "dropout", "seed"};
   names.insert(names.end(), own_names.begin(), own_names.end());
   return named(kernel(features.function, traced,
                       {.approximate_functions = is_half(T::dtype), .tf32 = features.tf32}),

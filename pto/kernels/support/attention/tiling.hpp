@@ -23,8 +23,6 @@ struct Holdings {
 
 struct Tiling {
   std::int64_t rows, cols, head;
-
-  friend bool operator==(const Tiling&, const Tiling&) = default;
 };
 
 /// Whether one kernel has room for two sums as wide as `head`.
