@@ -12,12 +12,18 @@ pto_own_target(pto_test_offline_cuda)
 target_compile_definitions(pto_test_offline_cuda PRIVATE PTO_WITH_CUDA=$<BOOL:${PTO_WITH_CUDA}>)
 target_link_libraries(pto_test_offline_cuda PUBLIC pto::pto fmt::fmt)
 
+add_library(pto_test_cpu_stand_ins OBJECT support/cpu_stand_ins.cpp)
+pto_own_target(pto_test_cpu_stand_ins)
+target_compile_definitions(pto_test_cpu_stand_ins PRIVATE PTO_WITH_CPU=$<BOOL:${PTO_WITH_CPU}>
+                           PTO_TEST_OBJDUMP="${CMAKE_OBJDUMP}")
+target_link_libraries(pto_test_cpu_stand_ins PUBLIC pto::pto fmt::fmt)
+
 set(PTO_TEST_FILES "*_test.cpp" CACHE STRING "Patterns of the test files to build, such as lang/mat*_test.cpp")
 file(GLOB_RECURSE test_files CONFIGURE_DEPENDS ${PTO_TEST_FILES})
 add_executable(pto_tests ${test_files} derivatives/checks.cpp support/allocations.cpp support/devices.cpp support/errors.cpp
                          support/main.cpp support/system.cpp)
 pto_own_target(pto_tests)
-target_link_libraries(pto_tests PRIVATE pto_test_numbers pto_test_offline_cuda Catch2::Catch2
+target_link_libraries(pto_tests PRIVATE pto_test_numbers pto_test_cpu_stand_ins pto_test_offline_cuda Catch2::Catch2
                                         nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 # A kernel's C++ runs once, to be traced, so optimising it would only slow the build.
 target_compile_options(pto_tests PRIVATE -O0)
@@ -69,6 +75,12 @@ endforeach()
 if(PTO_WITH_CPU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   pto_add_device_tests(cpu_avx2 cpu PTO_CPU_ISA=avx2)
   pto_add_device_tests(cpu_sse cpu PTO_CPU_ISA=sse)
+  # Each is reported as skipped on a processor that lacks it.
+  foreach(isa avx512_dot amx)
+    add_test(NAME cpu_${isa}.matrix COMMAND pto_tests --device cpu "[device][matrix]")
+    set_tests_properties(cpu_${isa}.matrix PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200 LABELS cpu
+                                                      ENVIRONMENT PTO_CPU_ISA=${isa})
+  endforeach()
 endif()
 
 add_test(NAME exports COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:pto>

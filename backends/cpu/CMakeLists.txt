@@ -21,7 +21,7 @@ target_include_directories(pto_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(pto_cpu PRIVATE fmt::fmt OpenMP::OpenMP_CXX)
 
 # Static, so that users need no LLVM at run time and ours stays private.
-llvm_map_components_to_libnames(llvm_libraries linker orcjit passes nativecodegen)
+llvm_map_components_to_libnames(llvm_libraries asmparser linker orcjit passes nativecodegen)
 target_sources(pto PRIVATE $<TARGET_OBJECTS:pto_cpu>)
 target_link_libraries(pto PRIVATE ${llvm_libraries} OpenMP::OpenMP_CXX)
 

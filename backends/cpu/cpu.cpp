@@ -21,6 +21,8 @@ constexpr Striping kStriping = {.most_stripes = 128,
 
 class CpuBackend final : public Backend {
  public:
+  explicit CpuBackend(Machine machine) : machine_(std::move(machine)) {}
+
   [[nodiscard]] std::string name() const override { return "cpu"; }
   [[nodiscard]] std::string description() const override {
     return fmt::format("{}, {}-bit vectors, {} threads", machine_.cpu, 8 * machine_.vector_bytes,
@@ -61,14 +63,18 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  Machine machine_ = Machine::detect();
+  Machine machine_;
 };
 
 }  // namespace
 
 Backend& backend() {
-  static CpuBackend instance;
+  static CpuBackend instance{Machine::detect()};
   return instance;
+}
+
+std::unique_ptr<Backend> make_backend(Machine machine) {
+  return std::make_unique<CpuBackend>(std::move(machine));
 }
 
 ExportTarget export_target() {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/plan/matrix_unit.hpp"
 #include "backends/cpu/plan/plan.hpp"
 #include "backends/cpu/plan/radix_sort.hpp"
 #include "backends/cpu/plan/segments.hpp"
@@ -68,12 +69,8 @@ Notes explain(const Machine& machine, const Program& traced, const KernelOptions
   note_idle_options(notes, options, {});
   walk(planned.body, [&](Value node) {
     if (is_access(node->op) && !node->is_scalar()) note_access(notes, machine, planned, node);
-    if (node->op == Op::Accumulate)
-      notes.push_back(
-          {node->site, fmt::format("{} packs its right factor, and keeps blocks of sums in vector "
-                                   "registers, at a depth of {}.",
-                                   node->site.operation, node->operands[0]->shape().cols.number)});
   });
+  note_units(notes, machine, planned);
   for (const auto& [load, passes] : find_repeated_loads(planned))
     notes.push_back(
         {load->site,

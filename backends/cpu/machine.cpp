@@ -1,5 +1,7 @@
 #include "backends/cpu/machine.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <set>
 
@@ -9,6 +11,7 @@
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/Triple.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "jit/support.hpp"
@@ -17,6 +20,57 @@ namespace pto::jit::cpu {
 namespace {
 
 constexpr int kCurrentRounding = 4;
+
+/// The values of PTO_CPU_ISA. Each allows the instructions of those before it.
+enum class Isa : std::uint8_t { Sse, Avx2, Avx512, Avx512Dot, Amx };
+constexpr std::array<std::string_view, 5> kIsaNames = {"sse", "avx2", "avx512", "avx512_dot",
+                                                       "amx"};
+/// The later ones have not run on a processor that has them, and so must be asked for.
+constexpr Isa kDefaultIsa = Isa::Avx512;
+
+std::optional<Isa> requested_isa() {
+  const char* setting = std::getenv("PTO_CPU_ISA");
+  if (setting == nullptr || *setting == '\0') return std::nullopt;
+  const auto* const found = std::ranges::find(kIsaNames, setting);
+  if (found == kIsaNames.end())
+    fail({}, {}, "PTO_CPU_ISA is '{}', but must be one of {}", setting, fmt::join(kIsaNames, ", "));
+  return static_cast<Isa>(found - kIsaNames.begin());
+}
+
+/// Linux ends a process that uses tiles without asking. Its answer holds for every thread, and for
+/// a child of `fork`.
+bool obtain_tiles() {
+#ifdef SYS_arch_prctl
+  constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM
+  constexpr int kTileData = 18;               // XFEATURE_XTILEDATA
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
+
+/// Those that `isa` allows, of a processor with AVX-512.
+MatrixUnits find_units(const std::set<std::string>& features, Isa isa) {
+  if (isa < Isa::Avx512Dot) return {};
+  const bool has_amx = features.contains("+amx-tile") && features.contains("+amx-bf16") &&
+                       features.contains("+amx-int8");
+  return {.byte_dots = features.contains("+avx512vnni"),
+          .bf16_dots = features.contains("+avx512bf16"),
+          .tiles = isa == Isa::Amx && has_amx && obtain_tiles()};
+}
+
+/// A request for a unit is never met with something else, which would pass for a test of it.
+void require_units(const Machine& machine, bool has_amx, Isa isa) {
+  if (isa == Isa::Avx512Dot && !machine.units.byte_dots)
+    fail({}, {}, "PTO_CPU_ISA is 'avx512_dot', but this processor ({}) lacks AVX-512 VNNI",
+         machine.cpu);
+  if (isa != Isa::Amx || machine.units.tiles) return;
+  if (!has_amx)
+    fail({}, {}, "PTO_CPU_ISA is 'amx', but this processor ({}) lacks AMX", machine.cpu);
+  fail({}, {},
+       "PTO_CPU_ISA is 'amx', but Linux refused this process the tiles; they need version 5.16, "
+       "and signal stacks that can hold them");
+}
 
 struct Level {
   const char* name;
@@ -72,12 +126,13 @@ Machine Machine::detect() {
   machine.cache_bytes = std::max<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10);
   machine.shared_cache_bytes = std::max<std::int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE), 32 << 20);
   machine.converts_fp16 = !is_x86() || features.contains("+f16c");
+  machine.scales_floats = has_avx512;
 
-  const char* setting = std::getenv("PTO_CPU_ISA");
-  const std::string_view cap = setting != nullptr && *setting != '\0' ? setting : "avx512";
-  if (cap != "avx512" && cap != "avx2" && cap != "sse")
-    fail({}, {}, "PTO_CPU_ISA is '{}', but must be avx512, avx2 or sse", cap);
-  const int widest = cap == "sse" ? 16 : cap == "avx2" ? 32 : 64;
+  const std::optional<Isa> requested = requested_isa();
+  const Isa isa = requested.value_or(kDefaultIsa);
+  if (has_avx512) machine.units = find_units(features, isa);
+  if (requested) require_units(machine, features.contains("+amx-tile"), isa);
+  const int widest = isa == Isa::Sse ? 16 : isa == Isa::Avx2 ? 32 : 64;
   if (machine.vector_bytes <= widest) return machine;
   machine.vector_bytes = widest;
   return machine.generic();
@@ -85,8 +140,13 @@ Machine Machine::detect() {
 
 Machine Machine::generic() const {
   const char* level = is_x86() ? level_of(*this).name : "generic";
-  return {
-      level, "", vector_bytes, cache_bytes, shared_cache_bytes, !is_x86() || vector_bytes >= 32};
+  return {.cpu = level,
+          .features = "",
+          .vector_bytes = vector_bytes,
+          .cache_bytes = cache_bytes,
+          .shared_cache_bytes = shared_cache_bytes,
+          .converts_fp16 = !is_x86() || vector_bytes >= 32,
+          .scales_floats = vector_bytes == 64};
 }
 
 std::string Machine::test_in_c() const {
@@ -96,11 +156,12 @@ std::string Machine::test_in_c() const {
 }
 
 std::string Machine::key() const {
-  return fmt::format("{} {} {} {}", cpu, features, vector_bytes, cache_bytes);
+  return fmt::format("{} {} {} {} {:d}{:d}{:d}{}", cpu, features, vector_bytes, cache_bytes,
+                     units.byte_dots, units.bf16_dots, units.tiles, stand_ins);
 }
 
 bool Machine::scales(const llvm::Value* model) const {
-  return vector_bytes == 64 && model->getType()->isVectorTy();
+  return scales_floats && model->getType()->isVectorTy();
 }
 
 llvm::Value* Machine::fraction(llvm::IRBuilderBase& builder, llvm::Value* value) const {

@@ -1,4 +1,5 @@
-// The processor that code is generated for. machine.cpp is the only file that knows about x86.
+// The processor that code is generated for. Only machine.cpp and emit/matrix/instructions.cpp have
+// x86's instructions.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +12,13 @@ class Value;
 
 namespace pto::jit::cpu {
 
+/// The instructions for narrow factors that products may use. All need 64-byte vectors.
+struct MatrixUnits {
+  bool byte_dots = false;
+  bool bf16_dots = false;
+  bool tiles = false;
+};
+
 struct Machine {
   std::string cpu;       ///< As LLVM names it.
   std::string features;  ///< As LLVM lists them.
@@ -18,11 +26,16 @@ struct Machine {
   std::int64_t cache_bytes = 0;  ///< The largest cache that a core has to itself.
   std::int64_t shared_cache_bytes = 0;
   bool converts_fp16 = true;  ///< With an instruction.
+  bool scales_floats = false;
+  MatrixUnits units = {};
+  /// LLVM IR with functions to call in place of instructions, so that tests can run code for a
+  /// processor that is not here. Each has the name of its intrinsic, less "llvm.".
+  std::string stand_ins = {};
 
-  /// This processor, capped by PTO_CPU_ISA.
+  /// This processor, as PTO_CPU_ISA limits it.
   static Machine detect();
 
-  /// Without what sets this model apart from others with vectors as wide.
+  /// Without what sets this model apart from others with vectors as wide, such as `units`.
   [[nodiscard]] Machine generic() const;
   /// A C expression for whether the running processor has all of a `generic` one's instructions.
   [[nodiscard]] std::string test_in_c() const;
@@ -43,6 +56,8 @@ struct Machine {
 };
 
 inline constexpr int kCacheLine = 64;
+/// The rows of an AMX tile, and the 32-bit words in each.
+inline constexpr int kTileSide = 16;
 /// What one compare-and-swap can replace.
 inline constexpr int kWidestAtomicBytes = 16;
 

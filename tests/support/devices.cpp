@@ -1,11 +1,13 @@
 #include "tests/support/devices.hpp"
 
+#include <cstdlib>
 #include <iostream>
 #include <sstream>
 
 #include <pto/core/error.hpp>
 
 #include "tests/support/catch.hpp"
+#include "tests/support/cpu_stand_ins.hpp"
 #include "tests/support/offline_cuda.hpp"
 
 namespace pto::test {
@@ -51,6 +53,10 @@ void select_devices(const std::string& name) {
       run().devices.emplace_back(*offline_cuda());
       run().skips.emplace_back("the kernels were compiled for sm_80 and sm_90a, but ran on ref");
     }
+  } else if (const std::optional<Device> stand_in = cpu_stand_in(name)) {
+    run().devices.push_back(*stand_in);
+  } else if (name == "cpu" && std::getenv("PTO_CPU_ISA") != nullptr) {
+    select_if_available(name);
   } else {
     run().devices.emplace_back(name);
   }

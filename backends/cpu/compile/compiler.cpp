@@ -2,11 +2,13 @@
 
 #include <atomic>
 
+#include <llvm/AsmParser/Parser.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/SourceMgr.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/TargetParser/Host.h>
 #include <llvm/Transforms/InstCombine/InstCombine.h>
@@ -59,6 +61,18 @@ void optimise(llvm::Module& module, llvm::TargetMachine& target) {
     if (!function.isDeclaration()) passes.run(function, function_analyses);
 }
 
+void link_stand_ins(llvm::Module& module, const std::string& source) {
+  llvm::SMDiagnostic problem;
+  auto stand_ins = llvm::parseAssemblyString(source, problem, module.getContext());
+  if (!stand_ins) internal_error("invalid stand-ins: " + problem.getMessage().str());
+  for (const llvm::Function& stand_in : *stand_ins)
+    if (llvm::Function* intrinsic = module.getFunction("llvm." + stand_in.getName().str()))
+      intrinsic->setName(stand_in.getName());
+  stand_ins->setDataLayout(module.getDataLayout());
+  if (llvm::Linker::linkModules(module, std::move(stand_ins), llvm::Linker::LinkOnlyNeeded))
+    internal_error("LLVM could not link the stand-ins");
+}
+
 struct Compilation {
   const Machine& machine;
   llvm::LLVMContext context;
@@ -79,6 +93,7 @@ struct Compilation {
     if (llvm::raw_string_ostream stream{problems}; llvm::verifyModule(*module, &stream))
       internal_error("invalid LLVM IR: " + problems);
     optimise(*module, *target);
+    if (!machine.stand_ins.empty()) link_stand_ins(*module, machine.stand_ins);
     module->getFunction(kEntryName)->setName(program.symbol);
     return module;
   }

@@ -6,6 +6,7 @@
 #include <llvm/IR/Module.h>
 
 #include "backends/cpu/emit/arithmetic.hpp"
+#include "backends/cpu/emit/matrix/instructions.hpp"
 #include "backends/cpu/emit/matrix/products.hpp"
 #include "backends/cpu/emit/streaming.hpp"
 #include "backends/cpu/emit/sweep.hpp"
@@ -34,12 +35,19 @@ class KernelEmitter {
   void emit() {
     code_.return_if(code_.CreateICmpUGT(frame_.scratch_bytes(), entry_.getArg(kScratchBytes)),
                     [&] { return frame_.scratch_bytes(); });
+    if (products_.use_tiles())
+      with_tiles(code_, [&] { emit_body(); });
+    else
+      emit_body();
+  }
+
+ private:
+  void emit_body() {
     emit_region(frame_.program.body);
     await_streams(frame_, frame_.program.body);
     code_.CreateRet(code_.index(kFinished));
   }
 
- private:
   Lanes value(Value node) { return frame_.values[node]; }
 
   void emit_region(const Region& region) {

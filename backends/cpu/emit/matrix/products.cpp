@@ -1,46 +1,88 @@
 #include "backends/cpu/emit/matrix/products.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "backends/cpu/emit/matrix/lookahead.hpp"
 
 namespace pto::jit::cpu {
 namespace {
 
-/// What factors are multiplied as. FP32 is the fastest, and holds sums of bytes exactly to 2^24.
-DType working_type(DType factor, std::int64_t depth) {
-  if (bytes_of(factor) >= 4) return factor;
-  if (is_narrow_float(factor)) return DType::FP32;
-  const std::int64_t largest = factor == DType::INT8 ? 128 : 255;
-  return depth * largest * largest <= (1 << 24) ? DType::FP32 : DType::INT32;
-}
+/// A batch of this many rows of a left factor stays in a cache until it has been used.
+constexpr std::int64_t kBatchRows = 48;
 
 Interval intersection(Code& code, const Interval& a, const Interval& b) {
   const Lanes begin = code.maximum(a.begin, b.begin);
   return {begin, code.maximum(begin, code.minimum(a.end, b.end))};
 }
 
+/// The unit's groups that a window of the depth touches, in whole steps.
+Interval groups_of(Code& code, const Unit& unit, const Interval& depth) {
+  if (unit.group() == 1) return depth;
+  const auto [begin, end] = rounded_outward(code, depth, unit.depth_step());
+  const Lanes group = code.index(unit.group());
+  return {code.CreateUDiv(begin, group), code.CreateUDiv(end, group)};
+}
+
+void multiply(Code& code, const Multiplication& work) {
+  (work.unit.kind == Unit::Kind::Tiles ? multiply_in_tiles : multiply_in_registers)(code, work);
+}
+
 }  // namespace
 
 Products::Products(Frame& frame) : frame_(frame), code_(frame.code) {
-  for (const Value product : find_all(frame.program.body, Op::Accumulate))
-    for (const auto& [factor, summed] :
-         {std::pair{product->operands[0], Axis::Cols}, {product->operands[1], Axis::Rows}})
-      if (!factors_.contains(factor))
-        factors_[factor] = plan(factor, summed, factor->depth < product->depth);
+  const NodeMap<int> uses = count_uses(frame.program);
+  for (const Value product : find_all(frame.program.body, Op::Accumulate)) {
+    const Value left = product->operands[0];
+    const Value right = product->operands[1];
+    if (!factors_.contains(left))
+      factors_[left] = plan_left(left, left->depth < product->depth, uses[left] > 1);
+    if (!factors_.contains(right))
+      factors_[right] = plan_right(right, streams_right(code_.machine, product, uses));
+  }
 }
 
-Products::Factor Products::plan(Value node, Axis summed, bool is_reused) {
-  const auto& [rows, cols] = node->shape();
-  const DType dtype = working_type(node->dtype(), node->shape()[summed].number);
-  const Blocking blocking{code_.machine, dtype, cols.number};
-  const bool is_left = summed == Axis::Cols;
-  // A tensor's rows may collide in the cache, which matters only if they are read again.
-  const bool is_ready = node->op == Op::Get || (is_contiguous(node) && !is_reused);
-  if (is_left && is_ready && dtype == node->dtype()) return {};
+bool Products::use_tiles() const {
+  return std::ranges::any_of(
+      factors_, [](const auto& entry) { return entry.second.unit.kind == Unit::Kind::Tiles; });
+}
 
-  const std::int64_t width = is_left ? round_up(cols.number, blocking.lanes) : blocking.width();
-  Strips packed{dtype, rows.number, width};
-  packed.origin = frame_.reserve({dtype, {{}, {packed.elements(cols.number)}}});
-  return {packed};
+Products::Factor Products::plan_left(Value node, bool is_reused, bool is_shared) {
+  const std::int64_t rows = node->shape().rows.number;
+  const std::int64_t depth = node->shape().cols.number;
+  const Unit unit = Unit::choose(code_.machine, node->dtype(), depth);
+  const std::int64_t overrun = unit.kind == Unit::Kind::Tiles ? kTileSide - 1 : 0;
+  // A tensor's rows may collide in the cache, which matters only if they are read again. Its window
+  // may also end anywhere in a group.
+  const bool is_ready = node->op == Op::Get
+                            ? depth % unit.depth_step() == 0 && rows % (overrun + 1) == 0
+                            : is_contiguous(node) && !is_reused && unit.group() == 1;
+  if (is_ready && unit.dtype == node->dtype() && !unit.flips_left()) return {unit};
+
+  const std::int64_t batch = round_up(kBatchRows, Blocking{code_.machine, unit, kBatchRows}.rows);
+  const bool is_batched = node->op == Op::LoadPanel && !is_reused && !is_shared && rows > batch;
+  const Strips packed{.dtype = unit.dtype,
+                      .rows = (is_batched ? batch : rows) + overrun,
+                      .width = round_up(depth, code_.machine.vector_bytes / bytes_of(unit.dtype)),
+                      .is_flipped = unit.flips_left()};
+  return {unit, reserve(packed, depth), is_batched ? batch : 0};
+}
+
+Products::Factor Products::plan_right(Value node, bool is_streamed) {
+  const auto& [depth, cols] = node->shape();
+  const Unit unit = Unit::choose(code_.machine, node->dtype(), depth.number);
+  if (is_streamed) return {unit};
+  return {unit, reserve({.dtype = unit.dtype,
+                         .rows = round_up(depth.number, unit.depth_step()),
+                         .width = Blocking{code_.machine, unit, cols.number}.width(),
+                         .group = unit.group(),
+                         .row_step = unit.depth_step()},
+                        cols.number)};
+}
+
+Strips Products::reserve(Strips strips, std::int64_t cols) {
+  strips.origin = frame_.reserve({strips.dtype, {{}, {strips.elements(cols)}}});
+  return strips;
 }
 
 Panel Products::variable(int index) {
@@ -76,7 +118,13 @@ void Products::prepare(Value node) {
     factor.next = factor.panel;
     factor.next->origin = frame_.tensor_address(node, on_next_trip(frame_, offset_of(node)));
   }
-  if (factor.packed) pack(code_, factor.panel, *factor.packed);
+  if (factor.packed && factor.batch_rows == 0) pack(code_, factor.panel, *factor.packed);
+}
+
+void Products::clear(const Panel& result) {
+  const Lanes bytes = code_.CreateMul(result.strides.rows,
+                                      code_.index(result.extents.rows * bytes_of(result.dtype)));
+  code_.CreateMemSet(result.origin, code_.getInt8(0), bytes, llvm::Align(kCacheLine));
 }
 
 void Products::clear_unless_whole(const Panel& result) {
@@ -86,39 +134,68 @@ void Products::clear_unless_whole(const Panel& result) {
         code_.CreateICmpEQ(code_.CreateSub(result.window[axis].end, result.window[axis].begin),
                            code_.index(result.extents[axis])),
         is_whole);
-  code_.branch(code_.CreateNot(is_whole), [&] {
-    const Lanes bytes = code_.CreateMul(result.strides.rows,
-                                        code_.index(result.extents.rows * bytes_of(result.dtype)));
-    code_.CreateMemSet(result.origin, code_.getInt8(0), bytes, llvm::Align(kCacheLine));
-  });
+  code_.branch(code_.CreateNot(is_whole), [&] { clear(result); });
 }
 
 void Products::accumulate(Value product) {
   const Factor& left = factors_.at(product->operands[0]);
   const Factor& right = factors_.at(product->operands[1]);
-  const Strips& strips = right.packed.value();
-  Multiplication work{{code_.machine, strips.dtype, product->shape().cols.number},
+  const Unit& unit = right.unit;
+  const Strips strips = right.packed.value_or(Strips{});
+  Multiplication work{unit,
+                      {code_.machine, unit, product->shape().cols.number},
                       left.panel,
-                      strips,
+                      {unit.sum_type(), strips.rows / unit.group(), strips.width, strips.origin},
                       variable(product->index()),
                       product->attributes.overwrites};
   if (left.packed) {
-    work.left.dtype = left.packed->dtype;
     work.left.origin = left.packed->origin;
     work.left.strides = {code_.index(left.packed->width), code_.index(1)};
   } else {
     work.next_left = left.next;
   }
+  work.left.dtype = unit.sum_type();
+  if (unit.group() > 1)
+    work.left.strides.rows = code_.CreateUDiv(work.left.strides.rows, code_.index(unit.group()));
   for (const Value operand : product->operands)
     if (const Factor& factor = factors_.at(operand);
-        factor.packed && factor.next && operand->depth == product->depth)
-      work.next_packed.push_back(*factor.next);
+        factor.packed && factor.next && factor.batch_rows == 0 && operand->depth == product->depth)
+      work.next_packed.push_back({*factor.next, code_.index(0), left.panel.extents.rows});
 
   // Outside its window a factor is zero, and adds nothing.
-  work.left.window.cols = intersection(code_, left.panel.window.cols, right.panel.window.rows);
+  work.left.window.cols = intersection(code_, groups_of(code_, unit, left.panel.window.cols),
+                                       groups_of(code_, unit, right.panel.window.rows));
   work.result.window = {left.panel.window.rows, right.panel.window.cols};
+  if (!right.packed) {
+    if (std::exchange(work.overwrites, false)) clear(work.result);
+    multiply_in_memory(code_, work, right.panel);
+    return;
+  }
   if (work.overwrites) clear_unless_whole(work.result);
-  multiply(code_, work);
+  if (left.batch_rows == 0)
+    multiply(code_, work);
+  else
+    multiply_in_batches(left, std::move(work));
+}
+
+void Products::multiply_in_batches(const Factor& left, Multiplication work) {
+  const Interval rows = left.panel.window.rows;
+  code_.loop(rows.begin, rows.end, left.batch_rows, [&](Lanes first) {
+    const Lanes below = code_.plus(first, left.batch_rows);
+    Panel batch = left.panel;
+    batch.window.rows = work.left.window.rows = {first, code_.minimum(below, rows.end)};
+    Strips packed = left.packed.value();
+    packed.origin = work.left.origin =
+        packed.address(code_, code_.CreateNeg(first), code_.index(0));
+    pack(code_, batch, packed);
+
+    batch.extents.rows = left.batch_rows;
+    batch.origin =
+        code_.CreateSelect(code_.CreateICmpSLT(below, rows.end),
+                           batch.address(code_, below, code_.index(0)), left.next.value().origin);
+    work.next_packed.push_back({batch, first, left.batch_rows});
+    multiply(code_, work);
+  });
 }
 
 }  // namespace pto::jit::cpu
