@@ -21,7 +21,7 @@ from pto_tile._layers import (
 )
 from pto_tile._losses import ce_hvp, cross_entropy
 from pto_tile._native import Error, __version__, synchronize
-from pto_tile._products import matmul
+from pto_tile._products import matmul, scaled_matmul
 
 __all__ = [
     "Error",
@@ -40,6 +40,7 @@ __all__ = [
     "paged_attention",
     "rms_norm",
     "rope",
+    "scaled_matmul",
     "softmax",
     "swiglu",
     "synchronize",

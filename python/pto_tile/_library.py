@@ -5,7 +5,7 @@ from typing import Any
 from pto_tile import _native
 from pto_tile._family import Family
 from pto_tile._operator import Operator
-from pto_tile._results import empty, empty_like
+from pto_tile._results import empty, empty_like, empty_of
 
 
 def _gradient_for(x: Any, parameter: Any) -> Any:
@@ -118,6 +118,25 @@ MATMUL = Operator(
 )
 WIDENING_MATMUL = Operator(
     "widening_matmul", _FACTORS, lambda a, b, *_: empty(a, _product_shape(a, b), wide=True)
+)
+
+
+def _scaled_product(a: Any, b: Any, *rest: Any) -> Any:
+    *_, addend, _activation, dtype = rest
+    return empty_of(dtype, a, _product_shape(a, b)) if addend is None else addend.clone()
+
+
+# A kernel adds to its output. A direct call gives it the addend itself, and an operator a copy.
+ACCUMULATING_MATMUL = Operator(
+    "accumulating_matmul",
+    "Tensor a, Tensor b, Tensor? bias, Tensor addend, str activation, bool tf32",
+    lambda _a, _b, _bias, addend, *_: addend.clone(),
+)
+SCALED_MATMUL = Operator(
+    "scaled_matmul",
+    "Tensor a, Tensor b, Tensor a_scales, Tensor b_scales, Tensor? bias, Tensor? addend, "
+    "str activation, str dtype",
+    _scaled_product,
 )
 ATTENTION = Family(
     Operator(

@@ -28,18 +28,23 @@ class Unfinished:
 def empty(like: Any, shape: Sequence[int], *, wide: bool = False) -> Any:
     """A new array beside `like`, of its dtype or, if `wide`, of the one its sums are taken in."""
     widened = {1: "int32", 2: "float32"}.get(like.dtype.itemsize) if wide else None
+    return empty_of(widened, like, shape)
+
+
+def empty_of(dtype: str | None, like: Any, shape: Sequence[int]) -> Any:
+    """A new array beside `like`, of the dtype named or else of its own."""
     if torch := library_of(like, "torch", "Tensor"):
-        return like.new_empty(shape, dtype=getattr(torch, widened) if widened else None)
+        return like.new_empty(shape, dtype=getattr(torch, dtype) if dtype else None)
     if numpy := library_of(like, "numpy", "ndarray"):
-        return numpy.empty(shape, widened or like.dtype)
+        return numpy.empty(shape, dtype or like.dtype)
     if cupy := library_of(like, "cupy", "ndarray"):
         with like.device:
-            return cupy.empty(shape, widened or like.dtype)
+            return cupy.empty(shape, dtype or like.dtype)
     namespace = like.__array_namespace__()
     if (exported := _read_only_export(like)) is not None:
-        return Unfinished(like, _native.allocate_like(exported, tuple(shape), widened is not None))
-    dtype = getattr(namespace, widened) if widened else like.dtype
-    return namespace.empty(shape, dtype=dtype, device=like.device)
+        return Unfinished(like, _native.allocate_like(exported, tuple(shape), dtype))
+    chosen = getattr(namespace, dtype) if dtype else like.dtype
+    return namespace.empty(shape, dtype=chosen, device=like.device)
 
 
 def empty_like(like: Any, *_other_arguments: object) -> Any:

@@ -181,7 +181,9 @@ Layout Call::layout_for(std::size_t position, const DLTensor& tensor) const {
 }
 
 const Layout& Call::array(std::size_t position, Access access) {
-  if (!borrowed_.empty() && borrowed_[0].position == position) return borrowed_[0].layout;
+  if (const auto known = std::ranges::find(borrowed_, position, &Borrowed::position);
+      known != borrowed_.end())
+    return known->layout;
   nb::object capsule;
   Description description;
   try {

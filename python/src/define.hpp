@@ -65,16 +65,37 @@ void invoke(Call& call, void (Body::*body)(const pto::Queue&, Parameters...) con
   });
 }
 
-/// `Body` takes a queue and then one parameter for each name. It is a template over the element
-/// type of the first, which must be one of `Types`. The Python function takes a backend last.
-template <class... Types, class Body>
-void define_for(nb::module_& module, const char* function, std::vector<const char*> names,
-                Body /*body*/) {
+/// The element type of the argument at `Position`, which must be one of `Types`.
+template <std::size_t Position, Access Use, class... Types>
+struct TypeOf {};
+
+template <class Body, class... Chosen>
+void invoke_typed(Call& call) {
+  invoke(call, &Body::template operator()<Chosen...>);
+}
+
+template <class Body, class... Chosen, std::size_t Position, Access Use, class... Types>
+void invoke_typed(Call& call, TypeOf<Position, Use, Types...> /*next*/, auto... later) {
+  const pto::DType dtype = call.array(Position, Use, std::array{Types::dtype...}).dtype;
+  ((dtype == Types::dtype ? invoke_typed<Body, Chosen..., Types>(call, later...) : void()), ...);
+}
+
+/// `Body` takes a queue and then one parameter for each name. It is a template with a parameter for
+/// each of `Choices`, which are `TypeOf`s. The Python function takes a backend last.
+template <class... Choices, class Body>
+void define_over(nb::module_& module, const char* function, std::vector<const char*> names,
+                 Body /*body*/) {
   module.def(function, [function, names = std::move(names)](const nb::args& arguments) {
     Call call{function, names, arguments};
-    const pto::DType dtype = call.array(0, Access::read, std::array{Types::dtype...}).dtype;
-    ((dtype == Types::dtype ? invoke(call, &Body::template operator()<Types>) : void()), ...);
+    invoke_typed<Body>(call, Choices{}...);
   });
+}
+
+/// For a template over the element type of the first argument.
+template <class... Types, class Body>
+void define_for(nb::module_& module, const char* function, std::vector<const char*> names,
+                Body body) {
+  define_over<TypeOf<0, Access::read, Types...>>(module, function, std::move(names), body);
 }
 
 template <class Body>

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -35,17 +36,21 @@ bool is_read_only(const nb::capsule& capsule) {
   return !array.writable && place_of(array.tensor.device) != kUnsupported;
 }
 
-nb::object allocate_like(const nb::capsule& capsule, const nb::tuple& shape, bool widen) {
+DLDataType result_type(std::string_view name) {
+  if (name == "int32") return {kDLInt, 32, 1};
+  if (name == "float32") return {kDLFloat, 32, 1};
+  if (name == "float16") return {kDLFloat, 16, 1};
+  if (name == "bfloat16") return {kDLBfloat, 16, 1};
+  throw pto::Error{"pto: no result has the dtype " + std::string{name}};
+}
+
+nb::object allocate_like(const nb::capsule& capsule, const nb::tuple& shape, nb::handle dtype) {
   const DLTensor like = describe(capsule).tensor;
   const int place = place_of(like.device);
   auto result = std::make_unique<Result>();
   DLTensor& tensor = result->managed.dl_tensor;
   tensor.device = place == kHost ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, place};
-  tensor.dtype = like.dtype;
-  if (widen) {
-    const auto code = static_cast<std::uint8_t>(like.dtype.bits == 8 ? kDLInt : kDLFloat);
-    tensor.dtype = {code, 32, 1};
-  }
+  tensor.dtype = dtype.is_none() ? like.dtype : result_type(nb::str{dtype}.c_str());
 
   std::int64_t count = 1;
   for (const nb::handle extent : shape) {
@@ -79,8 +84,8 @@ nb::object allocate_like(const nb::capsule& capsule, const nb::tuple& shape, boo
 void define_results(nb::module_& module) {
   module.def("is_read_only", is_read_only,
              "Whether a DLPack capsule is of memory that pto can read but must not write.");
-  module.def("allocate_like", allocate_like,
-             "A DLPack capsule of new memory on another's device, of its dtype or of 32 bits.");
+  module.def("allocate_like", allocate_like, nb::arg(), nb::arg(), nb::arg().none(),
+             "A DLPack capsule of new memory on another's device, of its dtype or the one named.");
 }
 
 }  // namespace pto_tile
