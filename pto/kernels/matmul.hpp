@@ -49,7 +49,15 @@ void matmul(const Queue& queue, const TensorView<T>& a, const TensorView<T>& b,
             const TensorView<Result>& out,
             const MatmulOptions<std::type_identity_t<Result>>& options = {});
 
-/// The same for matrices of FP8, each element of which stands for itself times a scale. Along each
+template <detail::Fp8Element A, detail::Fp8Element B, Element Result>
+void matmul(const Queue& /*queue*/, const TensorView<A>& /*a*/, const TensorView<B>& /*b*/,
+            const TensorView<Result>& /*out*/,
+            const MatmulOptions<std::type_identity_t<Result>>& /*options*/ = {}) {
+  static_assert(!detail::Fp8Element<A>,
+                "pto: kernels::matmul takes no FP8 factors; use kernels::scaled_matmul");
+}
+
+/// `matmul` for matrices of FP8, each element of which stands for itself times a scale. Along each
 /// axis a factor's scales have one entry, or one for every 128 elements. Along M or N they may also
 /// have one for each element. `out` is FP32, FP16 or BF16.
 template <detail::Fp8Element A, detail::Fp8Element B, detail::ScaledResult Result>

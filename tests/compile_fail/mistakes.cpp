@@ -1,5 +1,6 @@
 // Programs that must not compile, one for each macro.
 #include <pto/ad.hpp>
+#include <pto/kernels/matmul.hpp>
 
 using namespace pto;
 
@@ -86,6 +87,9 @@ const auto mistaken = kernel("mistaken", [](In<FP32, 64, 64> a, Out<FP32, 64, 64
   mistaken(device, Tensor<FP32>{device, {1, 1, 1, 1, 64, 64}}, x);
 #elif defined(ASSIGNED_VIEW)
   x.slice(0, 0, 1) = x.slice(0, 1, 2);
+#elif defined(UNSCALED_FP8)
+  const Tensor<FP8_E4M3> factor{device, {64, 64}};
+  kernels::matmul(device, factor, factor, x);
 #elif defined(ARGUMENT_TYPE)
   mistaken(device, Tensor<FP16>{device, {64, 64}}, x);
 #else

@@ -44,6 +44,24 @@ Value factor(Author& a, DType dtype, const Side& rows, const Side& cols) {
   return tame_and_finite(a, tile_of(a, dtype, rows, cols));
 }
 
+Value rounded_anyhow(Value x, DType dtype) {
+  x.dtype = dtype;
+  x.bounds = is_float(dtype) ? Bounds{.has_signed_zeros = x.bounds.has_signed_zeros}
+                             : bounds_of_integers(dtype);
+  return x;
+}
+
+/// FP8 has no arithmetic, so it is at once cast on to `dtype`.
+Value through_fp8(Author& a, const Value& x, DType dtype) {
+  const DType narrow = a.dice.among({DType::FP8_E4M3, DType::FP8_E5M2});
+  return a.define(rounded_anyhow(x, dtype),
+                  fmt::format("cast<{}>(cast<{}>({}))", name_of(dtype), name_of(narrow), x.name),
+                  [=](Trace& t) {
+                    const ValueId rounded = record::elementwise(Op::Cast, narrow, {t[x]}, t.site);
+                    return record::elementwise(Op::Cast, dtype, {rounded}, t.site);
+                  });
+}
+
 }  // namespace
 
 Value index_mask(Author& a, const Value& x) {
@@ -138,13 +156,10 @@ void write_choice(Author& a) {
 void write_cast(Author& a) {
   const Value x = any_value(a);
   const DType dtype = any_type(a);
-  if (a.dice.percent(75)) return a.offer(cast(a, x, dtype));
+  if (a.dice.percent(65)) return a.offer(cast(a, x, dtype));
+  if (a.dice.percent(35)) return a.offer(through_fp8(a, x, dtype));
   const auto mode = static_cast<RoundMode>(a.dice.between(0, std::ssize(kModes) - 1));
-  Value model = x;
-  model.dtype = dtype;
-  model.bounds = is_float(dtype) ? Bounds{.has_signed_zeros = x.bounds.has_signed_zeros}
-                                 : bounds_of_integers(dtype);
-  a.offer(a.define(model,
+  a.offer(a.define(rounded_anyhow(x, dtype),
                    fmt::format("cast<{}>({}, RoundMode::{})", name_of(dtype), x.name,
                                kModes[static_cast<int>(mode)]),
                    [=](Trace& t) { return compose::cast(t[x], dtype, mode, t.site); }));
