@@ -81,7 +81,9 @@ def product_sweep(device: str) -> Sweep:
         tiled = {Entry(shape, FP32): "512x128" for shape in shapes}
         tiled[Entry((side,) * 3, FP32, "transposed")] = "512x128"
         tiled[Entry((32, 4096, 4096), FP32, "transposed")] = "64x64"
-        others = [Entry((1, 4096, 4096), FP32, "transposed"), Entry((side,) * 3, BF16)]
+        tiled[Entry((side,) * 3, FP32, "gradient")] = "512x128"
+        one_row = [Entry((1, 4096, 4096), FP32, layout) for layout in ["dense", "transposed"]]
+        others = [*one_row, Entry((side,) * 3, BF16)]
         return {
             "matmul": (partial(products.matmul, tiled), [*tiled, *others]),
             "linear_gelu": (products.linear_gelu, [Entry((2048, 1024, 256), FP32, "transposed")]),

@@ -25,8 +25,11 @@ class CpuBackend final : public Backend {
 
   [[nodiscard]] std::string name() const override { return "cpu"; }
   [[nodiscard]] std::string description() const override {
-    return fmt::format("{}, {}-bit vectors, {} threads", machine_.cpu, 8 * machine_.vector_bytes,
-                       thread_count());
+    const char* unit = machine_.units.tiles       ? ", AMX tiles"
+                       : machine_.units.byte_dots ? ", dot products"
+                                                  : "";
+    return fmt::format("{}, {}-bit vectors{}, {} threads", machine_.cpu, 8 * machine_.vector_bytes,
+                       unit, thread_count());
   }
   [[nodiscard]] Sensitivity sensitivity() const override { return {&fine_size_class}; }
   [[nodiscard]] Striping striping() const override { return kStriping; }

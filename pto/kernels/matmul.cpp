@@ -19,6 +19,19 @@ Dimensions check_factors(const Queue& queue, const Dimensions& a, const Dimensio
   return {batch(a) == 1 ? batch(b) : batch(a), a[a.size() - 2], b.back()};
 }
 
+detail::tiled::Tiling tiling_for(const Device& device, DType dtype, bool tf32,
+                                 const Dimensions& out, std::int64_t depth,
+                                 const Dimensions& b_strides) {
+  namespace tiled = detail::tiled;
+  // One row uses each element of the right factor once, so packing it would gain nothing.
+  if (out[1] == 1 && b_strides[b_strides.size() - 2] == 1 &&
+      device.traits().kind != Device::Traits::Kind::npu)
+    return tiled::kDots;
+  if (b_strides.back() == 1)
+    if (const auto flat = tiled::choose_flat_tiling(device, dtype, out, depth)) return *flat;
+  return tiled::choose_tiling(device, dtype, tf32 && dtype == DType::FP32, out, depth);
+}
+
 }  // namespace
 
 template <Element T, detail::ProductOf<T> Result>
@@ -30,14 +43,8 @@ void matmul(const Queue& queue, const TensorView<T>& a, const TensorView<T>& b,
   namespace tiled = detail::tiled;
   const tiled::Epilogue epilogue = tiled::checked_epilogue("matmul", queue, a, b, out, options);
   const TensorView<Result> products = detail::with_rank(out, 3);
-  // One row uses each element of the right factor once, so packing it would gain nothing.
-  const bool takes_dots = products.shape()[1] == 1 && b.strides()[b.rank() - 2] == 1 &&
-                          queue.device.traits().kind != Device::Traits::Kind::npu;
-  const tiled::Tiling tiling =
-      takes_dots
-          ? tiled::kDots
-          : tiled::choose_tiling(queue.device, T::dtype, options.tf32 && T::dtype == DType::FP32,
-                                 products.shape(), a.shape().back());
+  const tiled::Tiling tiling = tiling_for(queue.device, T::dtype, options.tf32, products.shape(),
+                                          a.shape().back(), b.strides());
   detail::kernel_with<tiled::make_kernel<T, Result>>(
       tiled::Features{tiling, epilogue, options.tf32})(
       queue, detail::with_rank(a, 3), detail::with_rank(b, 3),

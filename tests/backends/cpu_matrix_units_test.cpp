@@ -1,7 +1,5 @@
 // AMX tiles and AVX-512 dot products. The code around their instructions runs on any processor with
 // AVX2, through stand-ins. The instructions themselves run only where PTO_CPU_ISA can choose them.
-#include <cstdlib>
-
 #include <pto/export.hpp>
 
 #include "tests/support/cpu_stand_ins.hpp"
@@ -157,7 +155,10 @@ DEVICE_TEST("explain says which of a CPU's units a product gets, and why", "[run
   CHECK(contains(explained<FP16, 32>(amx), {"on FP32 multiply-adds", "only BF16, INT8 and UINT8"}));
   CHECK(contains(explained<INT8, 32>(stand_in("avx512_dot-stand-in")),
                  {"on AVX-512 dot products", "rules out AMX"}));
-  if (std::getenv("PTO_CPU_ISA") == nullptr)
+  const Tensor<FP32> x{device, {32, 32}};
+  CHECK(contains(tiled<FP32, 4, 32, 32>().explain(device, x, x, Tensor<FP32>{device, {32, 32}}),
+                 {"reads its right factor where it lies", "on FP32 multiply-adds."}));
+  if (!has_unit<BF16>(device))
     CHECK(contains(explained<BF16, 32>(device), {"on FP32 multiply-adds", "PTO_CPU_ISA"}));
 }
 

@@ -68,6 +68,7 @@ DEVICE_TEST("matmul is right at the sizes that get its largest tiles", "[matrix]
   CHECK(multiplies<INT8, INT32>(device, 1700, 2000, 400, {.by_columns = true}));
   CHECK(multiplies<FP32, FP32>(device, 1300, 1400, 300));
   CHECK(multiplies<FP64, FP64>(device, 1300, 1400, 300));
+  CHECK(multiplies<FP64, FP64>(device, 3, 2101, 2003));
 }
 
 DEVICE_TEST("a large matmul takes factors whose lines are not aligned", "[matrix]") {

@@ -88,7 +88,39 @@ DEVICE_TEST("a product never reads past the end of a factor", "[matrix]") {
   for (const TensorView<FP32>& x : {at_end(37, 37), at_end(37, 37).permute({1, 0})}) {
     tiled<FP32, 32, 32, 32>()(device, x, x, c);
     CHECK(is_equal(c, 37));
+    c.fill(0);
+    tiled<FP32, 3, 32, 32>()(device, x, x, c);
+    CHECK(is_equal(c, 37));
   }
+}
+
+template <class T, int Rows, int Cols, int Depth>
+void check_shifted(const Device& device, const Storage& storage) {
+  const auto shifted = kernel("shifted", [](In<T, M, K> a, In<T, K, N> b, Index i, Index j, Index k,
+                                            Out<accum_t<T>, Rows, Cols> c) {
+    store(matmul(load<Rows, Depth>(a, {i, k}, {.fill = 0}),
+                 load<Depth, Cols>(b, {k, j}, {.fill = 0})),
+          {0, 0}, c);
+  });
+  const Matrix a = exact_matrix(Rows, Depth, 1);
+  const Matrix b = exact_matrix(Depth, Cols, 2);
+  const Stored<T> left{device, a, storage};
+  const Stored<T> right{device, b, {.lead = 1, .gap = 2}};
+  for (const auto& [i, j, k] : {std::array{0, 0, 0}, {-1, -19, -3}, {2, 5, 9}, {0, Cols, 0}}) {
+    CAPTURE(Rows, i, j, k);
+    const auto c = filled<accum_t<T>>(device, {Rows, Cols}, 7);
+    shifted(device, left.view(), right.view(), i, j, k, c);
+    CHECK(is_equal(c, a.block(i, k, Rows, Depth) * b.block(k, j, Depth, Cols)));
+  }
+}
+
+DEVICE_TEST("very flat and very tall products may start anywhere around their factors",
+            "[matrix]") {
+  require_host_memory(device);
+  for_types<FP64, FP32, BF16, INT8>(
+      device, [&]<class T>(T) { check_shifted<T, 3, 75, 21>(device, kByColumns); });
+  check_shifted<FP32, 203, 24, 21>(device, kByColumns);
+  check_shifted<FP16, 203, 24, 21>(device, {});
 }
 
 template <class T, int Rows, int Cols, int Depth>

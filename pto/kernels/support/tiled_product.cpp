@@ -31,6 +31,15 @@ Tiling choose_tiling(const Device& device, DType dtype, bool tf32, const Dimensi
   return is_half(dtype) && suits(128, 64, kEnough) ? Tiling{128, 64} : kSmall;
 }
 
+std::optional<Tiling> choose_flat_tiling(const Device& device, DType dtype, const Dimensions& out,
+                                         std::int64_t depth) {
+  constexpr int kMostRows = 4;
+  if (device.traits().kind != Device::Traits::Kind::cpu || out[1] > kMostRows) return std::nullopt;
+  // Long tiles are few, so the factor must be large enough for threads to share its depth.
+  const std::int64_t least_elements = (32 << 20) / bytes_of(dtype);
+  return Tiling{kMostRows, out[2] > 1024 && depth >= least_elements / out[2] ? 2048 : 512};
+}
+
 template <class T, class Result>
 Product<T, Result> make_kernel(const Features& features) {
   using Sum = accum_t<T>;

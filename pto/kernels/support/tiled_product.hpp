@@ -23,6 +23,10 @@ inline constexpr Tiling kDots = {1, 1};
 Tiling choose_tiling(const Device& device, DType dtype, bool tf32, const Dimensions& out,
                      std::int64_t depth);
 
+/// For very few rows on a CPU, which reads a row-major right factor fastest in long pieces.
+std::optional<Tiling> choose_flat_tiling(const Device& device, DType dtype, const Dimensions& out,
+                                         std::int64_t depth);
+
 struct Features {
   Tiling tiling;
   Epilogue epilogue;

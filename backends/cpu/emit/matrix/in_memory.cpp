@@ -8,6 +8,10 @@ namespace {
 
 /// The rows of the right factor that are read side by side.
 constexpr int kStreams = 8;
+/// The registers that are taken from each at a time.
+constexpr int kParts = 2;
+/// The hardware fetches ahead in a row once it has seen its start, and does best left alone then.
+constexpr int kLeadingLines = 4;
 
 class StreamMultiplier {
  public:
@@ -24,23 +28,56 @@ class StreamMultiplier {
 
  private:
   void add_rows(Lanes k, int count) {
-    const Panel& left = product_.left;
     const Interval& cols = right_.window.cols;
-    const Interval touched = rounded_outward(code_, cols, lanes_);
-    code_.loop(left.window.rows.begin, left.window.rows.end, 1, [&](Lanes row) {
-      llvm::SmallVector<Lanes> factors;
-      for (int step = 0; step < count; ++step)
-        factors.push_back(code_.splat(
-            code_.load(left.dtype, left.address(code_, row, code_.plus(k, step))), lanes_));
-      code_.loop(touched.begin, touched.end, lanes_, [&](Lanes col) {
-        const Lanes is_whole =
-            code_.CreateAnd(code_.CreateICmpSLE(cols.begin, col),
-                            code_.CreateICmpSLE(code_.plus(col, lanes_), cols.end));
-        code_.branch(
-            is_whole, [&] { product_.deliver(code_, row, col, combine(factors, k, col, nullptr)); },
-            [&] { product_.deliver(code_, row, col, combine(factors, k, col, mask_at(col))); });
-      });
+    for (int step = 0; step < count; ++step) prefetch_start(code_.plus(k, step + kStreams));
+    const Interval touched = rounded_outward(code_, cols, kParts * lanes_);
+    code_.loop(touched.begin, touched.end, kParts * lanes_, [&](Lanes col) {
+      const Lanes is_whole =
+          code_.CreateAnd(code_.CreateICmpSLE(cols.begin, col),
+                          code_.CreateICmpSLE(code_.plus(col, kParts * lanes_), cols.end));
+      code_.branch(
+          is_whole, [&] { add_block(k, count, col, false); },
+          [&] { add_block(k, count, col, true); });
     });
+  }
+
+  void prefetch_start(Lanes k) {
+    const Lanes start = right_.address(code_, k, right_.window.cols.begin);
+    for (int line = 0; line < kLeadingLines; ++line)
+      code_.prefetch(code_.address(DType::INT8, start, code_.index(line * kCacheLine)),
+                     Cache::First);
+  }
+
+  void add_block(Lanes k, int count, Lanes col, bool is_ragged) {
+    llvm::SmallVector<Lanes> block;
+    for (int step = 0; step < count; ++step)
+      for (int part = 0; part < kParts; ++part)
+        block.push_back(load(code_.plus(k, step), code_.plus(col, part * lanes_), is_ragged));
+    const Panel& left = product_.left;
+    code_.loop(left.window.rows.begin, left.window.rows.end, 1, [&](Lanes row) {
+      llvm::SmallVector<Lanes> sums(kParts, llvm::Constant::getNullValue(block[0]->getType()));
+      for (int step = 0; step < count; ++step) {
+        const Lanes factor = code_.splat(
+            code_.load(left.dtype, left.address(code_, row, code_.plus(k, step))), lanes_);
+        for (int part = 0; part < kParts; ++part)
+          sums[part] =
+              product_.multiply_add(code_, factor, block[(step * kParts) + part], sums[part]);
+      }
+      for (int part = 0; part < kParts; ++part)
+        product_.deliver(code_, row, code_.plus(col, part * lanes_), sums[part]);
+    });
+  }
+
+  Lanes load(Lanes k, Lanes col, bool is_ragged) {
+    const DType dtype = right_.dtype;
+    const Lanes address = right_.address(code_, k, col);
+    llvm::Type* type = Code::vector_of(code_.memory_type(dtype), lanes_);
+    const Lanes elements =
+        is_ragged ? code_.CreateMaskedLoad(type, address, llvm::Align(bytes_of(dtype)),
+                                           mask_at(col), llvm::Constant::getNullValue(type))
+                  : code_.load(dtype, address, lanes_);
+    return dtype == product_.unit.dtype ? elements
+                                        : emit_cast(code_, elements, dtype, product_.unit.dtype);
   }
 
   Lanes mask_at(Lanes col) {
@@ -49,24 +86,6 @@ class StreamMultiplier {
     const auto& [begin, end] = right_.window.cols;
     return code_.CreateAnd(code_.CreateICmpSLE(code_.splat(begin, lanes_), cols),
                            code_.CreateICmpSLT(cols, code_.splat(end, lanes_)));
-  }
-
-  /// The sum of each of `factors` times one register of its row, from row `k` on.
-  Lanes combine(llvm::ArrayRef<Lanes> factors, Lanes k, Lanes col, Lanes mask) {
-    llvm::Type* type = Code::vector_of(code_.memory_type(right_.dtype), lanes_);
-    Lanes sum = llvm::Constant::getNullValue(factors[0]->getType());
-    for (int step = 0; step < std::ssize(factors); ++step) {
-      const Lanes address = right_.address(code_, code_.plus(k, step), col);
-      code_.prefetch(right_.address(code_, code_.plus(k, step + kStreams), col), Cache::Second);
-      Lanes elements = mask == nullptr ? code_.load(right_.dtype, address, lanes_)
-                                       : code_.CreateMaskedLoad(
-                                             type, address, llvm::Align(bytes_of(right_.dtype)),
-                                             mask, llvm::Constant::getNullValue(type));
-      if (right_.dtype != product_.unit.dtype)
-        elements = emit_cast(code_, elements, right_.dtype, product_.unit.dtype);
-      sum = product_.multiply_add(code_, factors[step], elements, sum);
-    }
-    return sum;
   }
 
   Code& code_;

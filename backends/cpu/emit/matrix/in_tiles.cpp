@@ -48,8 +48,8 @@ class TileMultiplier {
     for (int tile = 0; tile < across_; ++tile) clear_tile(code_, tile);
     add_products(row, col, 1);
     const DType dtype = product_.unit.sum_type();
-    const Lanes sums =
-        code_.local(llvm::ArrayType::get(code_.register_type(dtype), kTileSide * kTileSide));
+    const Lanes sums = code_.local(
+        llvm::ArrayType::get(Code::vector_of(code_.register_type(dtype), kTileSide), kTileSide));
     const Lanes words = code_.CreateMul(
         code_.minimum(code_.CreateSub(product_.left.window.rows.end, row), code_.index(kTileSide)),
         code_.index(kTileSide));

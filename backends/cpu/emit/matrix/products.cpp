@@ -9,7 +9,7 @@ namespace pto::jit::cpu {
 namespace {
 
 /// A batch of this many rows of a left factor stays in a cache until it has been used.
-constexpr std::int64_t kBatchRows = 48;
+constexpr std::int64_t kBatchRows = 96;
 
 Interval intersection(Code& code, const Interval& a, const Interval& b) {
   const Lanes begin = code.maximum(a.begin, b.begin);
@@ -61,9 +61,13 @@ Products::Factor Products::plan_left(Value node, bool is_reused, bool is_shared)
 
   const std::int64_t batch = round_up(kBatchRows, Blocking{code_.machine, unit, kBatchRows}.rows);
   const bool is_batched = node->op == Op::LoadPanel && !is_reused && !is_shared && rows > batch;
+  const std::int64_t lanes = code_.machine.vector_bytes / bytes_of(unit.dtype);
+  // A transposition writes down the columns, which a spare line spreads over the sets of the cache.
+  const bool is_turned = node->op == Op::LoadPanel && !is_contiguous(node);
+  const std::int64_t spare = is_turned ? kCacheLine / bytes_of(unit.dtype) : 0;
   const Strips packed{.dtype = unit.dtype,
                       .rows = (is_batched ? batch : rows) + overrun,
-                      .width = round_up(depth, code_.machine.vector_bytes / bytes_of(unit.dtype)),
+                      .width = round_up(depth, lanes) + spare,
                       .is_flipped = unit.flips_left()};
   return {unit, reserve(packed, depth), is_batched ? batch : 0};
 }
