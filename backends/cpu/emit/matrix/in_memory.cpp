@@ -15,8 +15,12 @@ constexpr int kLeadingLines = 4;
 
 class StreamMultiplier {
  public:
-  StreamMultiplier(Code& code, const Multiplication& product, const Panel& right)
-      : code_(code), product_(product), right_(right), lanes_(product.blocking.lanes) {}
+  StreamMultiplier(Code& code, const Multiplication& product, const Panel& right, Lanes height)
+      : code_(code),
+        product_(product),
+        right_(right),
+        height_(height),
+        lanes_(product.blocking.lanes) {}
 
   void emit() {
     const auto& [first, end] = product_.left.window.cols;
@@ -54,7 +58,8 @@ class StreamMultiplier {
       for (int part = 0; part < kParts; ++part)
         block.push_back(load(code_.plus(k, step), code_.plus(col, part * lanes_), is_ragged));
     const Panel& left = product_.left;
-    code_.loop(left.window.rows.begin, left.window.rows.end, 1, [&](Lanes row) {
+    code_.loop(code_.index(0), height_, 1, [&](Lanes below_first) {
+      const Lanes row = code_.CreateAdd(left.window.rows.begin, below_first);
       llvm::SmallVector<Lanes> sums(kParts, llvm::Constant::getNullValue(block[0]->getType()));
       for (int step = 0; step < count; ++step) {
         const Lanes factor = code_.splat(
@@ -91,13 +96,19 @@ class StreamMultiplier {
   Code& code_;
   const Multiplication& product_;
   const Panel& right_;
+  Lanes height_;
   int lanes_;
 };
 
 }  // namespace
 
 void multiply_in_memory(Code& code, const Multiplication& product, const Panel& right) {
-  StreamMultiplier{code, product, right}.emit();
+  const Lanes height = code.CreateSub(product.left.window.rows.end, product.left.window.rows.begin);
+  // With no loop over the rows, nothing of the right factor has to wait in a register.
+  code.branch(
+      code.CreateICmpEQ(height, code.index(1)),
+      [&] { StreamMultiplier{code, product, right, code.index(1)}.emit(); },
+      [&] { StreamMultiplier{code, product, right, height}.emit(); });
 }
 
 }  // namespace pto::jit::cpu
