@@ -25,7 +25,7 @@ std::string describe_unit(const Machine& machine, DType factor, std::int64_t dep
     return fmt::format("AVX-512 dot products, since {}",
                        machine.units.tiles ? "it is too shallow for AMX tiles"
                                            : "PTO_CPU_ISA or the processor rules out AMX tiles");
-  const std::string plain = fmt::format("{} multiply-adds", name_of(unit.dtype));
+  std::string plain = fmt::format("{} multiply-adds", name_of(unit.dtype));
   if (factor == unit.dtype) return plain;
   if (factor != DType::BF16 && !is_byte(factor))
     return fmt::format("{}, since only BF16, INT8 and UINT8 have a matrix unit", plain);
