@@ -21,10 +21,15 @@ constexpr Striping kStriping = {.most_stripes = 128,
 
 class CpuBackend final : public Backend {
  public:
+  explicit CpuBackend(Machine machine) : machine_(std::move(machine)) {}
+
   [[nodiscard]] std::string name() const override { return "cpu"; }
   [[nodiscard]] std::string description() const override {
-    return fmt::format("{}, {}-bit vectors, {} threads", machine_.cpu, 8 * machine_.vector_bytes,
-                       thread_count());
+    const char* unit = machine_.units.tiles       ? ", AMX tiles"
+                       : machine_.units.byte_dots ? ", dot products"
+                                                  : "";
+    return fmt::format("{}, {}-bit vectors{}, {} threads", machine_.cpu, 8 * machine_.vector_bytes,
+                       unit, thread_count());
   }
   [[nodiscard]] Sensitivity sensitivity() const override { return {&fine_size_class}; }
   [[nodiscard]] Striping striping() const override { return kStriping; }
@@ -61,14 +66,18 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  Machine machine_ = Machine::detect();
+  Machine machine_;
 };
 
 }  // namespace
 
 Backend& backend() {
-  static CpuBackend instance;
+  static CpuBackend instance{Machine::detect()};
   return instance;
+}
+
+std::unique_ptr<Backend> make_backend(Machine machine) {
+  return std::make_unique<CpuBackend>(std::move(machine));
 }
 
 ExportTarget export_target() {
