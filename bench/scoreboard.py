@@ -11,6 +11,7 @@ from typing import NamedTuple
 import attention
 import derived
 import gallery
+import gallery_attention
 import gallery_products
 import layers
 import products
@@ -135,6 +136,8 @@ def attention_sweep(device: str) -> Sweep:
     short = [(64, 12, 12, 256, 256, 64), (8, 32, 8, 1024, 1024, 64)]
     single, decoding = (1, *long[1:]), (1, 32, 8, 1, 32768, 128)
     paged = [Entry((32 if on_gpu else 4, 4096), element) for element in [FP32, BF16]]
+    merged = [Entry((64, 4096, 128), BF16)] if on_gpu else [Entry((2, 2048, 128), BF16)]
+    head = [Entry((16896, 50257, 768) if on_gpu else (512, 8192, 256), BF16)]
     return {
         "attention": (attention.attention, entries(long, ragged, decoding)),
         "causal_attention": (attention.attention, entries(long, ragged, *short)),
@@ -142,6 +145,12 @@ def attention_sweep(device: str) -> Sweep:
         "causal_attention_backward": (attention.backward, entries(long, *short)),
         "attention_jvp": (attention.higher_order, entries(single)),
         "attention_hvp": (attention.higher_order, entries(single)),
+        **{
+            f"gallery_{variant}_attention": (partial(gallery_attention.attention, variant), merged)
+            for variant in gallery_attention.WEIGHTS
+        },
+        "gallery_attention_tangent": (gallery_attention.tangent, merged),
+        "gallery_vocabulary_loss": (gallery_attention.vocabulary_loss, head),
         "paged_attention": (attention.paged_attention, paged),
     }
 

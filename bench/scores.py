@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CONTENDERS = ["pto", "floor", "eager", "compile", "triton", "cudnn", "plain", "library"]
-# These are pto too: "plain" is the manual's product, and "library" a derivative written by hand.
+# These are pto too: "plain" is the manual's product, and "library" a derivative or a loop
+# written by hand.
 NOT_PEERS = {"pto", "floor", "plain", "library"}
 COLUMNS = ["kernel", "shape", "type", "layout", "work"]
 

@@ -67,7 +67,8 @@ class SimBackend final : public Backend {
   [[nodiscard]] Striping striping() const override {
     return {.most_stripes = machine_.vector_cores,
             .worthwhile_iterations = 4,
-            .trip_bytes = kModestTripBytes};
+            .trip_bytes = kModestTripBytes,
+.streams = kModestStreams};
   }
 
   std::unique_ptr<Executable> compile(const Program& program,

@@ -1,5 +1,7 @@
 #include "jit/explain/explainer.hpp"
+#include "jit/passes/product_loops.hpp"
 #include "jit/runtime/launch/binding.hpp"
+#include "jit/runtime/launch/compilation.hpp"
 #include "jit/runtime/launch/kernel.hpp"
 #include "jit/runtime/launch/staged.hpp"
 
@@ -26,21 +28,24 @@ std::string detail::explanation(jit::KernelState& kernel, std::string_view targe
   }();
   const jit::Binding binding = jit::bind(kernel, queue, arguments);
   const jit::Program program = jit::specialised_program(kernel, binding, explainer.sensitivity);
-  std::vector<std::pair<std::string, std::string>> launches;
+  std::vector<std::pair<std::string, jit::Notes>> launches;
   jit::for_each_stage(program, explainer.striping, binding.words.data(),
                       [&](const jit::Program& stage, std::string_view purpose) {
-                        launches.emplace_back(purpose, format_notes(explainer.explain(
-                                                           stage, kernel_options(kernel))));
+                        launches.emplace_back(purpose, explainer.explain(stage, kernel_options(kernel)));
                       });
+  jit::Notes of_all;
+  jit::run_compilation(program, [&] { of_all = jit::explain_streams(program, explainer.striping); });
+  if (launches.size() == 1)
+    std::ranges::move(std::exchange(of_all, {}), std::back_inserter(launches[0].second));
 
   std::string text =
       fmt::format("Kernel '{}' on {} takes {}.\n", kernel_name(kernel), explainer.name,
-                  jit::counted(std::ssize(launches), "launch", "launches"));
+                  jit::counted(std::ssize(launches), "launch", "launches")) + format_notes(of_all);
   for (int number = 0; const auto& [purpose, notes] : launches) {
     if (!purpose.empty() || launches.size() > 1)
       text += fmt::format("\nLaunch {} {}.\n", ++number,
                           purpose.empty() ? "runs the kernel itself" : purpose);
-    text += notes;
+    text += format_notes(notes);
   }
   return text;
 }

@@ -1,6 +1,6 @@
 #include "jit/export/stages_to_export.hpp"
 
-#include "jit/passes/depth_loops.hpp"
+#include "jit/passes/product_loops.hpp"
 
 namespace pto::jit {
 namespace {
@@ -13,7 +13,7 @@ bool never_runs(const Stage& stage) {
 }  // namespace
 
 Stages stages_to_export(Program program, const Striping& striping) {
-  if (std::optional<Program> looped = with_depth_loops(program, striping.trip_bytes))
+  if (std::optional<Program> looped = with_product_loops(program, striping))
     program = std::move(*looped);
   // A kernel that would only be faster in stages stays one launch, as its callers expect: it then
   // takes no memory for temporaries.

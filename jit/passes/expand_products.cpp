@@ -14,7 +14,8 @@ class ProductExpander final : public Rewriter {
 
  private:
   Value rewrite(Value node) override {
-    if (node->op != Op::MatMul || (unit_ && unit_(node))) return copy(node);
+    if (node->op != Op::MatMul) return copy(node);
+    if (unit_ && is_fixed(node->shape()) && unit_(node)) return copy(node);
     const Address left = spill(out, out.cast(mapped(node->operands[0]), node->dtype()));
     const Address right = spill(out, out.cast(mapped(node->operands[1]), node->dtype()));
 

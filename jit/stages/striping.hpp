@@ -9,6 +9,20 @@ namespace pto::jit {
 
 struct Program;
 
+/// What bounds a trip of the loops that stream a product along its rows or columns.
+struct StreamLimits {
+  /// For the sums that a loop carries, and the products and computed factors of one trip. With
+  /// zero, nothing is streamed.
+  std::int64_t tile_bytes = 0;
+  /// For the factors of one trip that are not kept beside those.
+  std::int64_t factor_bytes = 0;
+  /// A tile with fewer lines than this takes as much of `tile_bytes` as one with this many.
+  std::int64_t least_lines = 1;
+};
+
+/// These fit every device.
+inline constexpr StreamLimits kModestStreams = {.tile_bytes = 24 << 10, .factor_bytes = 32 << 10};
+
 /// How a device wants totals over the grid, and products, divided. A stripe is a series of
 /// iterations that one worker adds up in order. The defaults give each iteration a stripe of its
 /// own.
@@ -30,6 +44,7 @@ struct Striping {
   /// What the factors of one trip of a product's loop may take. With zero, a product sums over a
   /// named extent at once.
   std::int64_t trip_bytes = 0;
+  StreamLimits streams = {};
   /// This many large tiles of a product keep the device busy. With zero, no product is divided.
   std::int64_t product_workers = 0;
   /// A share of a product's depth is worth its partial sums once its factors have this many bytes.

@@ -16,10 +16,10 @@ constexpr void require_factors() {
   if constexpr (Left.cols != Right.rows) {
     [[maybe_unused]] ShapeError<Message{} + Operation.view() + ": the inner extents of " + Left +
                                 " and " + Right + " differ; [M, K] multiplies [K, N]"> error;
-  } else if constexpr (Left.rows.is_dim() || Right.cols.is_dim()) {
+  } else if constexpr (Left.rows.is_dim() && Right.cols.is_dim()) {
     [[maybe_unused]] ShapeError<Message{} + Operation.view() +
-                                " needs fixed extents for its result, not " + Left + " and " +
-                                Right + "; only the summed one may be a Dim"> error;
+                                " needs fixed rows or fixed columns for its result, not " + Left + " and " +
+ Right + "; take tiles of one of them in a grid"> error;
   }
   if constexpr (!is_fp8(Left.dtype) || !is_fp8(Right.dtype))
     require_element<Operation, Left.dtype, Right>();
@@ -39,8 +39,8 @@ Product<A, B> multiply(const A& a, const B& b, const Start& start, const Site& s
 
 }  // namespace detail
 
-/// [M, K] times [K, N], accumulated in `accum_t`. K may be a `Dim`, and the compiler then writes
-/// the loop over it. The two FP8 types may be mixed.
+/// [M, K] times [K, N], accumulated in `accum_t`. K may be a `Dim`, and so may M or N; the
+/// compiler then writes the loop over it. The two FP8 types may be mixed.
 template <TileLike A, TileLike B>
 detail::Product<A, B> matmul(const A& a, const B& b, detail::Here here = detail::Here::current()) {
   return detail::multiply<"matmul">(a, b, zeros<A::rows, B::cols, accum_t<element_t<A>>>(here),

@@ -36,7 +36,7 @@ const auto mistaken = kernel("mistaken", [](In<FP32, 64, 64> a, Out<FP32, 64, 64
 #elif defined(INNER_EXTENTS)
   x = matmul(load<64, 16>(a, {0, 0}), load<32, 64>(a, {0, 0}));
 #elif defined(NAMED_PRODUCT)
-  matmul(load<64, 64>(a, {0, 0}), load<64, V>(a, {0, 0}));
+  matmul(load<V, 64>(a, {0, 0}), load<64, V>(a, {0, 0}));
 #elif defined(FP8_ARITHMETIC)
   x = cast<FP32>(cast<FP8_E4M3>(x) * 2);
 #elif defined(STORE_TO_INPUT)

@@ -25,6 +25,7 @@ struct Check {
 
 inline constexpr const char* kNeedsLargeTiles = "its tiles are too large for this device";
 
+std::vector<Check> attention_checks();
 std::vector<Check> elementwise_checks();
 std::vector<Check> movement_checks();
 std::vector<Check> product_checks();

@@ -6,6 +6,7 @@
 
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/depth_loops.hpp"
+#include "jit/passes/product_loops.hpp"
 
 namespace pto::jit {
 namespace {
@@ -117,9 +118,9 @@ class AliasMerger final : public Rewriter {
 
 }  // namespace
 
-/// An extent that only products sum over is no tile's, and makes no classes.
+/// An extent that only the loops of products run over is no tile's, and makes no classes.
 Specialiser::Specialiser(const Program& traced)
-    : Specialiser(traced, with_depth_loops(traced, kModestTripBytes)) {}
+    : Specialiser(traced, with_product_loops(traced, {.trip_bytes = kModestTripBytes, .streams = kModestStreams})) {}
 
 Specialiser::Specialiser(const Program& traced, const std::optional<Program>& looped)
     : traced_(traced),

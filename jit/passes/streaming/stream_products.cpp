@@ -1,0 +1,119 @@
+#include <algorithm>
+#include <ranges>
+
+#include "jit/ir/polynomial.hpp"
+#include "jit/ir/rewriter.hpp"
+#include "jit/ir/verifier.hpp"
+#include "jit/passes/depth_loops.hpp"
+#include "jit/passes/known_branches.hpp"
+#include "jit/passes/product_loops.hpp"
+#include "jit/passes/streaming/dependents.hpp"
+#include "jit/passes/streaming/steps.hpp"
+
+namespace pto::jit {
+namespace streaming {
+namespace {
+
+/// Tracing merges nothing, and the steps tell equal values by their identity.
+class EqualsMerger final : public Rewriter {
+ public:
+  explicit EqualsMerger(const Program& traced) : Rewriter(traced, Folding::Off), equals_(traced) {}
+
+ private:
+  void rewrite_nodes(const Region& region) override {
+    visible_.emplace_back();
+    Rewriter::rewrite_nodes(region);
+    visible_.pop_back();
+  }
+
+  Value rewrite(Value node) override {
+    if (!has_result(node) || is_placement(node->op)) return copy(node);
+    const Value first = equals_.representative(node);
+    for (const std::map<Value, Value>& scope : visible_)
+      if (const auto found = scope.find(first); found != scope.end()) return found->second;
+    return visible_.back()[first] = copy(node);
+  }
+
+  Expansions equals_;
+  std::vector<std::map<Value, Value>> visible_;
+};
+
+/// For a program whose regions are spelled, so that no check is lost.
+Program without_idle_tiles(const Program& program, Size dim) {
+  const Dependents tiles{program, dim};
+  return without_unused(program, [&](Value node) {
+    if (writes_tensor(node->op)) return false;
+    const std::optional<Axis> axis = tiles.axis_of(node);
+    return node->op == Op::SetValid || tiles.consumer(node) || (axis && is_sliceable(node, *axis));
+  });
+}
+
+Program stream_along(const Program& traced, Size dim, const StreamLimits& limits, Notes& notes) {
+  const auto tidy = [&](std::string_view step, const Program& program) {
+    verify(program, step);
+    return without_idle_tiles(EqualsMerger{program}.run(), dim);
+  };
+  Program program = as_reductions(EqualsMerger{traced}.run(), dim);
+  program = tidy("spell_regions", spell_regions(program, dim));
+  program = tidy("factor_constants", factor_constants(program, dim));
+  return tidy("write_loops", write_loops(program, dim, limits, notes));
+}
+
+/// The latest come first: a loop along one of them then encloses the loops that feed it.
+std::vector<Size> find_dims_of_products(const Program& traced) {
+  std::vector<Size> dims;
+  for (const std::vector<Value> products = find_all(traced.body, Op::MatMul);
+       const Value product : products | std::views::reverse)
+    for (const Size size : {product->shape().cols, product->shape().rows})
+      if (size.is_named() && std::ranges::count(dims, size) == 0) dims.push_back(size);
+  return dims;
+}
+
+std::optional<Program> stream_products(const Program& traced, const StreamLimits& limits,
+                                       Notes& notes) {
+  const std::vector<Size> dims = find_dims_of_products(traced);
+  if (dims.empty() || limits.tile_bytes == 0) return std::nullopt;
+  Program program = take_known_branches(traced, traced.words);
+  for (const Size dim : dims) program = stream_along(program, dim, limits, notes);
+  return program;
+}
+
+/// Notes the operations that need all of a product at once.
+void note_whole_products(const Program& streamed, Notes& notes) {
+  for (const Size dim : find_dims_of_products(streamed)) {
+    const Dependents tiles{streamed, dim};
+    walk(streamed.body, [&](Value node) {
+      std::vector<Value> taken = node->operands;
+      for (const Region& region : node->regions)
+        taken.insert(taken.end(), region.yields.begin(), region.yields.end());
+      if (tiles.is_streamed(node) ||
+          std::ranges::none_of(taken, [&](Value tile) { return tiles.is_streamed(tile); }))
+        return;
+      notes.push_back(
+          {node->site,
+           fmt::format("{} needs a product along all of {} at once, so that product is computed "
+                       "whole, in scratch memory and with no matrix unit.",
+                       node->site.operation, streamed.signature->to_string(dim)),
+           "store the product in one kernel, and do this in another."});
+    });
+  }
+}
+
+}  // namespace
+}  // namespace streaming
+
+std::optional<Program> with_product_loops(const Program& traced, const Striping& striping) {
+  Notes unread;
+  std::optional<Program> streamed = streaming::stream_products(traced, striping.streams, unread);
+  std::optional<Program> looped = with_depth_loops(streamed ? *streamed : traced, striping.trip_bytes);
+  return looped ? std::move(looped) : std::move(streamed);
+}
+
+Notes explain_streams(const Program& traced, const Striping& striping) {
+  Notes notes;
+  if (const auto streamed = streaming::stream_products(traced, striping.streams, notes))
+    streaming::note_whole_products(*streamed, notes);
+  return notes;
+}
+
+}  // namespace pto::jit

@@ -1,0 +1,91 @@
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include "jit/ir/rewriter.hpp"
+#include "jit/passes/streaming/steps.hpp"
+#include "jit/passes/streaming/stream_loop.hpp"
+
+namespace pto::jit::streaming {
+namespace {
+
+class Streamer final : public Rewriter {
+ public:
+  Streamer(const Program& factored, Size dim, const StreamLimits& limits, Notes& notes)
+      : Rewriter(factored, Folding::Off),
+        tiles_(factored, dim),
+        rounds_(factored, tiles_),
+        limits_(limits),
+        notes_(notes),
+        own_uses_(count_uses(factored)) {
+    for (const Value product : find_all(factored.body, Op::MatMul))
+      if (tiles_.consumer(product)) --own_uses_[product->operands[2]];
+  }
+
+  void note_products() {
+    for (const Value product : find_all(source.body, Op::MatMul)) {
+      const std::vector<std::int64_t>& widths = widths_[product];
+      if (widths.empty()) continue;
+      notes_.push_back({product->site,
+                        fmt::format("The product is streamed along {} in {}, {} at a time.",
+                                    source.signature->to_string(tiles_.dim()),
+                                    counted(std::ssize(widths), "loop"), fmt::join(widths, " and then "))});
+    }
+  }
+
+ private:
+  struct Round {
+    std::vector<Value> nodes;
+    std::vector<Consumer> loop;
+  };
+
+  void rewrite_nodes(const Region& region) override {
+    std::map<int, Round> rounds;
+    for (const Value node : region.nodes) {
+      const std::optional<Consumer>& consumer = tiles_.consumer(node);
+      if (!consumer)
+        rounds[rounds_.of(node)].nodes.push_back(node);
+      else if (consumer->is_store() || own_uses_[node] > 0)
+        rounds[rounds_.of(node)].loop.push_back(*consumer);
+    }
+    for (const auto& [number, round] : rounds) {
+      for (const Value node : round.nodes) {
+        out.follow(node);
+        map(node, copy(node));
+      }
+      if (!round.loop.empty()) add_loop(round.loop);
+    }
+  }
+
+  void add_loop(std::span<const Consumer> consumers) {
+    const StreamLoop loop = write_loop(consumers, tiles_, rounds_, limits_, [&](Value old) { return mapped(old); });
+    for (const auto& [node, result] : loop.results) map(node, result.value());
+    for (const Value product : loop.products) {
+      widths_[product].push_back(loop.width.number);
+      if (loop.skips_trips) notes_.push_back({product->site, "Trips that its mask hides are skipped."});
+    }
+    for (const Consumer& consumer : consumers)
+      if (const ShiftedExponential* factor = rounds_.merged_by(consumer.node))
+        notes_.push_back({factor->peak->site, "The maximum and the sums of its exponentials share a loop."});
+  }
+
+  Dependents tiles_;
+  Rounds rounds_;
+  const StreamLimits& limits_;
+  Notes& notes_;
+  /// A product that is only another's start is a term of that one's sum.
+  NodeMap<int> own_uses_;
+  std::map<Value, std::vector<std::int64_t>> widths_;
+  compose::Composing composing_{out};
+};
+
+}  // namespace
+
+Program write_loops(const Program& factored, Size dim, const StreamLimits& limits, Notes& notes) {
+  Streamer streamer{factored, dim, limits, notes};
+  Program streamed = streamer.run();
+  streamer.note_products();
+  return streamed;
+}
+
+}  // namespace pto::jit::streaming
