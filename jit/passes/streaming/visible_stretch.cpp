@@ -69,6 +69,7 @@ class StretchFinder {
     if (node->shape()[axis_] != dim_) return std::nullopt;
     switch (node->op) {
       case Op::Select:
+        if (!differs(operands[1], constant) && !differs(operands[2], constant)) return std::nullopt;
         return either(both(differs(operands[0], 0), differs(operands[1], constant)),
                       both(differs(operands[0], 1), differs(operands[2], constant)));
       case Op::Mask:
