@@ -23,7 +23,7 @@ inline constexpr Striping kStriping = {.busy_elements = 1 << 22,
                                        .spread_elements = 1 << 13,
                                        .repeated_elements = 32,
                                        .trip_bytes = 48 << 10,
-.streams = {.tile_bytes = 176 << 10, .factor_bytes = 64 << 10, .least_lines = 128},
+.streams = {.tile_bytes = 176 << 10, .factor_bytes = 64 << 10, .least_lines = 128, .wants_scalar_checks = true},
                                        .product_workers = 132,
                                        .least_share_bytes = 384 << 10,
                                        .reads_in_place = &reads_in_place};

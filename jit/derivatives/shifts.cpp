@@ -185,6 +185,9 @@ class Proof {
   Motion of_choice(Value node) {
     const Motion a = of(node->operands[1]);
     const Motion b = of(node->operands[2]);
+    if (const std::optional<bool> usual = answer_if_row_has_terms(node->operands[0]);
+        usual && (*usual ? b : a).is_still())
+      return *usual ? a : b;
     const std::optional<bool> usual = answer_if_finite(node->operands[0]);
     if (!usual || !(*usual ? b : a).is_still() || !is_candidate(node->operands[*usual ? 1 : 2]))
       return either(a, b);
@@ -209,6 +212,35 @@ class Proof {
       return evaluate(condition->op, bound->dtype(), compared[0], compared[1]).integer() != 0;
     }
     return std::nullopt;
+  }
+
+  /// For a comparison with zero of a sum of exponentials against their own maximum, the candidate.
+  /// One of those is 1, unless that maximum is -inf or a guard has replaced it.
+  std::optional<bool> answer_if_row_has_terms(Value condition) {
+    const auto unwrapped = [](Value value) {
+      while (value->op == Op::Broadcast || value->op == Op::SetValid) value = value->operands[0];
+      return value;
+    };
+    const auto reduces = [](Value value, Op combiner) {
+      return value->op == Op::Reduce && value->attributes.combiner == combiner;
+    };
+    condition = unwrapped(condition);
+    if (info(condition->op).yields != detail::Yields::Boolean ||
+        !is_zero(unwrapped(condition->operands[1])))
+      return std::nullopt;
+    const Value total = unwrapped(condition->operands[0]);
+    if (!reduces(total, Op::Add) || (total->operands[0]->op != Op::Exp && total->operands[0]->op != Op::Exp2))
+      return std::nullopt;
+    Value difference = total->operands[0]->operands[0];
+    while (difference->op == Op::Mul && difference->operands[1]->is_scalar()) difference = difference->operands[0];
+    if (difference->op != Op::Sub || !is_candidate(difference->operands[1])) return std::nullopt;
+    Value peak = unwrapped(difference->operands[1]);
+    if (peak->op == Op::Select && (peak->operands[1]->op == Op::Constant || peak->operands[2]->op == Op::Constant))
+      peak = peak->operands[peak->operands[1]->op == Op::Constant ? 2 : 1];
+    if (!reduces(peak, Op::Max) || peak->attributes.axis != total->attributes.axis ||
+        expansions_.representative(peak->operands[0]) != expansions_.representative(difference->operands[0]))
+      return std::nullopt;
+    return evaluate(condition->op, total->dtype(), Number::from_real(1), Number{}).integer() != 0;
   }
 
   /// The motion of elements that are combined or exchanged along `axis`, which must then share it.

@@ -110,7 +110,8 @@ bool provably_less(Value a, Value b) {
 }
 
 bool provably_at_most(Value a, Value b) {
-  return a == b || a->facts.high <= b->facts.low || provably_less(a, b);
+  const bool is_capped = a->op == Op::Min && std::ranges::count(a->operands, b) > 0;
+  return a == b || is_capped || a->facts.high <= b->facts.low || provably_less(a, b);
 }
 
 bool may_wrap(Op op, Value a, Value b) {

@@ -69,6 +69,7 @@ class DepthLooper final : public Rewriter {
     slicer.start_trip(Term::of(counter), depth);
     Term left = slicer.slice(operands[0], Axis::Cols);
     const Term right = slicer.slice(operands[1], Axis::Rows);
+    out.follow(product);
     if (!ends_with_extent(left.value(), right.value())) {
       const detail::compose::Ragged ragged{left};
       left = detail::compose::with_region(

@@ -79,6 +79,7 @@ Term Slicer::on_slices(Value node, Axis axis) {
     part.operands.push_back(cut ? slice(node->operands[k], *cut).value()
                                 : outside_(node->operands[k]));
   }
+  detail::compose::builder().set_deriving(node->is_derived);
   const std::size_t place = axis == Axis::Rows ? 0 : 1;
   if (reads_tensor(node->op) || writes_tensor(node->op))
     move_access(part, axis, detail::compose::extent_of(node->shape()[axis]));

@@ -1,7 +1,8 @@
 // Dividing many exponentials by one number becomes multiplying by its reciprocal. An exponential is
-// allowed a few roundings' error, so one more hardly shows. Nor does it in the argument of tanh or
-// erf, which magnify no error. Any other quotient stays as written.
+// allowed a few roundings' error, so one more hardly shows. Nor does it in a loop's sum of their
+// products, or in the argument of tanh or erf, which magnify no error. Any other quotient stays as written.
 #include <cmath>
+#include <set>
 
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/decisive.hpp"
@@ -12,22 +13,33 @@
 namespace pto::jit {
 namespace {
 
-bool has_exponential_factor(Value dividend) {
-  const auto key = [](Value node) {
-    return node->op == Op::Exp || node->op == Op::ExpDiff || node->op == Op::Exp2 ? node : nullptr;
-  };
-  return Proportion::find(dividend, key).has_value();
-}
-
 class ReciprocalUser final : public Rewriter {
  public:
   explicit ReciprocalUser(const Program& program)
       : Rewriter(program), is_decisive_(find_decisive(program)), other_uses_(count_uses(program)) {
     for (const Op op : {Op::Tanh, Op::Erf})
       for (const Value node : find_all(program.body, op)) --other_uses_[node->operands[0]];
+    for (const Value loop : find_all(program.body, Op::For))
+      for (const Value result : loop->results)
+        if (multiplies_exponentials(loop->regions[0].yields[result->index()])) sums_.insert(result);
   }
 
  private:
+  [[nodiscard]] bool has_exponential_factor(Value dividend) const {
+    const auto key = [&](Value node) {
+      const bool is_exponential = node->op == Op::Exp || node->op == Op::ExpDiff || node->op == Op::Exp2;
+      return is_exponential || sums_.contains(node) ? node : nullptr;
+    };
+    return Proportion::find(dividend, key).has_value();
+  }
+
+  [[nodiscard]] bool multiplies_exponentials(Value product) const {
+    if (product->op != Op::MatMul) return false;
+    Value left = product->operands[0];
+    while (left->op == Op::Panel || left->op == Op::Cast) left = left->operands[0];
+    return has_exponential_factor(left);
+  }
+
   Value rewrite(Value node) override {
     if (node->op != Op::Div || node->operands[1]->shape() == node->shape() || is_decisive_[node] ||
         (other_uses_[node] > 0 && !has_exponential_factor(node->operands[0])))
@@ -59,6 +71,7 @@ class ReciprocalUser final : public Rewriter {
 
   NodeMap<bool> is_decisive_;
   NodeMap<int> other_uses_;  ///< Than as the argument of tanh or erf.
+  std::set<Value> sums_;  ///< Results of loops that add up products of exponentials.
 };
 
 }  // namespace

@@ -61,7 +61,6 @@ std::optional<Consumer> Dependents::as_consumer(Value node) const {
       if (node->attributes.indexed_axes != 0) return std::nullopt;
       [[fallthrough]];
     case Op::AtomicTile:
-    case Op::GridReduce:
     case Op::Deposit: return taking(operands.size() - 1, axis_of(node).value_or(Axis::Cols));
     default: return std::nullopt;
   }

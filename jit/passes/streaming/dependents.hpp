@@ -76,7 +76,11 @@ Term valid_everywhere(const Term& tile);
 Term with_count(const Term& tile, Axis axis, const Term& count);
 /// Adds `node` again, on other operands and in the shape that they broadcast to.
 Term applied_to(Value node, std::vector<Term> operands);
-/// For a Select or a Mask that gives zero in place of its operand at `position`: where `chosen` holds
+/// Whether `node` may leave out valid terms of a sum. A derivative's Mask only keeps padding out.
+inline bool is_choice(Value node) {
+  return node->op == Op::Select || (node->op == Op::Mask && !node->is_derived);
+}
+/// For such a node that gives zero in place of its operand at `position`: where `chosen` holds
 /// and that operand is kept.
 Term chosen_by(const Node& choice, std::size_t position, const Term& chosen);
 

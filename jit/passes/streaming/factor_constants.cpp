@@ -133,6 +133,7 @@ class ConstantFactorer final : public Rewriter {
     const std::vector<Value>& operands = node->operands;
     switch (node->op) {
       case Op::SetValid: return split(operands[0], axis);
+      case Op::Exp: return as_quotient(node, axis);
       case Op::Neg: return negated(split(operands[0], axis));
       case Op::Cast: return passes_scale_on(node) ? through(node, 0, axis) : Parts{};
       case Op::Mask: return passes_scale_on(node) ? through(node, operands.size() - 1, axis) : Parts{};
@@ -145,6 +146,28 @@ class ConstantFactorer final : public Rewriter {
       case Op::Sub: return added(node, split(operands[0], axis), negated(split(operands[1], axis)));
       default: return {};
     }
+  }
+
+  /// exp(x - (m + log(l))) and exp(x - m - log(l)) are exp(x - m) / l, if l is the sum of that.
+  Parts as_quotient(Value exponential, Axis axis) {
+    std::vector<Value> subtracted;
+    Value minuend = plain(exponential->operands[0]);
+    for (; minuend->op == Op::Sub && subtracted.size() < 2; minuend = plain(minuend->operands[0])) {
+      const Value line = repeated_along(minuend->operands[1], axis);
+      if (line == nullptr) return {};
+      for (const Value term : line->op == Op::Add ? line->operands : std::vector{line})
+        subtracted.push_back(plain(term));
+    }
+    if (subtracted.size() != 2) return {};
+    if (subtracted[0]->op != Op::Log) std::swap(subtracted[0], subtracted[1]);
+    if (subtracted[0]->op != Op::Log) return {};
+    const Value total = subtracted[0]->operands[0];
+    const ShiftedExponential* factor = rounds_.merged_by(plain(total));
+    if (factor == nullptr || plain(plain(total)->operands[0]) != factor->node || plain(total)->op != Op::Reduce ||
+        factor->node->op != Op::Exp || !factor->rate.empty() || factor->of_both ||
+        factor->minuend != minuend || factor->guarded != subtracted[1])
+      return {};
+    return {{Term::of(mapped(factor->node)), factor, {{Op::Div, total}}}};
   }
 
   static Parts negated(Parts parts) {
@@ -190,7 +213,7 @@ class ConstantFactorer final : public Rewriter {
   void apply_now(Value node, std::size_t position, Part& part) {
     Node applied = remapped(node);
     applied.operands[position] = part.tile.value();
-    if ((node->op == Op::Select || node->op == Op::Mask) && !part.steps.empty()) {
+    if (is_choice(node) && !part.steps.empty()) {
       const Term so_far = part.chosen.value_or(Term{1}.as(DType::Bool).repeated_to(node->shape()));
       part.chosen = chosen_by(applied, position, so_far);
     }

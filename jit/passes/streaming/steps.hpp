@@ -20,4 +20,7 @@ Program factor_constants(const Program& spelled, Size dim);
 /// Replaces the consumers by loops. The whole tiles are left, for whatever else needs them.
 Program write_loops(const Program& factored, Size dim, const StreamLimits& limits, Notes& notes);
 
+/// Checks of a short row or column that is only loaded, such as of labels, become scalar loops.
+Program with_scalar_checks(const Program& streamed);
+
 }  // namespace pto::jit::streaming

@@ -118,8 +118,9 @@ class LoopWriter {
 
   Term with_term(const Term& sum, const Consumer& term) {
     if (!term.is_product()) {
-      const Term part = slicer_.slice(term.tile(), term.axis).as(sum.dtype());
-      return compose::apply(term.combiner(), {sum, reduced(term.combiner(), term.axis, part)});
+      const Term part = slicer_.slice(term.tile(), term.axis);
+      out_.follow(term.node);
+      return compose::apply(term.combiner(), {sum, reduced(term.combiner(), term.axis, part.as(sum.dtype()))});
     }
     const Term left = slicer_.slice(term.node->operands[0], Axis::Cols);
     const Term right = slicer_.slice(term.node->operands[1], Axis::Rows);
@@ -149,7 +150,7 @@ class LoopWriter {
     for (std::size_t k = 0; k < tile->operands.size(); ++k) {
       if (rounds_.factor_of(tile->operands[k]) != rounds_.factor_of(tile)) continue;
       std::optional<Term> kept = chosen(tile->operands[k], axis);
-      if (tile->op == Op::Select || tile->op == Op::Mask)
+      if (is_choice(tile))
         kept = chosen_by(*part, k, kept.value_or(Term{1}.as(DType::Bool).repeated_to(part->shape())));
       if (!kept) return chosen_[tile] = std::nullopt;
       anywhere = anywhere ? *anywhere | *kept : *kept;

@@ -75,6 +75,7 @@ std::optional<Program> stream_products(const Program& traced, const StreamLimits
   if (dims.empty() || limits.tile_bytes == 0) return std::nullopt;
   Program program = take_known_branches(traced, traced.words);
   for (const Size dim : dims) program = stream_along(program, dim, limits, notes);
+  if (limits.wants_scalar_checks) program = with_scalar_checks(program);
   return program;
 }
 
