@@ -42,7 +42,7 @@ class CudaBackend final : public Backend {
   [[nodiscard]] Sensitivity sensitivity() const override { return cuda::sensitivity(); }
 
   [[nodiscard]] Striping striping() const override {
-    Striping striping = kStriping;
+    Striping striping = striping_for(target_.compute_capability);
     striping.product_workers = multiprocessors_;
     return striping;
   }

@@ -28,6 +28,16 @@ inline constexpr Striping kStriping = {.busy_elements = 1 << 22,
                                        .least_share_bytes = 384 << 10,
                                        .reads_in_place = &reads_in_place};
 
+/// Only on Hopper do warps hand their registers to others. Elsewhere shared memory may be 99 KB.
+constexpr Striping striping_for(int compute_capability) {
+  Striping striping = kStriping;
+  if (compute_capability != 90) {
+    striping.streams.tile_bytes = 112 << 10;
+    striping.streams.factor_bytes = 32 << 10;
+  }
+  return striping;
+}
+
 // `name` is such as "sm_90". These need NVRTC, but no GPU.
 Explainer explainer(std::string_view name);
 ExportTarget export_target(std::string_view name);

@@ -225,8 +225,9 @@ Notes explain(const Program& traced, const Target& target, const KernelOptions& 
 }
 
 Explainer explainer(std::string_view name) {
-  return {std::string{name}, sensitivity(), kStriping,
-          [target = chip_named(name)](const Program& program, const KernelOptions& options) {
+  const Target target = chip_named(name);
+  return {std::string{name}, sensitivity(), striping_for(target.compute_capability),
+          [target](const Program& program, const KernelOptions& options) {
             return explain(program, target, options);
           }};
 }

@@ -35,8 +35,9 @@ void check_resources(int capability, const std::function<void(const Device&, Add
 DEVICE_TEST("streamed products neither spill nor serialise", "[runtime]") {
   if (!is_stand_in(device)) skip("this is checked on a machine with NVRTC and no GPU");
   const Dimensions heads{64, 4096, 128};
-  for (const auto& attention : {gallery::plain_attention, gallery::window_attention, gallery::alibi_attention, gallery::sigmoid_attention})
-    check_resources(90, [&](const Device& gpu, Addresses& at) {
+  for (const auto& attention : {gallery::plain_attention, gallery::causal_attention, gallery::alibi_attention, gallery::sigmoid_attention})
+ for (const int capability : {80, 90})
+   check_resources(capability, [&](const Device& gpu, Addresses& at) {
       attention(gpu, at.take(heads), at.take(heads), at.take(heads), at.take(heads));
     });
   const auto loss = [](const Device& gpu, Addresses& at) {

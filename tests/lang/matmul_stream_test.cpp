@@ -85,6 +85,10 @@ Values tangent(const Device& device, const auto& forward, const Problem& problem
   return both;
 }
 
+void skip_the_oracle(const Device& device) {
+  if (device.name() == "ref") skip("this device gives the expected values");
+}
+
 Verdict is_as_on_ref(const Device& device, const std::function<Values(const Device&)>& run,
                      double tolerance = 2e-4) {
   return is_close(run(device), run(Device{"ref"}), tolerance, tolerance);
@@ -235,7 +239,7 @@ DEVICE_TEST("attention may be written over whole rows of scores", "[matrix]") {
 }
 
 DEVICE_TEST("streamed variants of attention give what is written", "[matrix]") {
-  require_compiler(device);
+  skip_the_oracle(device);
   const Problem problems[] = {{},
                               {.queries = 330, .keys = 259, .scale = -0.125, .reach = 3},
                               {.queries = 3, .keys = 1},
@@ -251,7 +255,7 @@ DEVICE_TEST("streamed variants of attention give what is written", "[matrix]") {
 }
 
 DEVICE_TEST("streamed variants of attention have tangents", "[derivatives]") {
-  require_compiler(device);
+  skip_the_oracle(device);
   for (const Variant& variant : variants()) {
     INFO(variant.name);
     const auto forward = ad::jvp(attention_of(variant.mix));
@@ -280,7 +284,7 @@ TEST_CASE("explain says how a product is streamed", "[matrix]") {
 }
 
 DEVICE_TEST("keys that a mask hides from a whole tile are not read", "[matrix]") {
-  require_compiler(device);
+  skip_the_oracle(device);
   const Attention attention = attention_of([](const Block& b) { return softmax_mix(where(in_window(b), b.s, -INFINITY), b); });
   const Problem clean{.queries = 600, .keys = 1100};
   Problem spoilt = clean;
@@ -290,7 +294,7 @@ DEVICE_TEST("keys that a mask hides from a whole tile are not read", "[matrix]")
 }
 
 DEVICE_TEST("the bounds that a mask gives leave out nothing that it shows", "[matrix]") {
-  require_compiler(device);
+  skip_the_oracle(device);
   using Mask = std::function<Tile<kRows, N, Bool>(const Block&)>;
   const Mask masks[] = {
       [](const Block& b) { return b.behind + b.reach > 0; },
@@ -331,7 +335,7 @@ auto with_product(const auto& body) {
 }
 
 DEVICE_TEST("a streamed product may be stored", "[matrix]") {
-  require_compiler(device);
+  skip_the_oracle(device);
   for_types<INT8, FP64, FP16>(device, [&]<class T>(T) {
     const auto multiply = kernel("wide", [](In<T, M, D> a, In<T, N, D> b, Out<accum_t<T>, M, N> c) {
       for (const Index i : grid(range(0, size(M), kRows)))
@@ -361,7 +365,7 @@ DEVICE_TEST("a streamed product may be stored", "[matrix]") {
 }
 
 DEVICE_TEST("a streamed product may be searched and picked from", "[matrix]") {
-  require_compiler(device);
+  skip_the_oracle(device);
   const auto search = with_product([](const Scores& s, Index i, auto out) {
     const Tile<kRows, 1, INT32> label = (row_index<kRows, 1>() + i) * 7;
     store(cast<FP32>(row_argmax(s)), {i, 0}, out);
@@ -378,7 +382,7 @@ DEVICE_TEST("a streamed product may be searched and picked from", "[matrix]") {
 }
 
 DEVICE_TEST("a streamed product may be used in loops and branches", "[matrix]") {
-  require_compiler(device);
+  skip_the_oracle(device);
   CHECK(is_as_written(device, with_product([](const Scores& s, Index i, auto out) {
     const Column top = row_max(s);
     for (const Index k : range(1, 3))
@@ -387,7 +391,7 @@ DEVICE_TEST("a streamed product may be used in loops and branches", "[matrix]") 
 }
 
 DEVICE_TEST("what cannot be streamed is computed whole", "[matrix]") {
-  require_compiler(device);
+  skip_the_oracle(device);
   const std::string where_scanned = std::filesystem::path{line(2)}.filename();
   const auto scanned = with_product([](const Scores& s, Index i, auto out) {
     store(row_cumsum(softmax_of(s)), {i, 0}, out);
@@ -433,7 +437,7 @@ void attend_at_any_head(In<FP32, M, D> q, In<FP32, N, D> k, In<FP32, N, D> v, Op
 }
 
 DEVICE_TEST("streamed attention may have one query, a Dim for its head, and an optional bias", "[matrix]") {
-  require_compiler(device);
+  skip_the_oracle(device);
   for (const auto& attention : {kernel("one", attend_at_any_head<1>), kernel("many", attend_at_any_head<kRows>)}) {
     const Problem problem{.queries = 9, .keys = 300, .bias = with_corners};
     CHECK(is_as_on_ref(device, [&](const Device& on) {
@@ -460,7 +464,7 @@ void attend_with_tangent(In<BF16, M, 64> q, In<BF16, N, 64> k, In<BF16, M, 64> d
 }
 
 DEVICE_TEST("a tangent inside a kernel is streamed with its value", "[derivatives]") {
-  require_compiler(device);
+  skip_the_oracle(device);
   const auto forward = kernel("forward", attend_with_tangent);
   CHECK(is_as_on_ref(device, [&](const Device& on) {
     const auto input = [&](Int rows, unsigned seed) { return tensor_of<BF16>(on, normal_matrix(rows, 64, seed, DType::BF16)); };
@@ -478,7 +482,7 @@ DEVICE_TEST("a tangent inside a kernel is streamed with its value", "[derivative
 }
 
 DEVICE_TEST("streamed attention has gradients, and second tangents", "[derivatives]") {
-  require_compiler(device);
+  skip_the_oracle(device);
   const Problem problem{.queries = 70, .keys = 300};
   const Attention attention = attention_of([](const Block& b) { return softmax_mix(where(b.behind > -200, b.s * 0.25, -INFINITY), b); });
   const auto backward = ad::vjp(attention);

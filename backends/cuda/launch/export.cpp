@@ -126,7 +126,7 @@ ExportTarget export_target(std::string_view name) {
 
   return {fmt::format("{} {}", target.architecture(), target.has_hopper_units()),
           {sensitivity().size_class, Sensitivity::Alignment::Whole},
-          kStriping,
+          striping_for(target.compute_capability),
           [target](std::span<const ExportedStage> stages, const KernelOptions& options) {
             return export_cubin(stages, target, options);
           }};

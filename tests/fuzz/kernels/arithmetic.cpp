@@ -36,6 +36,8 @@ Value signed_zeros(Author& a, const Value& x) {
   return x.bounds.has_signed_zeros ? x : apply(a, Op::Add, x, 0);
 }
 
+}  // namespace
+
 Value factor(Author& a, DType dtype, const Side& rows, const Side& cols) {
   const Int way = a.dice.between(0, 9);
   if (way < 5) return load_input(a, dtype, rows, cols, true);
@@ -43,8 +45,6 @@ Value factor(Author& a, DType dtype, const Side& rows, const Side& cols) {
   // Beside an infinity, a device may leave out the zeros that fill a load.
   return tame_and_finite(a, tile_of(a, dtype, rows, cols));
 }
-
-}  // namespace
 
 Value index_mask(Author& a, const Value& x) {
   Value edge = cast(a, index_between(a, -3, x.cols.length + 3), DType::INT32);
@@ -304,6 +304,15 @@ Value product(Author& a, DType dtype, const Value& start, const std::optional<Si
                     sum.bounds.is_finite};
   return a.define(model, fmt::format("matmul_acc({}, {}, {})", sum.name, left.name, right.name),
                   [=](Trace& t) { return record::matmul(t[left], t[right], t[sum], t.site); });
+}
+
+Value product_along_dim(Author& a) {
+  const DType dtype = factor_type(a);
+  const Side dim = a.tracks[3].tile;
+  Side side = a.tracks[1].tile;
+  if (side.is_named() || !is_fair(a, side, dim) || a.dice.percent(30)) side = Side::fixed(a.dice.among({1, 2, 16}));
+  const Value zero = constant(a, accumulator_of(dtype), 0);
+  return product(a, dtype, a.dice.percent(80) ? full(a, zero, side, dim) : full(a, zero, dim, side), std::nullopt);
 }
 
 void write_product(Author& a) {

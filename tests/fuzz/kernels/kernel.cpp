@@ -104,6 +104,8 @@ constexpr Kind kForwardKinds[] = {{write_update, 8, true},
                                   {write_loop, 15, false, true},
                                   {write_online_sum, 25, false, true}};
 
+constexpr Kind kStreamKinds[] = {{write_streamed_product, 25}, {write_attention, 30, true}};
+
 constexpr Theme kThemes[] = {Theme::Plain, Theme::Plain, Theme::Rounding, Theme::FarIndices};
 
 Side named(Author& a, Int size) {
@@ -139,10 +141,19 @@ void add_whole_track(Author& a, bool may_be_long) {
   a.tracks.push_back({side, side, a.new_label()});
 }
 
+/// Several trips long on every device, but for the finite differences on `ref`.
+void add_streamed_track(Author& a) {
+  const Int size = a.dice.among({0, 1, 33, 100, 256, 257, 300, 520});
+  const Side side = named(a, a.abilities.purpose == Purpose::ExactDerivatives ? shortened(a, size) : size);
+  a.tracks.push_back({side, side, a.new_label()});
+}
+
 void choose_tracks(Author& a, Family family) {
   a.tracks.push_back({});
   for (int track = 0; track < 3; ++track) {
-    if (family == Family::Matrices)
+    if (a.streams && track == 2)
+      add_streamed_track(a);
+    else if (family == Family::Matrices)
       add_tiled_track(a, a.dice.among({8, 16, 16, 24, 32, 32, 40, 64, 64, 128}),
                       a.dice.among({1, 8, 8, 16}));
     else if (family == Family::Rows && track == 0)
@@ -154,7 +165,7 @@ void choose_tracks(Author& a, Family family) {
           a, a.dice.among({1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 31, 32, 33, 48, 64, 100, 130}), 1);
   }
   // Most kernels over rows have no other kind of tile, and a GPU lays those out in its own way.
-  if (family == Family::Rows && a.dice.percent(60)) a.tracks[3] = a.tracks[2];
+  if (family == Family::Rows && a.dice.percent(60) && !a.streams) a.tracks[3] = a.tracks[2];
   a.add_parameter(
       {.role = Role::In, .dtype = DType::INT8, .shape = a.sketch.dims, .only_binds_extents = true});
 }
@@ -201,6 +212,7 @@ std::vector<const Kind*> lots_for(const Author& a) {
   enter(a.is_smooth() ? std::span<const Kind>{kSmoothKinds} : kKinds);
   if (a.is_smooth() && !a.suits_reverse_mode) enter(kForwardKinds);
   if (a.theme == Theme::Rounding) enter(kRoundingKinds);
+  if (a.streams) enter(kStreamKinds);
   return lots;
 }
 
@@ -218,6 +230,7 @@ Sketch sketch_kernel(std::uint64_t seed, const Abilities& abilities,
                      const std::set<std::uint64_t>& left_out) {
   Author a{seed, abilities, left_out};
   a.theme = kThemes[seed % std::size(kThemes)];
+  a.streams = seed % 8 == 4;
   const Family family =
       a.dice.among({Family::Rows, Family::Rows, Family::Tiles, Family::Tiles, Family::Matrices});
   choose_settings(a, family);
@@ -232,6 +245,7 @@ Sketch sketch_kernel(std::uint64_t seed, const Abilities& abilities,
   const auto body = [&] {
     a.may_store = true;
     if (family == Family::Matrices) a.part([&] { write_product_loop(a); });
+    if (a.streams) a.part([&] { write_streamed_product(a); });
     write_statements(a, family == Family::Matrices ? count / 2 : count);
   };
   a.scope([&] {

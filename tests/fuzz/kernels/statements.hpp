@@ -54,7 +54,14 @@ void write_check(Author& a);
 Value product(Author& a, DType dtype, const Value& start, const std::optional<Side>& depth);
 DType factor_type(Author& a);
 Side fixed_side(Author& a, const Side& other);
+Value factor(Author& a, DType dtype, const Side& rows, const Side& cols);
+/// Its rows or its columns are the last track's, which is a Dim in a kernel that streams.
+Value product_along_dim(Author& a);
 void write_product(Author& a);
+
+// streams.cpp
+void write_streamed_product(Author& a);
+void write_attention(Author& a);
 
 // rounding.cpp
 void write_rough_load(Author& a);
