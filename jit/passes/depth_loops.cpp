@@ -106,7 +106,10 @@ std::optional<Program> with_depth_loops(const Program& traced, std::int64_t trip
   DepthLooper looper{traced, trip_bytes, aliases};
   const Program looped = looper.run();
   // The slices make the same checks as the whole tiles did.
-  return without_unused(looped, [&](Value node) { return looper.sliced.contains(node); });
+  Program sliced = without_unused(looped, [&](Value node) { return looper.sliced.contains(node); });
+  // A factor's slice may itself be a product over a named depth.
+  std::optional<Program> nested = with_depth_loops(sliced, trip_bytes, aliases);
+  return nested ? std::move(nested) : std::move(sliced);
 }
 
 }  // namespace pto::jit

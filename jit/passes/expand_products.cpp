@@ -1,5 +1,7 @@
 // Turns each matrix product that the target has no unit for into a loop of rank-1 updates. The
 // factors pass through scratch memory, from which a column and a row are ordinary loads.
+#include <algorithm>
+
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/addressing.hpp"
 #include "jit/passes/passes.hpp"
@@ -15,7 +17,8 @@ class ProductExpander final : public Rewriter {
  private:
   Value rewrite(Value node) override {
     if (node->op != Op::MatMul) return copy(node);
-    if (unit_ && is_fixed(node->shape()) && unit_(node)) return copy(node);
+    const bool has_fixed_factors = std::ranges::all_of(node->operands, is_fixed, &Node::shape);
+    if (unit_ && has_fixed_factors && unit_(node)) return copy(node);
     const Address left = spill(out, out.cast(mapped(node->operands[0]), node->dtype()));
     const Address right = spill(out, out.cast(mapped(node->operands[1]), node->dtype()));
 

@@ -41,7 +41,7 @@ void Dependents::classify(Value node) {
     entry.depends |= depends(operand);
     entry.waits |= waits(operand) || (depends(operand) && !is_streamed(operand));
     entry.is_streamed |= is_streamed(operand);
-    entry.is_remade &= !axis_of(operand) || entries_[operand].is_remade;
+    entry.is_remade &= !spans(operand) || entries_[operand].is_remade;
   }
   if (!axis || !is_sliceable(node, *axis)) entry.is_streamed = entry.is_remade = false;
 }

@@ -32,6 +32,7 @@ class Dependents {
   Dependents(const Program& traced, Size dim);
 
   [[nodiscard]] Size dim() const { return dim_; }
+  [[nodiscard]] bool spans(Value tile) const { return tile->shape().rows == dim_ || tile->shape().cols == dim_; }
   /// The one axis along which `tile` has the extent.
   [[nodiscard]] std::optional<Axis> axis_of(Value tile) const;
   /// Whether it depends on such a product in any way.

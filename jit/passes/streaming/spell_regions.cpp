@@ -41,11 +41,11 @@ class RegionSpeller final : public Rewriter {
     const std::optional<Consumer>& consumer = tiles_.consumer(node);
     if (consumer && !consumer->is_store())
       return with_region(counting(*consumer), region_of(node)).value();
-    const std::optional<Axis> axis = tiles_.axis_of(node);
-    if (!axis || !has_result(node)) return copy(node);
+    if (!tiles_.spans(node) || !has_result(node)) return copy(node);
 
     const Extents region = region_of(node);
-    const Value tile = tiles_.depends(node) ? without_regions(node, *axis) : nullptr;
+    const std::optional<Axis> axis = tiles_.axis_of(node);
+    const Value tile = axis && tiles_.depends(node) ? without_regions(node, *axis) : nullptr;
     if (tile == nullptr) return copy(node);
     are_bare_.insert(tile);
     return is_unbounded(region) ? tile : with_region(Term::of(tile), region).value();
@@ -163,7 +163,7 @@ class RegionSpeller final : public Rewriter {
       const Term differs = (minimum(a[axis], b[axis]) >= 0) & (a[axis] != b[axis]);
       differ = differ ? *differ | differs : differs;
     }
-    if (differ && (tiles_.axis_of(node) || tiles_.consumer(node))) {
+    if (differ && (tiles_.spans(node) || tiles_.consumer(node))) {
       const Extents left = counts_of(a, node->shape());
       const Extents right = counts_of(b, node->shape());
       require(!*differ, kRegionsDiffer, {left.rows, left.cols, right.rows, right.cols});

@@ -43,8 +43,8 @@ Program without_idle_tiles(const Program& program, Size dim) {
   const Dependents tiles{program, dim};
   return without_unused(program, [&](Value node) {
     if (writes_tensor(node->op)) return false;
-    const std::optional<Axis> axis = tiles.axis_of(node);
-    return node->op == Op::SetValid || tiles.consumer(node) || (axis && is_sliceable(node, *axis));
+    return node->op == Op::SetValid || tiles.consumer(node) ||
+           (tiles.spans(node) && is_sliceable(node, tiles.axis_of(node).value_or(Axis::Cols)));
   });
 }
 

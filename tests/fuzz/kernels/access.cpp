@@ -81,7 +81,7 @@ Access add_tensor(Author& a, Parameter tensor, const Track& rows, const Track& c
     access.offsets.push_back(index_between(a, 0, a.takes_care(97) ? 2 : 3));
   }
   const bool is_vector = access.offsets.empty() && rows.tensor.is_one() && a.dice.percent(50) &&
-                         (rows.tile.is_one() || !a.is_smooth());
+                         (rows.tile.is_one() || (cols.tile.is_one() && !a.is_smooth()));
   for (const Track* track : {&rows, &cols}) {
     if (is_vector && track == &rows && &rows != &cols) continue;
     tensor.shape.push_back(track->tensor);
