@@ -49,14 +49,15 @@ class DepthLooper final : public Rewriter {
 
   Value loop_over_depth(Value product) {
     const std::vector<Value> operands = mapped(product->operands);
-    const Slicer::MayLoadLater may_load_later = [&, region = out.depth()](Value load) {
+    const Slicer::MayRepeat may_repeat = [&, region = out.depth()](Value load) {
+      if (load->op == Op::MatMul) return false;  // It could not be streamed, and so exists whole.
       const bool is_unchanged = load->depth == region && load->id > last_write_;
       return !source.tensors[load->index()].written &&
              (aliases_ == Aliases::Merged || is_unchanged);
     };
     const Term extent = detail::compose::extent_of(operands[0]->shape().cols);
     const Size depth{choose_depth(product, trip_bytes_)};
-    Slicer slicer{may_load_later, std::identity{}};
+    Slicer slicer{may_repeat, std::identity{}};
     slicer.prepare(operands[0], Axis::Cols);
     slicer.prepare(operands[1], Axis::Rows);
     for (const auto& [tile, axis] : slicer.remade()) sliced.insert(tile);
@@ -106,10 +107,7 @@ std::optional<Program> with_depth_loops(const Program& traced, std::int64_t trip
   DepthLooper looper{traced, trip_bytes, aliases};
   const Program looped = looper.run();
   // The slices make the same checks as the whole tiles did.
-  Program sliced = without_unused(looped, [&](Value node) { return looper.sliced.contains(node); });
-  // A factor's slice may itself be a product over a named depth.
-  std::optional<Program> nested = with_depth_loops(sliced, trip_bytes, aliases);
-  return nested ? std::move(nested) : std::move(sliced);
+  return without_unused(looped, [&](Value node) { return looper.sliced.contains(node); });
 }
 
 }  // namespace pto::jit

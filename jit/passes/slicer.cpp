@@ -44,7 +44,8 @@ bool is_sliceable(Value tile, Axis axis) {
 }
 
 void Slicer::prepare(Value tile, Axis axis) {
-  if (!is_sliceable(tile, axis) || (tile->op == Op::LoadTile && !may_load_later_(tile)))
+  const bool needs_leave = tile->op == Op::LoadTile || tile->op == Op::MatMul;
+  if (!is_sliceable(tile, axis) || (needs_leave && !may_repeat_(tile)))
     wholes_.try_emplace(tile, Term::of(outside_(tile)));
   else if (remade_.emplace(tile, axis).second)
     prepare_operands(tile, axis);

@@ -19,12 +19,13 @@ bool is_sliceable(Value tile, Axis axis);
 class Slicer {
  public:
   using Cut = std::pair<Value, Axis>;
-  using MayLoadLater = std::function<bool(Value load)>;
+  /// Whether a load or a product may be done again in the loop.
+  using MayRepeat = std::function<bool(Value)>;
   /// What stands for a value before the loop.
   using Outside = std::function<Value(Value)>;
 
-  Slicer(MayLoadLater may_load_later, Outside outside)
-      : may_load_later_(std::move(may_load_later)), outside_(std::move(outside)) {}
+  Slicer(MayRepeat may_repeat, Outside outside)
+      : may_repeat_(std::move(may_repeat)), outside_(std::move(outside)) {}
 
   /// Before the loop, so that a tile which must be cut up goes to scratch memory only once.
   void prepare(Value tile, Axis axis);
@@ -46,7 +47,7 @@ class Slicer {
   void move_access(Node& access, Axis axis, const Term& whole_extent) const;
   [[nodiscard]] Term cut_out(Value tile, Axis axis) const;
 
-  MayLoadLater may_load_later_;
+  MayRepeat may_repeat_;
   Outside outside_;
   Term first_;
   Size width_;

@@ -18,6 +18,7 @@ struct StreamLimits {
   std::int64_t factor_bytes = 0;
   /// A tile with fewer lines than this takes as much of `tile_bytes` as one with this many.
   std::int64_t least_lines = 1;
+  std::int64_t widest = 256;
   /// Loads run ahead of a loop only if no check of the kernel depends on a tile.
   bool wants_scalar_checks = false;
 };

@@ -381,6 +381,21 @@ DEVICE_TEST("a streamed product may be searched and picked from", "[matrix]") {
     CHECK(contains(search.explain(device, Tensor<FP32>{device, {40, 16}}, Tensor<FP32>{device, {300, 16}}, Tensor<FP32>{device, {40, 300}}), {"in 1 loop"}));
 }
 
+DEVICE_TEST("every loop finds the same elements in a streamed product", "[matrix]") {
+  const auto count_maxima = [&](bool is_whole) {
+    const auto count = with_product([=](const Scores& s, Index i, auto out) {
+      const Scores is_top = cast<FP32>(s == row_expand<N>(row_max(s)));
+      const auto ones = full<N, 64, FP32>(1);
+      store(row_max(is_whole ? row_cumsum(is_top) : is_top) * row_max(matmul(is_top, ones)), {i, 0}, out);
+    });
+    const Tensor<FP32> out{device, {40, 300}};
+    count(device, tensor_of<FP32>(device, normal_matrix(40, 700, 1, DType::FP32)),
+          tensor_of<FP32>(device, normal_matrix(300, 700, 2, DType::FP32)), out);
+    return values_of(out.slice(1, 0, 1));
+  };
+  for (const bool is_whole : {false, true}) CHECK(is_equal(count_maxima(is_whole), 1));
+}
+
 DEVICE_TEST("a streamed product may be used in loops and branches", "[matrix]") {
   skip_the_oracle(device);
   CHECK(is_as_written(device, with_product([](const Scores& s, Index i, auto out) {
@@ -479,6 +494,31 @@ DEVICE_TEST("a tangent inside a kernel is streamed with its value", "[derivative
   CHECK(contains(text, {"in 1 loop"}));
   CHECK_FALSE(contains(text, {"Slow"}));
   CHECK_FALSE(contains(text, {"transpose"}));
+}
+
+DEVICE_TEST("a loss over a vocabulary has a tangent and gradients, and stores no logit", "[derivatives]") {
+  skip_the_oracle(device);
+  const auto loss = kernel("loss", [](In<FP32, M, D> hidden, In<FP32, N, D> weight, Out<FP32, M> losses) {
+    for (const Index i : grid(range(0, size(M), kRows))) {
+      const Scores s = matmul(load<kRows, D>(hidden, {i, 0}), transpose(load<N, D>(weight, {0, 0})));
+      store(row_max(s) + log(row_sum(weights_of(s))) - row_gather(s, (row_index<kRows, 1>() + i) * 4), {i}, losses);
+    }
+  });
+  const auto forward = ad::jvp(loss);
+  const auto backward = ad::vjp(loss);
+  CHECK(is_as_on_ref(device, [&](const Device& on) {
+    const Tensors t{on, {.keys = 300}}, u{on, {.keys = 300}, 10};
+    const Tensor<FP32> losses{on, {70}}, tangents{on, {70}};
+    forward(on, t.q, t.k, losses, u.q, u.k, tangents);
+    backward(on, t.q, t.k, tangents, u.q, u.k);
+    if (!is_stand_in(device) && on.name() != "ref") {
+      CHECK(contains(forward.explain(on, t.q, t.k, losses, u.q, u.k, tangents), {"along N in 1 loop"}));
+      CHECK_FALSE(contains(backward.explain(on, t.q, t.k, tangents, u.q, u.k), {"computed whole"}));
+    }
+    Values all = values_of(u.q);
+    std::ranges::copy(values_of(u.k), std::back_inserter(all));
+    return all;
+  }, 1e-3));
 }
 
 DEVICE_TEST("streamed attention has gradients, and second tangents", "[derivatives]") {

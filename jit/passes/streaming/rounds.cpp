@@ -67,6 +67,7 @@ std::vector<const ShiftedExponential*> Rounds::exponentials_of(Value peak) const
 void Rounds::visit(const Region& region) {
   int checked = 0;
   int accessed = 0;
+  int last_loop = 0;
   std::set<int> stored;  // By loop `accessed`.
   for (const Value node : region.nodes) {
     for (const Region& inner : node->regions) visit(inner);
@@ -79,10 +80,12 @@ void Rounds::visit(const Region& region) {
       place(*consumer, earliest);
     else
       place(node, earliest);
+    if (consumer) last_loop = std::max(last_loop, of(node));
     if (order.checks) checked = of(node);
     if (order.uses_memory && std::exchange(accessed, of(node)) != of(node)) stored.clear();
     if (order.uses_memory && consumer) stored.insert(node->index());
   }
+  for (const Value node : region.nodes) entries_[node].is_last = of(node) == last_loop;
 }
 
 void Rounds::place(Value node, int earliest) {

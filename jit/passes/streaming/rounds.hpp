@@ -13,6 +13,8 @@ class Rounds {
 
   /// The round of a node, or the loop of a consumer.
   [[nodiscard]] int of(Value node) const { return entries_[node].round; }
+  /// Whether no loop of its region follows a consumer's.
+  [[nodiscard]] bool is_last_loop(Value consumer) const { return entries_[consumer].is_last; }
   /// The round from which the region at `depth` has `value`.
   [[nodiscard]] int ready(Value value, int depth) const;
 
@@ -34,6 +36,7 @@ class Rounds {
     int loop = 0;
     const ShiftedExponential* factor = nullptr;
     const ShiftedExponential* merged = nullptr;
+    bool is_last = false;
   };
 
   void visit(const Region& region);

@@ -31,11 +31,11 @@ Term minus_infinity_like(const Term& tile) { return compose::real(tile.dtype(), 
 
 }  // namespace
 
-RunningMaximum::RunningMaximum(const Consumer& peak, Slicer& slicer, Slicer::Outside outside)
+RunningMaximum::RunningMaximum(const Consumer& peak, Slicer& slicer, Slicer::Outside outside, bool round_as_written)
     : peak_(peak),
       slicer_(slicer),
       outside_(std::move(outside)),
-      scaling_(find_constant_scaling(peak.tile(), peak.axis)) {}
+      scaling_(round_as_written ? std::nullopt : find_constant_scaling(peak.tile(), peak.axis)) {}
 
 Term RunningMaximum::early(Value value) const { return valid_everywhere(Term::of(outside_(value))); }
 

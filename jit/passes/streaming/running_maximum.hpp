@@ -8,7 +8,8 @@ namespace pto::jit::streaming {
 class RunningMaximum {
  public:
   /// `outside` gives null for a value that is not yet computed.
-  RunningMaximum(const Consumer& peak, Slicer& slicer, Slicer::Outside outside);
+  /// If a later loop takes the same exponentials, this one must `round_as_written` too.
+  RunningMaximum(const Consumer& peak, Slicer& slicer, Slicer::Outside outside, bool round_as_written);
 
   /// Takes in this trip's elements, and returns what the loop is to carry.
   Term advance(const Term& carried);

@@ -44,7 +44,7 @@ class CheckScalariser final : public Rewriter {
     const Axis axis = node->attributes.axis;
     const Op combiner = node->attributes.combiner;
     const compose::Ragged whole{Term::of(mapped(line))};
-    Slicer slicer{[](Value /*load*/) { return true; }, [&](Value old) { return mapped(old); }};
+    Slicer slicer{[](Value /*node*/) { return true; }, [&](Value old) { return mapped(old); }};
     slicer.prepare(line, axis);
 
     Node loop{Op::For, {}, {out.integer(0), whole.counts[axis].value(), out.integer(1),

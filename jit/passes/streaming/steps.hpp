@@ -17,7 +17,7 @@ Program spell_regions(const Program& traced, Size dim);
 /// Moves out of each sum the constants of its rows that would make it wait for another loop.
 Program factor_constants(const Program& spelled, Size dim);
 
-/// Replaces the consumers by loops. The whole tiles are left, for whatever else needs them.
+/// Replaces the consumers by loops. The whole tiles are left unused.
 Program write_loops(const Program& factored, Size dim, const StreamLimits& limits, Notes& notes);
 
 /// Checks of a short row or column that is only loaded, such as of labels, become scalar loops.

@@ -18,7 +18,7 @@ class LoopWriter {
         tiles_(tiles),
         rounds_(rounds),
         outside_(outside),
-        slicer_([&](Value load) { return !out_.declarations().tensors[load->index()].written; }, outside) {}
+        slicer_(std::bind_front(&LoopWriter::may_repeat, this), outside) {}
 
   StreamLoop write(const StreamLimits& limits) {
     for (const Consumer& consumer : consumers_) prepare(consumer);
@@ -46,6 +46,10 @@ class LoopWriter {
   }
 
  private:
+  [[nodiscard]] bool may_repeat(Value node) const {
+    return node->op == Op::MatMul ? tiles_.is_streamed(node) : !out_.declarations().tensors[node->index()].written;
+  }
+
   [[nodiscard]] Term count_of(const Consumer& term) const { return Term::of(outside_(term.count())); }
 
   void prepare(const Consumer& consumer) {
@@ -89,7 +93,7 @@ class LoopWriter {
 
   void advance_maximum(const Consumer& peak) {
     out_.follow(peak.node);
-    RunningMaximum& running = maxima_.try_emplace(peak.node, peak, slicer_, outside_).first->second;
+    RunningMaximum& running = maxima_.try_emplace(peak.node, peak, slicer_, outside_, !rounds_.is_last_loop(peak.node)).first->second;
     carried_[peak.node] = carry(Op::Max, peak.node->type, [&](const Term& before) { return running.advance(before); });
     for (const ShiftedExponential* exponential : rounds_.exponentials_of(peak.node)) {
       if (!slicer_.remade().contains({exponential->node, peak.axis})) continue;

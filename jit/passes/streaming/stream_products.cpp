@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <ranges>
 
 #include "jit/ir/polynomial.hpp"
 #include "jit/ir/rewriter.hpp"
@@ -48,22 +47,44 @@ Program without_idle_tiles(const Program& program, Size dim) {
   });
 }
 
-Program stream_along(const Program& traced, Size dim, const StreamLimits& limits, Notes& notes) {
+/// The operations that need all of a product at once.
+std::vector<Value> find_obstacles(const Program& program, Size dim) {
+  const Dependents tiles{program, dim};
+  const auto is_streamed = [&](Value tile) { return tiles.is_streamed(tile); };
+  std::vector<Value> obstacles;
+  walk(program.body, [&](Value node) {
+    const auto yields_stream = [&](const Region& region) { return std::ranges::any_of(region.yields, is_streamed); };
+    const bool sums_over_it = node->op == Op::MatMul && node->operands[0]->shape().cols == dim;
+    if ((!is_streamed(node) || sums_over_it) && !tiles.consumer(node) &&
+        (std::ranges::any_of(node->operands, is_streamed) || std::ranges::any_of(node->regions, yields_stream)))
+      obstacles.push_back(node);
+  });
+  return obstacles;
+}
+
+/// Nothing if a product is needed whole. Slices of it computed again might round differently.
+std::optional<Program> stream_along(const Program& traced, Size dim, const StreamLimits& limits, Notes& notes) {
   const auto tidy = [&](std::string_view step, const Program& program) {
     verify(program, step);
     return without_idle_tiles(EqualsMerger{program}.run(), dim);
   };
   Program program = as_reductions(EqualsMerger{traced}.run(), dim);
   program = tidy("spell_regions", spell_regions(program, dim));
+  const std::vector<Value> obstacles = find_obstacles(program, dim);
+  for (const Value obstacle : obstacles)
+    notes.push_back({obstacle->site,
+                     fmt::format("{} needs a product along all of {} at once, so that product is "
+                                 "computed whole, in scratch memory and with no matrix unit.",
+                                 obstacle->site.operation, traced.signature->to_string(dim)),
+                     "store the product in one kernel, and do this in another."});
+  if (!obstacles.empty()) return std::nullopt;
   program = tidy("factor_constants", factor_constants(program, dim));
   return tidy("write_loops", write_loops(program, dim, limits, notes));
 }
 
-/// The latest come first: a loop along one of them then encloses the loops that feed it.
 std::vector<Size> find_dims_of_products(const Program& traced) {
   std::vector<Size> dims;
-  for (const std::vector<Value> products = find_all(traced.body, Op::MatMul);
-       const Value product : products | std::views::reverse)
+  for (const Value product : find_all(traced.body, Op::MatMul))
     for (const Size size : {product->shape().cols, product->shape().rows})
       if (size.is_named() && std::ranges::count(dims, size) == 0) dims.push_back(size);
   return dims;
@@ -71,33 +92,27 @@ std::vector<Size> find_dims_of_products(const Program& traced) {
 
 std::optional<Program> stream_products(const Program& traced, const StreamLimits& limits,
                                        Notes& notes) {
-  const std::vector<Size> dims = find_dims_of_products(traced);
+  std::vector<Size> dims = find_dims_of_products(traced);
   if (dims.empty() || limits.tile_bytes == 0) return std::nullopt;
   Program program = take_known_branches(traced, traced.words);
-  for (const Size dim : dims) program = stream_along(program, dim, limits, notes);
+  // A loop along one extent may remove what kept another from being streamed.
+  Notes refusals;
+  for (auto dim = dims.begin(); dim != dims.end();) {
+    Notes said;
+    std::optional<Program> streamed = stream_along(program, *dim, limits, said);
+    std::ranges::move(said, std::back_inserter(streamed ? notes : refusals));
+    if (!streamed) {
+      ++dim;
+      continue;
+    }
+    program = std::move(*streamed);
+    refusals.clear();
+    dims.erase(dim);
+    dim = dims.begin();
+  }
+  std::ranges::move(refusals, std::back_inserter(notes));
   if (limits.wants_scalar_checks) program = with_scalar_checks(program);
   return program;
-}
-
-/// Notes the operations that need all of a product at once.
-void note_whole_products(const Program& streamed, Notes& notes) {
-  for (const Size dim : find_dims_of_products(streamed)) {
-    const Dependents tiles{streamed, dim};
-    walk(streamed.body, [&](Value node) {
-      std::vector<Value> taken = node->operands;
-      for (const Region& region : node->regions)
-        taken.insert(taken.end(), region.yields.begin(), region.yields.end());
-      if (tiles.is_streamed(node) ||
-          std::ranges::none_of(taken, [&](Value tile) { return tiles.is_streamed(tile); }))
-        return;
-      notes.push_back(
-          {node->site,
-           fmt::format("{} needs a product along all of {} at once, so that product is computed "
-                       "whole, in scratch memory and with no matrix unit.",
-                       node->site.operation, streamed.signature->to_string(dim)),
-           "store the product in one kernel, and do this in another."});
-    });
-  }
 }
 
 }  // namespace
@@ -112,8 +127,7 @@ std::optional<Program> with_product_loops(const Program& traced, const Striping&
 
 Notes explain_streams(const Program& traced, const Striping& striping) {
   Notes notes;
-  if (const auto streamed = streaming::stream_products(traced, striping.streams, notes))
-    streaming::note_whole_products(*streamed, notes);
+  streaming::stream_products(traced, striping.streams, notes);
   return notes;
 }
 

@@ -8,7 +8,6 @@ namespace pto::jit::streaming {
 Size choose_width(std::span<const Consumer> consumers, const Dependents& tiles, const Slicer& slicer,
                   const StreamLimits& limits) {
   constexpr std::int64_t kNarrowest = 32;
-  constexpr std::int64_t kWidest = 256;
   std::int64_t room = limits.tile_bytes;
   std::set<Slicer::Cut> held, factors;
   std::set<Value> starts;
@@ -44,7 +43,7 @@ Size choose_width(std::span<const Consumer> consumers, const Dependents& tiles, 
   };
   const std::int64_t fitting = std::min(room / bytes_per_position(held, limits.least_lines),
                                         limits.factor_bytes / bytes_per_position(factors, 0));
-  const auto width = static_cast<std::uint64_t>(std::clamp(fitting, kNarrowest, kWidest));
+  const auto width = static_cast<std::uint64_t>(std::clamp(fitting, kNarrowest, limits.widest));
   return {static_cast<std::int64_t>(std::bit_floor(width))};
 }
 

@@ -1,7 +1,5 @@
 #include <algorithm>
 
-#include <fmt/ranges.h>
-
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/streaming/steps.hpp"
 #include "jit/passes/streaming/stream_loop.hpp"
@@ -11,26 +9,26 @@ namespace {
 
 class Streamer final : public Rewriter {
  public:
-  Streamer(const Program& factored, Size dim, const StreamLimits& limits, Notes& notes)
+  Streamer(const Program& factored, Size dim, const StreamLimits& limits)
       : Rewriter(factored, Folding::Off),
         tiles_(factored, dim),
         rounds_(factored, tiles_),
         limits_(limits),
-        notes_(notes),
         own_uses_(count_uses(factored)) {
     for (const Value product : find_all(factored.body, Op::MatMul))
       if (tiles_.consumer(product)) --own_uses_[product->operands[2]];
   }
 
-  void note_products() {
-    for (const Value product : find_all(source.body, Op::MatMul)) {
-      const std::vector<std::int64_t>& widths = widths_[product];
-      if (widths.empty()) continue;
-      notes_.push_back({product->site,
+  [[nodiscard]] const std::set<std::int64_t>& widths() const { return widths_; }
+
+  void add_notes(Notes& notes) const {
+    notes.insert(notes.end(), notes_.begin(), notes_.end());
+    for (const Value product : find_all(source.body, Op::MatMul))
+      if (loops_[product] > 0)
+        notes.push_back({product->site,
                         fmt::format("The product is streamed along {} in {}, {} at a time.",
                                     source.signature->to_string(tiles_.dim()),
-                                    counted(std::ssize(widths), "loop"), fmt::join(widths, " and then "))});
-    }
+                                    counted(loops_[product], "loop"), *widths_.begin())});
   }
 
  private:
@@ -60,8 +58,9 @@ class Streamer final : public Rewriter {
   void add_loop(std::span<const Consumer> consumers) {
     const StreamLoop loop = write_loop(consumers, tiles_, rounds_, limits_, [&](Value old) { return mapped(old); });
     for (const auto& [node, result] : loop.results) map(node, result.value());
+    widths_.insert(loop.width.number);
     for (const Value product : loop.products) {
-      widths_[product].push_back(loop.width.number);
+      ++loops_[product];
       if (loop.skips_trips) notes_.push_back({product->site, "Trips that its mask hides are skipped."});
     }
     for (const Consumer& consumer : consumers)
@@ -71,21 +70,28 @@ class Streamer final : public Rewriter {
 
   Dependents tiles_;
   Rounds rounds_;
-  const StreamLimits& limits_;
-  Notes& notes_;
+  StreamLimits limits_;
+  Notes notes_;
   /// A product that is only another's start is a term of that one's sum.
   NodeMap<int> own_uses_;
-  std::map<Value, std::vector<std::int64_t>> widths_;
+  NodeMap<int> loops_{source};  ///< How many compute each product.
+  std::set<std::int64_t> widths_;
   compose::Composing composing_{out};
 };
 
 }  // namespace
 
 Program write_loops(const Program& factored, Size dim, const StreamLimits& limits, Notes& notes) {
-  Streamer streamer{factored, dim, limits, notes};
+  Streamer streamer{factored, dim, limits};
   Program streamed = streamer.run();
-  streamer.note_products();
-  return streamed;
+  if (streamer.widths().size() <= 1) {
+    streamer.add_notes(notes);
+    return streamed;
+  }
+  // A product must round alike in every loop, or no element might equal the maximum of its row.
+  StreamLimits narrowed = limits;
+  narrowed.widest = *streamer.widths().begin();
+  return write_loops(factored, dim, narrowed, notes);
 }
 
 }  // namespace pto::jit::streaming
