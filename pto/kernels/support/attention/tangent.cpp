@@ -31,6 +31,8 @@ void find_tangents(const Problem<T>& problem, OfQueries<T> out, PerQuery<T> log_
     const auto q = sequence.q(h, i);
     Column total = zeros<Queries, 1, Real>();
     Column d_total = total;
+    // As the product saw them, so that their rounding cancels where one key has all the weight.
+    Column d_rounded = total;
     Sum d_sum = zeros<Queries, Head, Real>();
     const Interval keys = sequence.keys_seen_by(i);
     for (Index j : range(keys.first, keys.stop, size(Keys))) {
@@ -45,6 +47,7 @@ void find_tangents(const Problem<T>& problem, OfQueries<T> out, PerQuery<T> log_
       if (problem.features.varies.in_scores()) {
         varied.tangent.emplace(tangent_of(weigh, q, k, bias));
         d_total += row_sum(*varied.tangent);
+        d_rounded += row_sum(cast<Real>(cast<T>(*varied.tangent)));
       }
       total += row_sum(weights.value);
       d_sum = tangent_of(
@@ -58,13 +61,14 @@ void find_tangents(const Problem<T>& problem, OfQueries<T> out, PerQuery<T> log_
     if (problem.features.scales_scores) {
       const Column share = recip(where(total == 0, 1, total));
       d_total *= share;
+      d_rounded *= share;
       d_sum = row_expand_mul(d_sum, share);
     }
     when(present(d_log_sum_exp),
          [&] { store_per_query(where(is_blank, 0, d_total), b, h, i, d_log_sum_exp); });
     when(present(d_out), [&] {
       const Sum tangent =
-          d_sum - row_expand_mul(cast<Real>(sequence.of_queries(out, h, i)), d_total);
+          d_sum - row_expand_mul(cast<Real>(sequence.of_queries(out, h, i)), d_rounded);
       store(cast<T>(where(row_expand<Head>(is_blank), 0, tangent)), {b, h, i, 0}, d_out);
     });
   }
