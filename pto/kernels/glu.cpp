@@ -1,5 +1,5 @@
 #include <pto/kernels/glu.hpp>
-#include <pto/kernels/support/activations.hpp>
+#include <pto/kernels/support/gates.hpp>
 #include <pto/kernels/support/instantiate.hpp>
 #include <pto/kernels/support/rows.hpp>
 #include <pto/kernels/support/variants.hpp>
@@ -9,8 +9,6 @@ namespace {
 
 using namespace detail::rows;
 
-enum class Gate : std::uint8_t { Silu, Gelu, TanhGelu };
-
 struct Features {
   std::string_view name;
   Gate gate;
@@ -18,24 +16,6 @@ struct Features {
 
   friend bool operator==(const Features&, const Features&) = default;
 };
-
-/// Each activation is x times a distribution function of x. GELU's slopes are given, since one form
-/// is a fit, and the other has a square that overflows where the slope is zero.
-template <class T>
-Wide<T> distribution_of(const Wide<T>& x, Gate gate) {
-  if (gate == Gate::Silu) return sigmoid(x);
-  if (gate == Gate::Gelu)
-    return ad::with_jvp(detail::normal_distribution<T, Wide<T>>,
-                        [](const Wide<T>& at, const Wide<T>& along) {
-                          return along * (exp(at * at * -0.5) * detail::kNormalPeak);
-                        })(x);
-  return ad::with_jvp(
-      detail::tanh_gelu_distribution<Wide<T>>, [](const Wide<T>& at, const Wide<T>& along) {
-        const Wide<T> value = detail::tanh_gelu_distribution(at);
-        const Wide<T> slope = value * (1 - value);
-        return along * fma(slope * at * at, 3 * detail::kGeluCubic, slope * detail::kGeluLinear);
-      })(x);
-}
 
 template <class T>
 auto gated(Gate gate) {

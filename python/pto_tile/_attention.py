@@ -1,9 +1,8 @@
 """Attention."""
 
 import random
-import sys
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from pto_tile import _library
 from pto_tile._arrays import Array, library_of
@@ -43,22 +42,23 @@ def attention(
         seed: Decides which are. Without it, one is drawn from PyTorch's generator, or Python's.
         tf32: Lets a GPU round float32 factors to TF32.
     """
+    if window is None and softcap is None and mask is None and dropout == 0 and tf32 is False:
+        arguments = (q, k, v, bias, query_lengths, key_lengths, causal, scale)
+        return call(_library.ATTENTION, arguments, backend, out)
     if window is None:
         window = (-1, -1)
     if not isinstance(window, Sequence) or len(window) != 2:
         raise TypeError(f"pto: attention: window must be a pair (left, right), not {window!r}")
-    if seed is None:
-        seed = 0 if dropout == 0 else _draw_seed(q)
-    tensors = (q, k, v, bias, mask, query_lengths, key_lengths)
-    options = (causal, scale, *window, softcap, dropout, seed, tf32)
-    return call(_library.ATTENTION.forward, (*tensors, *options), backend, out)
-
-
-def _draw_seed(q: Any) -> int:
-    if not library_of(q, "torch", "Tensor"):
-        return random.getrandbits(63)
-    # A checkpoint restores this generator, and so drops the same weights again.
-    return int(sys.modules["torch"].randint(2**62, (), device="cpu"))
+    drawn = None
+    if seed is None and dropout != 0:
+        # On its device, a checkpoint draws the same again, and a replayed graph another.
+        if torch := library_of(q, "torch", "Tensor"):
+            drawn = torch.randint(2**62, (1,), device=getattr(q, "device", None))
+        else:
+            seed = random.getrandbits(63)
+    tensors = (q, k, v, bias, mask, query_lengths, key_lengths, drawn)
+    options = (causal, scale, *window, softcap, dropout, 0 if seed is None else seed, tf32)
+    return call(_library.FLASH_ATTENTION, (*tensors, *options), backend, out)
 
 
 def paged_attention(

@@ -12,33 +12,21 @@ from pto_tile._rules import apply
 LARGEST_HEAD = 256
 
 
-def _kept(scores: Tensor, dropout: float, seed: int) -> Tensor:
+def _kept(scores: Tensor, seed_offset: Tensor | None, dropout: float, seed: int) -> Tensor:
     """The kernel shows which weights it keeps, when its values are one-hot."""
     batch, heads, queries, keys = scores.shape
-    options = {"dtype": torch.float32, "device": scores.device}
-    pieces = []
-    for columns in torch.arange(keys, device=scores.device).split(LARGEST_HEAD):
-        one_hot = (torch.arange(keys, device=scores.device)[:, None] == columns).float()
-        v = one_hot.expand(batch, 1, -1, -1)
-        q = torch.zeros((), **options).expand(batch, heads, queries, len(columns))
-        arguments = (
-            q,
-            v,
-            v,
-            None,
-            None,
-            None,
-            None,
-            "none",
-            1.0,
-            -1,
-            -1,
-            None,
-            dropout,
-            seed,
-            False,
+    places = torch.arange(keys, device=scores.device)
+    pieces = [scores.new_zeros(batch, heads, queries, 0, dtype=torch.bool)]
+    for first in range(0, keys, LARGEST_HEAD):
+        v = (
+            (places[:, None] == places[first : first + LARGEST_HEAD])
+            .float()
+            .expand(batch, 1, -1, -1)
         )
-        pieces.append(apply(_library.ATTENTION.forward, arguments, "auto")[0] > 0)
+        q = v.new_zeros(()).expand(batch, heads, queries, v.shape[-1])
+        tensors = (q, v, v, None, None, None, None, seed_offset)
+        options = ("none", 1.0, -1, -1, None, dropout, seed, False)
+        pieces.append(apply(_library.FLASH_ATTENTION, (*tensors, *options), "auto")[0] > 0)
     return torch.cat(pieces, -1)
 
 
@@ -50,6 +38,7 @@ def attention(
     mask: Tensor | None,
     query_lengths: Tensor | None,
     key_lengths: Tensor | None,
+    seed_offset: Tensor | None,
     causal: str,
     scale: float | None,
     left: int,
@@ -90,6 +79,10 @@ def attention(
     total = weights.sum(-1, keepdim=True).where(~is_blank, 1)
     weights = weights / total
     if dropout > 0:
-        weights = weights * _kept(scores, dropout, seed) * (1 / (1 - dropout) if dropout < 1 else 0)
+        weights = (
+            weights
+            * _kept(scores, seed_offset, dropout, seed)
+            * (1 / (1 - dropout) if dropout < 1 else 0)
+        )
     log_sum_exp = (top + total.log()).where(~is_blank, -math.inf)
     return (weights @ v).to(q.dtype), log_sum_exp.squeeze(-1)

@@ -45,3 +45,17 @@ def aligned_labels(labels: torch.Tensor, ignore_index: int, shift: bool) -> torc
     following = torch.full_like(labels, ignore_index, dtype=torch.int64)
     following[..., :-1] = labels[..., 1:]
     return following
+
+
+def require_reduction(function: str, reduction: object) -> None:
+    if reduction not in ("none", "mean", "sum"):
+        raise ValueError(
+            f"pto: {function}: reduction must be one of 'none', 'mean', 'sum', not {reduction!r}"
+        )
+
+
+def mean_divisor(aligned: torch.Tensor, ignore_index: int, class_weights: Any) -> torch.Tensor:
+    weights = aligned != ignore_index
+    if class_weights is not None:
+        weights = weights * class_weights[aligned.clamp(0, len(class_weights) - 1)]
+    return weights.sum()

@@ -12,6 +12,15 @@ from torch import Tensor, distributed
 from pto_tile._tracing import is_being_traced
 
 
+def require_groups(function: str, **groups: Any) -> None:
+    for name, group in groups.items():
+        if group is not None and not isinstance(group, distributed.ProcessGroup):
+            raise TypeError(
+                f"pto: {function}: {name} must be a process group that holds this rank, "
+                f"not {group!r}"
+            )
+
+
 def gather(tensor: Tensor, group: Any) -> Tensor:
     """Every rank's tensor, stacked in rank order."""
     size = distributed.get_world_size(group)

@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, distributed
+from torch import Tensor
 
 from pto_tile import _inplace
 from pto_tile._calls import call
-from pto_tile._checks import aligned_labels, require_operands
-from pto_tile._collectives import gather, total_over
+from pto_tile._checks import aligned_labels, mean_divisor, require_operands, require_reduction
+from pto_tile._collectives import gather, require_groups, total_over
 from pto_tile._library import CE_HVP, CROSS_ENTROPY, SHARD_GRADIENT, SHARD_HVP
 from pto_tile._numbers import require_finite, require_int64
 from pto_tile._precision import wide_dtype
@@ -24,15 +24,6 @@ class Settings(NamedTuple):
     z_loss: float
     inplace_backward: bool
     backend: str
-
-
-def require_groups(function: str, **groups: Any) -> None:
-    for name, group in groups.items():
-        if group is not None and not isinstance(group, distributed.ProcessGroup):
-            raise TypeError(
-                f"pto: {function}: {name} must be a process group that holds this rank, "
-                f"not {group!r}"
-            )
 
 
 def require_whole_sequences(function: str, logits: Tensor, shift: bool, batch_group: Any) -> None:
@@ -157,11 +148,7 @@ def cross_entropy(
     require_groups("cross_entropy", vocab_group=vocab_group, batch_group=batch_group)
     require_whole_sequences("cross_entropy", logits, settings.shift, batch_group)
     refuse_tangents("cross_entropy", [("logits", logits)])
-    if settings.reduction not in ("none", "mean", "sum"):
-        raise ValueError(
-            "pto: cross_entropy: reduction must be one of 'none', 'mean', 'sum', "
-            f"not {settings.reduction!r}"
-        )
+    require_reduction("cross_entropy", settings.reduction)
     if not 0 <= settings.label_smoothing <= 1:
         raise ValueError(
             f"pto: cross_entropy: label_smoothing must be in [0, 1], not {settings.label_smoothing}"
@@ -181,7 +168,6 @@ def cross_entropy(
     total = SumOverRanks.apply(losses.sum(), batch_group)
     if settings.reduction == "sum":
         return total
-    weights = aligned != settings.ignore_index
-    if class_weights is not None:
-        weights = weights * class_weights[aligned.clamp(0, len(class_weights) - 1)]
-    return total / total_over(batch_group, weights.sum())
+    return total / total_over(
+        batch_group, mean_divisor(aligned, settings.ignore_index, class_weights)
+    )

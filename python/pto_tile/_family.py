@@ -1,18 +1,19 @@
 """An operator with fused kernels for its first and second derivatives, as four operators.
 
-Each takes the forward operator's tensors first, and its options last. Between them come:
+Each takes the forward operator's tensors and its saved results first, and its options last.
+Between them come:
 
-- `vjp`, which gives the inputs' gradients: the results, their gradients, and `wanted`.
-- `jvp`, which gives the results' tangents: the results, and the inputs' tangents.
-- `vjp_jvp`, which gives the tangents of `vjp`: the results, their gradients, the tangents of the
-  inputs, of the results and of the gradients, and `wanted`.
+- for `vjp`, which gives the inputs' gradients: the results' gradients, and `wanted`;
+- for `jvp`, which gives the results' tangents: the inputs' tangents;
+- for `vjp_jvp`, which gives the tangents of `vjp`: the results' gradients, the tangents of the
+  inputs, of the saved results and of the gradients, and `wanted`.
 
-A gradient or tangent of None is zero. The results, and their tangents, only spare the kernels from
-finding them again: each operator is a function of its other arguments. `wanted` has a bit for each
-input, and a gradient that is not wanted comes back as an empty array.
+A gradient or tangent of None is zero. Saved results, and their tangents, only spare the kernels
+from finding them again: each operator is a function of its other arguments. `wanted` has a bit for
+each input, and a gradient that is not wanted comes back as an empty array.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,54 +23,64 @@ from pto_tile._results import empty, empty_like
 
 
 class Family:
-    """The first `inputs` tensors of `forward` have derivatives. `results` names its results.
+    """The first `inputs` tensors of `forward` have derivatives, and so have its leading `results`.
 
-    The kernels are the native functions `<stem>_vjp`, `<stem>_jvp` and `<stem>_vjp_jvp`.
+    `saved` names its last results, which the kernels take. Those are the functions
+    `<title>_vjp`, `<title>_jvp` and `<title>_vjp_jvp` of the module `kernels`.
     """
 
-    def __init__(self, forward: Operator, stem: str, inputs: int, results: list[str]) -> None:
-        self.forward = forward
-        self.inputs = inputs
-        self.results = len(results)
+    def __init__(
+        self,
+        forward: Operator,
+        inputs: int,
+        results: Sequence[str] = ("out",),
+        saved: Sequence[str] = (),
+        kernels: object = _native,
+    ) -> None:
+        self.forward, self.kernels = forward, kernels
+        self.inputs, self.results, self.saved = inputs, len(results), len(saved)
+        self.saves_results = list(saved) == list(results)
         parameters = forward.parameters.split(", ")
-        tensors, options = parameters[: forward.tensors], parameters[forward.tensors :]
-        saved = [*tensors, *(f"Tensor {name}" for name in results)]
-        names = forward.names[:inputs]
-        gradients = [f"grad_{name}" for name in results]
+        self.leading = [*parameters[: forward.tensors], *(f"Tensor {name}" for name in saved)]
+        self.options = parameters[forward.tensors :]
+        names, gradients = forward.names[:inputs], [f"grad_{name}" for name in results]
+        self.vjp = self.giving_gradients("vjp", gradients)
+        self.jvp = self.giving_tangents([f"d_{name}" for name in names])
+        tangents = [f"d_{name}" for name in [*names, *saved, *gradients]]
+        self.vjp_jvp = self.giving_gradients("vjp_jvp", [*gradients, *tangents])
 
-        def derivative(suffix: str, optional: list[str], gives_gradients: bool) -> Operator:
-            before = [*saved, *(f"Tensor? {name}" for name in optional)]
-            native = getattr(_native, f"{stem}_{suffix}")
-            name = f"_{stem}_{suffix}"
-            if not gives_gradients:
-                like_results = (partial(_like, len(tensors) + k) for k in range(len(results)))
-                return Operator(name, ", ".join([*before, *options]), *like_results)
-            return Operator(
-                name,
-                ", ".join([*before, "int wanted", *options]),
-                *(partial(_gradient, k, len(before)) for k in range(inputs)),
-                kernel=partial(_with_wanted, native, inputs, len(before)),
-            )
+    def giving_tangents(self, optional: list[str]) -> Operator:
+        tensors = [*self.leading, *(f"Tensor? {name}" for name in optional)]
 
-        self.vjp = derivative("vjp", gradients, gives_gradients=True)
-        self.jvp = derivative("jvp", [f"d_{name}" for name in names], gives_gradients=False)
-        tangents = [f"d_{name}" for name in [*names, *results, *gradients]]
-        self.vjp_jvp = derivative("vjp_jvp", [*gradients, *tangents], gives_gradients=True)
+        def like_result(allocate: Callable[..., Any], *arguments: Any) -> Any:
+            return allocate(*arguments[: self.forward.tensors], *arguments[len(tensors) :])
 
+        return Operator(
+            f"_{self.forward.title}_jvp",
+            ", ".join([*tensors, *self.options]),
+            *(partial(like_result, each) for each in self.forward.allocators[: self.results]),
+            kernel=getattr(self.kernels, f"{self.forward.title}_jvp"),
+            shared=self.forward.shared,
+        )
 
-def _like(position: int, *arguments: Any) -> Any:
-    return empty_like(arguments[position])
+    def giving_gradients(self, suffix: str, optional: list[str]) -> Operator:
+        tensors = [*self.leading, *(f"Tensor? {name}" for name in optional)]
+        native = getattr(self.kernels, f"{self.forward.title}_{suffix}")
 
+        def gradient(position: int, *arguments: Any) -> Any:
+            is_wanted = arguments[len(tensors)] >> position & 1
+            return empty_like(arguments[position]) if is_wanted else empty(arguments[0], (0,))
 
-def _gradient(position: int, wanted_at: int, *arguments: Any) -> Any:
-    if arguments[wanted_at] >> position & 1:
-        return empty_like(arguments[position])
-    return empty(arguments[0], (0,))
+        def kernel(*arguments: Any) -> None:
+            wanted, *options = arguments[len(tensors) : -1 - self.inputs]
+            gradients = arguments[-1 - self.inputs : -1]
+            given = (each if wanted >> k & 1 else None for k, each in enumerate(gradients))
+            native(*arguments[: len(tensors)], *options, *given, arguments[-1])
 
-
-def _with_wanted(native: Callable[..., None], inputs: int, wanted_at: int, *arguments: Any) -> None:
-    *before, wanted = arguments[: wanted_at + 1]
-    options = arguments[wanted_at + 1 : -1 - inputs]
-    gradients = arguments[-1 - inputs : -1]
-    given = (each if wanted >> k & 1 else None for k, each in enumerate(gradients))
-    native(*before, *options, *given, arguments[-1])
+        return Operator(
+            f"_{self.forward.title}_{suffix}",
+            ", ".join([*tensors, "int wanted", *self.options]),
+            *(partial(gradient, k) for k in range(self.inputs)),
+            kernel=kernel,
+            shared=self.forward.shared,
+        )

@@ -4,147 +4,148 @@ The Hessian is symmetric, so the backward pass of `vjp` and that of `jvp` are bo
 is left goes through the formula.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from pto_tile import _by_formula
+from pto_tile._by_formula import keep_tensors, rule_for
 from pto_tile._family import Family
-from pto_tile._rules import RULES, Derivatives, Rule, apply
-
-Formula = Callable[..., tuple[Tensor, ...]]
+from pto_tile._operator import Operator
+from pto_tile._rules import RULES, Derivatives, Formula, Rule, apply
 
 
 def _split(values: Sequence[Any], *counts: int) -> list[tuple[Any, ...]]:
-    ends = accumulate(counts, initial=0)
+    """Pieces of these lengths, and the rest."""
+    ends = [*accumulate(counts, initial=0), len(values)]
     return [tuple(values[start:stop]) for start, stop in pairwise(ends)]
-
-
-def _bits(flags: Sequence[bool]) -> int:
-    return sum(flag << k for k, flag in enumerate(flags))
 
 
 def _flags(bits: int, count: int) -> list[bool]:
     return [bool(bits >> k & 1) for k in range(count)]
 
 
-def _keep_tensors(ctx: Any, tensors: Derivatives, _results: Derivatives) -> Derivatives:
-    ctx.set_materialize_grads(False)
-    return tensors
-
-
-def _keep_both(ctx: Any, tensors: Derivatives, results: Derivatives) -> Derivatives:
-    return (*_keep_tensors(ctx, tensors, results), *results)
+def _nothing(count: int) -> Derivatives:
+    return (None,) * count
 
 
 class FamilyRules:
-    """`formula` takes the forward operator's arguments, but for the backend.
-
-    Below, `x` is the forward operator's tensors, `y` its results, and `g` their gradients.
-    """
+    """Below, `x` is the forward operator's tensors, `y` its results, and `g` their gradients."""
 
     def __init__(self, family: Family, formula: Formula) -> None:
         self.family = family
         self.formula = formula
         self.tensors, self.inputs = family.forward.tensors, family.inputs
-        self.results = family.results
-        self.no_results = (None,) * family.results
+        self.results, self.saved = family.results, family.saved
+        RULES[family.forward.name] = Rule(formula, self.keep, self.backward, self.tangent)
+        RULES[family.vjp.name] = rule_for(
+            self.vjp_formula, backward=self.vjp_backward, tangent=self.vjp_tangent
+        )
+        RULES[family.jvp.name] = rule_for(self.jvp_formula, backward=self.jvp_backward)
+        RULES[family.vjp_jvp.name] = rule_for(self.vjp_jvp_formula)
 
-    def register(self) -> None:
-        family = self.family
-        RULES[family.forward.name] = Rule(_keep_both, self.forward_backward, self.forward_jvp)
-        RULES[family.vjp.name] = Rule(_keep_tensors, self.vjp_backward, self.vjp_jvp)
-        RULES[family.jvp.name] = Rule(_keep_both, self.jvp_backward, self.jvp_jvp)
-        RULES[family.vjp_jvp.name] = Rule(_keep_tensors, self.second_backward, self.second_jvp)
+    def keep(self, ctx: Any, x: Derivatives, y: Derivatives) -> Derivatives:
+        ctx.mark_non_differentiable(*y[self.results :])
+        return (*keep_tensors(ctx, x, y), *y[len(y) - self.saved :])
 
     def for_inputs(
-        self, operator: Any, tensors: Derivatives, wanted: Sequence[bool], options: Any
+        self, operator: Operator, tensors: Derivatives, wanted: Sequence[bool], options: Any
     ) -> Derivatives:
-        """The gradients that are wanted, and None for the forward operator's other tensors."""
         wanted = wanted[: self.inputs]
         if not any(wanted):
-            return (None,) * self.inputs
-        found = apply(operator, (*tensors, _bits(wanted), *options[:-1]), options[-1])
+            return _nothing(self.inputs)
+        bits = sum(flag << k for k, flag in enumerate(wanted))
+        found = apply(operator, (*tensors, bits, *options[:-1]), options[-1])
         return tuple(x if flag else None for x, flag in zip(found, wanted, strict=True))
 
-    def padded(self, gradients: Derivatives) -> Derivatives:
-        return (*gradients, *(None,) * (self.tensors - self.inputs), *self.no_results)
-
-    def forward_backward(
-        self, ctx: Any, g: Derivatives, saved: Derivatives, *options: Any
+    def second(
+        self,
+        ctx: Any,
+        at: Derivatives,
+        g: Derivatives,
+        d_x: Derivatives,
+        d_y: Derivatives,
+        options: Any,
     ) -> Derivatives:
-        return self.for_inputs(self.family.vjp, (*saved, *g), ctx.needs_input_grad, options)
+        """The Hessian of `<g, y>` times `d_x`, for each of `at`."""
+        self.refuse_constants(ctx.needs_input_grad, "gradient")
+        d_saved = d_y if self.family.saves_results else _nothing(self.saved)
+        tensors = (*at, *g, *d_x, *d_saved, *_nothing(self.results))
+        found = self.for_inputs(self.family.vjp_jvp, tensors, ctx.needs_input_grad, options)
+        return (*found, *_nothing(len(at) - self.inputs))
 
-    def forward_jvp(
-        self, _: Any, d_x: Derivatives, saved: Derivatives, *options: Any
-    ) -> Derivatives:
-        return apply(self.family.jvp, (*saved, *d_x[: self.inputs], *options[:-1]), options[-1])
+    def refuse_constants(self, is_moving: Sequence[bool], what: str) -> None:
+        forward = self.family.forward
+        for k in range(self.inputs, self.tensors):
+            if is_moving[k]:
+                raise NotImplementedError(
+                    f"pto: {forward.title} has no {what} for {forward.names[k]}"
+                )
+
+    def backward(self, ctx: Any, g: Derivatives, at: Derivatives, *options: Any) -> Derivatives:
+        g = g[: self.results]
+        return self.for_inputs(self.family.vjp, (*at, *g), ctx.needs_input_grad, options)
+
+    def tangent(self, _: Any, d_x: Derivatives, at: Derivatives, *options: Any) -> Derivatives:
+        self.refuse_constants([each is not None for each in d_x], "forward-mode derivative")
+        d_y = apply(self.family.jvp, (*at, *d_x[: self.inputs], *options[:-1]), options[-1])
+        return (*d_y, *_nothing(len(self.family.forward.allocators) - self.results))
 
     def vjp_backward(
         self, ctx: Any, along: Derivatives, saved: Derivatives, wanted: int, *options: Any
     ) -> Derivatives:
+        at, g = _split(saved, self.tensors + self.saved)
         flags = _flags(wanted, self.inputs)
         d_x = tuple(each if flag else None for each, flag in zip(along, flags, strict=True))
-        needed = ctx.needs_input_grad
-        d_y: Derivatives = self.no_results
-        if any(needed[self.tensors + self.results :]):
-            d_y = self.forward_jvp(ctx, d_x, saved[: -self.results], *options)
-        tensors = (*saved, *d_x, *d_y, *self.no_results)
-        return (*self.padded(self.for_inputs(self.family.vjp_jvp, tensors, needed, options)), *d_y)
+        d_y = _nothing(self.results)
+        if any(ctx.needs_input_grad[len(at) :]):
+            d_y = apply(self.family.jvp, (*at, *d_x, *options[:-1]), options[-1])
+        return (*self.second(ctx, at, g, d_x, d_y, options), *d_y)
 
-    def vjp_jvp(
-        self, _: Any, tangents: Derivatives, saved: Derivatives, wanted: int, *options: Any
+    def vjp_tangent(
+        self, _: Any, tangents: Derivatives, saved: Derivatives, *options: Any
     ) -> Derivatives:
+        self.refuse_constants([each is not None for each in tangents], "forward-mode derivative")
         moving = (*tangents[: self.inputs], *tangents[self.tensors :])
-        return apply(self.family.vjp_jvp, (*saved, *moving, wanted, *options[:-1]), options[-1])
+        return apply(self.family.vjp_jvp, (*saved, *moving, *options[:-1]), options[-1])
 
     def jvp_backward(
         self, ctx: Any, g: Derivatives, saved: Derivatives, *options: Any
     ) -> Derivatives:
-        at, moving = _split(saved, self.tensors + self.results, self.inputs + self.results)
-        needed = ctx.needs_input_grad
-        second = (*at, *g, *moving, *self.no_results)
+        at, d_x = _split(saved, self.tensors + self.saved)
+        needed = ctx.needs_input_grad[len(at) :]
         return (
-            *self.padded(self.for_inputs(self.family.vjp_jvp, second, needed, options)),
-            *self.for_inputs(self.family.vjp, (*at, *g), needed[len(at) :], options),
+            *self.second(ctx, at, g, d_x, _nothing(self.results), options),
+            *self.for_inputs(self.family.vjp, (*at, *g), needed, options),
         )
 
-    def jvp_jvp(
-        self, _: Any, tangents: Derivatives, saved: Derivatives, *options: Any
-    ) -> Derivatives:
-        def tangent(*tensors: Tensor | None) -> tuple[Tensor, ...]:
-            x, _y, d_x = _split(tensors, self.tensors, self.results, self.inputs)
-            return _by_formula.jvp(lambda *x: self.formula(*x, *options[:-1]), x, d_x)
+    def of_tensors(self, options: tuple[Any, ...]) -> Formula:
+        return lambda *x: self.formula(*x, *options)[: self.results]
 
-        return _by_formula.jvp_in_rule(tangent, saved[: -self.results], tangents)
+    def jvp_formula(self, *arguments: Any) -> tuple[Tensor, ...]:
+        x, _, d_x, options = _split(arguments, self.tensors, self.saved, self.inputs)
+        return _by_formula.jvp(self.of_tensors(options), x, d_x)
 
-    def second_formula(self, wanted: int, options: Any) -> Formula:
-        flags = _flags(wanted, self.inputs)
+    def vjp_formula(self, *arguments: Any) -> tuple[Tensor, ...]:
+        x, _, g, (wanted, *options) = _split(arguments, self.tensors, self.saved, self.results)
+        found = _by_formula.vjp(self.of_tensors(tuple(options)), x, g, _flags(wanted, self.inputs))
+        return tuple(x[0].new_zeros(0) if each is None else each for each in found)
 
-        def gradients(*tensors: Any) -> tuple[Tensor, ...]:
-            x, g = _split(tensors, self.tensors, self.results)
-            found = _by_formula.vjp(lambda *x: self.formula(*x, *options[:-1]), x, g, flags)
-            return tuple(x[0].new_zeros(0) if each is None else each for each in found)
-
-        def second(*tensors: Any) -> tuple[Tensor, ...]:
-            results = self.results
-            x, y, g, d_x, _d_y, d_g = _split(
-                tensors, self.tensors, results, results, self.inputs, results, results
-            )
-            g = _by_formula.or_zeros(g, y)
-            return _by_formula.jvp(gradients, (*x, *g), (*self.padded(d_x)[: self.tensors], *d_g))
-
-        return second
-
-    def second_backward(
-        self, ctx: Any, g: Derivatives, saved: Derivatives, wanted: int, *options: Any
-    ) -> Derivatives:
-        needed = ctx.needs_input_grad[: len(saved)]
-        return _by_formula.vjp(self.second_formula(wanted, options), saved, g, needed)
-
-    def second_jvp(
-        self, _: Any, tangents: Derivatives, saved: Derivatives, wanted: int, *options: Any
-    ) -> Derivatives:
-        return _by_formula.jvp_in_rule(self.second_formula(wanted, options), saved, tangents)
+    def vjp_jvp_formula(self, *arguments: Any) -> tuple[Tensor, ...]:
+        at, g, d_x, _, d_g, rest = _split(
+            arguments,
+            self.tensors + self.saved,
+            self.results,
+            self.inputs,
+            self.saved,
+            self.results,
+        )
+        g = tuple(
+            torch.zeros_like(d) if each is None and d is not None else each
+            for each, d in zip(g, d_g, strict=True)
+        )
+        tangents = (*d_x, *_nothing(len(at) - self.inputs), *d_g)
+        return _by_formula.jvp(lambda *moved: self.vjp_formula(*moved, *rest), (*at, *g), tangents)

@@ -1,18 +1,34 @@
-"""Functions of each row, or of each element. All have gradients in PyTorch."""
+"""Functions of each row, or of each element. All have derivatives in PyTorch."""
+
+from typing import Any
 
 from pto_tile import _library
-from pto_tile._arrays import Array
+from pto_tile._arrays import Array, require_array
 from pto_tile._calls import call, results_of
+from pto_tile._operator import Operator
 
 
-def softmax(x: Array, *, out: Array | None = None, backend: str = "auto") -> Array:
-    """The softmax over the last dimension."""
-    return call(_library.SOFTMAX, (x,), backend, out)
+def _along(operator: Operator, x: Any, dim: int, out: Any, backend: str) -> Any:
+    if dim == -1:
+        return call(operator, (x,), backend, out)
+    require_array(operator.title, "x", x)
+    if not isinstance(dim, int) or not -x.ndim <= dim < x.ndim:
+        raise ValueError(f"pto: {operator.title}: dim is {dim!r}, but x has {x.ndim} dimensions")
+    turned = None if out is None else out.swapaxes(dim, -1)
+    result = call(operator, (x.swapaxes(dim, -1),), backend, turned)
+    return result.swapaxes(dim, -1) if out is None else out
 
 
-def log_softmax(x: Array, *, out: Array | None = None, backend: str = "auto") -> Array:
-    """The logarithm of the softmax over the last dimension."""
-    return call(_library.LOG_SOFTMAX, (x,), backend, out)
+def softmax(x: Array, dim: int = -1, *, out: Array | None = None, backend: str = "auto") -> Array:
+    """The softmax over one dimension. The last is the fastest."""
+    return _along(_library.SOFTMAX, x, dim, out, backend)
+
+
+def log_softmax(
+    x: Array, dim: int = -1, *, out: Array | None = None, backend: str = "auto"
+) -> Array:
+    """The logarithm of the softmax."""
+    return _along(_library.LOG_SOFTMAX, x, dim, out, backend)
 
 
 def rms_norm(

@@ -20,11 +20,17 @@ def _bias_gradient(x: Any, _weight: Any, bias: Any, *_: object) -> Any:
     return _gradient_for(x, bias)
 
 
-SOFTMAX = Operator("softmax", "Tensor x", empty_like)
-SOFTMAX_BACKWARD = Operator("softmax_backward", "Tensor out, Tensor grad_out", empty_like)
-LOG_SOFTMAX = Operator("log_softmax", "Tensor x", empty_like)
-LOG_SOFTMAX_BACKWARD = Operator("log_softmax_backward", "Tensor out, Tensor grad_out", empty_like)
-RMS_NORM = Operator("rms_norm", "Tensor x, Tensor? weight, float eps", empty_like)
+SOFTMAX = Operator("softmax", "Tensor x", empty_like, shared=())
+SOFTMAX_BACKWARD = Operator(
+    "softmax_backward", "Tensor out, Tensor grad_out", empty_like, shared=()
+)
+LOG_SOFTMAX = Operator("log_softmax", "Tensor x", empty_like, shared=())
+LOG_SOFTMAX_BACKWARD = Operator(
+    "log_softmax_backward", "Tensor out, Tensor grad_out", empty_like, shared=()
+)
+RMS_NORM = Operator(
+    "rms_norm", "Tensor x, Tensor? weight, float eps", empty_like, shared=("weight",)
+)
 RMS_NORM_BACKWARD = Operator(
     "rms_norm_backward",
     "Tensor x, Tensor? weight, Tensor grad_out, float eps",
@@ -32,7 +38,11 @@ RMS_NORM_BACKWARD = Operator(
     _weight_gradient,
 )
 ADD_RMS_NORM = Operator(
-    "add_rms_norm", "Tensor x, Tensor residual, Tensor? weight, float eps", empty_like, empty_like
+    "add_rms_norm",
+    "Tensor x, Tensor residual, Tensor? weight, float eps",
+    empty_like,
+    empty_like,
+    shared=("weight",),
 )
 ADD_RMS_NORM_BACKWARD = Operator(
     "add_rms_norm_backward",
@@ -40,7 +50,12 @@ ADD_RMS_NORM_BACKWARD = Operator(
     empty_like,
     _weight_gradient,
 )
-LAYER_NORM = Operator("layer_norm", "Tensor x, Tensor? weight, Tensor? bias, float eps", empty_like)
+LAYER_NORM = Operator(
+    "layer_norm",
+    "Tensor x, Tensor? weight, Tensor? bias, float eps",
+    empty_like,
+    shared=("weight", "bias"),
+)
 LAYER_NORM_BACKWARD = Operator(
     "layer_norm_backward",
     "Tensor x, Tensor? weight, Tensor? bias, Tensor grad_out, float eps",
@@ -48,17 +63,29 @@ LAYER_NORM_BACKWARD = Operator(
     _weight_gradient,
     _bias_gradient,
 )
-SWIGLU = Operator("swiglu", "Tensor gate, Tensor up", empty_like)
+SWIGLU = Operator("swiglu", "Tensor gate, Tensor up", empty_like, shared=())
 SWIGLU_BACKWARD = Operator(
     "swiglu_backward", "Tensor gate, Tensor up, Tensor grad_out", empty_like, empty_like
 )
-GEGLU = Operator("geglu", "Tensor gate, Tensor up, bool tanh_approximation", empty_like)
+GEGLU = Operator("geglu", "Tensor gate, Tensor up, bool tanh_approximation", empty_like, shared=())
 GEGLU_BACKWARD = Operator(
     "geglu_backward",
     "Tensor gate, Tensor up, Tensor grad_out, bool tanh_approximation",
     empty_like,
     empty_like,
 )
+ACTIVATION = Operator(
+    "_activation", "Tensor x, str kind", empty_like, title="activation", shared=()
+)
+ACTIVATION_FAMILY = Family(ACTIVATION, inputs=1)
+RMS_NORM_FAMILY = Family(RMS_NORM, inputs=2)
+LAYER_NORM_FAMILY = Family(LAYER_NORM, inputs=3)
+SWIGLU_FAMILY = Family(SWIGLU, inputs=2)
+GEGLU_FAMILY = Family(GEGLU, inputs=2)
+LOG_SOFTMAX_JVP = Operator("_log_softmax_jvp", "Tensor out, Tensor d_x", empty_like, shared=())
+_MOVING = "Tensor out, Tensor grad_out, Tensor? d_out, Tensor? d_grad_out"
+SOFTMAX_BACKWARD_JVP = Operator("_softmax_backward_jvp", _MOVING, empty_like, shared=())
+LOG_SOFTMAX_BACKWARD_JVP = Operator("_log_softmax_backward_jvp", _MOVING, empty_like, shared=())
 _ROTATION = "Tensor cos, Tensor sin, Tensor? positions, bool interleaved"
 ROPE = Operator("rope", f"Tensor x, {_ROTATION}", empty_like)
 ROPE_BACKWARD = Operator("rope_backward", f"Tensor grad_out, {_ROTATION}", empty_like)
@@ -85,6 +112,7 @@ CROSS_ENTROPY = Operator(
 CROSS_ENTROPY_BACKWARD = Operator(
     "cross_entropy_backward", f"{_TENSORS}, Tensor saved, Tensor grad_loss, {_OPTIONS}", empty_like
 )
+CROSS_ENTROPY_FAMILY = Family(CROSS_ENTROPY, inputs=1, results=["loss"], saved=["saved"])
 
 
 def _shard_sums(logits: Any, _u: Any, labels: Any, *_: object) -> Any:
@@ -138,20 +166,34 @@ SCALED_MATMUL = Operator(
     "str activation, str dtype",
     _scaled_product,
 )
-ATTENTION = Family(
-    Operator(
-        "flash_attention",
-        "Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor? mask, Tensor? query_lengths, "
-        "Tensor? key_lengths, str causal, float? scale, int window_left, int window_right, "
-        "float? softcap, float dropout, int seed, bool tf32",
-        empty_like,
-        lambda q, *_: empty(q, q.shape[:-1], wide=True),
-        kernel=_native.attention,
-        title="attention",
-    ),
-    stem="attention",
-    inputs=4,
-    results=["out", "log_sum_exp"],
+FLASH_ATTENTION = Operator(
+    "flash_attention",
+    "Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor? mask, Tensor? query_lengths, "
+    "Tensor? key_lengths, Tensor? seed_offset, str causal, float? scale, int window_left, "
+    "int window_right, float? softcap, float dropout, SymInt seed, bool tf32",
+    empty_like,
+    lambda q, *_: empty(q, q.shape[:-1], wide=True),
+    kernel=_native.attention,
+    title="attention",
+    shared=("bias", "mask"),
+)
+ATTENTION_FAMILY = Family(
+    FLASH_ATTENTION, inputs=4, results=["out", "log_sum_exp"], saved=["out", "log_sum_exp"]
+)
+
+
+def with_every_option(q: Any, k: Any, v: Any, bias: Any, *rest: Any) -> tuple[Any, ...]:
+    """The arguments of `flash_attention` for those of `attention`, and any that follow them."""
+    lengths, options = rest[:2], rest[2:4]
+    return q, k, v, bias, None, *lengths, None, *options, -1, -1, None, 0.0, 0, False, *rest[4:]
+
+
+ATTENTION = Operator(
+    "attention",
+    "Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor? query_lengths, Tensor? key_lengths, "
+    "str causal, float? scale",
+    *FLASH_ATTENTION.allocators,
+    kernel=lambda *arguments: _native.attention(*with_every_option(*arguments)),
 )
 PAGED_ATTENTION = Operator(
     "paged_attention",

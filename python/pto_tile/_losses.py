@@ -1,6 +1,6 @@
 """Cross-entropy and its Hessian-vector product."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 from pto_tile import _library
 from pto_tile._arrays import Array
@@ -86,3 +86,34 @@ def cross_entropy(
         )
     options = (reduction, ignore_index, shift, label_smoothing, z_loss, inplace_backward)
     return call(_library.CROSS_ENTROPY, (logits, labels, class_weights, *options), backend)
+
+
+def linear_cross_entropy(
+    hidden: Array,
+    weight: Array,
+    labels: Array,
+    *,
+    bias: Array | None = None,
+    class_weights: Array | None = None,
+    reduction: Literal["none", "mean", "sum"] = "mean",
+    ignore_index: int = -100,
+    shift: bool = False,
+    label_smoothing: float = 0.0,
+    z_loss: float = 0.0,
+    tf32: bool = False,
+    backend: str = "auto",
+) -> Array:
+    """`cross_entropy(hidden @ weight.T + bias, labels)`, for PyTorch's tensors.
+
+    Up to second order it holds only a chunk of the logits at a time, unrounded. `weight` is [V, D].
+    It and `bias` may be float32 beside 16-bit hidden states.
+    """
+    from pto_tile import _linear_loss, ops  # noqa: F401
+
+    options = (ignore_index, label_smoothing, z_loss, tf32)
+    return cast(
+        Array,
+        _linear_loss.linear_cross_entropy(
+            hidden, weight, labels, bias, class_weights, reduction, shift, options, backend
+        ),
+    )

@@ -24,12 +24,20 @@ def is_watched(arguments: tuple[Any, ...]) -> bool:
     return torch.compiler.is_dynamo_compiling() or concerns_pytorch(arguments)
 
 
+def _is_differentiated(tensor: Any) -> bool:
+    from pto_tile._tangents import has_tangent
+
+    return (tensor.requires_grad and sys.modules["torch"].is_grad_enabled()) or has_tangent(tensor)
+
+
 class Operator:
     """`parameters` is the schema's list, without the backend that every operator takes last.
 
     There is one of `allocators` for each result. It makes that array from the arguments, real or
     fake, and leaves it to the kernel to find fault with them. In each method, `given` are the
     caller's own arrays for the first few results. `title` is what errors call it.
+
+    If its tensors' first axes are independent, `shared` names those that have no such axis.
     """
 
     def __init__(
@@ -39,9 +47,11 @@ class Operator:
         *allocators: Callable[..., Any],
         kernel: Callable[..., None] | None = None,
         title: str | None = None,
+        shared: tuple[str, ...] | None = None,
     ) -> None:
         self.name = name
         self.title = title or name
+        self.shared = shared
         self.parameters = parameters
         self.kinds = [each.split()[0] for each in parameters.split(", ")]
         self.names = [each.split()[1] for each in parameters.split(", ")]
@@ -83,9 +93,13 @@ class Operator:
         torch = sys.modules["torch"]
         # The dispatcher's own complaints are RuntimeErrors, which quote the whole schema.
         for kind, name, argument in zip(self.kinds, self.names, arguments, strict=True):
-            if kind == "int":
+            if kind in ("int", "SymInt"):
                 require_int64(self.title, name, argument)
             elif kind.startswith("float"):
+                if isinstance(argument, torch.Tensor) and _is_differentiated(argument):
+                    raise TypeError(
+                        f"pto: {self.title}: {name} is a number with no derivative; detach it"
+                    )
                 require_float64(self.title, name, argument)
             is_needed = kind == "Tensor" or (kind == "Tensor?" and argument is not None)
             if is_needed and not isinstance(argument, torch.Tensor):

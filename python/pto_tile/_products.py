@@ -37,7 +37,7 @@ def matmul(
     int8 factors give int32, and with `widen` 16-bit floats give float32. `bias` is [N], of the
     result's dtype. `tf32` lets a GPU round float32 factors to TF32.
 
-    `accumulate` adds the result to `out` before the one rounding, and has no gradient. The dtype of
+    `accumulate` adds the result to `out` before the one rounding. The dtype of
     `out` then says whether the product widens.
     """
     size = getattr(getattr(a, "dtype", None), "itemsize", None)

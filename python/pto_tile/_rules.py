@@ -14,9 +14,13 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
 from pto_tile._operator import Operator, is_watched
-from pto_tile._tangents import refuse_tangents
+from pto_tile._tangents import has_tangent, primal_of, refuse_tangents
 
 Derivatives = tuple[Tensor | None, ...]
+
+
+# An operator's results from its arguments, but for the backend, in what PyTorch can transform.
+Formula = Callable[..., tuple[Tensor, ...]]
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,15 @@ class Rule:
     of the leading inputs, and the rest must need none.
     """
 
+    formula: Formula
     keep: Callable[[Any, Derivatives, tuple[Tensor, ...]], Derivatives]
     backward: Callable[..., Derivatives]
-    jvp: Callable[..., Derivatives] | None = None
+    jvp: Callable[..., Derivatives]
 
 
 RULES: dict[str, Rule] = {}
+# Operators that become others when they are differentiated or mapped. These take the backend too.
+DECOMPOSITIONS: dict[str, Callable[..., Any]] = {}
 
 
 def apply(
@@ -41,10 +48,6 @@ def apply(
 ) -> tuple[Tensor, ...]:
     way = operator.dispatch if is_watched(arguments) else operator.launch
     return tuple(way(arguments, backend, given))
-
-
-def _has_tangent(argument: object) -> bool:
-    return isinstance(argument, Tensor) and forward_ad.unpack_dual(argument).tangent is not None
 
 
 def _function_for(operator: Operator, rule: Rule | None, below: Callable[..., Any]) -> Any:
@@ -62,23 +65,23 @@ def _function_for(operator: Operator, rule: Rule | None, below: Callable[..., An
 
     def backward(ctx: Any, *incoming: Tensor) -> Derivatives:
         if rule is None:
-            raise RuntimeError(f"pto: {operator.name} has no autograd formula")
+            raise RuntimeError(f"pto: {operator.title} has no autograd formula")
         needed = ctx.needs_input_grad
+        if all(each is None for each in incoming):
+            return (None,) * len(needed)
         found = rule.backward(ctx, incoming, ctx.saved_tensors, *ctx.options)
         if True in needed[len(found) :]:
             name = operator.names[needed.index(True, len(found))]
-            raise NotImplementedError(f"pto: {operator.name} has no gradient for {name}")
+            raise NotImplementedError(f"pto: {operator.title} has no gradient for {name}")
         return tuple(found[k] if is_needed else None for k, is_needed in enumerate(needed))
 
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         assert rule is not None
-        assert rule.jvp is not None
         # An outer transform must see the tangents of what is saved, and this one must not.
         with forward_ad._set_fwd_grad_enabled(True):
-            saved = tuple(
-                x if x is None else forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors
-            )
-            return rule.jvp(ctx, tangents[: operator.tensors], saved, *ctx.options)
+            saved = tuple(map(primal_of, ctx.saved_tensors))
+            found = rule.jvp(ctx, tangents[: operator.tensors], saved, *ctx.options)
+        return found[0] if len(found) == 1 else found
 
     methods = {each.__name__: staticmethod(each) for each in (forward, backward, jvp)}
     return type(f"pto_{operator.name}", (torch.autograd.function._SingleLevelFunction,), methods)
@@ -93,16 +96,19 @@ def autograd_kernel(operator: Operator) -> Callable[..., Any]:
             return overload.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
 
     function = _function_for(operator, rule, below)
+    decomposition = DECOMPOSITIONS.get(operator.name)
 
     @torch._disable_dynamo
     def kernel(keys: Any, *arguments: Any) -> Any:
-        if rule is None or rule.jvp is None:
-            refuse_tangents(operator.name, zip(operator.names, arguments, strict=False))
+        if rule is None and decomposition is None:
+            refuse_tangents(operator.title, zip(operator.names, arguments, strict=False))
         records = torch.is_grad_enabled()
         if not (records and torch._C._any_requires_grad(*arguments)) and not any(
-            map(_has_tangent, arguments)
+            map(has_tangent, arguments)
         ):
             return below(keys, *arguments)
+        if decomposition is not None:
+            return decomposition(*arguments)
         with enable_single_level_autograd_function():
             return function.apply(*arguments, (keys, records, torch._C._is_fwd_grad_enabled()))
 

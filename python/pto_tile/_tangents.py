@@ -1,15 +1,26 @@
-"""Forward-mode tangents, for which no function here has a derivative."""
+"""Forward-mode tangents, and their refusal where a function has no derivative for them."""
 
 from collections.abc import Iterable
 from typing import Any
 
-import torch
+from torch import Tensor
 from torch.autograd import forward_ad
+
+# A compiled graph enters the only level there is without telling `forward_ad`.
+LEVEL = 0
+
+
+def has_tangent(x: object) -> bool:
+    if not isinstance(x, Tensor) or not x.is_floating_point() or x.is_inference():
+        return False
+    return forward_ad.unpack_dual(x, level=LEVEL).tangent is not None
+
+
+def primal_of(x: Tensor | None) -> Tensor | None:
+    return forward_ad.unpack_dual(x, level=LEVEL).primal if x is not None and has_tangent(x) else x
 
 
 def refuse_tangents(function: str, arguments: Iterable[tuple[str, Any]]) -> None:
-    if forward_ad._current_level < 0:
-        return
     for name, each in arguments:
-        if torch.is_tensor(each) and forward_ad.unpack_dual(each).tangent is not None:
+        if has_tangent(each):
             raise NotImplementedError(f"pto: {function} has no forward-mode derivative for {name}")

@@ -5,8 +5,10 @@ from typing import Any
 import torch
 
 from pto_tile import _autograd  # noqa: F401
+from pto_tile._autocast import KEYS, autocast_kernel
+from pto_tile._batching import batching_kernel
 from pto_tile._operator import OPERATORS, Operator
-from pto_tile._rules import autograd_kernel
+from pto_tile._rules import DECOMPOSITIONS, RULES, autograd_kernel
 
 __all__: list[str] = []
 
@@ -40,20 +42,12 @@ def register(operator: Operator) -> None:
     kernel = autograd_kernel(operator)
     for key in ("AutogradCPU", "AutogradCUDA", "AutogradMeta"):
         _LIBRARY.impl(operator.name, kernel, key, with_keyset=True)
-
-
-def _attention_with_few_options(q: Any, k: Any, v: Any, bias: Any, *rest: Any) -> Any:
-    *others, backend = rest
-    return torch.ops.pto.flash_attention(
-        q, k, v, bias, None, *others, -1, -1, None, 0.0, 0, False, backend
-    )
+    if operator.name in RULES or operator.name in DECOMPOSITIONS:
+        _LIBRARY.impl(operator.name, batching_kernel(operator), "FuncTorchBatched")
+    for device, key in KEYS.items():
+        if casting := autocast_kernel(operator, device):
+            _LIBRARY.impl(operator.name, casting, key)
 
 
 for each in OPERATORS:
     register(each)
-
-_LIBRARY.define(
-    "attention(Tensor q, Tensor k, Tensor v, Tensor? bias, Tensor? query_lengths, "
-    "Tensor? key_lengths, str causal, float? scale, str backend) -> (Tensor, Tensor)"
-)
-_LIBRARY.impl("attention", _attention_with_few_options, "CompositeImplicitAutograd")

@@ -12,14 +12,9 @@ namespace {
 using namespace pto;
 using std::int64_t;
 
-template <class T>
-using Given = Maybe<Input<T>>;
-template <class T>
-using Wanted = Maybe<Output<T>>;
-
 std::vector<const char*> attention_names(std::initializer_list<const char*> tensors,
                                          std::initializer_list<const char*> results) {
-  std::vector names = {"q", "k", "v", "bias", "mask", "query_lengths", "key_lengths"};
+  std::vector names = {"q", "k", "v", "bias", "mask", "query_lengths", "key_lengths", "seed"};
   names.insert(names.end(), tensors);
   names.insert(names.end(),
                {"causal", "scale", "window", "window", "softcap", "dropout", "seed", "tf32"});
@@ -31,7 +26,7 @@ std::vector<const char*> attention_names(std::initializer_list<const char*> tens
 
 #define INPUTS                                                                             \
   const Queue &queue, Input<T>&q, Input<T>&k, Input<T>&v, Given<T>&bias, Given<Bool>&mask, \
-      Given<INT32>&query_lengths, Given<INT32>&key_lengths
+      Given<INT32>&query_lengths, Given<INT32>&key_lengths, Given<INT64>&seed_offset
 #define OPTIONS                                                              \
   std::string_view causal, Maybe<double> scale, int64_t left, int64_t right, \
       Maybe<double> softcap, double dropout, int64_t seed, bool tf32
@@ -40,7 +35,7 @@ std::vector<const char*> attention_names(std::initializer_list<const char*> tens
     choice<kernels::Causal>("attention", queue, "causal", causal,                           \
                             {"none", "top_left", "bottom_right"}),                          \
         scale, query_lengths, key_lengths, bias, log_sum_exp, {left, right}, softcap, mask, \
-        dropout, seed, tf32                                                                 \
+        dropout, seed, seed_offset, tf32                                                    \
   }
 
 void define_attention(nb::module_& module) {

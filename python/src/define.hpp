@@ -30,6 +30,12 @@ struct Output : pto::TensorView<T> {
 template <class Parameter>
 using Maybe = std::optional<Parameter>;
 
+/// An input that may be zero, and an output that may not be wanted.
+template <class T>
+using Given = Maybe<Input<T>>;
+template <class T>
+using Wanted = Maybe<Output<T>>;
+
 template <class Parameter>
 Parameter convert(Call& call, std::size_t position) {
   using pto::DType;

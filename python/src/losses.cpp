@@ -60,6 +60,47 @@ void define_whole(nb::module_& module) {
   module.attr("CROSS_ENTROPY_SAVED") = kernels::kCrossEntropySaved;
 }
 
+#define LOSS_INPUTS                                                                   \
+  const Queue &queue, Input<T>&logits, Indices &labels, Given<Real<T>>&class_weights, \
+      Input<Real<T>>&saved
+#define LOSS_OPTIONS \
+  string_view reduction, int64_t ignore_index, bool shift, double smoothing, double z_loss, bool
+#define LOSS_CHOICES \
+  {reduction_named(queue, reduction), ignore_index, shift, smoothing, z_loss, class_weights}
+
+/// In the order of _family.py.
+void define_loss_derivatives(nb::module_& module) {
+  const auto names = [](std::initializer_list<const char*> tensors, const char* result) {
+    std::vector all = {"logits", "labels", "class_weights", "saved"};
+    all.insert(all.end(), tensors);
+    all.insert(all.end(), {"reduction", "ignore_index", "shift", "label_smoothing", "z_loss",
+                           "inplace_backward", result});
+    return all;
+  };
+  define(module, "cross_entropy_vjp", names({"grad_loss"}, "grad_logits"),
+         []<class T>(LOSS_INPUTS, Input<Real<T>>& grad, LOSS_OPTIONS, Output<T>& result) {
+           kernels::cross_entropy_backward(queue, logits, labels.on(queue), saved, grad, result,
+                                           LOSS_CHOICES);
+         });
+  define(module, "cross_entropy_jvp", names({"d_logits"}, "d_loss"),
+         []<class T>(LOSS_INPUTS, Input<T>& d_logits, LOSS_OPTIONS, Output<Real<T>>& result) {
+           kernels::cross_entropy_jvp(queue, logits, labels.on(queue), saved, d_logits, result,
+                                      LOSS_CHOICES);
+         });
+  define(module, "cross_entropy_vjp_jvp",
+         names({"grad_loss", "d_logits", "d_saved", "d_grad_loss"}, "d_grad_logits"),
+         []<class T>(LOSS_INPUTS, Input<Real<T>>& grad, Given<T>& d_logits,
+                     Given<Real<T>>& /*d_saved*/, Given<Real<T>>& d_grad, LOSS_OPTIONS,
+                     Output<T>& result) {
+           kernels::cross_entropy_backward_jvp(queue, logits, labels.on(queue), saved, grad,
+                                               d_logits, d_grad, result, LOSS_CHOICES);
+         });
+}
+
+#undef LOSS_INPUTS
+#undef LOSS_OPTIONS
+#undef LOSS_CHOICES
+
 void define_sharded(nb::module_& module) {
   define(module, "shard_sums", {"logits", "u", "labels", "vocabulary", "ignore_index", "sums"},
          []<class T>(const Queue& queue, Input<T>& logits, Maybe<Input<T>>& u, Input<INT64>& labels,
@@ -83,6 +124,7 @@ void define_sharded(nb::module_& module) {
 
 void define_losses(nb::module_& module) {
   define_whole(module);
+  define_loss_derivatives(module);
   define_sharded(module);
 }
 

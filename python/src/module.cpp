@@ -37,6 +37,7 @@ NB_MODULE(_native, module) {
   define_layers(module);
   define_products(module);
   define_attention(module);
+  define_derivatives(module);
   define_pytorch_test(module);
   define_results(module);
   define_user_launch(module);

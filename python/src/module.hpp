@@ -10,6 +10,7 @@ void define_losses(nanobind::module_& module);
 void define_layers(nanobind::module_& module);
 void define_products(nanobind::module_& module);
 void define_attention(nanobind::module_& module);
+void define_derivatives(nanobind::module_& module);
 void define_pytorch_test(nanobind::module_& module);
 void define_results(nanobind::module_& module);
 void define_user_launch(nanobind::module_& module);

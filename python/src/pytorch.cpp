@@ -38,6 +38,7 @@ class PyTorch {
     return is_true(call_python(dispatch_modes_)) || is_true(call_python(is_transforming_)) ||
            (!is_tracing_.is_none() && is_true(call_python(is_tracing_))) ||
            is_true(call_python(includes_key_, pre_dispatch_)) || has_function_mode() ||
+           is_true(call_python(is_autocasting_)) ||
            nb::cast<int>(forward_ad_.attr(current_level_)) >= 0;
   }
 
@@ -81,6 +82,7 @@ class PyTorch {
   nb::object current_level_ = interned("_current_level");
   nb::object dispatch_modes_ = state_.attr("_len_torch_dispatch_stack");
   nb::object is_transforming_ = state_.attr("_are_functorch_transforms_active");
+  nb::object is_autocasting_ = state_.attr("_is_any_autocast_enabled");
   nb::object includes_key_ = state_.attr("_dispatch_tls_is_dispatch_key_included");
   nb::object pre_dispatch_ = state_.attr("DispatchKey").attr("PreDispatch");
   nb::object function_modes_ = state_.attr("_len_torch_function_stack");

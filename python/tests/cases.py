@@ -134,6 +134,15 @@ CASES = {
         lambda a, b, bias: functional.silu(a @ b + bias),
         [(2, 3, 4), (4, 6), WIDTH],
     ),
+    "linear_cross_entropy": Case(
+        lambda h, w, b: pto_tile.linear_cross_entropy(
+            h, w, labels(h), bias=b, class_weights=class_weights(h), shift=True, label_smoothing=0.2
+        ),
+        lambda h, w, b: torch_loss(
+            h @ w.T + b, labels(h), shift=True, weight=class_weights(h), label_smoothing=0.2
+        ),
+        [(2, 3, 4), (6, 4), WIDTH],
+    ),
     "attention": Case(
         lambda q, k, v: pto_tile.attention(q, k, v, causal="top_left", scale=0.3),
         lambda q, k, v: attention(q, k, v, is_causal=True, scale=0.3),

@@ -6,14 +6,13 @@ import math
 import numpy as np
 import pytest
 import torch
-from torch.autograd import forward_ad
 from torch.func import grad, jvp, vjp
-from torch.utils.checkpoint import checkpoint
 
 import pto_tile
 from support import assert_all_near
+from transforms import FUSED, OTHERS, checkpointed, compiled, forward, name_of, nested, reverse
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(performance drop|torch.jit.script)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 
 SHAPES = [(2, 4, 9, 8), (2, 2, 11, 8), (2, 2, 11, 8), (4, 1, 11)]
 
@@ -48,88 +47,7 @@ def with_every_option(device):
     )
 
 
-def fixed_like(x, phase):
-    return (torch.arange(x.numel(), device=x.device).view(x.shape) * 1.7 + phase).sin().to(x.dtype)
-
-
-def several(f):
-    return lambda *x: y if isinstance(y := f(*x), tuple) else (y,)
-
-
-def forward(f):
-    return lambda *x: jvp(several(f), x, tuple(fixed_like(a, 1) * a.cos() for a in x))[1]
-
-
-def reverse(f):
-    def gradients(*x):
-        y, pull = vjp(several(f), *x)
-        return pull(tuple(fixed_like(a, 2) * a.cos() for a in y))
-
-    return gradients
-
-
-def dual(f):
-    def tangents(*x):
-        with forward_ad.dual_level():
-            y = several(f)(*(forward_ad.make_dual(a, fixed_like(a, 3)) for a in x))
-            return tuple(forward_ad.unpack_dual(a).tangent for a in y)
-
-    return tangents
-
-
-def autograd(f):
-    def gradients(*x):
-        y = several(f)(*x)
-        upstream = [fixed_like(a, 4) * a.cos() for a in y]
-        return torch.autograd.grad(y, x, upstream, create_graph=True)
-
-    return gradients
-
-
-def checkpointed(f):
-    return lambda *x: checkpoint(f, *x, use_reentrant=False)
-
-
-def compiled(f):
-    torch.compiler.reset()
-    return torch.compile(f, fullgraph=True, backend="aot_eager")
-
-
-# From the inside out.
-FUSED = [
-    [forward],
-    [reverse],
-    [dual],
-    [reverse, forward],
-    [reverse, reverse],
-    [forward, reverse],
-    [autograd, autograd],
-    [autograd, dual],
-    [dual, autograd],
-    [checkpointed, autograd, autograd],
-    [compiled, autograd],
-]
-BY_FORMULA = [
-    [forward, forward],
-    [reverse, forward, forward],
-    [reverse, reverse, reverse],
-    [forward, reverse, forward],
-    [autograd, autograd, autograd],
-    [autograd, autograd, dual],
-]
-
-
-def nested(f, transforms):
-    for transform in transforms:
-        f = transform(f)
-    return f
-
-
-def name_of(transforms):
-    return "-".join(each.__name__ for each in transforms)
-
-
-@pytest.mark.parametrize("transforms", FUSED + BY_FORMULA, ids=name_of)
+@pytest.mark.parametrize("transforms", FUSED + OTHERS, ids=name_of)
 def test_every_option_at_every_order(device, transforms):
     ours, theirs = with_every_option(device)
     x = [torch.randn(s, dtype=torch.float64, device=device, requires_grad=True) for s in SHAPES]
@@ -203,6 +121,23 @@ def test_a_drawn_seed_follows_pytorchs_generator(device):
     assert torch.equal(found[0], found[1])
     assert not torch.equal(found[0], found[2])
     assert not pto_tile.attention(*[np.ones((1, 1, 3, 8))] * 3, dropout=1).any()
+
+
+def test_a_drawn_seed_suits_the_compiler_vmap_and_checkpoints(device):
+    def dropping(q):
+        return pto_tile.attention(q, q, q, dropout=0.5)
+
+    q = torch.randn(1, 2, 5, 16, device=device, requires_grad=True)
+    traced = compiled(dropping)
+    assert not torch.equal(traced(q), traced(q))
+    samples = q.expand(2, *q.shape)
+    assert torch.equal(*torch.vmap(dropping, randomness="same")(samples))
+    assert not torch.equal(*torch.vmap(dropping, randomness="different")(samples))
+    gradients = []
+    for function in (dropping, checkpointed(dropping)):
+        torch.manual_seed(1)
+        gradients += torch.autograd.grad(function(q).square().sum(), q)
+    assert torch.equal(*gradients)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 """The library's functions under PyTorch: values, gradients, the dispatcher and the compiler."""
 
 import importlib
+from functools import partial
 
 import pytest
 import torch
+from torch.nn import functional
 
 import pto_tile
 from cases import CASES, ROWS, labels, operator_calls, outputs, with_gradients
@@ -102,13 +104,10 @@ def test_compiles_when_imported_before_pytorch():
 @pytest.mark.filterwarnings("ignore")
 def test_a_missing_derivative_is_an_error_and_never_zero():
     x = torch.randn(1, 2, 3, 16, requires_grad=True)
-    with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
-        torch.func.jvp(pto_tile.softmax, (x.detach(),), (x.detach(),))
     with pytest.raises(RuntimeError, match="no autograd formula"):
         CASES["paged_attention"].ours(x[:, :, 0], *[x.new_ones(2, 4, 2, 16)] * 2).sum().backward()
-    (slope,) = torch.autograd.grad(pto_tile.softmax(x).square().sum(), x, create_graph=True)
-    with pytest.raises(RuntimeError, match="no autograd formula"):
-        slope.sum().backward()
+    with pytest.raises(TypeError, match="scale is a number with no derivative"):
+        pto_tile.attention(x, x, x, scale=torch.ones((), requires_grad=True))
     table = torch.randn(2, 8, requires_grad=True)
     with pytest.raises(NotImplementedError, match="no gradient for cos"):
         pto_tile.rope(x, table, table.detach()).sum().backward()
@@ -158,3 +157,29 @@ def test_attention_takes_lengths_and_a_bias(device):
         assert pto_tile.attention(q, k, v, **options)[0, 0, :, 0].tolist() == pytest.approx(want)
     with pytest.raises(TypeError, match="causal must be a string"):
         pto_tile.attention(q, k, v, causal=True)
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "layer_norm", "matmul", "attention"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
+def test_autocast_gives_pytorchs_dtypes(device, name, dtype):
+    case = CASES[name]
+    inputs = case.leaves(device, dtype)
+    theirs = (
+        (lambda a, b, bias: functional.linear(a, b.T, bias)) if name == "matmul" else case.theirs
+    )
+    with torch.autocast(device, torch.bfloat16):
+        want = theirs(*inputs).dtype
+        assert case.ours(*(each.detach() for each in inputs)).dtype == want
+        result = case.ours(*inputs)
+    assert result.dtype == want
+    assert {each.dtype for each in torch.autograd.grad(result.square().sum(), inputs)} == {dtype}
+
+
+@pytest.mark.parametrize("dim", [0, 1, -2, 2])
+def test_softmax_takes_any_dimension(device, dim):
+    x = torch.randn(ROWS, device=device, requires_grad=True)
+    for name in ("softmax", "log_softmax"):
+        ours, theirs = (partial(getattr(each, name), dim=dim) for each in (pto_tile, torch))
+        assert_all_near(with_gradients(ours, [x]), with_gradients(theirs, [x]))
+    with pytest.raises(ValueError, match="dim is 3, but x has 3"):
+        pto_tile.softmax(x, 3)

@@ -127,8 +127,7 @@ def test_mistakes_are_named():
         pto_tile.scaled_matmul(narrow, narrow, torch.ones(3, 1), one)
 
 
-def test_accumulating_has_no_gradient():
+def test_accumulating_has_a_gradient():
     x = torch.ones(4, 4, requires_grad=True)
-    total = pto_tile.matmul(x, x, accumulate=True, out=torch.zeros(4, 4)).sum()
-    with pytest.raises(RuntimeError, match="accumulating_matmul"):
-        total.backward()
+    total = pto_tile.matmul(x, x, accumulate=True, out=2 * x).sum()
+    assert (torch.autograd.grad(total, x)[0] == 10).all()

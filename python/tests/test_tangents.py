@@ -1,12 +1,14 @@
-"""A tangent is an error wherever it reaches an operator that has no forward-mode derivative."""
+"""A tangent is followed wherever it reaches a kernel, or else is an error. It is never dropped."""
+
+from functools import partial
 
 import pytest
 import torch
 from torch.autograd import forward_ad
-from torch.func import grad, hessian, jacfwd, jvp, vmap
+from torch.func import grad, jacfwd, jvp, vmap
 
 import pto_tile
-from cases import CASES, operator_calls
+from cases import CASES
 from support import assert_near, loss_inputs
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -28,6 +30,10 @@ def with_dual(function):
     return tangent
 
 
+def plain_softmax(x):
+    return x.exp() / x.exp().sum(-1, keepdim=True)
+
+
 def softmax_operator(x):
     return torch.ops.pto.softmax(x, "auto")
 
@@ -35,20 +41,22 @@ def softmax_operator(x):
 both_spellings = pytest.mark.parametrize("softmax", [pto_tile.softmax, softmax_operator])
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "attention"])
-def test_every_argument_of_every_operator_refuses_one(device, name):
-    for operator, arguments in operator_calls(CASES[name], device):
-        for position, parameter in enumerate(operator._schema.arguments):
-            x = arguments[position]
-            if not (torch.is_tensor(x) and x.is_floating_point()):
-                continue
-
-            def function(x, operator=operator, arguments=arguments, position=position):
-                return operator(*arguments[:position], x, *arguments[position + 1 :])
-
-            for route in (along_ones, with_dual):
-                with refused(f"no forward-mode derivative for {parameter.name}$"):
-                    route(function)(x.detach())
+def test_an_argument_with_no_derivative_refuses_one(device):
+    x, table = torch.ones(1, 2, 3, 16, device=device), torch.ones(2, 8, device=device)
+    pages, labels = x.new_ones(2, 4, 2, 16), torch.zeros(2, dtype=torch.int64, device=device)
+    for name, function, at in [
+        ("cos", lambda cos: pto_tile.rope(x, cos, table), table),
+        ("sin", lambda sin: pto_tile.rope(x, table, sin), table),
+        (
+            "class_weights",
+            lambda w: pto_tile.cross_entropy(table, labels, class_weights=w),
+            table[0],
+        ),
+        ("query", lambda q: CASES["paged_attention"].ours(q, pages, pages), x[:, :, 0]),
+    ]:
+        for route in (along_ones, with_dual):
+            with refused(f"no forward-mode derivative for {name}$"):
+                route(function)(at)
 
 
 NESTINGS = {
@@ -62,37 +70,33 @@ NESTINGS = {
     "functionalize in jvp": lambda f: along_ones(torch.func.functionalize(f)),
     "only the outer jvp": lambda f: along_ones(lambda x: along_ones(lambda y: y * f(x))(x)),
     "only the inner jvp": lambda f: along_ones(lambda x: x * along_ones(f)(x.detach())),
-    "linearize": lambda f: lambda x: torch.func.linearize(f, x),
+    "linearize": lambda f: lambda x: torch.func.linearize(f, x)[1](x),
 }
 
 
 @both_spellings
 @pytest.mark.parametrize("nest", NESTINGS.values(), ids=NESTINGS)
 @pytest.mark.parametrize("requires_grad", [False, True])
-def test_any_nesting_refuses_one(softmax, nest, requires_grad):
-    with refused():
-        nest(softmax)(torch.zeros(3, 2, requires_grad=requires_grad))
-
-
-@both_spellings
-def test_forward_over_reverse_is_refused(softmax):
-    x = torch.zeros(2, requires_grad=True)
-    with refused():
-        hessian(lambda x: softmax(x)[0])(x)
-    y = softmax(x)
-    with refused("softmax_backward has no forward-mode derivative for grad_out"):
-        with_dual(lambda upstream: torch.autograd.grad(y, x, upstream)[0])(torch.ones(2))
+def test_any_nesting_follows_one(softmax, nest, requires_grad):
+    x = torch.randn(3, 2, requires_grad=requires_grad)
+    assert_near(nest(lambda x: softmax(x * x))(x), nest(lambda x: plain_softmax(x * x))(x))
 
 
 @both_spellings
 @pytest.mark.parametrize("route", [along_ones, with_dual])
 @pytest.mark.parametrize("backend", ["eager", "aot_eager"])
-def test_the_compiler_refuses_one(softmax, route, backend):
+def test_the_compiler_follows_one(softmax, route, backend):
     torch.compiler.reset()
-    with refused():
-        torch.compile(route(softmax), backend=backend)(torch.zeros(2))
-    with refused("forward.mode"):
-        route(torch.compile(lambda x: softmax(x), backend=backend))(torch.zeros(2))
+    x = torch.randn(3)
+    want = route(lambda x: x + plain_softmax(x * x))(x)
+    assert_near(torch.compile(route(lambda x: x + softmax(x * x)), backend=backend)(x), want)
+
+
+def test_the_compiler_follows_one_through_a_gradient():
+    torch.compiler.reset()
+    q = torch.randn(1, 1, 4, 8)
+    hvp = along_ones(grad(lambda q: pto_tile.attention(q, q, q).square().sum()))
+    assert_near(torch.compile(hvp, backend="aot_eager", fullgraph=True)(q), hvp(q))
 
 
 @both_spellings
@@ -125,15 +129,15 @@ def test_an_output_loses_the_tangent_of_what_it_held():
     assert not with_dual(lambda y: pto_tile.softmax(x, out=y * 2))(x).any()
 
 
-def test_the_callables_and_mixed_libraries_refuse_one():
+def test_the_callables_follow_one_and_mixed_libraries_refuse_it():
     logits, u, labels = loss_inputs((2, 3, 3))
     for loss, batch in [
         (pto_tile.hf_lm_loss_of_output(), {"labels": labels}),
         (pto_tile.cross_entropy_loss_of_output(), (None, labels)),
         (pto_tile.cross_entropy_loss_of_output(), (None, u.abs())),
     ]:
-        with refused():
-            along_ones(lambda u, loss=loss, batch=batch: loss.hvp(logits, batch, u))(u)
+        product = partial(loss.hvp, logits, batch)
+        assert_near(jvp(product, (u,), (u.cos(),))[1], product(u.cos()))
     with pytest.raises(ValueError, match="ce_hvp: u requires a gradient"):
         with_dual(lambda u: pto_tile.ce_hvp(logits.numpy(), u, labels))(u)
     with pytest.raises(ValueError, match="softmax: out requires a gradient"):

@@ -1,0 +1,69 @@
+"""The derivatives of the cross-entropy and of its Hessian-vector product."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pto_tile import _formulas, _inplace, _library
+from pto_tile._by_formula import rule_for
+from pto_tile._family_rules import FamilyRules
+from pto_tile._precision import widened
+from pto_tile._rules import DECOMPOSITIONS, RULES, Derivatives, apply
+
+
+class LossRules(FamilyRules):
+    """The gradient may take the logits' memory."""
+
+    def keep(self, ctx: Any, x: Derivatives, y: Derivatives) -> Derivatives:
+        _inplace.note_request(ctx, ctx.options[-2])
+        return super().keep(ctx, x, y)
+
+    def backward(self, ctx: Any, g: Derivatives, at: Any, *options: Any) -> Derivatives:
+        out = _inplace.memory_for_gradient(ctx, *at, g[0])
+        if out is None:
+            return super().backward(ctx, g, at, *options)
+        return apply(self.family.vjp, (*at, g[0], 1, *options[:-1]), options[-1], out)
+
+
+def _hessian_times(logits: Tensor, vector: Tensor, rest: tuple[Any, ...]) -> Tensor:
+    return apply(_library.CE_HVP, (logits, vector, *rest[:-1]), rest[-1])[0]
+
+
+def _third_derivative(logits: Tensor, u: Tensor, v: Tensor, rest: tuple[Any, ...]) -> Tensor:
+    """The product, dotted with `v`, is the covariance of `u` and `v` under the softmax."""
+    x = widened(logits)
+    (p,) = _formulas.softmax(x)
+    centred_u, centred_v = (each - (p * each).sum(-1, keepdim=True) for each in (u, v))
+    return _hessian_times(x, centred_u * centred_v, rest).to(logits.dtype)
+
+
+def _hvp_backward(ctx: Any, grads: Any, saved: Any, *options: Any) -> Derivatives:
+    logits, u, *rest = *saved, *options
+    needed = ctx.needs_input_grad
+    return (
+        _third_derivative(logits, u, grads[0], tuple(rest)) if needed[0] else None,
+        _hessian_times(logits, grads[0], tuple(rest)) if needed[1] else None,
+    )
+
+
+def _hvp_tangent(_: Any, moving: Any, saved: Any, *options: Any) -> Derivatives:
+    logits, u, *rest = *saved, *options
+    terms = []
+    if moving[0] is not None:
+        terms.append(_third_derivative(logits, u, moving[0], tuple(rest)))
+    if moving[1] is not None:
+        terms.append(_hessian_times(logits, moving[1], tuple(rest)))
+    return (terms[0] if len(terms) == 1 else torch.add(*terms),)
+
+
+def register() -> None:
+    LossRules(_library.CROSS_ENTROPY_FAMILY, _formulas.cross_entropy)
+    RULES[_library.CE_HVP.name] = rule_for(
+        _formulas.ce_hvp, backward=_hvp_backward, tangent=_hvp_tangent
+    )
+    DECOMPOSITIONS[_library.CROSS_ENTROPY_BACKWARD.name] = lambda *arguments: apply(
+        _library.CROSS_ENTROPY_FAMILY.vjp,
+        (*arguments[:5], 1, *arguments[5:-1], False),
+        arguments[-1],
+    )[0]
