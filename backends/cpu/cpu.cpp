@@ -16,7 +16,7 @@ constexpr Striping kStriping = {.most_stripes = 128,
                                 .spread_elements = 1 << 17,
                                 .repeated_elements = 1 << 17,
                                 .trip_bytes = 640 << 10,
-.streams = {.tile_bytes = 256 << 10, .factor_bytes = 256 << 10},
+                                .streams = {.tile_bytes = 256 << 10, .factor_bytes = 256 << 10},
                                 .product_workers = 8,
                                 .least_share_bytes = 4 << 20};
 

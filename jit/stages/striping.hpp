@@ -19,6 +19,8 @@ struct StreamLimits {
   /// A tile with fewer lines than this takes as much of `tile_bytes` as one with this many.
   std::int64_t least_lines = 1;
   std::int64_t widest = 256;
+  /// The same, for a product of factors of more than 16 bits.
+  std::int64_t widest_of_wide_types = 256;
   /// Loads run ahead of a loop only if no check of the kernel depends on a tile.
   bool wants_scalar_checks = false;
 };

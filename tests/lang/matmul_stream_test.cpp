@@ -31,12 +31,13 @@ using Attention = Kernel<In<FP32, M, kHead>, In<FP32, N, kHead>, In<FP32, N, kHe
                          Scalar<FP32>, Index, Out<FP32, M, kHead>>;
 
 Attention attention_of(const Mix& mix) {
-  return {"streamed", [mix](In<FP32, M, kHead> q, In<FP32, N, kHead> k, In<FP32, N, kHead> v,
-                            In<FP32, M, N> bias, Scalar<FP32> scale, Index reach,
-                            Out<FP32, M, kHead> out) {
+  return {"streamed",
+          [mix](In<FP32, M, kHead> q, In<FP32, N, kHead> k, In<FP32, N, kHead> v,
+                In<FP32, M, N> bias, Scalar<FP32> scale, Index reach, Out<FP32, M, kHead> out) {
             for (const Index i : grid(range(0, size(M), kRows))) {
-              const Scores s = matmul_acc(load<kRows, N>(bias, {i, 0}), load<kRows, kHead>(q, {i, 0}),
-                                          transpose(load<N, kHead>(k, {0, 0})));
+              const Scores s =
+                  matmul_acc(load<kRows, N>(bias, {i, 0}), load<kRows, kHead>(q, {i, 0}),
+                             transpose(load<N, kHead>(k, {0, 0})));
               store(mix({s, load<N, kHead>(v, {0, 0}),
                          row_index<kRows, N>() + i - col_index<kRows, N>(), scale, reach}),
                     {i, 0}, out);
@@ -96,7 +97,8 @@ Verdict is_as_on_ref(const Device& device, const std::function<Values(const Devi
 
 Verdict attends_as_written(const Device& device, const Attention& attention, const Problem& problem,
                            double tolerance = 2e-4) {
-  return is_as_on_ref(device, [&](const Device& on) { return attend(on, attention, problem); }, tolerance);
+  return is_as_on_ref(
+      device, [&](const Device& on) { return attend(on, attention, problem); }, tolerance);
 }
 
 Scores weights_of(const Scores& s) { return row_expand_expdif(s, row_max(s)); }
@@ -104,7 +106,9 @@ Scores guarded_weights_of(const Scores& s) {
   const Column top = row_max(s);
   return row_expand_expdif(s, where(top == -INFINITY, 0, top));
 }
-Mixed normalised(const Scores& e, const Block& b) { return row_expand_div(matmul(e, b.v), row_sum(e)); }
+Mixed normalised(const Scores& e, const Block& b) {
+  return row_expand_div(matmul(e, b.v), row_sum(e));
+}
 Mixed softmax_mix(const Scores& s, const Block& b) { return normalised(weights_of(s), b); }
 Scores softmax_of(const Scores& s) {
   const Scores e = weights_of(s);
@@ -134,12 +138,16 @@ const std::vector<Variant>& variants() {
        1, false, 2e-2},
       {"divided first", [](const Block& b) { return matmul(softmax_of(b.s * 0.25), b.v); }},
       {"exp2, scaled after the difference",
-       [](const Block& b) { return normalised(exp2(row_expand_sub(b.s, row_max(b.s)) * b.scale), b); }},
+       [](const Block& b) {
+         return normalised(exp2(row_expand_sub(b.s, row_max(b.s)) * b.scale), b);
+       }},
       {"scaled on both sides",
        [](const Block& b) {
          return normalised(exp2(row_expand_sub(b.s * b.scale, row_max(b.s) * b.scale)), b);
        }},
-      {"causal", [](const Block& b) { return softmax_mix(where(b.behind >= 0, b.s * 0.25, -INFINITY), b); }, 1, true},
+      {"causal",
+       [](const Block& b) { return softmax_mix(where(b.behind >= 0, b.s * 0.25, -INFINITY), b); },
+       1, true},
       {"a window, guarded and divided first",
        [](const Block& b) {
          const Scores e = guarded_weights_of(where(in_window(b), b.s * 0.25, -INFINITY));
@@ -149,11 +157,15 @@ const std::vector<Variant>& variants() {
        1, true},
       {"a band, added",
        [](const Block& b) {
-         return softmax_mix(b.s + where(abs(b.behind) <= b.reach, zeros<kRows, N, FP32>(), -INFINITY), b);
+         return softmax_mix(
+             b.s + where(abs(b.behind) <= b.reach, zeros<kRows, N, FP32>(), -INFINITY), b);
        },
        1, true},
       {"masked before it is scaled",
-       [](const Block& b) { return softmax_mix(where(b.behind < 0, -INFINITY, b.s) * abs(b.scale), b); }, 1, true},
+       [](const Block& b) {
+         return softmax_mix(where(b.behind < 0, -INFINITY, b.s) * abs(b.scale), b);
+       },
+       1, true},
       {"masked weights",
        [](const Block& b) -> Mixed {
          const Scores e = where(in_window(b), weights_of(where(in_window(b), b.s, -INFINITY)), 0);
@@ -162,7 +174,8 @@ const std::vector<Variant>& variants() {
        1, true},
       {"masked probabilities",
        [](const Block& b) {
-         return matmul(where(in_window(b), softmax_of(where(in_window(b), b.s, -INFINITY)), 0), b.v);
+         return matmul(where(in_window(b), softmax_of(where(in_window(b), b.s, -INFINITY)), 0),
+                       b.v);
        },
        1, true},
       {"a window, guarded twice",
@@ -175,12 +188,20 @@ const std::vector<Variant>& variants() {
       {"the exponential of a log-softmax",
        [](const Block& b) {
          const Column top = row_max(b.s);
-         return matmul(row_expand_expdif(b.s, top + log(row_sum(row_expand_expdif(b.s, top)))), b.v);
-       }, 1, false, 2e-4, 1},
-      {"a finite mask", [](const Block& b) { return softmax_mix(where(b.behind < -300, b.s * 0.25, -1e30), b); }},
-      {"ALiBi", [](const Block& b) { return softmax_mix(b.s * 0.25 - cast<FP32>(abs(b.behind)) * b.scale * 0.125, b); }},
+         return matmul(row_expand_expdif(b.s, top + log(row_sum(row_expand_expdif(b.s, top)))),
+                       b.v);
+       },
+       1, false, 2e-4, 1},
+      {"a finite mask",
+       [](const Block& b) { return softmax_mix(where(b.behind < -300, b.s * 0.25, -1e30), b); }},
+      {"ALiBi",
+       [](const Block& b) {
+         return softmax_mix(b.s * 0.25 - cast<FP32>(abs(b.behind)) * b.scale * 0.125, b);
+       }},
       {"a cap", [](const Block& b) { return softmax_mix(tanh(b.s / 5) * 5, b); }},
-      {"a sigmoid", [](const Block& b) { return matmul(where(b.behind >= 0, sigmoid(b.s - 4), 0), b.v); }, 1, true},
+      {"a sigmoid",
+       [](const Block& b) { return matmul(where(b.behind >= 0, sigmoid(b.s - 4), 0), b.v); }, 1,
+       true},
       {"a sink",
        [](const Block& b) -> Mixed {
          const Scores s = b.s * 0.25;
@@ -230,8 +251,11 @@ double with_corners(Int query, Int key) {
 
 DEVICE_TEST("attention may be written over whole rows of scores", "[matrix]") {
   const Problem problem{.queries = 40, .keys = 300};
-  const auto matrix = [](Int rows, unsigned seed) { return normal_matrix(rows, kHead, seed, DType::FP32); };
-  const Matrix e = (matrix(40, 1) * matrix(300, 2).transposed()).map([](double s) { return std::exp(s / 4); });
+  const auto matrix = [](Int rows, unsigned seed) {
+    return normal_matrix(rows, kHead, seed, DType::FP32);
+  };
+  const Matrix e =
+      (matrix(40, 1) * matrix(300, 2).transposed()).map([](double s) { return std::exp(s / 4); });
   const Matrix sums = e * matrix(300, 3);
   const Values totals = e.row_sums();
   CHECK(is_close(attend(device, attention_of(variants()[0].mix), problem),
@@ -259,8 +283,10 @@ DEVICE_TEST("streamed variants of attention have tangents", "[derivatives]") {
   for (const Variant& variant : variants()) {
     INFO(variant.name);
     const auto forward = ad::jvp(attention_of(variant.mix));
-    CHECK(is_as_on_ref(device, [&](const Device& on) { return tangent(on, forward, {.queries = 40, .keys = 300}); },
-                       10 * variant.tolerance));
+    CHECK(is_as_on_ref(
+        device,
+        [&](const Device& on) { return tangent(on, forward, {.queries = 40, .keys = 300}); },
+        10 * variant.tolerance));
   }
 }
 
@@ -271,7 +297,9 @@ TEST_CASE("explain says how a product is streamed", "[matrix]") {
     INFO(variant.name);
     const Attention attention = attention_of(variant.mix);
     const std::string text = attention.explain(device, t.q, t.k, t.v, t.bias, 1, 1, t.out);
-    const std::string of_tangent = ad::jvp(attention).explain(device, t.q, t.k, t.v, t.bias, 1, 1, t.out, t.q, t.k, t.v, std::nullopt, Tensors{device, {}}.out);
+    const std::string of_tangent =
+        ad::jvp(attention).explain(device, t.q, t.k, t.v, t.bias, 1, 1, t.out, t.q, t.k, t.v,
+                                   std::nullopt, Tensors{device, {}}.out);
     const auto check = [&](const std::string& said, int loops) {
       INFO(said);
       CHECK(contains(said, {"streamed along N in " + std::to_string(loops) + " loop"}));
@@ -285,12 +313,16 @@ TEST_CASE("explain says how a product is streamed", "[matrix]") {
 
 DEVICE_TEST("keys that a mask hides from a whole tile are not read", "[matrix]") {
   skip_the_oracle(device);
-  const Attention attention = attention_of([](const Block& b) { return softmax_mix(where(in_window(b), b.s, -INFINITY), b); });
+  const Attention attention = attention_of(
+      [](const Block& b) { return softmax_mix(where(in_window(b), b.s, -INFINITY), b); });
   const Problem clean{.queries = 600, .keys = 1100};
   Problem spoilt = clean;
   spoilt.value = [](Int key, double usual) { return key < 4 || key >= 768 ? kNaN : usual; };
-  const auto last_rows = [](const Values& all) { return Values(all.begin() + (320 * kHead), all.end()); };
-  CHECK(is_close(last_rows(attend(device, attention, spoilt)), last_rows(attend(Device{"ref"}, attention, clean)), 1e-4));
+  const auto last_rows = [](const Values& all) {
+    return Values(all.begin() + (320 * kHead), all.end());
+  };
+  CHECK(is_close(last_rows(attend(device, attention, spoilt)),
+                 last_rows(attend(Device{"ref"}, attention, clean)), 1e-4));
 }
 
 DEVICE_TEST("the bounds that a mask gives leave out nothing that it shows", "[matrix]") {
@@ -307,20 +339,30 @@ DEVICE_TEST("the bounds that a mask gives leave out nothing that it shows", "[ma
   };
   constexpr Int kMost = std::numeric_limits<std::int32_t>::max();
   for (const Mask& mask : masks) {
-    const Attention attention = attention_of([&](const Block& b) { return matmul(where(mask(b), b.s, 0), b.v); });
-    for (const Int reach : {Int{0}, Int{-224}, Int{-225}, Int{225}, Int{-256}, Int{8}, kMost, -kMost, kMost + 9, std::numeric_limits<Int>::min()}) {
+    const Attention attention =
+        attention_of([&](const Block& b) { return matmul(where(mask(b), b.s, 0), b.v); });
+    for (const Int reach : {Int{0}, Int{-224}, Int{-225}, Int{225}, Int{-256}, Int{8}, kMost,
+                            -kMost, kMost + 9, std::numeric_limits<Int>::min()}) {
       INFO("mask " << &mask - masks << ", reach " << reach);
-      CHECK(attends_as_written(device, attention, {.queries = 34, .keys = 290, .reach = reach}, 1e-3));
+      CHECK(attends_as_written(device, attention, {.queries = 34, .keys = 290, .reach = reach},
+                               1e-3));
     }
   }
+  // As a number, a mask hides nothing from a maximum.
+  const auto highest = [](const Block& b) {
+    return spread(row_max(b.s + cast<FP32>(b.behind < 0)));
+  };
+  CHECK(attends_as_written(device, attention_of(highest), {}));
 }
 
 /// Runs a kernel of two matrices, which writes an [M, N] result, on `device` and on `ref`.
 template <class T = FP32, class R = FP32>
-Verdict is_as_written(const Device& device, const auto& product, Int rows = 40, Int cols = 300, Int depth = 16) {
+Verdict is_as_written(const Device& device, const auto& product, Int rows = 40, Int cols = 300,
+                      Int depth = 16) {
   return is_as_on_ref(device, [&](const Device& on) {
     const Tensor<R> out = filled<R>(on, {rows, cols}, 7);
-    product(on, tensor_of<T>(on, exact_matrix(rows, depth, 1)), tensor_of<T>(on, exact_matrix(cols, depth, 2)), out);
+    product(on, tensor_of<T>(on, exact_matrix(rows, depth, 1)),
+            tensor_of<T>(on, exact_matrix(cols, depth, 2)), out);
     return values_of(out);
   });
 }
@@ -343,25 +385,31 @@ DEVICE_TEST("a streamed product may be stored", "[matrix]") {
     });
     CHECK(is_as_written<T, accum_t<T>>(device, multiply, 40, 300, 70));
   });
-  CHECK(is_as_written(device, kernel("tall", [](In<FP32, M, D> a, In<FP32, N, D> b, Out<FP32, M, N> c) {
-    for (const Index j : grid(range(0, size(N), 32))) {
-      const auto s = matmul(load<M, D>(a, {0, 0}), transpose(load<32, D>(b, {j, 0}))) / 64;
-      const auto e = col_expand_expdif(s, col_max(s));
-      store(col_expand_div(e, col_sum(e)), {0, j}, c);
-    }
-  }), 300, 40));
+  CHECK(is_as_written(device,
+                      kernel("tall",
+                             [](In<FP32, M, D> a, In<FP32, N, D> b, Out<FP32, M, N> c) {
+                               for (const Index j : grid(range(0, size(N), 32))) {
+                                 const auto s = matmul(load<M, D>(a, {0, 0}),
+                                                       transpose(load<32, D>(b, {j, 0}))) /
+                                                64;
+                                 const auto e = col_expand_expdif(s, col_max(s));
+                                 store(col_expand_div(e, col_sum(e)), {0, j}, c);
+                               }
+                             }),
+                      300, 40));
   CHECK(is_as_written(device, with_product([](const Scores& s, Index i, auto out) {
-    store(s, {i, 0}, out);
-    store(softmax_of(s), {i, 150}, out);
-    store(col_sum(s), {i, 0}, out, {.valid_cols = 200});
-  })));
-  CHECK(is_as_written(device, with_product<InOut<FP32, M, N>>([](const Scores& s, Index i, auto out) {
-    store(s + load<kRows, N>(out, {i, 0}), {i, 0}, out);
-    store(row_sum(s * load<kRows, N>(out, {i, 0})), {i, 3}, out);
-  })));
+                        store(s, {i, 0}, out);
+                        store(softmax_of(s), {i, 150}, out);
+                        store(col_sum(s), {i, 0}, out, {.valid_cols = 200});
+                      })));
+  CHECK(
+      is_as_written(device, with_product<InOut<FP32, M, N>>([](const Scores& s, Index i, auto out) {
+                      store(s + load<kRows, N>(out, {i, 0}), {i, 0}, out);
+                      store(row_sum(s * load<kRows, N>(out, {i, 0})), {i, 3}, out);
+                    })));
   CHECK(is_as_written(device, with_product<InOut<FP32, M, N>>([](const Scores& s, Index, auto out) {
-    atomic_add(softmax_of(s), {0, 0}, out);
-  })));
+                        atomic_add(softmax_of(s), {0, 0}, out);
+                      })));
 }
 
 DEVICE_TEST("a streamed product may be searched and picked from", "[matrix]") {
@@ -376,9 +424,12 @@ DEVICE_TEST("a streamed product may be searched and picked from", "[matrix]") {
     store(cast<FP32>(row_sum(cast<BF16>(s > 0))), {i, 5}, out);
   });
   CHECK(is_as_written(device, search));
-  CHECK(faults(device, [&] { is_as_written(device, search, 50); }, {"row_gather", "is outside the tile's 300 valid columns"}));
+  CHECK(faults(device, [&] { is_as_written(device, search, 50); },
+               {"row_gather", "is outside the tile's 300 valid columns"}));
   if (!is_stand_in(device))
-    CHECK(contains(search.explain(device, Tensor<FP32>{device, {40, 16}}, Tensor<FP32>{device, {300, 16}}, Tensor<FP32>{device, {40, 300}}), {"in 1 loop"}));
+    CHECK(contains(search.explain(device, Tensor<FP32>{device, {40, 16}},
+                                  Tensor<FP32>{device, {300, 16}}, Tensor<FP32>{device, {40, 300}}),
+                   {"in 1 loop"}));
 }
 
 DEVICE_TEST("every loop finds the same elements in a streamed product", "[matrix]") {
@@ -386,7 +437,8 @@ DEVICE_TEST("every loop finds the same elements in a streamed product", "[matrix
     const auto count = with_product([=](const Scores& s, Index i, auto out) {
       const Scores is_top = cast<FP32>(s == row_expand<N>(row_max(s)));
       const auto ones = full<N, 64, FP32>(1);
-      store(row_max(is_whole ? row_cumsum(is_top) : is_top) * row_max(matmul(is_top, ones)), {i, 0}, out);
+      store(row_max(is_whole ? row_cumsum(is_top) : is_top) * row_max(matmul(is_top, ones)), {i, 0},
+            out);
     });
     const Tensor<FP32> out{device, {40, 300}};
     count(device, tensor_of<FP32>(device, normal_matrix(40, 700, 1, DType::FP32)),
@@ -399,33 +451,38 @@ DEVICE_TEST("every loop finds the same elements in a streamed product", "[matrix
 DEVICE_TEST("a streamed product may be used in loops and branches", "[matrix]") {
   skip_the_oracle(device);
   CHECK(is_as_written(device, with_product([](const Scores& s, Index i, auto out) {
-    const Column top = row_max(s);
-    for (const Index k : range(1, 3))
-      when(i + k > 1, [&] { store(row_sum(exp(row_expand_sub(s, top) * cast<FP32>(k))), {i, k}, out); });
-  })));
+                        const Column top = row_max(s);
+                        for (const Index k : range(1, 3))
+                          when(i + k > 1, [&] {
+                            store(row_sum(exp(row_expand_sub(s, top) * cast<FP32>(k))), {i, k},
+                                  out);
+                          });
+                      })));
 }
 
 DEVICE_TEST("what cannot be streamed is computed whole", "[matrix]") {
   skip_the_oracle(device);
   const std::string where_scanned = std::filesystem::path{line(2)}.filename();
-  const auto scanned = with_product([](const Scores& s, Index i, auto out) {
-    store(row_cumsum(softmax_of(s)), {i, 0}, out);
-  });
+  const auto scanned = with_product(
+      [](const Scores& s, Index i, auto out) { store(row_cumsum(softmax_of(s)), {i, 0}, out); });
   CHECK(is_as_written(device, scanned));
   CHECK(is_as_written(device, with_product([](const Scores& s, Index, auto out) {
-    grid_sum(col_sum(softmax_of(s)), {0, 0}, out);
-  })));
+                        grid_sum(col_sum(softmax_of(s)), {0, 0}, out);
+                      })));
   CHECK(is_as_written(device, with_product([](Scores s, Index i, auto out) {
-    for ([[maybe_unused]] const Index k : range(2)) s = softmax_of(s) * 9;
-    store(s, {i, 0}, out);
-  })));
+                        for ([[maybe_unused]] const Index k : range(2)) s = softmax_of(s) * 9;
+                        store(s, {i, 0}, out);
+                      })));
   if (!is_stand_in(device))
-    CHECK(contains(scanned.explain(device, Tensor<FP32>{device, {40, 16}}, Tensor<FP32>{device, {300, 16}}, Tensor<FP32>{device, {40, 300}}),
-                   {where_scanned, "Slow: row_cumsum needs a product along all of N"}));
+    CHECK(
+        contains(scanned.explain(device, Tensor<FP32>{device, {40, 16}},
+                                 Tensor<FP32>{device, {300, 16}}, Tensor<FP32>{device, {40, 300}}),
+                 {where_scanned, "Slow: row_cumsum needs a product along all of N"}));
 }
 
 DEVICE_TEST("a streamed product keeps its valid region, and its checks", "[matrix]") {
-  const auto cut = kernel("cut", [](In<FP32, M, kHead> q, In<FP32, N, kHead> k, Index keys, Index others, Out<FP32, M, kHead> out) {
+  const auto cut = kernel("cut", [](In<FP32, M, kHead> q, In<FP32, N, kHead> k, Index keys,
+                                    Index others, Out<FP32, M, kHead> out) {
     const auto rows = load<N, kHead>(k, {0, 0}, {.valid_rows = keys});
     const Scores s = matmul(load<kRows, kHead>(q, {0, 0}, {.valid_rows = 5}), transpose(rows)) +
                      col_expand<kRows>(transpose(load<N, 1>(k, {0, 0}, {.valid_rows = others})));
@@ -442,7 +499,8 @@ DEVICE_TEST("a streamed product keeps its valid region, and its checks", "[matri
 }
 
 template <int Rows>
-void attend_at_any_head(In<FP32, M, D> q, In<FP32, N, D> k, In<FP32, N, D> v, Optional<In<FP32, M, N>> bias, Out<FP32, M, D> out) {
+void attend_at_any_head(In<FP32, M, D> q, In<FP32, N, D> k, In<FP32, N, D> v,
+                        Optional<In<FP32, M, N>> bias, Out<FP32, M, D> out) {
   for (const Index i : grid(range(0, size(M), Rows))) {
     Tile<Rows, N, FP32> s = matmul(load<Rows, D>(q, {i, 0}), transpose(load<N, D>(k, {0, 0}))) / 4;
     when(present(bias), [&] { s += load<Rows, N>(bias, {i, 0}); });
@@ -451,9 +509,11 @@ void attend_at_any_head(In<FP32, M, D> q, In<FP32, N, D> k, In<FP32, N, D> v, Op
   }
 }
 
-DEVICE_TEST("streamed attention may have one query, a Dim for its head, and an optional bias", "[matrix]") {
+DEVICE_TEST("streamed attention may have one query, a Dim for its head, and an optional bias",
+            "[matrix]") {
   skip_the_oracle(device);
-  for (const auto& attention : {kernel("one", attend_at_any_head<1>), kernel("many", attend_at_any_head<kRows>)}) {
+  for (const auto& attention :
+       {kernel("one", attend_at_any_head<1>), kernel("many", attend_at_any_head<kRows>)}) {
     const Problem problem{.queries = 9, .keys = 300, .bias = with_corners};
     CHECK(is_as_on_ref(device, [&](const Device& on) {
       const Tensors t{on, problem};
@@ -461,19 +521,23 @@ DEVICE_TEST("streamed attention may have one query, a Dim for its head, and an o
       return values_of(t.out);
     }));
     const Tensors t{device, problem};
-    if (!is_stand_in(device)) CHECK_FALSE(contains(attention.explain(device, t.q, t.k, t.v, t.bias, t.out), {"computed whole"}));
+    if (!is_stand_in(device))
+      CHECK_FALSE(
+          contains(attention.explain(device, t.q, t.k, t.v, t.bias, t.out), {"computed whole"}));
   }
 }
 
-void attend_with_tangent(In<BF16, M, 64> q, In<BF16, N, 64> k, In<BF16, M, 64> dq, In<BF16, N, 64> dk, Out<FP32, M, 64> out) {
+void attend_with_tangent(In<BF16, M, 64> q, In<BF16, N, 64> k, In<BF16, M, 64> dq,
+                         In<BF16, N, 64> dk, Out<FP32, M, 64> out) {
   for (const Index i : grid(range(0, size(M), 64))) {
     const auto attention = [](const auto& queries, const auto& keys) {
       const auto s = matmul(queries, transpose(keys)) / 8;
       const auto e = row_expand_expdif(s, row_max(s));
       return row_expand_div(matmul(cast<BF16>(e), keys), row_sum(e));
     };
-    const auto [y, dy] = ad::jvp(attention, std::tuple{load<64, 64>(q, {i, 0}), load<N, 64>(k, {0, 0})},
-                                 std::tuple{load<64, 64>(dq, {i, 0}), load<N, 64>(dk, {0, 0})});
+    const auto [y, dy] =
+        ad::jvp(attention, std::tuple{load<64, 64>(q, {i, 0}), load<N, 64>(k, {0, 0})},
+                std::tuple{load<64, 64>(dq, {i, 0}), load<N, 64>(dk, {0, 0})});
     store(y + dy, {i, 0}, out);
   }
 }
@@ -481,66 +545,88 @@ void attend_with_tangent(In<BF16, M, 64> q, In<BF16, N, 64> k, In<BF16, M, 64> d
 DEVICE_TEST("a tangent inside a kernel is streamed with its value", "[derivatives]") {
   skip_the_oracle(device);
   const auto forward = kernel("forward", attend_with_tangent);
-  CHECK(is_as_on_ref(device, [&](const Device& on) {
-    const auto input = [&](Int rows, unsigned seed) { return tensor_of<BF16>(on, normal_matrix(rows, 64, seed, DType::BF16)); };
-    const Tensor<FP32> out{on, {70, 64}};
-    forward(on, input(70, 1), input(300, 2), input(70, 3), input(300, 4), out);
-    return values_of(out);
-  }, 2e-2));
+  CHECK(is_as_on_ref(
+      device,
+      [&](const Device& on) {
+        const auto input = [&](Int rows, unsigned seed) {
+          return tensor_of<BF16>(on, normal_matrix(rows, 64, seed, DType::BF16));
+        };
+        const Tensor<FP32> out{on, {70, 64}};
+        forward(on, input(70, 1), input(300, 2), input(70, 3), input(300, 4), out);
+        return values_of(out);
+      },
+      2e-2));
   if (!has_nvrtc()) return;
   const Tensor<BF16> x{device, {256, 64}};
-  const std::string text = forward.explain("sm_90", device, x, x, x, x, Tensor<FP32>{device, {256, 64}});
+  const std::string text =
+      forward.explain("sm_90", device, x, x, x, x, Tensor<FP32>{device, {256, 64}});
   INFO(text);
   CHECK(contains(text, {"in 1 loop"}));
   CHECK_FALSE(contains(text, {"Slow"}));
   CHECK_FALSE(contains(text, {"transpose"}));
 }
 
-DEVICE_TEST("a loss over a vocabulary has a tangent and gradients, and stores no logit", "[derivatives]") {
+DEVICE_TEST("a loss over a vocabulary has a tangent and gradients, and stores no logit",
+            "[derivatives]") {
   skip_the_oracle(device);
-  const auto loss = kernel("loss", [](In<FP32, M, D> hidden, In<FP32, N, D> weight, Out<FP32, M> losses) {
-    for (const Index i : grid(range(0, size(M), kRows))) {
-      const Scores s = matmul(load<kRows, D>(hidden, {i, 0}), transpose(load<N, D>(weight, {0, 0})));
-      store(row_max(s) + log(row_sum(weights_of(s))) - row_gather(s, (row_index<kRows, 1>() + i) * 4), {i}, losses);
-    }
-  });
+  const auto loss =
+      kernel("loss", [](In<FP32, M, D> hidden, In<FP32, N, D> weight, Out<FP32, M> losses) {
+        for (const Index i : grid(range(0, size(M), kRows))) {
+          const Scores s =
+              matmul(load<kRows, D>(hidden, {i, 0}), transpose(load<N, D>(weight, {0, 0})));
+          store(row_max(s) + log(row_sum(weights_of(s))) -
+                    row_gather(s, (row_index<kRows, 1>() + i) * 4),
+                {i}, losses);
+        }
+      });
   const auto forward = ad::jvp(loss);
   const auto backward = ad::vjp(loss);
-  CHECK(is_as_on_ref(device, [&](const Device& on) {
-    const Tensors t{on, {.keys = 300}}, u{on, {.keys = 300}, 10};
-    const Tensor<FP32> losses{on, {70}}, tangents{on, {70}};
-    forward(on, t.q, t.k, losses, u.q, u.k, tangents);
-    backward(on, t.q, t.k, tangents, u.q, u.k);
-    if (!is_stand_in(device) && on.name() != "ref") {
-      CHECK(contains(forward.explain(on, t.q, t.k, losses, u.q, u.k, tangents), {"along N in 1 loop"}));
-      CHECK_FALSE(contains(backward.explain(on, t.q, t.k, tangents, u.q, u.k), {"computed whole"}));
-    }
-    Values all = values_of(u.q);
-    std::ranges::copy(values_of(u.k), std::back_inserter(all));
-    return all;
-  }, 1e-3));
+  CHECK(is_as_on_ref(
+      device,
+      [&](const Device& on) {
+        const Tensors t{on, {.keys = 300}}, u{on, {.keys = 300}, 10};
+        const Tensor<FP32> losses{on, {70}}, tangents{on, {70}};
+        forward(on, t.q, t.k, losses, u.q, u.k, tangents);
+        backward(on, t.q, t.k, tangents, u.q, u.k);
+        if (!is_stand_in(device) && on.name() != "ref") {
+          CHECK(contains(forward.explain(on, t.q, t.k, losses, u.q, u.k, tangents),
+                         {"along N in 1 loop"}));
+          CHECK_FALSE(
+              contains(backward.explain(on, t.q, t.k, tangents, u.q, u.k), {"computed whole"}));
+        }
+        Values all = values_of(u.q);
+        std::ranges::copy(values_of(u.k), std::back_inserter(all));
+        return all;
+      },
+      1e-3));
 }
 
 DEVICE_TEST("streamed attention has gradients, and second tangents", "[derivatives]") {
   skip_the_oracle(device);
   const Problem problem{.queries = 70, .keys = 300};
-  const Attention attention = attention_of([](const Block& b) { return softmax_mix(where(b.behind > -200, b.s * 0.25, -INFINITY), b); });
+  const Attention attention = attention_of(
+      [](const Block& b) { return softmax_mix(where(b.behind > -200, b.s * 0.25, -INFINITY), b); });
   const auto backward = ad::vjp(attention);
   CHECK(is_as_on_ref(device, [&](const Device& on) {
     const Tensors t{on, problem};
     const Tensors g{on, problem, 10};
     backward(on, t.q, t.k, t.v, t.bias, 1, 1, Tensors{on, problem, 20}.q, g.q, g.k, g.v, g.bias);
     Values all;
-    for (const Tensor<FP32>& gradient : {g.q, g.k, g.v, g.bias}) std::ranges::copy(values_of(gradient), std::back_inserter(all));
+    for (const Tensor<FP32>& gradient : {g.q, g.k, g.v, g.bias})
+      std::ranges::copy(values_of(gradient), std::back_inserter(all));
     return all;
   }));
   const auto second = ad::jvp(ad::jvp(attention));
-  CHECK(is_as_on_ref(device, [&](const Device& on) {
-    const Tensors t{on, problem}, u{on, problem, 10}, w{on, problem, 20}, r{on, problem, 30};
-    constexpr auto none = std::nullopt;
-    second(on, t.q, t.k, t.v, t.bias, 1, 1, t.out, u.q, u.k, u.v, none, u.out, w.q, w.k, w.v, none, w.out, none, none, none, none, r.out);
-    return values_of(r.out);
-  }, 2e-3));
+  CHECK(is_as_on_ref(
+      device,
+      [&](const Device& on) {
+        const Tensors t{on, problem}, u{on, problem, 10}, w{on, problem, 20}, r{on, problem, 30};
+        constexpr auto none = std::nullopt;
+        second(on, t.q, t.k, t.v, t.bias, 1, 1, t.out, u.q, u.k, u.v, none, u.out, w.q, w.k, w.v,
+               none, w.out, none, none, none, none, r.out);
+        return values_of(r.out);
+      },
+      2e-3));
 }
 
 }  // namespace

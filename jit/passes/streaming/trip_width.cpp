@@ -5,10 +5,11 @@
 
 namespace pto::jit::streaming {
 
-Size choose_width(std::span<const Consumer> consumers, const Dependents& tiles, const Slicer& slicer,
-                  const StreamLimits& limits) {
+Size choose_width(std::span<const Consumer> consumers, const Dependents& tiles,
+                  const Slicer& slicer, const StreamLimits& limits) {
   constexpr std::int64_t kNarrowest = 32;
   std::int64_t room = limits.tile_bytes;
+  std::int64_t widest = limits.widest;
   std::set<Slicer::Cut> held, factors;
   std::set<Value> starts;
   const auto note_factor = [&](Value factor, Axis axis) {
@@ -19,7 +20,8 @@ Size choose_width(std::span<const Consumer> consumers, const Dependents& tiles, 
   for (const Consumer& consumer : consumers) {
     if (!consumer.is_product()) continue;
     const Shape& shape = consumer.node->shape();
-    room -= std::max(shape.rows.number, limits.least_lines) * shape.cols.number * bytes_of(consumer.node->dtype());
+    room -= std::max(shape.rows.number, limits.least_lines) * shape.cols.number *
+            bytes_of(consumer.node->dtype());
     for (const Consumer& term : tiles.terms_of(consumer)) {
       note_factor(term.node->operands[0], Axis::Cols);
       note_factor(term.node->operands[1], Axis::Rows);
@@ -27,6 +29,8 @@ Size choose_width(std::span<const Consumer> consumers, const Dependents& tiles, 
   }
   for (const auto& [tile, axis] : slicer.remade()) {
     if (tile->op != Op::MatMul) continue;
+    if (bytes_of(tile->operands[0]->dtype()) > 2)
+      widest = std::min(widest, limits.widest_of_wide_types);
     held.emplace(tile, axis);
     factors.emplace(plain(tile->operands[axis == Axis::Cols ? 1 : 0]), axis);
     starts.insert(plain(tile->operands[2]));
@@ -43,7 +47,7 @@ Size choose_width(std::span<const Consumer> consumers, const Dependents& tiles, 
   };
   const std::int64_t fitting = std::min(room / bytes_per_position(held, limits.least_lines),
                                         limits.factor_bytes / bytes_per_position(factors, 0));
-  const auto width = static_cast<std::uint64_t>(std::clamp(fitting, kNarrowest, limits.widest));
+  const auto width = static_cast<std::uint64_t>(std::clamp(fitting, kNarrowest, widest));
   return {static_cast<std::int64_t>(std::bit_floor(width))};
 }
 

@@ -14,7 +14,9 @@ using Bounds = std::optional<Stretch>;
 const Stretch kEverywhere{0, kLargestSpan};
 const Stretch kNoStretch{kLargestSpan, 0};
 
-Bounds either(const Bounds& a, const Bounds& b) { return a && b ? Bounds{hull(*a, *b)} : std::nullopt; }
+Bounds either(const Bounds& a, const Bounds& b) {
+  return a && b ? Bounds{hull(*a, *b)} : std::nullopt;
+}
 
 Bounds both(const Bounds& a, const Bounds& b) {
   if (!a || !b) return a ? a : b;
@@ -23,7 +25,8 @@ Bounds both(const Bounds& a, const Bounds& b) {
 
 Bounds provided(const Term& holds, const Bounds& bounds) {
   if (!bounds) return std::nullopt;
-  return Stretch{where(holds, bounds->begin, kEverywhere.begin), where(holds, bounds->end, kEverywhere.end)};
+  return Stretch{where(holds, bounds->begin, kEverywhere.begin),
+                 where(holds, bounds->end, kEverywhere.end)};
 }
 
 /// An integer tile that is `slope` times the position, plus something from `low` to `high`.
@@ -50,7 +53,8 @@ class StretchFinder {
   Bounds differs(Value tile, double constant) {
     tile = plain(tile);
     if (is_everywhere(tile, constant)) return kNoStretch;
-    if (const auto found = known_.find({tile, constant}); found != known_.end()) return found->second;
+    if (const auto found = known_.find({tile, constant}); found != known_.end())
+      return found->second;
     const Bounds bounds = of_node(tile, constant);
     return known_[{tile, constant}] = bounds;
   }
@@ -63,7 +67,8 @@ class StretchFinder {
 
   Bounds of_node(Value node, double constant) {
     const std::vector<Value>& operands = node->operands;
-    if (const std::optional<Term> holds = node->dtype() == DType::Bool ? scalar(node) : std::nullopt)
+    if (const std::optional<Term> holds =
+            node->dtype() == DType::Bool ? scalar(node) : std::nullopt)
       return provided(constant == 0 ? !*holds : *holds, kNoStretch);
     if (node->op == Op::Broadcast) return differs(operands[0], constant);
     if (node->shape()[axis_] != dim_) return std::nullopt;
@@ -75,7 +80,8 @@ class StretchFinder {
       case Op::Mask:
         return either(differs(masked_by(node), constant), differs(payload_of(node), constant));
       case Op::Cast:
-        return constant == 0 || (is_float(node->dtype()) && !is_fp8(node->dtype()))
+        return constant == 0 || (is_float(operands[0]->dtype()) && is_float(node->dtype()) &&
+                                 !is_fp8(node->dtype()))
                    ? differs(operands[0], constant)
                    : std::nullopt;
       default:
@@ -135,7 +141,8 @@ class StretchFinder {
       case Op::Eq:
       case Op::Ne:
         if ((node->op == Op::Eq) == truth)
-          return both(below(operands[0], operands[1], false), below(operands[1], operands[0], false));
+          return both(below(operands[0], operands[1], false),
+                      below(operands[1], operands[0], false));
         return is_everywhere(operands[1], 0) ? differs(operands[0], 0) : std::nullopt;
       default: return std::nullopt;
     }
@@ -197,8 +204,9 @@ class StretchFinder {
       }
       case Op::Mul:
         for (const int side : {0, 1})
-          if (const Value factor = plain(node->operands[side]);
-              factor->op == Op::Constant && factor->facts.low >= -kSteepest && factor->facts.low <= kSteepest)
+          if (const Value factor = plain(node->operands[side]); factor->op == Op::Constant &&
+                                                                factor->facts.low >= -kSteepest &&
+                                                                factor->facts.low <= kSteepest)
             return times(of(1 - side), factor->facts.low);
         return std::nullopt;
       default: return std::nullopt;
@@ -223,7 +231,8 @@ std::optional<Stretch> find_visible_stretch(const Consumer& term, const Slicer::
   const Value tile = term.tile();
   StretchFinder finder{tile->shape()[term.axis], term.axis, outside};
   if (term.combiner() == Op::Max && is_float(tile->dtype())) return finder.differs(tile, -HUGE_VAL);
-  const bool ignores_zero = term.combiner() == Op::Add || (term.combiner() == Op::Max && tile->dtype() == DType::Bool);
+  const bool ignores_zero =
+      term.combiner() == Op::Add || (term.combiner() == Op::Max && tile->dtype() == DType::Bool);
   return ignores_zero ? finder.differs(tile, 0) : std::nullopt;
 }
 

@@ -310,9 +310,11 @@ Value product_along_dim(Author& a) {
   const DType dtype = factor_type(a);
   const Side dim = a.tracks[3].tile;
   Side side = a.tracks[1].tile;
-  if (side.is_named() || !is_fair(a, side, dim) || a.dice.percent(30)) side = Side::fixed(a.dice.among({1, 2, 16}));
+  if (side.is_named() || !is_fair(a, side, dim) || a.dice.percent(30))
+    side = Side::fixed(a.dice.among({1, 2, 16}));
   const Value zero = constant(a, accumulator_of(dtype), 0);
-  return product(a, dtype, a.dice.percent(80) ? full(a, zero, side, dim) : full(a, zero, dim, side), std::nullopt);
+  return product(a, dtype, a.dice.percent(80) ? full(a, zero, side, dim) : full(a, zero, dim, side),
+                 std::nullopt);
 }
 
 void write_product(Author& a) {
