@@ -236,6 +236,14 @@ const std::vector<Variant>& variants() {
   return all;
 }
 
+/// A stand-in only compiles its kernels, which is slow, so it takes every `step`th.
+std::vector<Variant> variants_for(const Device& device, std::size_t step) {
+  std::vector<Variant> taken;
+  for (std::size_t k = 0; k < variants().size(); k += is_stand_in(device) ? step : 1)
+    taken.push_back(variants()[k]);
+  return taken;
+}
+
 /// Each row has a corner of its own.
 double with_corners(Int query, Int key) {
   switch (query % 8) {
@@ -269,9 +277,10 @@ DEVICE_TEST("streamed variants of attention give what is written", "[matrix]") {
                               {.queries = 3, .keys = 1},
                               {.queries = 3, .keys = 0},
                               {.bias = with_corners}};
-  for (const Variant& variant : variants()) {
+  for (const Variant& variant : variants_for(device, 3)) {
     const Attention attention = attention_of(variant.mix);
     for (const Problem& problem : problems) {
+      if (is_stand_in(device) && problem.keys != problems[0].keys) continue;
       INFO(variant.name << ", problem " << &problem - problems);
       CHECK(attends_as_written(device, attention, problem, variant.tolerance));
     }
@@ -280,7 +289,7 @@ DEVICE_TEST("streamed variants of attention give what is written", "[matrix]") {
 
 DEVICE_TEST("streamed variants of attention have tangents", "[derivatives]") {
   skip_the_oracle(device);
-  for (const Variant& variant : variants()) {
+  for (const Variant& variant : variants_for(device, 7)) {
     INFO(variant.name);
     const auto forward = ad::jvp(attention_of(variant.mix));
     CHECK(is_as_on_ref(
