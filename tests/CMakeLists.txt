@@ -55,7 +55,7 @@ install(TARGETS pto_tests RUNTIME DESTINATION bin COMPONENT portable EXCLUDE_FRO
 # so a test with a new tag cannot be left out.
 function(pto_add_device_tests label device)
   set(others "[device]")
-  foreach(tag elementwise lang matrix passes derivatives kernels runtime)
+  foreach(tag elementwise lang matrix attention passes derivatives kernels runtime)
     if(tag STREQUAL runtime)
       set(filter ${others})
     else()

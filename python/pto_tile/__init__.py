@@ -5,9 +5,8 @@ Every function works where its arrays are, without copies, and returns arrays of
 `backend` is "auto", or a pto device that can reach the arrays: "cpu", "cuda", "sim" or "ref".
 """
 
-import sys
-
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from pto_tile._attention import attention, paged_attention
@@ -60,7 +59,7 @@ if sys.modules.get("torch") is not None:
 
 
 def fused() -> "Fused":
-    """A context in which PyTorch's own attention, norms, softmax, loss and activations run as pto's.
+    """Inside this, PyTorch's own attention, norms, softmax, loss and activations run as pto's.
 
     Printing it says which calls did, and why the others did not.
     """

@@ -65,7 +65,7 @@ def _spell_gelu_as_one_call() -> None:
         return
     as_written = module.forward
 
-    def forward(self: Any, input: Tensor) -> Any:  # noqa: A002
+    def forward(self: Any, input: Tensor) -> Any:
         if any(isinstance(mode, Fused) for mode in _get_current_function_mode_stack()):
             return functional.gelu(input, approximate="tanh")
         return as_written(self, input)

@@ -16,14 +16,15 @@ from pto_tile._losses import linear_cross_entropy
 from pto_tile._precision import autocast_dtype
 
 
-class NeedsLogits(Exception):  # noqa: N818
+class NeedsLogits(Exception):
     pass
 
 
 def find_head(model: nn.Module) -> nn.Linear | None:
-    head = getattr(model, "get_output_embeddings", lambda: None)()
-    is_plain = type(head) is nn.Linear and not head._forward_hooks and not head._forward_pre_hooks
-    return head if is_plain else None
+    head: Any = getattr(model, "get_output_embeddings", lambda: None)()
+    if type(head) is not nn.Linear or head._forward_hooks or head._forward_pre_hooks:
+        return None
+    return head
 
 
 class Interception:
@@ -69,7 +70,7 @@ def loss_without_logits(
     usual = getattr(model, "loss_function", None)
     if getattr(usual, "__name__", None) != "ForCausalLMLoss":
         raise NeedsLogits
-    found = []
+    found: list[Any] = []
 
     def loss_function(logits: Any, labels: Tensor, *_: Any, **options: Any) -> Any:
         if any(

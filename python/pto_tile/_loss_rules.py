@@ -39,21 +39,21 @@ def _third_derivative(logits: Tensor, u: Tensor, v: Tensor, rest: tuple[Any, ...
 
 
 def _hvp_backward(ctx: Any, grads: Any, saved: Any, *options: Any) -> Derivatives:
-    logits, u, *rest = *saved, *options
+    logits, u, rest = saved[0], saved[1], (*saved[2:], *options)
     needed = ctx.needs_input_grad
     return (
-        _third_derivative(logits, u, grads[0], tuple(rest)) if needed[0] else None,
-        _hessian_times(logits, grads[0], tuple(rest)) if needed[1] else None,
+        _third_derivative(logits, u, grads[0], rest) if needed[0] else None,
+        _hessian_times(logits, grads[0], rest) if needed[1] else None,
     )
 
 
 def _hvp_tangent(_: Any, moving: Any, saved: Any, *options: Any) -> Derivatives:
-    logits, u, *rest = *saved, *options
+    logits, u, rest = saved[0], saved[1], (*saved[2:], *options)
     terms = []
     if moving[0] is not None:
-        terms.append(_third_derivative(logits, u, moving[0], tuple(rest)))
+        terms.append(_third_derivative(logits, u, moving[0], rest))
     if moving[1] is not None:
-        terms.append(_hessian_times(logits, moving[1], tuple(rest)))
+        terms.append(_hessian_times(logits, moving[1], rest))
     return (terms[0] if len(terms) == 1 else torch.add(*terms),)
 
 

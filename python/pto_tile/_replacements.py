@@ -20,7 +20,7 @@ LARGEST_HEAD = 256
 LARGEST_RANK = 5
 
 
-class Declined(Exception):  # noqa: N818
+class Declined(Exception):
     """Why a call stays PyTorch's, which then also finds any fault in it."""
 
 
@@ -97,7 +97,7 @@ def _layer_norm(
     normalized_shape: Any,
     weight: Any = None,
     bias: Any = None,
-    eps: float = 1e-5,  # noqa: A002
+    eps: float = 1e-5,
 ) -> Any:
     _require_last_axis(input, normalized_shape, weight, bias)
     return layer_norm(input, weight, bias, eps=eps)
@@ -105,7 +105,7 @@ def _layer_norm(
 
 def _rms_norm(
     input: Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None
-) -> Any:  # noqa: A002
+) -> Any:
     _require_last_axis(input, normalized_shape, weight)
     _require(eps is not None or input.dtype.itemsize > 2, "its eps is left to PyTorch")
     return rms_norm(input, weight, eps=torch.finfo(input.dtype).eps if eps is None else eps)
@@ -114,7 +114,7 @@ def _rms_norm(
 def _along_rows(ours: Callable[..., Any]) -> Callable[..., Any]:
     def replacement(
         input: Tensor, dim: Any = None, dtype: Any = None, *, _stacklevel: int = 3
-    ) -> Any:  # noqa: A002
+    ) -> Any:
         _require_floats(input)
         _require(dim in (-1, input.ndim - 1), "it is not over the last axis")
         _require(
@@ -126,7 +126,7 @@ def _along_rows(ours: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _cross_entropy(
-    input: Tensor,  # noqa: A002
+    input: Tensor,
     target: Tensor,
     weight: Tensor | None = None,
     size_average: Any = None,
@@ -150,7 +150,7 @@ def _cross_entropy(
     return loss if autocast_dtype(input) else loss.to(input.dtype)
 
 
-def _gelu(input: Tensor, approximate: str = "none") -> Tensor:  # noqa: A002
+def _gelu(input: Tensor, approximate: str = "none") -> Tensor:
     _require_floats(input)
     _require(approximate in ("none", "tanh"), "its approximation is unknown")
     return apply(
@@ -158,7 +158,7 @@ def _gelu(input: Tensor, approximate: str = "none") -> Tensor:  # noqa: A002
     )[0]
 
 
-def _silu(input: Tensor, inplace: bool = False) -> Tensor:  # noqa: A002
+def _silu(input: Tensor, inplace: bool = False) -> Tensor:
     _require_floats(input)
     _require(not inplace, "it works in place")
     return apply(_library.ACTIVATION, (input, "silu"), "auto")[0]

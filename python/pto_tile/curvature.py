@@ -210,7 +210,8 @@ class GGNOperator(_Curvature):
             output = self.forward_fn(self.model, batch)
             if not isinstance(output, Tensor):
                 raise TypeError(
-                    f"pto: {self._title}: forward_fn must return a tensor, not {type(output).__name__}"
+                    f"pto: {self._title}: forward_fn must return a tensor, "
+                    f"not {type(output).__name__}"
                 )
             return (output,)
 

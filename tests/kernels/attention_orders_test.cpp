@@ -245,33 +245,32 @@ void check_orders(const Device& device, const Setting& setting) {
   if (supports(device, T::dtype)) Trial<T>{device, setting}.run();
 }
 
-DEVICE_TEST("attention's derivatives in BF16, with grouped heads", "[kernels][attention]") {
+DEVICE_TEST("attention's derivatives in BF16, with grouped heads", "[attention]") {
   check_orders<BF16>(device, {2, 2, 1, 150, 140, 64});
 }
 
-DEVICE_TEST("attention's derivatives in FP32 and FP64", "[kernels][attention]") {
+DEVICE_TEST("attention's derivatives in FP32 and FP64", "[attention]") {
   check_orders<FP32>(device, {1, 2, 2, 70, 140, 37, Causal::bottom_right});
   check_orders<FP64>(device, {1, 1, 1, 40, 50, 16});
 }
 
-DEVICE_TEST("attention's derivatives under a causal mask, with large heads",
-            "[kernels][attention]") {
+DEVICE_TEST("attention's derivatives under a causal mask, with large heads", "[attention]") {
   check_orders<BF16>(device, {1, 1, 1, 200, 170, 128, Causal::top_left});
 }
 
-DEVICE_TEST("attention's derivatives with the largest heads", "[kernels][attention]") {
+DEVICE_TEST("attention's derivatives with the largest heads", "[attention]") {
   check_orders<FP16>(device, {1, 1, 1, 70, 70, 256});
 }
 
 DEVICE_TEST("attention's derivatives use nothing past a length, or outside a window",
-            "[kernels][attention]") {
+            "[attention]") {
   Setting ragged{4, 2, 1, 140, 150, 16, Causal::bottom_right, {.left = 20}};
   ragged.query_lengths = {140, 1, 0, 129};
   ragged.key_lengths = {150, 128, 9, 0};
   check_orders<FP16>(device, ragged);
 }
 
-DEVICE_TEST("attention's windows, aligned at either corner", "[kernels][attention]") {
+DEVICE_TEST("attention's windows, aligned at either corner", "[attention]") {
   for (const kernels::AttentionWindow window :
        {kernels::AttentionWindow{0, 0}, {130, 3}, {5, std::numeric_limits<Int>::max()}})
     check_orders<FP32>(device, {.queries = 290, .keys = 150, .head_size = 8, .window = window});
@@ -281,8 +280,7 @@ DEVICE_TEST("attention's windows, aligned at either corner", "[kernels][attentio
         {.queries = 40, .keys = 300, .causal = causal, .window = {17, 9}, .forward_only = true});
 }
 
-DEVICE_TEST("attention's derivatives with a cap, a bias, a mask and dropout",
-            "[kernels][attention]") {
+DEVICE_TEST("attention's derivatives with a cap, a bias, a mask and dropout", "[attention]") {
   check_orders<BF16>(device, {.batch = 2,
                               .heads = 2,
                               .queries = 70,
@@ -293,8 +291,7 @@ DEVICE_TEST("attention's derivatives with a cap, a bias, a mask and dropout",
                               .dropout = 0.25});
 }
 
-DEVICE_TEST("the gradient of a bias for each key is summed over heads and queries",
-            "[kernels][attention]") {
+DEVICE_TEST("the gradient of a bias for each key is summed over heads and queries", "[attention]") {
   check_orders<FP32>(device, {.batch = 2,
                               .heads = 2,
                               .queries = 133,
@@ -306,7 +303,7 @@ DEVICE_TEST("the gradient of a bias for each key is summed over heads and querie
 }
 
 DEVICE_TEST("the gradient of a bias for each query is summed over sequences and keys",
-            "[kernels][attention]") {
+            "[attention]") {
   check_orders<FP32>(device, {.batch = 2,
                               .heads = 2,
                               .queries = 30,
@@ -316,21 +313,20 @@ DEVICE_TEST("the gradient of a bias for each query is summed over sequences and 
                               .varying = "qbg"});
 }
 
-DEVICE_TEST("attention's derivatives survive a bias that swamps its log-sum-exp",
-            "[kernels][attention]") {
+DEVICE_TEST("attention's derivatives survive a bias that swamps its log-sum-exp", "[attention]") {
   check_orders<FP32>(device, {.queries = 40, .keys = 50, .bias = {1, 1, 40, 50}, .offset = -3e38});
 }
 
-DEVICE_TEST("a tangent of attention that is left out is zero", "[kernels][attention]") {
+DEVICE_TEST("a tangent of attention that is left out is zero", "[attention]") {
   for (const char* varying : {"q", "v", "g"})
     check_orders<BF16>(device, {.queries = 40, .keys = 50, .varying = varying});
 }
 
-DEVICE_TEST("attention's derivatives in TF32", "[kernels][attention]") {
+DEVICE_TEST("attention's derivatives in TF32", "[attention]") {
   check_orders<FP32>(device, {.queries = 140, .keys = 150, .head_size = 64, .tf32 = true});
 }
 
-DEVICE_TEST("a single query shares its keys among heads and among cores", "[kernels][attention]") {
+DEVICE_TEST("a single query shares its keys among heads and among cores", "[attention]") {
   Setting decoding{1, 4, 1, 1, 2100, 64};
   decoding.forward_only = true;
   check_orders<BF16>(device, decoding);
@@ -350,7 +346,7 @@ DEVICE_TEST("a single query shares its keys among heads and among cores", "[kern
                               .dropout = 0.5});
 }
 
-DEVICE_TEST("attention drops weights evenly, and by its seed", "[kernels][attention]") {
+DEVICE_TEST("attention drops weights evenly, and by its seed", "[attention]") {
   const Setting setting{.batch = 2, .heads = 2, .queries = 100, .keys = 128, .dropout = 0.5};
   const Values kept = find_kept(device, setting, 1),
                other = find_kept(device, setting, 1 + (1LL << 32));
@@ -367,7 +363,7 @@ DEVICE_TEST("attention drops weights evenly, and by its seed", "[kernels][attent
   }
 }
 
-DEVICE_TEST("attention's gradients have the same bits on every run", "[kernels][attention]") {
+DEVICE_TEST("attention's gradients have the same bits on every run", "[attention]") {
   const Dimensions shape{2, 2, 150, 64};
   const auto random = [&](int seed) { return testing::randn<BF16>(device, shape, seed); };
   const kernels::SavedAttention<BF16> saved{random(1), random(2), random(3), random(0),
@@ -384,8 +380,7 @@ DEVICE_TEST("attention's gradients have the same bits on every run", "[kernels][
   for (int run = 0; run < 3; ++run) CHECK(is_identical(gradients(), first));
 }
 
-TEST_CASE("attention's derivatives refuse what does not fit, and write nothing",
-          "[kernels][attention]") {
+TEST_CASE("attention's derivatives refuse what does not fit, and write nothing", "[attention]") {
   const Device device{"ref"};
   const auto sevens = [&](const Dimensions& shape) { return filled<FP32>(device, shape, 7); };
   const Tensor<FP32> x = sevens({1, 1, 3, 8}), result = x;

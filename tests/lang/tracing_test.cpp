@@ -109,13 +109,13 @@ TEST_CASE("impossible numbers and extents are rejected early") {
   CHECK(is_rejected(huge, {"[65536, 65536]", "Dim", line(-1)}));
 }
 
-constexpr FixedDim<"Width"> Width;
+constexpr FixedDim<"Width"> W;
 
 TEST_CASE("a FixedDim gives the kernel that its number would") {
   const auto fixed = [](Int width) {
     return kernel("total", [width](Vector x) {
-      fix_size(Width, width);
-      store(row_sum(load<1, Width>(x, {0})), {0}, x);
+      fix_size(W, width);
+      store(row_sum(load<1, W>(x, {0})), {0}, x);
     });
   };
   const Device device{"ref"};
@@ -128,12 +128,12 @@ TEST_CASE("a FixedDim gives the kernel that its number would") {
 }
 
 TEST_CASE("a FixedDim has one size, given before it is used") {
-  const auto unfixed = [](Vector x) { store(load<1, Width>(x, {0}), {0}, x); };
+  const auto unfixed = [](Vector x) { store(load<1, W>(x, {0}), {0}, x); };
   CHECK(is_rejected(unfixed, {"Width", "fix_size", line(-1)}));
-  CHECK(is_rejected([](Vector /*x*/) { fix_size(Width, 0); }, {"Width", "not 0", line()}));
+  CHECK(is_rejected([](Vector /*x*/) { fix_size(W, 0); }, {"Width", "not 0", line()}));
   const auto twice = [](Vector /*x*/) {
-    fix_size(Width, 4);
-    fix_size(Width, 5);
+    fix_size(W, 4);
+    fix_size(W, 5);
   };
   CHECK(is_rejected(twice, {"already 4", "5", line(-2)}));
 }

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <memory>
-#include <cstring>
 
 #include <fmt/ranges.h>
 #include <nvrtc.h>

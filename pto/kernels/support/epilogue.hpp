@@ -13,8 +13,10 @@ using kernels::Activation;
 inline constexpr Dim<"M"> M;
 inline constexpr Dim<"K"> K;
 inline constexpr Dim<"N"> N;
+// NOLINTBEGIN(readability-identifier-naming): extents are named as template parameters are.
 inline constexpr FixedDim<"Rows"> Rows;
 inline constexpr FixedDim<"Cols"> Cols;
+// NOLINTEND(readability-identifier-naming)
 
 struct Epilogue {
   bool has_bias;

@@ -43,7 +43,7 @@ class RegionPlanner {
         run_after_lines(node);
     }
     run_lines();
-    if (loop == nullptr) await_all();
+    if (loop == nullptr || (!rotation && sweeps_last_sum())) await_all();
     all_.of_region[&region_] = std::move(actions_);
     return busy_;
   }
@@ -51,6 +51,14 @@ class RegionPlanner {
  private:
   [[nodiscard]] bool can_be_put_off(Value node) const {
     return is_pure(node->op) || (node->op == Op::LoadPanel && pipeline_.foreseeable);
+  }
+
+  /// If such a product ran on into the next trip, the assembler would run every product alone.
+  [[nodiscard]] bool sweeps_last_sum() const {
+    const std::vector<Value> products = find_all(region_, Op::Accumulate);
+    return !products.empty() && std::ranges::any_of(find_all(region_, Op::Sweep), [&](Value sweep) {
+      return touches(sweep, {products.back()->index()});
+    });
   }
 
   /// Such a sweep has little to do but wait for what it loads.

@@ -73,8 +73,8 @@ class Call {
   void check_heads() const;
   void check_numbers() const;
   template <class U>
-  std::optional<TensorView<U>> for_each_score(std::string_view name,
-                                              const std::optional<TensorView<U>>& view) const;
+  [[nodiscard]] std::optional<TensorView<U>> for_each_score(
+      std::string_view name, const std::optional<TensorView<U>>& view) const;
   [[nodiscard]] std::int64_t usually_seen(std::int64_t all) const;
   [[nodiscard]] Features tiled(const Holdings& held, bool has_keys_for_rows) const;
   void note(std::string_view name, const Layout& layout);

@@ -9,7 +9,7 @@
 namespace pto::detail::flash {
 namespace {
 
-constexpr Dim<"spans"> Spans;
+constexpr Dim<"spans"> S;
 constexpr Holdings kForward = {.staying = 1, .stepping = 2, .sums = 1, .scores = 1};
 
 /// The running maximum of the scores, and their weights beside it.
@@ -102,16 +102,16 @@ auto whole_kernel(const Features& features) {
 
 template <class T>
 auto spans_kernel(const Features& features) {
-  using Scales = Out<accum_t<T>, B, H, Sq, Spans, 2>;
-  using Values = Out<accum_t<T>, B, H, Sq, Spans, D>;
+  using Scales = Out<accum_t<T>, B, H, Sq, S, 2>;
+  using Values = Out<accum_t<T>, B, H, Sq, S, D>;
   const auto body = [](const Problem<T>& problem, Scales scales, Values values) {
     for (auto [b, h, i, span] :
-         grid(size(B), size(H), range(0, size(Sq), size(Queries)), size(Spans))) {
+         grid(size(B), size(H), range(0, size(Sq), size(Queries)), size(S))) {
       const Sequence<T> sequence{problem, b};
       const Interval all = sequence.keys_seen_by(i);
       const Index tiles = (maximum(all.stop - all.first, 0) + size(Keys) - 1) / size(Keys);
       const auto start_of = [&](const Index& number) -> Index {
-        return all.first + (number * tiles / size(Spans) * size(Keys));
+        return all.first + (number * tiles / size(S) * size(Keys));
       };
       const auto sums = attend(sequence, h, i, {start_of(span), start_of(span + 1)});
       store(sums.maximum, {b, h, span, i, 0}, permute<0, 1, 3, 2, 4>(scales));

@@ -17,9 +17,11 @@ inline constexpr Dim<"Sk"> Sk;
 inline constexpr Dim<"D"> D;
 
 // The extents of tiles.
+// NOLINTBEGIN(readability-identifier-naming): extents are named as template parameters are.
 inline constexpr FixedDim<"Queries"> Queries;
 inline constexpr FixedDim<"Keys"> Keys;
 inline constexpr FixedDim<"Head"> Head;
+// NOLINTEND(readability-identifier-naming)
 
 inline constexpr int kDropoutLevels = 1 << 24;
 
