@@ -23,7 +23,8 @@ class ReductionWriter final : public Rewriter {
     if (node->op == Op::ArgExtreme && tiles_.is_streamed(node->operands[0]) &&
         is_fixed(node->shape())) {
       const Term tile = Term::of(mapped(node->operands[0]));
-      const auto locate = bytes_of(tile.dtype()) <= 4 ? compose::locate_by_rank : compose::locate_by_value;
+      const auto locate =
+          bytes_of(tile.dtype()) <= 4 ? compose::locate_by_rank : compose::locate_by_value;
       return locate(node->attributes.combiner, node->attributes.axis, tile,
                     Term::of(mapped(node->operands[1])))
           .value();
@@ -33,7 +34,8 @@ class ReductionWriter final : public Rewriter {
 
   [[nodiscard]] bool picks_from_stream(Value gather) const {
     const Value tile = payload_of(gather);
-    const bool takes_column = gather->attributes.picks == Picks::InRow || tile->shape().rows.is_one();
+    const bool takes_column =
+        gather->attributes.picks == Picks::InRow || tile->shape().rows.is_one();
     return takes_column && tiles_.is_streamed(tile) && is_fixed(gather->shape()) &&
            gather->shape() == with_extent(tile->shape(), Axis::Cols, {});
   }
@@ -52,8 +54,9 @@ class ReductionWriter final : public Rewriter {
     }
     const Term lowest = compose::constant(tile->dtype(), identity_of(Op::Max, tile->dtype()));
     const Term is_picked = compose::positions(tile->shape(), Axis::Cols) == column;
-    return picked[tile] = reduced(Op::Max, Axis::Cols,
-                                  where(is_picked, valid_everywhere(Term::of(mapped(tile))), lowest));
+    return picked[tile] =
+               reduced(Op::Max, Axis::Cols,
+                       where(is_picked, valid_everywhere(Term::of(mapped(tile))), lowest));
   }
 
   Dependents tiles_;
@@ -62,6 +65,8 @@ class ReductionWriter final : public Rewriter {
 
 }  // namespace
 
-Program as_reductions(const Program& traced, Size dim) { return ReductionWriter{traced, dim}.run(); }
+Program as_reductions(const Program& traced, Size dim) {
+  return ReductionWriter{traced, dim}.run();
+}
 
 }  // namespace pto::jit::streaming

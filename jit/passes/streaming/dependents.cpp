@@ -55,7 +55,8 @@ std::optional<Consumer> Dependents::as_consumer(Value node) const {
   };
   switch (node->op) {
     case Op::Reduce: return taking(0, node->attributes.axis);
-    case Op::MatMul: return is_streamed(operands[0]) ? taking(0, Axis::Cols) : taking(1, Axis::Rows);
+    case Op::MatMul:
+      return is_streamed(operands[0]) ? taking(0, Axis::Cols) : taking(1, Axis::Rows);
     case Op::StoreTile:
       // Of the elements that meet, the last in the order of rows stays.
       if (node->attributes.indexed_axes != 0) return std::nullopt;
@@ -90,7 +91,8 @@ bool is_everywhere(Value tile, double number) {
   if (tile->op == Op::Broadcast) return is_everywhere(tile->operands[0], number);
   if (tile->op != Op::Constant) return false;
   const Number constant = tile->attributes.constant;
-  return number == (is_float(tile->dtype()) ? constant.real() : static_cast<double>(constant.integer()));
+  return number ==
+         (is_float(tile->dtype()) ? constant.real() : static_cast<double>(constant.integer()));
 }
 
 Term valid_everywhere(const Term& tile) { return with_region(tile, {kUnbounded, kUnbounded}); }
@@ -111,7 +113,8 @@ Term applied_to(Value node, std::vector<Term> operands) {
 
 Term chosen_by(const Node& choice, std::size_t position, const Term& chosen) {
   if (choice.op == Op::Mask)
-    return Term::of(compose::builder().mask(window_of(&choice), Term{0}.as(DType::Bool).value(), chosen.value()));
+    return Term::of(compose::builder().mask(window_of(&choice), Term{0}.as(DType::Bool).value(),
+                                            chosen.value()));
   const Term condition = Term::of(choice.operands[0]);
   return chosen & (position == 1 ? condition : !condition);
 }

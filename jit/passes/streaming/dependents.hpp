@@ -9,8 +9,8 @@ namespace pto::jit::streaming {
 
 namespace compose = detail::compose;
 
-/// A reduction along the extent, a product that sums over it, or a store: what a loop can do a slice
-/// at a time.
+/// A reduction along the extent, a product that sums over it, or a store: what a loop can do a
+/// slice at a time.
 struct Consumer {
   Value node;
   std::size_t position;  ///< Of the operand that is streamed.
@@ -32,7 +32,9 @@ class Dependents {
   Dependents(const Program& traced, Size dim);
 
   [[nodiscard]] Size dim() const { return dim_; }
-  [[nodiscard]] bool spans(Value tile) const { return tile->shape().rows == dim_ || tile->shape().cols == dim_; }
+  [[nodiscard]] bool spans(Value tile) const {
+    return tile->shape().rows == dim_ || tile->shape().cols == dim_;
+  }
   /// The one axis along which `tile` has the extent.
   [[nodiscard]] std::optional<Axis> axis_of(Value tile) const;
   /// Whether it depends on such a product in any way.

@@ -1,5 +1,5 @@
-// sum(e / l * v) becomes sum(e * v) / l, so that it can share the loop that finds l. A constant moves
-// only off terms that have a shifted exponential as a factor: those are bounded without it.
+// sum(e / l * v) becomes sum(e * v) / l, so that it can share the loop that finds l. A constant
+// moves only off terms that have a shifted exponential as a factor: those are bounded without it.
 #include <algorithm>
 
 #include "jit/ir/rewriter.hpp"
@@ -9,7 +9,8 @@
 namespace pto::jit::streaming {
 namespace {
 
-/// What is done to a sum in place of its terms: a negation, or an operation with a constant of each row.
+/// What is done to a sum in place of its terms: a negation, or an operation with a constant of each
+/// row.
 struct Afterwards {
   Op op;
   Value line = nullptr;
@@ -53,7 +54,8 @@ class ConstantFactorer final : public Rewriter {
     if (!consumer || consumer->is_store() || consumer->combiner() != Op::Add) return copy(node);
     std::vector<Total> totals;
     std::optional<Term> sum;
-    if (const Value start = add_terms(*consumer, totals); start != nullptr && !is_everywhere(start, 0))
+    if (const Value start = add_terms(*consumer, totals);
+        start != nullptr && !is_everywhere(start, 0))
       sum = Term::of(mapped(start));
     for (const Total& total : totals) sum = sum ? *sum + finished(total) : finished(total);
     return sum.value().value();
@@ -63,23 +65,27 @@ class ConstantFactorer final : public Rewriter {
   Value add_terms(const Consumer& consumer, std::vector<Total>& totals) {
     Value start = consumer.is_product() ? consumer.node->operands[2] : nullptr;
     Value inner = start;
-    while (inner != nullptr && inner->op == Op::SetValid && uses_[inner] == 1) inner = inner->operands[0];
-    if (inner != nullptr && inner->op == Op::MatMul && uses_[inner] == 1 && inner->depth == consumer.node->depth)
+    while (inner != nullptr && inner->op == Op::SetValid && uses_[inner] == 1)
+      inner = inner->operands[0];
+    if (inner != nullptr && inner->op == Op::MatMul && uses_[inner] == 1 &&
+        inner->depth == consumer.node->depth)
       if (const std::optional<Consumer>& earlier = tiles_.consumer(inner))
         start = add_terms(*earlier, totals);
 
     const Term count = Term::of(mapped(consumer.count()));
     for (const Part& part : parts_of(consumer)) {
-      const Term has_terms =
-          part.chosen ? reduced(Op::Max, consumer.axis, with_count(*part.chosen, consumer.axis, count))
-                      : count > 0;
+      const Term has_terms = part.chosen ? reduced(Op::Max, consumer.axis,
+                                                   with_count(*part.chosen, consumer.axis, count))
+                                         : count > 0;
       const auto like = std::ranges::find_if(totals, [&](const Total& total) {
         return consumer.is_product() && total.like.is_like(part);
       });
       Node sum = remapped(consumer.node);
       sum.operands[consumer.position] = with_count(part.tile, consumer.axis, count).value();
       if (consumer.is_product())
-        sum.operands[2] = (like != totals.end() ? like->sum : Term{0}.as(sum.dtype()).repeated_to(sum.shape())).value();
+        sum.operands[2] =
+            (like != totals.end() ? like->sum : Term{0}.as(sum.dtype()).repeated_to(sum.shape()))
+                .value();
       const Term added = Term::of(out.add(std::move(sum)));
       if (like == totals.end())
         totals.push_back({part, added, has_terms});
@@ -94,10 +100,13 @@ class ConstantFactorer final : public Rewriter {
     split_.clear();
     const Parts parts = split(tile, consumer.axis);
     // A 16-bit sum might overflow without its constants.
- const bool merges = !parts.empty() && !is_narrow_float(consumer.node->dtype()) && std::ranges::all_of(parts, [&](const Part& part) {
-      return tiles_.is_streamed(part.factor->node) && part.factor->peak->depth == consumer.node->depth &&
-             (!consumer.is_product() || rounds_.is_in_time(consumer.partner(), *part.factor));
-    });
+    const bool merges =
+        !parts.empty() && !is_narrow_float(consumer.node->dtype()) &&
+        std::ranges::all_of(parts, [&](const Part& part) {
+          return tiles_.is_streamed(part.factor->node) &&
+                 part.factor->peak->depth == consumer.node->depth &&
+                 (!consumer.is_product() || rounds_.is_in_time(consumer.partner(), *part.factor));
+        });
     return merges ? parts : Parts{{Term::of(mapped(tile))}};
   }
 
@@ -136,7 +145,8 @@ class ConstantFactorer final : public Rewriter {
       case Op::Exp: return as_quotient(node, axis);
       case Op::Neg: return negated(split(operands[0], axis));
       case Op::Cast: return passes_scale_on(node) ? through(node, 0, axis) : Parts{};
-      case Op::Mask: return passes_scale_on(node) ? through(node, operands.size() - 1, axis) : Parts{};
+      case Op::Mask:
+        return passes_scale_on(node) ? through(node, operands.size() - 1, axis) : Parts{};
       case Op::Div: return through(node, 0, axis);
       case Op::Mul: return through(node, split(operands[0], axis).empty() ? 1 : 0, axis);
       case Op::Select:
@@ -163,9 +173,9 @@ class ConstantFactorer final : public Rewriter {
     if (subtracted[0]->op != Op::Log) return {};
     const Value total = subtracted[0]->operands[0];
     const ShiftedExponential* factor = rounds_.merged_by(plain(total));
-    if (factor == nullptr || plain(plain(total)->operands[0]) != factor->node || plain(total)->op != Op::Reduce ||
-        factor->node->op != Op::Exp || !factor->rate.empty() || factor->of_both ||
-        factor->minuend != minuend || factor->guarded != subtracted[1])
+    if (factor == nullptr || plain(plain(total)->operands[0]) != factor->node ||
+        plain(total)->op != Op::Reduce || factor->node->op != Op::Exp || !factor->rate.empty() ||
+        factor->of_both || factor->minuend != minuend || factor->guarded != subtracted[1])
       return {};
     return {{Term::of(mapped(factor->node)), factor, {{Op::Div, total}}}};
   }
@@ -179,13 +189,15 @@ class ConstantFactorer final : public Rewriter {
   static Parts added(Value node, Parts parts, const Parts& others) {
     if (parts.empty() || others.empty()) return {};
     for (const Part& other : others) {
-      const auto like = std::ranges::find_if(parts, [&](const Part& part) { return part.is_like(other); });
+      const auto like =
+          std::ranges::find_if(parts, [&](const Part& part) { return part.is_like(other); });
       if (like == parts.end()) {
         parts.push_back(other);
         continue;
       }
       like->tile = like->tile + other.tile;
-      like->chosen = like->chosen && other.chosen ? std::optional{*like->chosen | *other.chosen} : std::nullopt;
+      like->chosen = like->chosen && other.chosen ? std::optional{*like->chosen | *other.chosen}
+                                                  : std::nullopt;
     }
     return node->is_derived || parts.size() == 1 ? parts : Parts{};
   }

@@ -37,7 +37,9 @@ bool passes_scale_on(Value node) {
   }
 }
 
-Value scaled_operand(Value node) { return node->op == Op::Mask ? masked_by(node) : node->operands[0]; }
+Value scaled_operand(Value node) {
+  return node->op == Op::Mask ? masked_by(node) : node->operands[0];
+}
 
 Rounds::Rounds(const Program& spelled, const Dependents& tiles)
     : program_(spelled), tiles_(tiles), entries_(spelled) {
@@ -49,7 +51,8 @@ int Rounds::ready(Value value, int depth) const {
 }
 
 int Rounds::first_loop(Value value, int depth) const {
-  return value->depth != depth || tiles_.consumer(value) ? ready(value, depth) : entries_[value].loop;
+  return value->depth != depth || tiles_.consumer(value) ? ready(value, depth)
+                                                         : entries_[value].loop;
 }
 
 bool Rounds::is_in_time(Value value, const ShiftedExponential& exponential) const {
@@ -102,7 +105,8 @@ void Rounds::place(Value node, int earliest) {
   for (const Value result : node->results) entries_[result] = {entry.round, entry.round};
 
   const bool spans = tiles_.axis_of(node).has_value();
-  if (!spans || node->dtype() != DType::Bool || (!is_elementwise(node->op) && node->op != Op::SetValid))
+  if (!spans || node->dtype() != DType::Bool ||
+      (!is_elementwise(node->op) && node->op != Op::SetValid))
     entry.loop = entry.round;
   if (spans) entry.factor = find_factor(node);
   if (node->op == Op::Ne && node->is_derived && is_everywhere(node->operands[1], 0))
@@ -120,21 +124,23 @@ void Rounds::place(const Consumer& consumer, int earliest) {
     factor = nullptr;
   int loop = earliest;
   for (const Consumer& term : tiles_.terms_of(consumer)) {
-    for (const Value operand : std::span{term.node->operands}.first(
-             term.is_product() ? 2 : term.node->operands.size())) {
+    for (const Value operand :
+         std::span{term.node->operands}.first(term.is_product() ? 2 : term.node->operands.size())) {
       loop = std::max(loop, first_loop(operand, depth));
       if (factor != nullptr &&
           (operand == term.tile() ? factor_of(operand) != factor : !is_in_time(operand, *factor)))
         factor = nullptr;
     }
   }
-  entries_[consumer.node] = {.round = factor != nullptr ? of(factor->peak) : loop, .merged = factor};
+  entries_[consumer.node] = {.round = factor != nullptr ? of(factor->peak) : loop,
+                             .merged = factor};
 }
 
 const ShiftedExponential* Rounds::find_factor(Value node) {
   if (std::optional<ShiftedExponential> found = match_shifted_exponential(node, tiles_)) {
     const auto is_early = [&](Value input) { return is_in_time(input, *found); };
-    return std::ranges::all_of(found->inputs, is_early) ? &exponentials_.emplace_back(*found) : nullptr;
+    return std::ranges::all_of(found->inputs, is_early) ? &exponentials_.emplace_back(*found)
+                                                        : nullptr;
   }
   // The operands that have the factor, or are zero; all others must be in time.
   const auto having = [&](std::initializer_list<Value> terms) -> const ShiftedExponential* {

@@ -20,19 +20,23 @@ class Rounds {
 
   /// The exponential that every term of `tile` has as a factor, if that is all that keeps it from
   /// the loop of that exponential's maximum; else null.
-  [[nodiscard]] const ShiftedExponential* factor_of(Value tile) const { return entries_[tile].factor; }
+  [[nodiscard]] const ShiftedExponential* factor_of(Value tile) const {
+    return entries_[tile].factor;
+  }
   /// Whether the loop of that maximum can compute `value`.
   [[nodiscard]] bool is_in_time(Value value, const ShiftedExponential& exponential) const;
   /// For a sum that shares the loop of a maximum, the factor of its terms; else null.
-  [[nodiscard]] const ShiftedExponential* merged_by(Value sum) const { return entries_[sum].merged; }
+  [[nodiscard]] const ShiftedExponential* merged_by(Value sum) const {
+    return entries_[sum].merged;
+  }
   /// Those that are taken against a reduction.
   [[nodiscard]] std::vector<const ShiftedExponential*> exponentials_of(Value peak) const;
 
  private:
   struct Entry {
     int round = 0;
-    /// A derivative is zero where its exponential is, whatever maximum that is taken against. So the
-    /// loop of the maximum can compute such a condition, a round before it is exact.
+    /// A derivative is zero where its exponential is, whatever maximum that is taken against. So
+    /// the loop of the maximum can compute such a condition, a round before it is exact.
     int loop = 0;
     const ShiftedExponential* factor = nullptr;
     const ShiftedExponential* merged = nullptr;

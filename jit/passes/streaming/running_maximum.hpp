@@ -9,7 +9,8 @@ class RunningMaximum {
  public:
   /// `outside` gives null for a value that is not yet computed.
   /// If a later loop takes the same exponentials, this one must `round_as_written` too.
-  RunningMaximum(const Consumer& peak, Slicer& slicer, Slicer::Outside outside, bool round_as_written);
+  RunningMaximum(const Consumer& peak, Slicer& slicer, Slicer::Outside outside,
+                 bool round_as_written);
 
   /// Takes in this trip's elements, and returns what the loop is to carry.
   Term advance(const Term& carried);
@@ -29,7 +30,8 @@ class RunningMaximum {
   [[nodiscard]] Term guard(Value node, const Term& maximum) const;
   [[nodiscard]] bool is_unscaled(const ShiftedExponential& exponential) const;
   [[nodiscard]] Term shift(const ShiftedExponential& exponential, const Term& carried) const;
-  [[nodiscard]] Term exponential_of(const ShiftedExponential& exponential, const Term& difference) const;
+  [[nodiscard]] Term exponential_of(const ShiftedExponential& exponential,
+                                    const Term& difference) const;
   [[nodiscard]] Term unscaled_slice(Value tile) const;
 
   Consumer peak_;

@@ -13,7 +13,8 @@ class CheckScalariser final : public Rewriter {
       : Rewriter(streamed, Folding::Off), is_loaded_line_(streamed), decides_check_(streamed) {
     walk(streamed.body, [&](Value node) {
       is_loaded_line_[node] = is_loaded_line(node);
-      if (node->op == Op::Check || (node->op == Op::If && !find_all(node->regions[0], Op::Check).empty()))
+      if (node->op == Op::Check ||
+          (node->op == Op::If && !find_all(node->regions[0], Op::Check).empty()))
         for (const Value operand : node->operands) mark(operand);
     });
   }
@@ -38,7 +39,8 @@ class CheckScalariser final : public Rewriter {
   }
 
   Value rewrite(Value node) override {
-    if (node->op != Op::Reduce || !decides_check_[node] || is_float(node->dtype())) return copy(node);
+    if (node->op != Op::Reduce || !decides_check_[node] || is_float(node->dtype()))
+      return copy(node);
     const Value line = node->operands[0];
     if (line->is_scalar() || !is_loaded_line_[line]) return copy(node);
     const Axis axis = node->attributes.axis;
@@ -47,12 +49,16 @@ class CheckScalariser final : public Rewriter {
     Slicer slicer{[](Value /*node*/) { return true; }, [&](Value old) { return mapped(old); }};
     slicer.prepare(line, axis);
 
-    Node loop{Op::For, {}, {out.integer(0), whole.counts[axis].value(), out.integer(1),
+    Node loop{Op::For,
+              {},
+              {out.integer(0), whole.counts[axis].value(), out.integer(1),
                out.constant(node->dtype(), identity_of(combiner, node->dtype()))}};
     out.open_region();
-    slicer.start_trip(Term::of(out.add_counter(loop.operands[0], loop.operands[1], loop.operands[2])), {1});
+    slicer.start_trip(
+        Term::of(out.add_counter(loop.operands[0], loop.operands[1], loop.operands[2])), {1});
     const Term before = Term::of(out.add_parameter({Op::Carried, node->type}));
-    const Term after = compose::apply(combiner, {before, valid_everywhere(slicer.slice(line, axis))});
+    const Term after =
+        compose::apply(combiner, {before, valid_everywhere(slicer.slice(line, axis))});
     loop.regions.push_back(out.close_region({after.value()}));
     compose::Extents region = whole.region;
     region[axis] = 1;

@@ -39,7 +39,8 @@ class GuardMatcher {
     const std::vector<Value>& operands = condition->operands;
     if (depth >= kDeepestGuard) return false;
     if (condition->op == Op::Not || condition->op == Op::And || condition->op == Op::Or)
-      return std::ranges::all_of(operands, [&](Value part) { return tests_finiteness(part, depth + 1); });
+      return std::ranges::all_of(operands,
+                                 [&](Value part) { return tests_finiteness(part, depth + 1); });
     if (info(condition->op).yields != detail::Yields::Boolean) return false;
     return std::ranges::any_of(std::array{0, 1}, [&](int side) {
       const Value tested = plain(operands[side]);
@@ -64,7 +65,8 @@ std::optional<Number> value_without_maximum(Value value, Value peak) {
   if (value->op == Op::Constant) return value->attributes.constant;
   if (value->op == Op::Broadcast) return value_without_maximum(value->operands[0], peak);
   constexpr Op kOfGuards[] = {Op::Select, Op::Max, Op::Abs, Op::Not, Op::And, Op::Or};
-  if (std::ranges::count(kOfGuards, value->op) == 0 && info(value->op).yields != detail::Yields::Boolean)
+  if (std::ranges::count(kOfGuards, value->op) == 0 &&
+      info(value->op).yields != detail::Yields::Boolean)
     return std::nullopt;
   std::array<Number, 3> known;
   for (std::size_t k = 0; k < value->operands.size(); ++k) {
@@ -110,7 +112,8 @@ std::optional<ShiftedExponential> match_shifted_exponential(Value node, const De
   found.inputs.push_back(found.minuend);
 
   Value row = found.minuend;
-  if (const auto scaled = match_scaling(row, *axis); scaled && scaled->second.op == found.guarded->op) {
+  if (const auto scaled = match_scaling(row, *axis);
+      scaled && scaled->second.op == found.guarded->op) {
     const std::vector<Value>& operands = found.guarded->operands;
     const bool is_last = repeated_along(operands[1], *axis) == scaled->second.scale;
     if (!is_last && (row->op == Op::Div || plain(operands[0]) != scaled->second.scale))
@@ -118,7 +121,8 @@ std::optional<ShiftedExponential> match_shifted_exponential(Value node, const De
     std::tie(row, found.of_both) = *scaled;
     found.guarded = plain(operands[is_last ? 0 : 1]);
   }
-  return GuardMatcher{tiles, row, found}.follows_peak(found.guarded) ? std::optional{found} : std::nullopt;
+  return GuardMatcher{tiles, row, found}.follows_peak(found.guarded) ? std::optional{found}
+                                                                     : std::nullopt;
 }
 
 }  // namespace pto::jit::streaming

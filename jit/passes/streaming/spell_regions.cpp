@@ -20,7 +20,8 @@ bool is_unbounded(const Extents& region) {
 Extents counts_of(const Extents& region, const Shape& shape) {
   Extents counts = compose::extents_of(shape);
   for (const Axis axis : kAxes)
-    if (!is_unbounded(region[axis])) counts[axis] = where(region[axis] < 0, counts[axis], region[axis]);
+    if (!is_unbounded(region[axis]))
+      counts[axis] = where(region[axis] < 0, counts[axis], region[axis]);
   return counts;
 }
 
@@ -37,7 +38,8 @@ class RegionSpeller final : public Rewriter {
   }
 
   Value rewrite(Value node) override {
-    if (node->op == Op::ValidExtent) return region_of(node->operands[0])[node->attributes.axis].value();
+    if (node->op == Op::ValidExtent)
+      return region_of(node->operands[0])[node->attributes.axis].value();
     const std::optional<Consumer>& consumer = tiles_.consumer(node);
     if (consumer && !consumer->is_store())
       return with_region(counting(*consumer), region_of(node)).value();
@@ -67,7 +69,8 @@ class RegionSpeller final : public Rewriter {
     if (is_elementwise(node->op)) return of_elementwise(node, axis).value();
     switch (node->op) {
       case Op::Broadcast: return bare(operands[0]).repeated_to(node->shape()).value();
-      case Op::FillPad: return masked(bare(operands[0]), {counts(operands[0])}, bare(operands[1])).value();
+      case Op::FillPad:
+        return masked(bare(operands[0]), {counts(operands[0])}, bare(operands[1])).value();
       case Op::MatMul: {
         Node product = remapped(node);
         product.operands[2] = bare(operands[2]).value();
@@ -96,7 +99,8 @@ class RegionSpeller final : public Rewriter {
     } else {
       node.operands.resize(1);  // A slice has no use for scratch the size of the whole.
     }
-    node.operands[consumer.position] = with_count(bare(consumer.tile()), consumer.axis, count).value();
+    node.operands[consumer.position] =
+        with_count(bare(consumer.tile()), consumer.axis, count).value();
     return Term::of(out.add(std::move(node)));
   }
 

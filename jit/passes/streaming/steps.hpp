@@ -10,8 +10,9 @@ namespace pto::jit::streaming {
 /// Taking one element of each row, or the position of its extreme, becomes a reduction.
 Program as_reductions(const Program& traced, Size dim);
 
-/// Works out and checks the valid regions of the tiles that span `dim`, as scalars. What is computed
-/// from the product is then valid everywhere, and each consumer is told how much of it counts.
+/// Works out and checks the valid regions of the tiles that span `dim`, as scalars. What is
+/// computed from the product is then valid everywhere, and each consumer is told how much of it
+/// counts.
 Program spell_regions(const Program& traced, Size dim);
 
 /// Moves out of each sum the constants of its rows that would make it wait for another loop.

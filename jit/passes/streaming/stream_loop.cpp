@@ -29,7 +29,9 @@ class LoopWriter {
     Node loop{Op::For, {}, {begin.value(), end.value(), out_.extent(loop_.width)}};
 
     out_.open_region();
-    slicer_.start_trip(Term::of(out_.add_counter(loop.operands[0], loop.operands[1], loop.operands[2])), loop_.width);
+    slicer_.start_trip(
+        Term::of(out_.add_counter(loop.operands[0], loop.operands[1], loop.operands[2])),
+        loop_.width);
     for (const Consumer& consumer : consumers_)
       if (!rounds_.exponentials_of(consumer.node).empty()) advance_maximum(consumer);
     for (const Consumer& consumer : consumers_)
@@ -47,10 +49,13 @@ class LoopWriter {
 
  private:
   [[nodiscard]] bool may_repeat(Value node) const {
-    return node->op == Op::MatMul ? tiles_.is_streamed(node) : !out_.declarations().tensors[node->index()].written;
+    return node->op == Op::MatMul ? tiles_.is_streamed(node)
+                                  : !out_.declarations().tensors[node->index()].written;
   }
 
-  [[nodiscard]] Term count_of(const Consumer& term) const { return Term::of(outside_(term.count())); }
+  [[nodiscard]] Term count_of(const Consumer& term) const {
+    return Term::of(outside_(term.count()));
+  }
 
   void prepare(const Consumer& consumer) {
     out_.follow(consumer.node);
@@ -78,7 +83,8 @@ class LoopWriter {
     Stretch all = visible[0].value();
     for (const std::optional<Stretch>& stretch : visible) all = hull(all, stretch.value());
     // Trips start where they would have, which keeps their alignment and the order of the sums.
-    return {clamp(all.begin, count) / loop_.width.number * loop_.width.number, clamp(all.end, count)};
+    return {clamp(all.begin, count) / loop_.width.number * loop_.width.number,
+            clamp(all.end, count)};
   }
 
   /// Adds a carried value, which starts as the identity of `combiner`. Returns its position.
@@ -93,8 +99,11 @@ class LoopWriter {
 
   void advance_maximum(const Consumer& peak) {
     out_.follow(peak.node);
-    RunningMaximum& running = maxima_.try_emplace(peak.node, peak, slicer_, outside_, !rounds_.is_last_loop(peak.node)).first->second;
-    carried_[peak.node] = carry(Op::Max, peak.node->type, [&](const Term& before) { return running.advance(before); });
+    RunningMaximum& running =
+        maxima_.try_emplace(peak.node, peak, slicer_, outside_, !rounds_.is_last_loop(peak.node))
+            .first->second;
+    carried_[peak.node] = carry(Op::Max, peak.node->type,
+                                [&](const Term& before) { return running.advance(before); });
     for (const ShiftedExponential* exponential : rounds_.exponentials_of(peak.node)) {
       if (!slicer_.remade().contains({exponential->node, peak.axis})) continue;
       out_.follow(exponential->node);
@@ -124,7 +133,8 @@ class LoopWriter {
     if (!term.is_product()) {
       const Term part = slicer_.slice(term.tile(), term.axis);
       out_.follow(term.node);
-      return compose::apply(term.combiner(), {sum, reduced(term.combiner(), term.axis, part.as(sum.dtype()))});
+      return compose::apply(term.combiner(),
+                            {sum, reduced(term.combiner(), term.axis, part.as(sum.dtype()))});
     }
     const Term left = slicer_.slice(term.node->operands[0], Axis::Cols);
     const Term right = slicer_.slice(term.node->operands[1], Axis::Rows);
@@ -138,7 +148,8 @@ class LoopWriter {
     for (const Consumer& term : tiles_.terms_of(sum)) {
       const std::optional<Term> kept = chosen(term.tile(), term.axis);
       if (!kept) return;
-      const Term any = reduced(Op::Max, term.axis, with_count(*kept, term.axis, slicer_.part_of(count_of(term))));
+      const Term any = reduced(Op::Max, term.axis,
+                               with_count(*kept, term.axis, slicer_.part_of(count_of(term))));
       has_terms = has_terms ? *has_terms | any : any;
     }
     choices_[sum.node] = carry(Op::Max, has_terms.value().value()->type,
@@ -155,7 +166,8 @@ class LoopWriter {
       if (rounds_.factor_of(tile->operands[k]) != rounds_.factor_of(tile)) continue;
       std::optional<Term> kept = chosen(tile->operands[k], axis);
       if (is_choice(tile))
-        kept = chosen_by(*part, k, kept.value_or(Term{1}.as(DType::Bool).repeated_to(part->shape())));
+        kept =
+            chosen_by(*part, k, kept.value_or(Term{1}.as(DType::Bool).repeated_to(part->shape())));
       if (!kept) return chosen_[tile] = std::nullopt;
       anywhere = anywhere ? *anywhere | *kept : *kept;
     }
@@ -168,11 +180,14 @@ class LoopWriter {
     const auto carried_for = [&](Value of) { return Term::of(results_[carried_.at(of)]); };
     Term result = carried_for(node);
     if (maxima_.contains(node)) return maxima_.at(node).maximum_of(result);
-    if (const ShiftedExponential* factor = rounds_.merged_by(node); factor != nullptr && !factor->lifts_empty_rows()) {
+    if (const ShiftedExponential* factor = rounds_.merged_by(node);
+        factor != nullptr && !factor->lifts_empty_rows()) {
       Term has_terms = Term{0}.as(DType::Bool);
-      for (const Consumer& term : tiles_.terms_of(consumer)) has_terms = has_terms | (count_of(term) > 0);
+      for (const Consumer& term : tiles_.terms_of(consumer))
+        has_terms = has_terms | (count_of(term) > 0);
       if (choices_.contains(node)) has_terms = Term::of(results_[choices_[node]]);
-      const Term is_undefined = maxima_.at(factor->peak).is_undefined(*factor, carried_for(factor->peak));
+      const Term is_undefined =
+          maxima_.at(factor->peak).is_undefined(*factor, carried_for(factor->peak));
       result = result * where(is_undefined & has_terms, compose::real(result.dtype(), NAN), 1);
     }
     return result.as(node->dtype());
@@ -197,8 +212,9 @@ class LoopWriter {
 
 }  // namespace
 
-StreamLoop write_loop(std::span<const Consumer> consumers, const Dependents& tiles, const Rounds& rounds,
-                      const StreamLimits& limits, const Slicer::Outside& outside) {
+StreamLoop write_loop(std::span<const Consumer> consumers, const Dependents& tiles,
+                      const Rounds& rounds, const StreamLimits& limits,
+                      const Slicer::Outside& outside) {
   return LoopWriter{consumers, tiles, rounds, outside}.write(limits);
 }
 

@@ -16,7 +16,8 @@ struct StreamLoop {
 };
 
 /// `outside` gives null for a value that is not yet computed.
-StreamLoop write_loop(std::span<const Consumer> consumers, const Dependents& tiles, const Rounds& rounds,
-                      const StreamLimits& limits, const Slicer::Outside& outside);
+StreamLoop write_loop(std::span<const Consumer> consumers, const Dependents& tiles,
+                      const Rounds& rounds, const StreamLimits& limits,
+                      const Slicer::Outside& outside);
 
 }  // namespace pto::jit::streaming

@@ -53,17 +53,21 @@ std::vector<Value> find_obstacles(const Program& program, Size dim) {
   const auto is_streamed = [&](Value tile) { return tiles.is_streamed(tile); };
   std::vector<Value> obstacles;
   walk(program.body, [&](Value node) {
-    const auto yields_stream = [&](const Region& region) { return std::ranges::any_of(region.yields, is_streamed); };
+    const auto yields_stream = [&](const Region& region) {
+      return std::ranges::any_of(region.yields, is_streamed);
+    };
     const bool sums_over_it = node->op == Op::MatMul && node->operands[0]->shape().cols == dim;
     if ((!is_streamed(node) || sums_over_it) && !tiles.consumer(node) &&
-        (std::ranges::any_of(node->operands, is_streamed) || std::ranges::any_of(node->regions, yields_stream)))
+        (std::ranges::any_of(node->operands, is_streamed) ||
+         std::ranges::any_of(node->regions, yields_stream)))
       obstacles.push_back(node);
   });
   return obstacles;
 }
 
 /// Nothing if a product is needed whole. Slices of it computed again might round differently.
-std::optional<Program> stream_along(const Program& traced, Size dim, const StreamLimits& limits, Notes& notes) {
+std::optional<Program> stream_along(const Program& traced, Size dim, const StreamLimits& limits,
+                                    Notes& notes) {
   const auto tidy = [&](std::string_view step, const Program& program) {
     verify(program, step);
     return without_idle_tiles(EqualsMerger{program}.run(), dim);
@@ -121,7 +125,8 @@ std::optional<Program> stream_products(const Program& traced, const StreamLimits
 std::optional<Program> with_product_loops(const Program& traced, const Striping& striping) {
   Notes unread;
   std::optional<Program> streamed = streaming::stream_products(traced, striping.streams, unread);
-  std::optional<Program> looped = with_depth_loops(streamed ? *streamed : traced, striping.trip_bytes);
+  std::optional<Program> looped =
+      with_depth_loops(streamed ? *streamed : traced, striping.trip_bytes);
   return looped ? std::move(looped) : std::move(streamed);
 }
 

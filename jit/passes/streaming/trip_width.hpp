@@ -8,7 +8,7 @@
 namespace pto::jit::streaming {
 
 /// The widest trip that fits `limits`, for a loop of `consumers` whose slicer has been prepared.
-Size choose_width(std::span<const Consumer> consumers, const Dependents& tiles, const Slicer& slicer,
-                  const StreamLimits& limits);
+Size choose_width(std::span<const Consumer> consumers, const Dependents& tiles,
+                  const Slicer& slicer, const StreamLimits& limits);
 
 }  // namespace pto::jit::streaming

@@ -13,8 +13,8 @@ struct Stretch {
 
 Stretch hull(const Stretch& a, const Stretch& b);
 
-/// Outside this stretch, each term of a reduction or product changes nothing, or else is NaN. Nothing
-/// if no such stretch is known. `outside` gives null for a value that is not yet computed.
+/// Outside this stretch, each term of a reduction or product changes nothing, or else is NaN.
+/// Nothing if no such stretch is known. `outside` gives null for a value that is not yet computed.
 std::optional<Stretch> find_visible_stretch(const Consumer& term, const Slicer::Outside& outside);
 
 }  // namespace pto::jit::streaming

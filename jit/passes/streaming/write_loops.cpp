@@ -25,10 +25,10 @@ class Streamer final : public Rewriter {
     notes.insert(notes.end(), notes_.begin(), notes_.end());
     for (const Value product : find_all(source.body, Op::MatMul))
       if (loops_[product] > 0)
-        notes.push_back({product->site,
-                        fmt::format("The product is streamed along {} in {}, {} at a time.",
-                                    source.signature->to_string(tiles_.dim()),
-                                    counted(loops_[product], "loop"), *widths_.begin())});
+        notes.push_back(
+            {product->site, fmt::format("The product is streamed along {} in {}, {} at a time.",
+                                        source.signature->to_string(tiles_.dim()),
+                                        counted(loops_[product], "loop"), *widths_.begin())});
   }
 
  private:
@@ -56,16 +56,19 @@ class Streamer final : public Rewriter {
   }
 
   void add_loop(std::span<const Consumer> consumers) {
-    const StreamLoop loop = write_loop(consumers, tiles_, rounds_, limits_, [&](Value old) { return mapped(old); });
+    const StreamLoop loop =
+        write_loop(consumers, tiles_, rounds_, limits_, [&](Value old) { return mapped(old); });
     for (const auto& [node, result] : loop.results) map(node, result.value());
     widths_.insert(loop.width.number);
     for (const Value product : loop.products) {
       ++loops_[product];
-      if (loop.skips_trips) notes_.push_back({product->site, "Trips that its mask hides are skipped."});
+      if (loop.skips_trips)
+        notes_.push_back({product->site, "Trips that its mask hides are skipped."});
     }
     for (const Consumer& consumer : consumers)
       if (const ShiftedExponential* factor = rounds_.merged_by(consumer.node))
-        notes_.push_back({factor->peak->site, "The maximum and the sums of its exponentials share a loop."});
+        notes_.push_back(
+            {factor->peak->site, "The maximum and the sums of its exponentials share a loop."});
   }
 
   Dependents tiles_;
