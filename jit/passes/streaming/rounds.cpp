@@ -70,7 +70,6 @@ std::vector<const ShiftedExponential*> Rounds::exponentials_of(Value peak) const
 void Rounds::visit(const Region& region) {
   int checked = 0;
   int accessed = 0;
-  int last_loop = 0;
   std::set<int> stored;  // By loop `accessed`.
   for (const Value node : region.nodes) {
     for (const Region& inner : node->regions) visit(inner);
@@ -83,11 +82,17 @@ void Rounds::visit(const Region& region) {
       place(*consumer, earliest);
     else
       place(node, earliest);
-    if (consumer) last_loop = std::max(last_loop, of(node));
     if (order.checks) checked = of(node);
     if (order.uses_memory && std::exchange(accessed, of(node)) != of(node)) stored.clear();
     if (order.uses_memory && consumer) stored.insert(node->index());
   }
+  mark_last_loop(region);
+}
+
+void Rounds::mark_last_loop(const Region& region) {
+  int last_loop = 0;
+  for (const Value node : region.nodes)
+    if (tiles_.consumer(node)) last_loop = std::max(last_loop, of(node));
   for (const Value node : region.nodes) entries_[node].is_last = of(node) == last_loop;
 }
 
@@ -136,27 +141,32 @@ void Rounds::place(const Consumer& consumer, int earliest) {
                              .merged = factor};
 }
 
+/// Each of `terms` must have it or be zero, and the other operands of `node` must be in time.
+const ShiftedExponential* Rounds::shared_factor(Value node,
+                                                std::initializer_list<Value> terms) const {
+  const ShiftedExponential* factor = nullptr;
+  for (const Value term : terms)
+    if (!is_everywhere(term, 0)) factor = factor_of(term);
+  if (factor == nullptr) return nullptr;
+  std::vector<Value> others = node->operands;
+  for (const Value term : terms) {
+    if (is_everywhere(term, 0)) continue;
+    if (factor_of(term) != factor) return nullptr;
+    others.erase(std::ranges::find(others, term));
+  }
+  return std::ranges::all_of(others, [&](Value other) { return is_in_time(other, *factor); })
+             ? factor
+             : nullptr;
+}
+
 const ShiftedExponential* Rounds::find_factor(Value node) {
   if (std::optional<ShiftedExponential> found = match_shifted_exponential(node, tiles_)) {
     const auto is_early = [&](Value input) { return is_in_time(input, *found); };
     return std::ranges::all_of(found->inputs, is_early) ? &exponentials_.emplace_back(*found)
                                                         : nullptr;
   }
-  // The operands that have the factor, or are zero; all others must be in time.
-  const auto having = [&](std::initializer_list<Value> terms) -> const ShiftedExponential* {
-    const ShiftedExponential* factor = nullptr;
-    for (const Value term : terms)
-      if (!is_everywhere(term, 0)) factor = factor_of(term);
-    if (factor == nullptr) return nullptr;
-    std::vector<Value> others = node->operands;
-    for (const Value term : terms) {
-      if (is_everywhere(term, 0)) continue;
-      if (factor_of(term) != factor) return nullptr;
-      others.erase(std::ranges::find(others, term));
-    }
-    return std::ranges::all_of(others, [&](Value other) { return is_in_time(other, *factor); })
-               ? factor
-               : nullptr;
+  const auto having = [&](std::initializer_list<Value> terms) {
+    return shared_factor(node, terms);
   };
   const std::vector<Value>& operands = node->operands;
   if (passes_scale_on(node)) return having({scaled_operand(node)});

@@ -44,10 +44,13 @@ class Rounds {
   };
 
   void visit(const Region& region);
+  void mark_last_loop(const Region& region);
   void place(Value node, int earliest);
   void place(const Consumer& consumer, int earliest);
   [[nodiscard]] int first_loop(Value value, int depth) const;
   [[nodiscard]] const ShiftedExponential* find_factor(Value node);
+  [[nodiscard]] const ShiftedExponential* shared_factor(Value node,
+                                                        std::initializer_list<Value> terms) const;
 
   const Program& program_;
   const Dependents& tiles_;

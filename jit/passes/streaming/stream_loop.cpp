@@ -20,13 +20,19 @@ class LoopWriter {
         outside_(outside),
         slicer_(std::bind_front(&LoopWriter::may_repeat, this), outside) {}
 
-  StreamLoop write(const StreamLimits& limits) {
+  StreamLoop write(StreamLimits limits) {
     for (const Consumer& consumer : consumers_) prepare(consumer);
     for (const auto& [tile, axis] : slicer_.remade())
       if (tile->op == Op::MatMul) loop_.products.push_back(tile);
-    loop_.width = choose_width(consumers_, tiles_, slicer_, limits);
     const auto [begin, end] = find_bounds();
-    Node loop{Op::For, {}, {begin.value(), end.value(), out_.extent(loop_.width)}};
+    // The wider its trips, the more a loop computes of what its mask hides.
+    constexpr std::int64_t kWidestMasked = 128;
+    if (loop_.skips_trips) limits.widest = std::min(limits.widest, kWidestMasked);
+    loop_.width = choose_width(consumers_, tiles_, slicer_, limits);
+    // Trips start where they would have, which keeps their alignment and the order of the sums.
+    const std::int64_t width = loop_.width.number;
+    const Term first = loop_.skips_trips ? begin / width * width : begin;
+    Node loop{Op::For, {}, {first.value(), end.value(), out_.extent(loop_.width)}};
 
     out_.open_region();
     slicer_.start_trip(
@@ -82,9 +88,7 @@ class LoopWriter {
     if (!loop_.skips_trips) return {0, count};
     Stretch all = visible[0].value();
     for (const std::optional<Stretch>& stretch : visible) all = hull(all, stretch.value());
-    // Trips start where they would have, which keeps their alignment and the order of the sums.
-    return {clamp(all.begin, count) / loop_.width.number * loop_.width.number,
-            clamp(all.end, count)};
+    return {clamp(all.begin, count), clamp(all.end, count)};
   }
 
   /// Adds a carried value, which starts as the identity of `combiner`. Returns its position.
