@@ -8,7 +8,7 @@ class Attention {
  public:
   Attention(Author& a, const Value& product)
       : a_(a),
-        dtype_(product.dtype == DType::FP64 ? DType::FP64 : DType::FP32),
+        dtype_(accumulator_of(is_float(product.dtype) ? product.dtype : float_type(a))),
         axis_(product.cols.is_named() ? Axis::Cols : Axis::Rows),
         side_(axis_ == Axis::Cols ? product.cols : product.rows) {}
 
@@ -18,21 +18,25 @@ class Attention {
     std::optional<Value> is_seen;
     if (a_.dice.percent(60)) {
       is_seen = index_mask(a_, x);
-      if (a_.dice.percent(30)) is_seen = apply(a_, a_.dice.among({Op::And, Op::Or}), {*is_seen, index_mask(a_, x)});
+      if (a_.dice.percent(30))
+        is_seen = apply(a_, a_.dice.among({Op::And, Op::Or}), {*is_seen, index_mask(a_, x)});
       // A derivative is not defined for a row that sees nothing.
       if (a_.is_smooth())
-        is_seen = apply(a_, Op::Or, {*is_seen, apply(a_, Op::Eq, iota(a_, axis_, x.rows, x.cols), 0)});
+        is_seen =
+            apply(a_, Op::Or, {*is_seen, apply(a_, Op::Eq, iota(a_, axis_, x.rows, x.cols), 0)});
       x = apply(a_, Op::Select, {*is_seen, x, number(-kInfinity)});
     }
     const Value top = guarded(reduce(a_, Op::Max, axis_, x));
     Value shifted = apply(a_, Op::Sub, {x, spread(top)});
     if (a_.dice.percent(25)) shifted = apply(a_, Op::Mul, {shifted, scale()});
     const auto sometimes_chosen = [&](const Value& terms) {
-      return is_seen && a_.dice.percent(25) ? apply(a_, Op::Select, {*is_seen, terms, number(0)}) : terms;
+      return is_seen && a_.dice.percent(25) ? apply(a_, Op::Select, {*is_seen, terms, number(0)})
+                                            : terms;
     };
     const Value e = sometimes_chosen(apply(a_, a_.dice.among({Op::Exp, Op::Exp2}), {shifted}));
     Value total = reduce(a_, Op::Add, axis_, e);
-    if (a_.dice.percent(20)) total = apply(a_, Op::Select, {apply(a_, Op::Eq, total, 0), number(1), total});
+    if (a_.dice.percent(20))
+      total = apply(a_, Op::Select, {apply(a_, Op::Eq, total, 0), number(1), total});
 
     const Int way = a_.dice.between(0, 4);
     if (way == 0) return finish(apply(a_, Op::Add, {apply(a_, Op::Log, {total}), top}));
@@ -45,7 +49,8 @@ class Attention {
   Value number(double value) { return constant(a_, dtype_, value); }
   Value spread(const Value& line) { return expand(a_, line, axis_, side_); }
   Value scale() {
-    return a_.dice.percent(60) ? number(a_.dice.among({0.5, 0.25, -0.5})) : scalar_parameter(a_, dtype_, a_.dice.between(-1, 1));
+    return a_.dice.percent(60) ? number(a_.dice.among({0.5, 0.25, -0.5}))
+                               : scalar_parameter(a_, dtype_, a_.dice.between(-1, 1));
   }
 
   Value guarded(const Value& top) {
@@ -58,7 +63,8 @@ class Attention {
   Value weighted(const Value& weights) {
     const Side head = Side::fixed(a_.dice.among({1, 4, 16}));
     const bool is_left = axis_ == Axis::Cols;
-    const Value values = is_left ? factor(a_, dtype_, side_, head) : factor(a_, dtype_, head, side_);
+    const Value values =
+        is_left ? factor(a_, dtype_, side_, head) : factor(a_, dtype_, head, side_);
     const Value& left = is_left ? weights : values;
     const Value& right = is_left ? values : weights;
     const Value zeros = full(a_, number(0), left.rows, right.cols);
