@@ -158,7 +158,7 @@ void write_cast(Author& a) {
   const DType dtype = any_type(a);
   if (a.dice.percent(75)) return a.offer(cast(a, x, dtype));
   const auto mode = static_cast<RoundMode>(a.dice.between(0, std::ssize(kModes) - 1));
-  if (a.dice.percent(35)) return a.offer(through_fp8(a, x, dtype));
+  if (a.dice.percent(35) && !a.is_smooth()) return a.offer(through_fp8(a, x, dtype));
   a.offer(a.define(rounded_anyhow(x, dtype),
                    fmt::format("cast<{}>({}, RoundMode::{})", name_of(dtype), x.name,
                                kModes[static_cast<int>(mode)]),
