@@ -1,17 +1,26 @@
 """Runs PyTorch's own functions as pto's."""
 
-import sys
 from collections import Counter
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.nn import functional
-from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
+from torch.overrides import TorchFunctionMode
 
-from pto_tile import _replacements, ops  # noqa: F401
+from pto_tile import _patches, _replacements, ops  # noqa: F401
 from pto_tile._replacements import REPLACEMENTS, Declined
+
+
+def _opened(function: Any) -> Callable[..., Any]:
+    """A copy that runs its own body under a mode, where the original would hand itself over."""
+    scope = function.__globals__ | {"has_torch_function": lambda _: False}
+    return FunctionType(function.__code__, scope, argdefs=function.__defaults__)
+
+
+# A mode is off while it runs a function, and so would miss the attention inside this one.
+MULTI_HEAD_ATTENTION = _opened(functional.multi_head_attention_forward)
 
 
 class Fused(TorchFunctionMode):
@@ -24,7 +33,7 @@ class Fused(TorchFunctionMode):
         self.declined: Counter[tuple[str, str]] = Counter()
 
     def __enter__(self) -> "Fused":
-        _spell_gelu_as_one_call()
+        _patches.install(Fused)
         super().__enter__()
         return self
 
@@ -32,6 +41,9 @@ class Fused(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        if func is functional.multi_head_attention_forward:
+            with self:
+                return MULTI_HEAD_ATTENTION(*args, **kwargs)
         if (replacement := REPLACEMENTS.get(func)) is None:
             return func(*args, **kwargs)
         name = func.__name__
@@ -53,22 +65,3 @@ class Fused(TorchFunctionMode):
             for (name, why), count in self.declined.items()
         ]
         return "\n".join(sorted(ours + theirs)) or "No call that pto has a kernel for was made."
-
-
-def _spell_gelu_as_one_call() -> None:
-    """GPT-2 writes GELU as eight operations, which no mode could tell from any others.
-
-    Outside `fused` its module goes on doing so.
-    """
-    module = getattr(sys.modules.get("transformers.activations"), "NewGELUActivation", None)
-    if module is None or hasattr(module.forward, "as_written"):
-        return
-    as_written = module.forward
-
-    def forward(self: Any, input: Tensor) -> Any:
-        if any(isinstance(mode, Fused) for mode in _get_current_function_mode_stack()):
-            return functional.gelu(input, approximate="tanh")
-        return as_written(self, input)
-
-    setattr(forward, "as_written", as_written)  # noqa: B010
-    module.forward = forward

@@ -88,7 +88,8 @@ def linear_cross_entropy(
     _check(hidden, weight, bias, labels)
     require_reduction(NAME, reduction)
     aligned = aligned_labels(labels, options[0], shift)
-    tensors = (hidden.flatten(0, -2), weight, bias, aligned.flatten(), class_weights)
+    rows = hidden.reshape(aligned.numel(), hidden.shape[-1])
+    tensors = (rows, weight, bias, aligned.reshape(-1), class_weights)
     losses = apply(OPERATOR, (*tensors, *options), backend)[0]
     if reduction == "none":
         return losses.view(labels.shape)

@@ -1,7 +1,8 @@
 """Takes the place of a Hugging Face causal model's last layer, without changing the model.
 
 The layer is given no rows, so it costs nothing. That is only safe if nothing is done with its
-result, which is known from the identity of what comes back. Otherwise the caller starts again.
+result, which is known from the identity and version of what comes back. Otherwise the caller
+starts again.
 """
 
 from collections.abc import Callable, Iterator
@@ -31,6 +32,7 @@ class Interception:
     def __init__(self) -> None:
         self.factors: tuple[Tensor, Tensor, Tensor | None] | None = None
         self.stand_in: Tensor | None = None
+        self.version = 0
 
     def before(self, head: nn.Linear, arguments: tuple[Tensor, ...]) -> tuple[Tensor]:
         (hidden,) = arguments
@@ -40,10 +42,12 @@ class Interception:
         return (hidden[..., :0, :],)
 
     def after(self, _head: nn.Linear, _arguments: Any, result: Tensor) -> None:
-        self.stand_in = result
+        self.stand_in, self.version = result, result._version
 
     def factors_of(self, logits: Any) -> tuple[Tensor, Tensor, Tensor | None]:
-        if self.factors is None or logits is not self.stand_in:
+        if self.factors is None or self.stand_in is None or logits is not self.stand_in:
+            raise NeedsLogits
+        if self.stand_in._version != self.version:
             raise NeedsLogits
         return self.factors
 
@@ -95,6 +99,6 @@ def loss_without_logits(
         model.loss_function = usual
         if not had_its_own:
             vars(model).pop("_loss_function", None)
-    if len(found) != 1 or loss is not found[0]:
+    if len(found) != 1 or loss is not found[0] or loss._version != 0:
         raise NeedsLogits
     return loss

@@ -100,7 +100,7 @@ def _layer_norm(
     eps: float = 1e-5,
 ) -> Any:
     _require_last_axis(input, normalized_shape, weight, bias)
-    return layer_norm(input, weight, bias, eps=eps)
+    return layer_norm(input.contiguous(), weight, bias, eps=eps)
 
 
 def _rms_norm(
@@ -108,7 +108,9 @@ def _rms_norm(
 ) -> Any:
     _require_last_axis(input, normalized_shape, weight)
     _require(eps is not None or input.dtype.itemsize > 2, "its eps is left to PyTorch")
-    return rms_norm(input, weight, eps=torch.finfo(input.dtype).eps if eps is None else eps)
+    return rms_norm(
+        input.contiguous(), weight, eps=torch.finfo(input.dtype).eps if eps is None else eps
+    )
 
 
 def _along_rows(ours: Callable[..., Any]) -> Callable[..., Any]:
@@ -120,7 +122,7 @@ def _along_rows(ours: Callable[..., Any]) -> Callable[..., Any]:
         _require(
             dtype is None or autocast_dtype(input) is None or dtype.itemsize > 2, "of its dtype"
         )
-        return ours(input if dtype is None else input.to(dtype))
+        return ours((input if dtype is None else input.to(dtype)).contiguous())
 
     return replacement
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
@@ -13,7 +14,8 @@ LEVEL = 0
 def has_tangent(x: object) -> bool:
     if not isinstance(x, Tensor) or not x.is_floating_point() or x.is_inference():
         return False
-    return forward_ad.unpack_dual(x, level=LEVEL).tangent is not None
+    # Unpacking takes a view, which other layouts do not have.
+    return x.layout == torch.strided and forward_ad.unpack_dual(x, level=LEVEL).tangent is not None
 
 
 def primal_of(x: Tensor | None) -> Tensor | None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
-from pto_tile import _head, _logit_free
+from pto_tile import _head, _logit_free, _model_runs
 from pto_tile._callables import IGNORED, CausalLmLoss
 from pto_tile._checks import aligned_labels
 from pto_tile._collectives import require_groups, total_over
@@ -24,15 +24,6 @@ __all__ = ["GGNOperator", "HessianOperator"]
 
 _Filter = Callable[[str, nn.Parameter], bool]
 _Tensors = tuple[Tensor | None, ...]
-
-
-class _Calling(nn.Module):
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, function: Callable[[], Any]) -> Any:
-        return function()
 
 
 def _gradients(
@@ -83,6 +74,7 @@ class _Curvature(ABC):
         self.size = sum(self._sizes)
         self.shape = (self.size, self.size)
         self.report = Fused()
+        self._seed = self._batch_seed = torch.initial_seed() % 2**62
         self._head = _logit_free.find_head(model)
 
     def matvec(self, v: Any) -> Any:
@@ -100,11 +92,12 @@ class _Curvature(ABC):
         count = 0
         self.report = Fused()
         for batch in self.batches:
+            self._batch_seed = self._seed + count
             with torch.enable_grad():
                 found = self._times_for(batch, tangents)
             for part, term in zip(total.split(self._sizes), found, strict=True):
                 if term is not None:
-                    part.add_(term.reshape(-1).to(self.device))
+                    part.add_(term.to_dense().reshape(-1).to(self.device))
             count += 1
         if self.group is not None:
             total, count = (
@@ -134,20 +127,9 @@ class _Curvature(ABC):
         finally:
             torch.clear_autocast_cache()
 
-    def _run(self, function: Callable[[], Any], parameters: dict[str, Tensor] | None = None) -> Any:
-        """Each run draws the same random numbers, and leaves the model's running means alone."""
-        replaced = {
-            f"{prefix}.{name}".removeprefix("."): buffer.clone()
-            for prefix, module in self.model.named_modules()
-            if module.training
-            for name, buffer in module.named_buffers(recurse=False)
-        } | (parameters or {})
-        within = {f"model.{name}": value for name, value in replaced.items()}
-        with (
-            torch.random.fork_rng([self.device] if self.device.type == "cuda" else []),
-            self.report,
-        ):
-            return torch.func.functional_call(_Calling(self.model), within, (function,))
+    def _run(self, function: Callable[[], Any]) -> Any:
+        with _model_runs.repeatable(self.model, self.device, self._batch_seed), self.report:
+            return function()
 
     @property
     def _tf32(self) -> bool:
@@ -193,16 +175,21 @@ class GGNOperator(_Curvature):
         tangents: list[Tensor],
     ) -> _Tensors:
         """The model runs twice, since one run would keep a graph of its tangents too."""
+
+        def moving_outputs() -> _Tensors:
+            pairs = zip(self.parameters.values(), tangents, strict=True)
+            duals = {id(x): forward_ad.make_dual(x.detach(), u) for x, u in pairs}
+            with _model_runs.with_tangents(self.model, duals):
+                return outputs()
+
         with torch.no_grad(), forward_ad.dual_level():
-            pairs = zip(self.parameters.items(), tangents, strict=True)
-            duals = {name: forward_ad.make_dual(x.detach(), u) for (name, x), u in pairs}
             unpacked = [
                 (None, None) if y is None else forward_ad.unpack_dual(y)
-                for y in self._run(outputs, duals)
+                for y in self._run(moving_outputs)
             ]
         with torch.no_grad():
             upstream = middle(*zip(*unpacked, strict=True))
-        del unpacked, duals
+        del unpacked
         return _gradients(self._run(outputs), list(self.parameters.values()), upstream)
 
     def _times(self, batch: Any, tangents: list[Tensor]) -> _Tensors:

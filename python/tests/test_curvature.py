@@ -7,6 +7,7 @@ from scipy.sparse.linalg import eigsh
 from torch import nn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.checkpoint import checkpoint
 
 import pto_tile
 from pto_tile import _head
@@ -120,7 +121,7 @@ def test_logits_that_are_used_are_computed(device):
     loss = pto_tile.hf_lm_loss_of_output()
 
     def halved(model, batch):
-        return logits_of(model, batch) / 2
+        return logits_of(model, batch).div_(2)
 
     def penalised(model, batch):
         result = model(**batch)
@@ -157,7 +158,7 @@ def test_a_training_model_gives_one_symmetric_matrix_and_is_left_alone():
         pto_tile.cross_entropy_loss_of_output(),
         param_filter=lambda name, _: name.endswith("weight"),
     )
-    matrix = torch.stack([operator(column) for column in torch.eye(28).double()])
+    matrix = torch.stack([(torch.rand(1), operator(x))[1] for x in torch.eye(28).double()])
     torch.testing.assert_close(matrix, matrix.T)
     top = eigsh(operator.to_scipy(), k=2, return_eigenvectors=False)
     torch.testing.assert_close(torch.tensor(top), torch.linalg.eigvalsh(matrix)[-2:])
@@ -168,6 +169,7 @@ def test_a_training_model_gives_one_symmetric_matrix_and_is_left_alone():
 
 def test_batches_are_averaged_and_bad_arguments_named():
     model, batches = small_problem()
+    model.eval()
 
     def hessian(batches, **options):
         return HessianOperator(
@@ -191,6 +193,65 @@ def test_batches_are_averaged_and_bad_arguments_named():
     ]:
         with pytest.raises(error, match=words):
             call()
+
+
+class Tangled(nn.Module):
+    """Has one module under two names, a parameter in a list, padding, and PyTorch's own encoder."""
+
+    def __init__(self):
+        super().__init__()
+        self.embedding = nn.Embedding(5, 4, padding_idx=0)
+        self.twice = self.alias = nn.Linear(4, 4)
+        self.encoder = nn.TransformerEncoderLayer(4, 2, 6, dropout=0, batch_first=True)
+        self.listed = [self.twice.bias]
+
+    def forward(self, tokens):
+        x = self.alias(self.twice(self.embedding(tokens)).tanh()) * self.listed[0]
+        return checkpoint(self.encoder, x, use_reentrant=False)
+
+
+def test_a_tangled_model_is_exact_and_left_whole():
+    model, batch = Tangled().double(), torch.tensor([[0, 1, 2], [4, 0, 3]])
+    before = list(model.parameters())
+    v = torch.randn(sum(x.numel() for x in before)).double()
+
+    def outputs(model, batch):
+        return model(batch)
+
+    def loss(y, _batch):
+        return y.sin().sum()
+
+    def whole(model, batch):
+        return loss(model(batch), batch)
+
+    got = GGNOperator(model, [batch], outputs, loss) @ v, HessianOperator(model, [batch], whole) @ v
+    with sdpa_kernel(SDPBackend.MATH):
+        assert_within(got[0], by_autograd(model, batch, v, outputs, loss), 1e-10)
+        assert_within(got[1], by_autograd(model, batch, v, whole), 1e-10)
+    assert all(x is y for x, y in zip(model.parameters(), before, strict=True))
+
+
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_a_checkpoint_recomputes_with_the_same_kernels(use_reentrant):
+    def dropping(q):
+        return functional.scaled_dot_product_attention(q, q, q, dropout_p=0.5)
+
+    q, gradients = torch.randn(1, 2, 5, 8, requires_grad=True), []
+    for function in (dropping, lambda q: checkpoint(dropping, q, use_reentrant=use_reentrant)):
+        torch.manual_seed(1)
+        with pto_tile.fused():
+            loss = function(q).square().sum()
+        q.grad = None
+        loss.backward()
+        gradients.append(q.grad)
+    assert torch.equal(*gradients)
+
+
+def test_results_are_contiguous_where_pytorchs_are():
+    x = torch.randn(2, 5, 8).transpose(0, 1)
+    with pto_tile.fused():
+        assert functional.layer_norm(x, (8,)).is_contiguous()
+        assert x.softmax(-1).is_contiguous()
 
 
 CALLS = {

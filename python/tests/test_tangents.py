@@ -66,7 +66,7 @@ NESTINGS = {
     "vmap in jvp": lambda f: along_ones(vmap(f)),
     "jvp in vmap": lambda f: vmap(along_ones(f)),
     "vmap of a dual": lambda f: with_dual(vmap(f)),
-    "jvp in grad": lambda f: grad(lambda x: along_ones(f)(x).sum()),
+    "jvp in grad": lambda f: grad(lambda x: along_ones(f)(x).square().sum()),
     "functionalize in jvp": lambda f: along_ones(torch.func.functionalize(f)),
     "only the outer jvp": lambda f: along_ones(lambda x: along_ones(lambda y: y * f(x))(x)),
     "only the inner jvp": lambda f: along_ones(lambda x: x * along_ones(f)(x.detach())),

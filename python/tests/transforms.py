@@ -76,6 +76,10 @@ def functional_hvp(f):
     return lambda *x: torch.autograd.functional.hvp(squared(f), x, tuple(a.cos() for a in x))[1]
 
 
+def functional_vhp(f):
+    return lambda *x: torch.autograd.functional.vhp(squared(f), x, tuple(a.cos() for a in x))[1]
+
+
 def exported(f):
     class Module(torch.nn.Module):
         def forward(self, *x):
@@ -96,7 +100,7 @@ FUSED = [
     [autograd, dual],
     [dual, autograd],
     [checkpointed, autograd, autograd],
-    [functional_hvp],
+    [functional_vhp],
     [compiled, autograd],
 ]
 OTHERS = [
@@ -106,6 +110,7 @@ OTHERS = [
     [forward, reverse, forward],
     [autograd, autograd, autograd],
     [autograd, autograd, dual],
+    [functional_hvp],
     [mapped],
     [mapped_first],
     [mapped_first, reverse, forward],
