@@ -11,7 +11,7 @@ using namespace pto;
     static const auto bridged = __VA_ARGS__;                            \
     return bench::error_of([&] { bench::launch(bridged, arguments); }); \
   }
-#define VARIANT(name, ...)                                          \
+#define VARIANT(name, ...)                                      \
   BRIDGE(gallery_##name##_attention, gallery::name##_attention) \
   BRIDGE(tiled_##name##_attention, bench::tiled::attention({__VA_ARGS__}))
 

@@ -51,6 +51,18 @@ struct Variant {
     if (has_cap) return gallery::kCap;
     return has_alibi ? 1 : kScale;
   }
+
+  /// `corner` is how far the first key is behind the first query.
+  template <int Keys>
+  [[nodiscard]] Tile<128, Keys, FP32> shaped(Tile<128, Keys, FP32> s, const Index& head,
+                                             const Index& corner) const {
+    const Tile<128, Keys, INT32> behind = row_index<128, Keys>() + corner - col_index<128, Keys>();
+    if (has_cap) s = tanh(s * (kScale / gallery::kCap));
+    if (has_alibi) s = s * kScale - cast<FP32>(behind) * gallery::alibi_slope(head);
+    if (has_window) return where((behind >= 0) & (behind < gallery::kWindow), s, -INFINITY);
+    if (is_causal) return where(behind >= 0, s, -INFINITY);
+    return s;
+  }
 };
 
 template <int Keys = 128>
@@ -65,14 +77,8 @@ auto attention(const Variant& variant) {
       RunningSoftmax softmax{variant.rate()};
       Tile<128, kHead, FP32> sum = zeros<128, kHead, FP32>();
       for (Index j : range(first, stop, Keys)) {
-        Tile<128, Keys, FP32> s = matmul(queries, transpose(load<Keys, kHead>(k, {h, j, 0})));
-        const Tile<128, Keys, INT32> behind = row_index<128, Keys>() + (i - j) - col_index<128, Keys>();
-        if (variant.has_cap) s = tanh(s * (kScale / gallery::kCap));
-        if (variant.has_alibi) s = s * kScale - cast<FP32>(behind) * gallery::alibi_slope(h);
-        if (variant.has_window)
-          s = where((behind >= 0) & (behind < gallery::kWindow), s, -INFINITY);
-        else if (variant.is_causal)
-          s = where(behind >= 0, s, -INFINITY);
+        Tile<128, Keys, FP32> s = variant.shaped<Keys>(
+            matmul(queries, transpose(load<Keys, kHead>(k, {h, j, 0}))), h, i - j);
         if (variant.has_sigmoid) {
           s = sigmoid(s * kScale - log(cast<FP32>(size(N))));
         } else {

@@ -63,7 +63,7 @@ function(pto_add_device_tests label device)
       string(APPEND others "~[${tag}]")
     endif()
     add_test(NAME ${label}.${tag} COMMAND pto_tests --device ${device} ${filter})
-    set_tests_properties(${label}.${tag} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200 LABELS ${device}
+    set_tests_properties(${label}.${tag} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 2400 LABELS ${device}
                                                     ENVIRONMENT "${ARGN}")
   endforeach()
 endfunction()

@@ -68,7 +68,7 @@ class SimBackend final : public Backend {
     return {.most_stripes = machine_.vector_cores,
             .worthwhile_iterations = 4,
             .trip_bytes = kModestTripBytes,
-.streams = kModestStreams};
+            .streams = kModestStreams};
   }
 
   std::unique_ptr<Executable> compile(const Program& program,

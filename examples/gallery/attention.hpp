@@ -38,19 +38,18 @@ inline Tile<128, kHead, FP32> softmax_mix(const Scores& scores, const Values& va
   return row_expand_div(matmul(cast<BF16>(weights), values), row_sum(weights));
 }
 
-inline const auto plain_attention =
-    attention("plain_attention", [](const Scores& s, const Distances&, const Values& v, Index) {
-      return softmax_mix(s, v);
-    });
+inline const auto plain_attention = attention(
+    "plain_attention",
+    [](const Scores& s, const Distances&, const Values& v, Index) { return softmax_mix(s, v); });
 
 /// The tiles that a mask hides are skipped.
-inline const auto causal_attention =
-    attention("causal_attention", [](const Scores& s, const Distances& behind, const Values& v, Index) {
+inline const auto causal_attention = attention(
+    "causal_attention", [](const Scores& s, const Distances& behind, const Values& v, Index) {
       return softmax_mix(where(behind >= 0, s, -INFINITY), v);
     });
 
-inline const auto window_attention =
-    attention("window_attention", [](const Scores& s, const Distances& behind, const Values& v, Index) {
+inline const auto window_attention = attention(
+    "window_attention", [](const Scores& s, const Distances& behind, const Values& v, Index) {
       return softmax_mix(where((behind >= 0) & (behind < kWindow), s, -INFINITY), v);
     });
 
@@ -58,9 +57,10 @@ inline Scalar<FP32> alibi_slope(const Index& head) {
   return exp2(-8 * cast<FP32>(head + 1) / cast<FP32>(size(H)));
 }
 
-inline const auto alibi_attention =
-    attention("alibi_attention", [](const Scores& s, const Distances& behind, const Values& v, Index head) {
-      return softmax_mix(where(behind >= 0, s - cast<FP32>(behind) * alibi_slope(head), -INFINITY), v);
+inline const auto alibi_attention = attention(
+    "alibi_attention", [](const Scores& s, const Distances& behind, const Values& v, Index head) {
+      return softmax_mix(where(behind >= 0, s - cast<FP32>(behind) * alibi_slope(head), -INFINITY),
+                         v);
     });
 
 inline const auto capped_attention =
@@ -79,7 +79,8 @@ inline const auto vocabulary_loss = kernel(
     "vocabulary_loss",
     [](In<BF16, M, K> hidden, In<BF16, V, K> weight, In<INT64, M> labels, Out<FP32, M> losses) {
       for (Index i : grid(range(0, size(M), 128))) {
-        const auto logits = matmul(load<128, K>(hidden, {i, 0}), transpose(load<V, K>(weight, {0, 0})));
+        const auto logits =
+            matmul(load<128, K>(hidden, {i, 0}), transpose(load<V, K>(weight, {0, 0})));
         const auto top = row_max(logits);
         const auto picked = row_gather(logits, load<128, 1>(labels, {i}, {.fill = 0}));
         store(top + log(row_sum(row_expand_expdif(logits, top))) - picked, {i}, losses);

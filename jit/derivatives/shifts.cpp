@@ -229,16 +229,20 @@ class Proof {
         !is_zero(unwrapped(condition->operands[1])))
       return std::nullopt;
     const Value total = unwrapped(condition->operands[0]);
-    if (!reduces(total, Op::Add) || (total->operands[0]->op != Op::Exp && total->operands[0]->op != Op::Exp2))
+    if (!reduces(total, Op::Add) ||
+        (total->operands[0]->op != Op::Exp && total->operands[0]->op != Op::Exp2))
       return std::nullopt;
     Value difference = total->operands[0]->operands[0];
-    while (difference->op == Op::Mul && difference->operands[1]->is_scalar()) difference = difference->operands[0];
+    while (difference->op == Op::Mul && difference->operands[1]->is_scalar())
+      difference = difference->operands[0];
     if (difference->op != Op::Sub || !is_candidate(difference->operands[1])) return std::nullopt;
     Value peak = unwrapped(difference->operands[1]);
-    if (peak->op == Op::Select && (peak->operands[1]->op == Op::Constant || peak->operands[2]->op == Op::Constant))
+    if (peak->op == Op::Select &&
+        (peak->operands[1]->op == Op::Constant || peak->operands[2]->op == Op::Constant))
       peak = peak->operands[peak->operands[1]->op == Op::Constant ? 2 : 1];
     if (!reduces(peak, Op::Max) || peak->attributes.axis != total->attributes.axis ||
-        expansions_.representative(peak->operands[0]) != expansions_.representative(difference->operands[0]))
+        expansions_.representative(peak->operands[0]) !=
+            expansions_.representative(difference->operands[0]))
       return std::nullopt;
     return evaluate(condition->op, total->dtype(), Number::from_real(1), Number{}).integer() != 0;
   }

@@ -31,16 +31,19 @@ std::string detail::explanation(jit::KernelState& kernel, std::string_view targe
   std::vector<std::pair<std::string, jit::Notes>> launches;
   jit::for_each_stage(program, explainer.striping, binding.words.data(),
                       [&](const jit::Program& stage, std::string_view purpose) {
-                        launches.emplace_back(purpose, explainer.explain(stage, kernel_options(kernel)));
+                        launches.emplace_back(purpose,
+                                              explainer.explain(stage, kernel_options(kernel)));
                       });
   jit::Notes of_all;
-  jit::run_compilation(program, [&] { of_all = jit::explain_streams(program, explainer.striping); });
+  jit::run_compilation(program,
+                       [&] { of_all = jit::explain_streams(program, explainer.striping); });
   if (launches.size() == 1)
     std::ranges::move(std::exchange(of_all, {}), std::back_inserter(launches[0].second));
 
   std::string text =
       fmt::format("Kernel '{}' on {} takes {}.\n", kernel_name(kernel), explainer.name,
-                  jit::counted(std::ssize(launches), "launch", "launches")) + format_notes(of_all);
+                  jit::counted(std::ssize(launches), "launch", "launches")) +
+      format_notes(of_all);
   for (int number = 0; const auto& [purpose, notes] : launches) {
     if (!purpose.empty() || launches.size() > 1)
       text += fmt::format("\nLaunch {} {}.\n", ++number,

@@ -22,7 +22,9 @@ using Shape = PerAxis<Size>;
 
 inline bool is_scalar(const Shape& shape) { return shape.rows.is_one() && shape.cols.is_one(); }
 
-inline bool is_fixed(const Shape& shape) { return !shape.rows.is_named() && !shape.cols.is_named(); }
+inline bool is_fixed(const Shape& shape) {
+  return !shape.rows.is_named() && !shape.cols.is_named();
+}
 
 inline Shape with_extent(Shape shape, Axis axis, Size size) {
   shape[axis] = size;

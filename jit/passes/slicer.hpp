@@ -1,4 +1,5 @@
-// Remakes one trip's part of the tiles that span a named extent, so that the whole ones never exist.
+// Remakes one trip's part of the tiles that span a named extent, so that the whole ones never
+// exist.
 #pragma once
 
 #include <functional>

@@ -1,6 +1,7 @@
 // Dividing many exponentials by one number becomes multiplying by its reciprocal. An exponential is
 // allowed a few roundings' error, so one more hardly shows. Nor does it in a loop's sum of their
-// products, or in the argument of tanh or erf, which magnify no error. Any other quotient stays as written.
+// products, or in the argument of tanh or erf, which magnify no error. Any other quotient stays as
+// written.
 #include <cmath>
 #include <set>
 
@@ -27,7 +28,8 @@ class ReciprocalUser final : public Rewriter {
  private:
   [[nodiscard]] bool has_exponential_factor(Value dividend) const {
     const auto key = [&](Value node) {
-      const bool is_exponential = node->op == Op::Exp || node->op == Op::ExpDiff || node->op == Op::Exp2;
+      const bool is_exponential =
+          node->op == Op::Exp || node->op == Op::ExpDiff || node->op == Op::Exp2;
       return is_exponential || sums_.contains(node) ? node : nullptr;
     };
     return Proportion::find(dividend, key).has_value();
@@ -71,7 +73,7 @@ class ReciprocalUser final : public Rewriter {
 
   NodeMap<bool> is_decisive_;
   NodeMap<int> other_uses_;  ///< Than as the argument of tanh or erf.
-  std::set<Value> sums_;  ///< Results of loops that add up products of exponentials.
+  std::set<Value> sums_;     ///< Results of loops that add up products of exponentials.
 };
 
 }  // namespace

@@ -18,8 +18,8 @@ constexpr void require_factors() {
                                 " and " + Right + " differ; [M, K] multiplies [K, N]"> error;
   } else if constexpr (Left.rows.is_dim() && Right.cols.is_dim()) {
     [[maybe_unused]] ShapeError<Message{} + Operation.view() +
-                                " needs fixed rows or fixed columns for its result, not " + Left + " and " +
- Right + "; take tiles of one of them in a grid"> error;
+                                " needs fixed rows or fixed columns for its result, not " + Left +
+                                " and " + Right + "; take tiles of one of them in a grid"> error;
   }
   if constexpr (!is_fp8(Left.dtype) || !is_fp8(Right.dtype))
     require_element<Operation, Left.dtype, Right>();

@@ -35,20 +35,24 @@ void check_resources(int capability, const std::function<void(const Device&, Add
 DEVICE_TEST("streamed products neither spill nor serialise", "[runtime]") {
   if (!is_stand_in(device)) skip("this is checked on a machine with NVRTC and no GPU");
   const Dimensions heads{64, 4096, 128};
-  for (const auto& attention : {gallery::plain_attention, gallery::causal_attention, gallery::alibi_attention, gallery::sigmoid_attention})
- for (const int capability : {80, 90})
-   check_resources(capability, [&](const Device& gpu, Addresses& at) {
-      attention(gpu, at.take(heads), at.take(heads), at.take(heads), at.take(heads));
-    });
+  for (const auto& attention : {gallery::plain_attention, gallery::causal_attention,
+                                gallery::alibi_attention, gallery::sigmoid_attention})
+    for (const int capability : {80, 90})
+      check_resources(capability, [&](const Device& gpu, Addresses& at) {
+        attention(gpu, at.take(heads), at.take(heads), at.take(heads), at.take(heads));
+      });
   const auto loss = [](const Device& gpu, Addresses& at) {
-    gallery::vocabulary_loss(gpu, at.take({16896, 768}), at.take({50257, 768}), at.take<INT64>({16896}), at.take<FP32>({16896}));
+    gallery::vocabulary_loss(gpu, at.take({16896, 768}), at.take({50257, 768}),
+                             at.take<INT64>({16896}), at.take<FP32>({16896}));
   };
   check_resources(90, loss);
   // The check of the labels does not keep the factors from the copy engine.
-  CHECK(contains(generated_for(90, [&](const Device& gpu) {
-    Addresses at{gpu};
-    loss(gpu, at);
-  }), {"kProducerThreads = 128"}));
+  CHECK(contains(generated_for(90,
+                               [&](const Device& gpu) {
+                                 Addresses at{gpu};
+                                 loss(gpu, at);
+                               }),
+                 {"kProducerThreads = 128"}));
 }
 
 DEVICE_TEST("the tuned products neither spill nor serialise", "[runtime]") {

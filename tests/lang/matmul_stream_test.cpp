@@ -5,6 +5,7 @@
 
 #include "tests/support/matrices.hpp"
 #include "tests/support/offline_cuda.hpp"
+#include "tests/support/test.hpp"
 
 namespace pto::test {
 namespace {

@@ -54,7 +54,9 @@ class Assembler final : public jit::Backend {
   [[nodiscard]] Device::Traits traits() const override {
     return jit::cuda::Target::of_chip(capability).traits(kMultiprocessors);
   }
-  [[nodiscard]] jit::Striping striping() const override { return jit::cuda::striping_for(capability); }
+  [[nodiscard]] jit::Striping striping() const override {
+    return jit::cuda::striping_for(capability);
+  }
   [[nodiscard]] bool uses_host_memory() const override { return false; }
 
   std::unique_ptr<jit::Executable> compile(const jit::Program& program,

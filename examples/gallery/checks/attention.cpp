@@ -22,14 +22,18 @@ void check_attention(const Device& device, const Attention& attend, bool normali
   attend(device, q, k, v, out);
   const Matrix queries = q;
   const Matrix keys = k;
-  const Matrix weights{kQueries, kKeys, [&](int i, int j) {
-    return weight(kScale * sum_of(kHead, [&](int d) { return queries(i, d) * keys(j, d); }), i - j, kKeys);
-  }};
+  const Matrix weights{
+      kQueries, kKeys, [&](int i, int j) {
+        return weight(kScale * sum_of(kHead, [&](int d) { return queries(i, d) * keys(j, d); }),
+                      i - j, kKeys);
+      }};
   const Matrix totals{kQueries, 1, [&](int i, int) {
-    return normalises ? sum_of(kKeys, [&](int j) { return weights(i, j); }) : 1;
-  }};
+                        return normalises ? sum_of(kKeys, [&](int j) { return weights(i, j); }) : 1;
+                      }};
   const Matrix sums = host::product(weights, v);
-  assert_close(out, Matrix{kQueries, kHead, [&](int i, int d) { return sums(i, d) / totals(i, 0); }}, kRoundedWeights);
+  assert_close(out,
+               Matrix{kQueries, kHead, [&](int i, int d) { return sums(i, d) / totals(i, 0); }},
+               kRoundedWeights);
 }
 
 void check_plain(const Device& device) {
@@ -37,7 +41,8 @@ void check_plain(const Device& device) {
 }
 
 void check_causal(const Device& device) {
-  check_attention(device, causal_attention, true, [](double s, int behind, int) { return behind >= 0 ? std::exp(s) : 0; });
+  check_attention(device, causal_attention, true,
+                  [](double s, int behind, int) { return behind >= 0 ? std::exp(s) : 0; });
 }
 
 void check_window(const Device& device) {
@@ -53,11 +58,13 @@ void check_alibi(const Device& device) {
 }
 
 void check_capped(const Device& device) {
-  check_attention(device, capped_attention, true, [](double s, int, int) { return std::exp(kCap * std::tanh(s / kCap)); });
+  check_attention(device, capped_attention, true,
+                  [](double s, int, int) { return std::exp(kCap * std::tanh(s / kCap)); });
 }
 
 void check_sigmoid(const Device& device) {
-  check_attention(device, sigmoid_attention, false, [](double s, int, int keys) { return 1 / (1 + (keys * std::exp(-s))); });
+  check_attention(device, sigmoid_attention, false,
+                  [](double s, int, int keys) { return 1 / (1 + (keys * std::exp(-s))); });
 }
 
 void check_vocabulary_loss(const Device& device) {
@@ -69,7 +76,8 @@ void check_vocabulary_loss(const Device& device) {
   const Matrix logits = host::product(hidden, weight.permute({1, 0}));
   const Matrix label = labels;
   const auto expected = [&](int, int i) {
-    return std::log(sum_of(700, [&](int j) { return std::exp(logits(i, j)); })) - logits(i, static_cast<int>(label(0, i)));
+    return std::log(sum_of(700, [&](int j) { return std::exp(logits(i, j)); })) -
+           logits(i, static_cast<int>(label(0, i)));
   };
   assert_close(losses, Matrix{1, 150, expected}, kLongSum);
 }

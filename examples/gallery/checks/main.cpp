@@ -13,8 +13,8 @@ namespace {
 void check_all(const pto::Device& device) {
   std::string failed;
   for (const auto& topic :
-       {attention_checks(), elementwise_checks(), movement_checks(), product_checks(), recurrence_checks(),
-        row_checks(), selection_checks(), total_checks()}) {
+       {attention_checks(), elementwise_checks(), movement_checks(), product_checks(),
+        recurrence_checks(), row_checks(), selection_checks(), total_checks()}) {
     for (const auto& [name, run, not_on_npu] : topic) {
       if (not_on_npu != nullptr && device.traits().kind == pto::Device::Traits::Kind::npu) {
         std::printf("%s is skipped: %s.\n", name, not_on_npu);

@@ -120,7 +120,8 @@ class AliasMerger final : public Rewriter {
 
 /// An extent that only the loops of products run over is no tile's, and makes no classes.
 Specialiser::Specialiser(const Program& traced)
-    : Specialiser(traced, with_product_loops(traced, {.trip_bytes = kModestTripBytes, .streams = kModestStreams})) {}
+    : Specialiser(traced, with_product_loops(traced, {.trip_bytes = kModestTripBytes,
+                                                      .streams = kModestStreams})) {}
 
 Specialiser::Specialiser(const Program& traced, const std::optional<Program>& looped)
     : traced_(traced),

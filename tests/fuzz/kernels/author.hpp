@@ -87,7 +87,7 @@ class Author {
   int order = 0;      ///< How many derivatives will be taken of the current statement.
   bool has_grid = false;
   bool may_store = true;
-  bool streams = false;  ///< Its last track is a Dim that products run along.
+  bool streams = false;             ///< Its last track is a Dim that products run along.
   bool suits_reverse_mode = false;  ///< Statements avoid most of what that refuses.
 
  private:

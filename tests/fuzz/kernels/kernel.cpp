@@ -144,7 +144,8 @@ void add_whole_track(Author& a, bool may_be_long) {
 /// Several trips long on every device, but for the finite differences on `ref`.
 void add_streamed_track(Author& a) {
   const Int size = a.dice.among({0, 1, 33, 100, 256, 257, 300, 520});
-  const Side side = named(a, a.abilities.purpose == Purpose::ExactDerivatives ? shortened(a, size) : size);
+  const Side side =
+      named(a, a.abilities.purpose == Purpose::ExactDerivatives ? shortened(a, size) : size);
   a.tracks.push_back({side, side, a.new_label()});
 }
 
