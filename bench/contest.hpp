@@ -26,6 +26,7 @@ void run_contest(benchmark::State& state, const pto::Device& device, std::int64_
 void add_contest(const std::string& name, const std::function<void(benchmark::State&)>& body);
 
 void add_compile_benchmarks(const pto::Device& device);
+void add_chip_comparisons();
 void add_row_benchmarks(const pto::Device& device);
 void add_latency_benchmarks(const pto::Device& device, const std::string& program);
 

@@ -19,6 +19,7 @@ int main(int argc, char** argv) try {
     bench::add_compile_benchmarks(device);
   }
   bench::add_compile_benchmarks(pto::Device{"sim"});
+  bench::add_chip_comparisons();
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
 } catch (const std::exception& error) {

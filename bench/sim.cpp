@@ -1,5 +1,8 @@
-// How long the simulator takes, and how much memory it adds, on the headline kernel.
+// How long the simulator takes, and how much memory it adds, on the headline kernel; and how its
+// timings compare with a chip's.
 #include <fstream>
+#include <span>
+#include <string>
 
 #include <sys/resource.h>
 
@@ -8,6 +11,7 @@
 
 #include "bench/contest.hpp"
 #include "bench/kernels.hpp"
+#include "bench/measured.hpp"
 
 namespace bench {
 namespace {
@@ -47,5 +51,37 @@ BENCHMARK(simulate_ce_hvp)
     ->UseRealTime()
     ->Unit(benchmark::kSecond);
 
+/// The time is the simulator's own, for a timing-only profile. Busy shares are in percent.
+void add_comparisons(const std::string& name, std::span<const measured::Measurement> measurements,
+                     sim::Profile (*simulate)(std::int64_t)) {
+  for (const measured::Measurement& chip : measurements) {
+    const auto compare = [=](benchmark::State& state) {
+      sim::Profile profile;
+      for ([[maybe_unused]] auto round : state) profile = simulate(chip.size);
+      const double microseconds = profile.seconds * 1e6;
+      state.counters["measured_us"] = chip.microseconds;
+      state.counters["simulated_us"] = microseconds;
+      state.counters["error_percent"] = 100 * (microseconds / chip.microseconds - 1);
+      for (const sim::PipeUse& pipe : profile.pipes)
+        state.counters[pipe.name] = 100 * pipe.busy_share;
+      state.SetLabel(chip.is_fitted ? "fitted" : "held out");
+    };
+    benchmark::RegisterBenchmark(("chip/" + name + "/" + std::to_string(chip.size)).c_str(),
+                                 compare)
+        ->Iterations(1)
+        ->Unit(benchmark::kSecond);
+  }
+}
+
 }  // namespace
+
+void add_chip_comparisons() {
+  using namespace measured;
+  add_comparisons("product", kProducts, time_product<1>);
+  add_comparisons("product_loading_ahead", kProducts, time_product<4>);
+  add_comparisons("sort", kSorts, time_sort);
+  add_comparisons("attention", kAttentions, time_attention<attention>);
+  add_comparisons("overlapped_attention", kAttentions, time_attention<overlapped_attention>);
+}
+
 }  // namespace bench

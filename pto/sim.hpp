@@ -1,5 +1,5 @@
 // Profiles of launches on the simulated vector/cube core, `Device{"sim"}`. Every cycle count is an
-// estimate from published constants, and none was ever compared with hardware.
+// estimate. docs/simulator.md sets some beside measurements of a chip.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,8 @@ namespace pto::sim {
 struct Constant {
   std::string name;
   std::string value;
-  bool published = false;  ///< Otherwise it is assumed.
+  bool published = false;
+  bool fitted = false;  ///< To published measurements. A constant that is neither is assumed.
 };
 
 struct SourceLine {
@@ -71,7 +72,7 @@ struct Profile {
   std::string timing_model;
   std::vector<Constant> constants;
 
-  double cycles = 0;  ///< Until the slowest core finishes.
+  double cycles = 0;  ///< From the launch until its last result has reached DDR.
   double seconds = 0;
   int cores = 0;  ///< That had work.
   std::string bottleneck;
@@ -80,6 +81,12 @@ struct Profile {
   std::vector<BufferUse> buffers;
   std::vector<Allocation> memory_map;
   std::vector<Event> timeline;  ///< Empty unless ProfileOptions asks for it, a trace or a report.
+
+  double launch_cycles = 0;    ///< The part of `cycles` before any core has started.
+  int vector_cores = 0;        ///< That had work, alone or beside a cube core.
+  std::int64_t ddr_bytes = 0;  ///< What DDR itself carried. L2 served the rest of the `traffic`.
+  double ddr_share = 0;        ///< Of the time after the launch, how much DDR worked.
+  double l2_hit_share = 0;     ///< Of the cache lines that tiles were loaded from.
 
   // Each of these is zero for something that the launches did not use.
   [[nodiscard]] double busy_share(std::string_view pipe) const;
@@ -94,6 +101,9 @@ struct ProfileOptions {
   std::string trace = {};   ///< Where to write a trace that Perfetto opens.
   std::string report = {};  ///< Where to write a self-contained HTML report.
   bool timeline = false;    ///< Keep every event, even if neither file is wanted.
+  /// Computes only what control flow and addresses need. The profile is the same, but afterwards
+  /// the outputs hold no results.
+  bool timing_only = false;
 };
 
 /// Runs `launches`, and profiles what it launches from this thread on one simulated device.

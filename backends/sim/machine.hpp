@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <iosfwd>
+#include <limits>
 #include <map>
 #include <string>
 #include <string_view>
@@ -64,6 +65,15 @@ struct VectorCost {
   double per_row = 0;
 };
 
+/// What all cores share on the way to a tensor. As it starts, it holds nobody up.
+struct SharedMemory {
+  double ddr_bytes_per_cycle = std::numeric_limits<double>::infinity();
+  double l2_bytes_per_cycle = std::numeric_limits<double>::infinity();
+  std::int64_t l2_bytes = 0;
+  std::int64_t line_bytes = 512;
+  double miss_cycles = 0;
+};
+
 struct Machine {
   std::string name, description, timing_model;
   /// A built-in machine's name, or a digest of what its file says.
@@ -74,6 +84,8 @@ struct Machine {
   std::int64_t repeat_bytes = 0;
   std::int64_t gather_bytes = 0;  ///< What each element costs when no stride is one.
   double flag_cycles = 0, cube_startup_cycles = 0, scalar_cycles = 0, scalar_tensor_cycles = 0;
+  double launch_cycles = 0, transfer_startup_cycles = 0;
+  SharedMemory memory;
   PerBuffer<Buffer> buffers = {};
   std::vector<Path> paths;
   std::vector<DType> vector_types;

@@ -15,10 +15,11 @@ namespace {
 constexpr int kFormat = 1;
 constexpr std::string_view kBuiltInNames[] = {"a2a3", "a5"};
 constexpr std::string_view kBuiltInTexts[] = {kA2a3Json, kA5Json};
-constexpr std::string_view kBases[] = {"assumed", "published"};
+constexpr std::string_view kBases[] = {"assumed", "published", "fitted"};
 constexpr std::string_view kTypeNames[] = {"FP32",  "FP16",  "BF16", "INT8",
                                            "UINT8", "INT32", "INT64"};
 constexpr double kMostCycles = 1e9;
+constexpr std::int64_t kLargestCache = std::int64_t{1} << 40;
 constexpr double kSlowest = 1e-3;
 
 /// FP64 comes first among the types, and no machine has it.
@@ -42,8 +43,9 @@ Json completed(const Json& document) {
 
 std::vector<std::string> instruction_names() {
   std::vector<std::string> names = {
-      "default", "where",      "cast",    "copy",    "fillpad", "iota",     "row_sum",  "row_max",
-      "row_min", "row_expand", "col_sum", "col_max", "col_min", "row_prod", "col_prod", "bitcast"};
+      "default", "where",      "cast",     "copy",    "fillpad", "iota",     "row_sum",  "row_max",
+      "row_min", "row_expand", "col_sum",  "col_max", "col_min", "row_prod", "col_prod", "bitcast",
+      "extract", "transpose",  "restride", "gather",  "scatter", "sort32",   "mrgsort",  "unzip"};
   for (const detail::OpInfo& operation : detail::kOpTable) {
     if (operation.arity > 0) names.emplace_back(operation.name);
     if (operation.arity == 2) names.push_back(names.back() + "s");
@@ -75,10 +77,11 @@ class MachineReader {
 
   /// Lists an entry among the machine's constants.
   void note(const JsonField& entry) {
-    const bool published = entry["basis"].choice(kBases) == 1;
+    const std::string_view basis = kBases[entry["basis"].choice(kBases)];
     Json figures = entry.json();
     figures.erase("basis");
-    machine_.constants.push_back({entry.path(), figures.value("value", figures).dump(), published});
+    machine_.constants.push_back({entry.path(), figures.value("value", figures).dump(),
+                                  basis == "published", basis == "fitted"});
   }
 
   JsonField value_of(const JsonField& entry) {
@@ -90,7 +93,9 @@ class MachineReader {
   void read_constants(const JsonField& all) {
     all.allow_only({"clock_ghz", "cube_cores", "vector_cores", "flag_ids", "flag_cycles",
                     "repeat_bytes", "gather_bytes", "cube_startup_cycles", "scalar_cycles",
-                    "scalar_tensor_cycles", "vector_types"});
+                    "scalar_tensor_cycles", "vector_types", "launch_cycles",
+                    "transfer_startup_cycles", "ddr_gib_per_second", "l2_gib_per_second",
+                    "l2_bytes", "l2_line_bytes", "l2_miss_cycles"});
     const auto count = [&](const char* name) { return value_of(all[name]).integer(1, 4096); };
     const auto cycles = [&](const char* name) {
       return value_of(all[name]).number(0, kMostCycles);
@@ -110,6 +115,28 @@ class MachineReader {
       machine_.vector_types.push_back(type_at(type.choice(kTypeNames)));
     if (!machine_.has_vector_type(DType::FP32) || !machine_.has_vector_type(DType::INT32))
       types.refuse("must include FP32 and INT32, which other types are widened to");
+    read_optional_constants(all);
+  }
+
+  /// A machine that leaves one out does not have that cost or limit.
+  void read_optional_constants(const JsonField& all) {
+    const auto read = [&](const char* name, auto& figure, const auto& reader) {
+      if (all.json().contains(name)) figure = reader(value_of(all[name]));
+    };
+    const auto cycles = [](const JsonField& field) { return field.number(0, kMostCycles); };
+    const auto rate = [&](const JsonField& field) { return bytes_per_cycle(field); };
+    const auto size = [](const JsonField& field) { return field.integer(0, kLargestCache); };
+    read("launch_cycles", machine_.launch_cycles, cycles);
+    read("transfer_startup_cycles", machine_.transfer_startup_cycles, cycles);
+    read("ddr_gib_per_second", machine_.memory.ddr_bytes_per_cycle, rate);
+    read("l2_gib_per_second", machine_.memory.l2_bytes_per_cycle, rate);
+    read("l2_bytes", machine_.memory.l2_bytes, size);
+    read("l2_line_bytes", machine_.memory.line_bytes, byte_multiple);
+    read("l2_miss_cycles", machine_.memory.miss_cycles, cycles);
+  }
+
+  [[nodiscard]] double bytes_per_cycle(const JsonField& gib_per_second) const {
+    return gib_per_second.number(kSlowest, 1e9) * (0x1p30 / (machine_.clock_ghz * 1e9));
   }
 
   static std::int64_t byte_multiple(const JsonField& field) {
@@ -141,7 +168,6 @@ class MachineReader {
         ends[names.back()] = {static_cast<Space>(from), static_cast<Space>(to)};
       }
     }
-    const double bytes_per_cycle = 0x1p30 / (machine_.clock_ghz * 1e9);
     for (const JsonField& entry : all.members(names)) {
       entry.allow_only({"pipe", "gib_per_second", "basis"});
       const auto [from, to] = ends.at(entry.key());
@@ -150,8 +176,7 @@ class MachineReader {
       if (pipe == Pipe::S || pipe == Pipe::M || is_on_cube(pipe) == is_vector_side)
         entry["pipe"].refuse(fmt::format("must be a transfer pipe of the {} core, not {}",
                                          is_vector_side ? "vector" : "cube", label(pipe)));
-      machine_.paths.push_back(
-          {from, to, pipe, entry["gib_per_second"].number(kSlowest, 1e9) * bytes_per_cycle});
+      machine_.paths.push_back({from, to, pipe, bytes_per_cycle(entry["gib_per_second"])});
       note(entry);
     }
     for (const char* essential : {"DDR->Vec", "Vec->DDR"}) all[essential];

@@ -1,11 +1,13 @@
 #include "backends/sim/sim.hpp"
 
 #include <bit>
+#include <filesystem>
 #include <mutex>
 
 #include "backends/sim/lower/lower.hpp"
 #include "backends/sim/profile/recorder.hpp"
 #include "backends/sim/run/core.hpp"
+#include "backends/sim/timing/replay.hpp"
 #include "jit/passes/depth_loops.hpp"
 
 namespace pto::jit::sim {
@@ -14,6 +16,8 @@ namespace {
 /// A short extent gets a chunk of about its own size, and all the long ones share their code.
 std::int64_t size_class(std::int64_t size) {
   constexpr std::uint64_t kSmallestClass = 64;
+  // An axis that is only there for the rank, such as a batch of one.
+  if (size <= 1) return 2;
   if (size > kLongestChunk) return Facts{}.high;
   return static_cast<std::int64_t>(
       std::max(std::bit_ceil(static_cast<std::uint64_t>(size)), kSmallestClass));
@@ -24,27 +28,36 @@ void note_workspace(Notes& notes, const Stream& stream, const Block& block) {
     if (instruction.opcode == Opcode::Store && stream.is_scratch(instruction.tensor))
       notes.push_back({instruction.site,
                        fmt::format("{} passes a tile through DDR.", instruction.site.operation),
-                       "load just the part or the order that you want from its tensor, in a tile "
-                       "that fits Vec."});
+                       "use a tile that fits Vec whole, or load just the part or the order that "
+                       "you want from its tensor."});
     for (const Block& inner : instruction.blocks) note_workspace(notes, stream, inner);
   }
 }
 
+/// Of the timing-only profile that this thread is in; null outside one.
+
 class SimExecutable final : public Executable {
  public:
   SimExecutable(Stream stream, const Machine& machine)
-      : stream_(std::move(stream)), machine_(machine) {}
+      : stream_(std::make_shared<const Stream>(std::move(stream))),
+        essentials_(*stream_),
+        machine_(machine) {}
 
   void launch(const std::int64_t* words, const Queue& /*queue*/) override {
     Recorder* recorder = Recorder::current();
-    Activity activity;
-    activity.keeps_events = recorder != nullptr && recorder->keeps_events();
-    execute(stream_, machine_, words, activity);
-    if (recorder != nullptr) recorder->add(stream_, machine_, std::move(activity));
+    if (recorder == nullptr) return execute(*stream_, machine_, words);
+
+    Backlog* backlog = recorder->backlog();
+    const bool is_put_off =
+        backlog != nullptr && backlog->put_off(stream_, essentials_, machine_, words);
+    Journal journal{*stream_, machine_, words};
+    execute(*stream_, machine_, words, {&journal, is_put_off ? &essentials_ : nullptr});
+    recorder->add(*stream_, machine_, replay(journal, machine_, recorder->keeps_events()));
   }
 
  private:
-  Stream stream_;
+  std::shared_ptr<const Stream> stream_;
+  Essentials essentials_;
   const Machine& machine_;
 };
 
@@ -92,9 +105,16 @@ class SimBackend final : public Backend {
     return notes;
   }
 
+  std::shared_ptr<void> allocate(std::size_t bytes) override {
+    return note_allocation(Backend::allocate(bytes), bytes);
+  }
+  std::shared_ptr<void> borrow(std::size_t bytes, const Queue& queue) override {
+    return note_allocation(Backend::borrow(bytes, queue), bytes);
+  }
+
   /// The modelled time, not the simulator's own.
   double seconds_of(const std::function<void()>& launch, void* /*stream*/) override {
-    return pto::sim::profile(launch).seconds;
+    return pto::sim::profile(launch, {.timing_only = true}).seconds;
   }
 
  private:
@@ -107,8 +127,12 @@ class SimBackend final : public Backend {
 Backend& backend(std::string_view machine) {
   static std::mutex mutex;
   static std::map<std::string, SimBackend> loaded;
+  // The same relative path is another file in another folder.
+  std::error_code no_such_file;
+  const std::filesystem::path file = std::filesystem::canonical(machine, no_such_file);
   const std::scoped_lock lock{mutex};
-  return loaded.try_emplace(std::string{machine}, machine).first->second;
+  return loaded.try_emplace(no_such_file ? std::string{machine} : file.string(), machine)
+      .first->second;
 }
 
 }  // namespace pto::jit::sim

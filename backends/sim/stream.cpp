@@ -17,8 +17,9 @@ std::string show(const Operand& operand, const Stream& stream) {
     case Operand::Kind::CoreIndex: return "core";
     case Operand::Kind::CoreCount: return "cores";
     default:
-      return fmt::format("{}@{:#x} {}[{}, {}]", label(operand.space), operand.address,
-                         name_of(operand.dtype), operand.size.rows, operand.size.cols);
+      return fmt::format("{}@{:#x} {}[{}, {}]{}", label(operand.space), operand.address,
+                         name_of(operand.dtype), operand.size.rows, operand.size.cols,
+                         operand.sharers > 1 ? fmt::format("/{}", operand.sharers) : "");
   }
 }
 
@@ -59,6 +60,12 @@ void list(const Block& block, const Stream& stream, int indent, int& position, s
 }
 
 }  // namespace
+
+std::int64_t padded_bytes(const Operand& tile, const Machine& machine) {
+  const Buffer& buffer = machine.buffers[tile.space];
+  return round_up(round_up(tile.rows_per_core(), buffer.row_multiple) * tile.pitch,
+                  buffer.alignment);
+}
 
 int Flag::channel() const {
   const bool crosses_cores = from != Pipe::S && to != Pipe::S && is_on_cube(from) != is_on_cube(to);

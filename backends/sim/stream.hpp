@@ -24,11 +24,16 @@ struct Operand {
   Counts size = {1, 1};
   std::int64_t pitch = 0;  ///< Bytes from one row to the next.
   std::int64_t address = 0;
+  int sharers = 1;  ///< How many vector cores its rows are dealt to. Each has them at `address`.
 
   [[nodiscard]] bool is_tile() const { return kind == Kind::Tile; }
   [[nodiscard]] std::int64_t row_bytes() const { return size.cols * bytes_of(dtype); }
-  [[nodiscard]] std::int64_t end() const { return address + (size.rows * pitch); }
+  [[nodiscard]] std::int64_t rows_per_core() const { return ceil_div(size.rows, sharers); }
+  [[nodiscard]] std::int64_t end() const { return address + (rows_per_core() * pitch); }
 };
+
+/// What a tile takes of one core's buffer.
+std::int64_t padded_bytes(const Operand& tile, const Machine& machine);
 
 // Inputs, by opcode. A window is (first row, end row, first column, end column).
 enum class Opcode : std::uint8_t {
@@ -42,6 +47,10 @@ enum class Opcode : std::uint8_t {
   Load,         ///< (window, fill, offset, row stride, column stride), of `tensor`.
   Store,        ///< (window, x, offset, row stride, column stride), of `tensor`.
   Atomic,       ///< As Store, by `op`. In all three the offset may be a tile in Vec.
+  Gather,       ///< (window, x, offset, row stride, column stride, row length): a Load from x.
+  Scatter,      ///< As Gather, but a Store of x into part of the output.
+  Sort,         ///< (x, count, run): sorts runs among each row's first `count`, into pairs.
+  Unzip,        ///< (pairs), into their values and their columns.
   Check,        ///< (condition, values shown in `text`...)
   Print,        ///< (is muted, [number]), after `text`.
   Reserve,      ///< Does nothing, but its output holds its place from here on.
@@ -53,6 +62,9 @@ enum class Opcode : std::uint8_t {
 
 inline constexpr int kPayload = 4;  ///< The input after a window.
 inline constexpr int kOffset = 5;
+inline constexpr int kStrides = 6;
+inline constexpr int kRowLength = 8;
+inline constexpr int kDepth = 3;  ///< Of a MatMul.
 
 struct Flag {
   Pipe from = Pipe::S;
@@ -89,6 +101,11 @@ inline bool is_flag(const Instruction& instruction) {
   return instruction.opcode == Opcode::SetFlag || instruction.opcode == Opcode::WaitFlag;
 }
 
+/// What a Load fills, or what a Store or Atomic writes.
+inline const Operand& moved_by(const Instruction& transfer) {
+  return transfer.opcode == Opcode::Load ? transfer.outputs[0] : transfer.inputs[kPayload];
+}
+
 /// A tile's storage. The allocator fills in its address and lifetime, which counts the instructions
 /// other than flags.
 struct TileInfo {
@@ -109,6 +126,8 @@ struct Stream : Declarations {
   int register_count = 0;
   Operand busy_cores = {};  ///< How many cores have work, once one has run.
   bool uses_cube = false;
+  /// How many vector cores run the vector work in step, beside each cube core.
+  int vector_cores = 1;
 
   explicit Stream(Declarations declarations) : Declarations(std::move(declarations)) {}
 };
@@ -139,6 +158,13 @@ void for_each_instruction(BlockType& block, const Visit& visit) {
     visit(instruction);
     for (auto& inner : instruction.blocks) for_each_instruction(inner, visit);
   }
+}
+
+/// Visits an instruction's inputs, and then its outputs.
+template <class InstructionType, class Visit>
+void for_each_operand(InstructionType& instruction, const Visit& visit) {
+  for (auto* operands : {&instruction.inputs, &instruction.outputs})
+    for (auto& operand : *operands) visit(operand);
 }
 
 /// The stream as text, one instruction a line.

@@ -1,5 +1,7 @@
 // Makes valid regions explicit. Each tile's valid extents become two scalars, which feed checks,
 // masks and the windows of loads and stores; nothing after this pass knows about padding.
+#include "jit/passes/lower_regions.hpp"
+
 #include "jit/ir/faults.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/addressing.hpp"
@@ -18,8 +20,9 @@ using Valid = PerAxis<Value>;
 
 class RegionLowering final : public Rewriter {
  public:
-  explicit RegionLowering(const Program& traced)
+  RegionLowering(const Program& traced, std::int64_t longest_held_line)
       : Rewriter(traced),
+        longest_held_line_(longest_held_line),
         unbounded_(out.integer(kUnbounded)),
         valid_(traced, {unbounded_, unbounded_}),
         as_scratch_(traced),
@@ -29,8 +32,7 @@ class RegionLowering final : public Rewriter {
   Value rewrite(Value node) override {
     map(node, lowered(node));
     for (const Value tile : values_of(node))
-      if (spills_early_[tile] && !is_line_in_tensor(out.declarations(), mapped(tile)))
-        spilled(mapped(tile));
+      if (spills_early_[tile] && !is_gathered_in_place(mapped(tile))) spilled(mapped(tile));
     return mapped(node);
   }
 
@@ -233,6 +235,11 @@ class RegionLowering final : public Rewriter {
     return spills_.emplace_back(tile, spill(out, tile)).second;
   }
 
+  [[nodiscard]] bool is_gathered_in_place(Value tile) const {
+    return is_line_in_tensor(out.declarations(), tile) &&
+           (tile->is_scalar() || element_capacity(source, tile->shape()) > longest_held_line_);
+  }
+
   Value rewrite_gather(Value node) {
     const Node gather = remapped(node);
     const Value tile = payload_of(&gather);
@@ -243,7 +250,7 @@ class RegionLowering final : public Rewriter {
             takes_column ? pick_column(out, tile, offset_of(&gather), is_decisive_[node]) : nullptr)
       return out.mask(window_of(&gather), out.integer(0, node->dtype()), picked);
     const Address address =
-        is_line_in_tensor(out.declarations(), tile)
+        is_gathered_in_place(tile)
             ? through_line(out, address_of(gather, tile->index(), node->shape()), tile)
             : address_of(gather, spilled(tile).tensor, node->shape());
     return add_access(out, Op::Load, address, out.integer(0, node->dtype()));
@@ -355,6 +362,7 @@ class RegionLowering final : public Rewriter {
     }
   }
 
+  std::int64_t longest_held_line_;
   Value unbounded_;
   NodeMap<Valid> valid_;
   NodeMap<Value> as_scratch_;  ///< Of a placed tile: what stands for it in a reduction.
@@ -365,6 +373,10 @@ class RegionLowering final : public Rewriter {
 
 }  // namespace
 
-Program lower_regions(const Program& program) { return RegionLowering{program}.run(); }
+Program lower_regions(const Program& program, std::int64_t longest_held_line) {
+  return RegionLowering{program, longest_held_line}.run();
+}
+
+Program lower_regions(const Program& program) { return lower_regions(program, -1); }
 
 }  // namespace pto::jit

@@ -1,4 +1,5 @@
 #include "jit/ir/verifier.hpp"
+#include "jit/passes/algebra.hpp"
 #include "jit/passes/passes.hpp"
 
 namespace pto::jit {
@@ -20,8 +21,14 @@ Program lower(const Program& traced, const Observer& observer, const MatrixUnit&
   program = tidy("lower_regions", lower_regions(program));
   program = tidy("expand_products", expand_products(program, unit));
   program = tidy("form_panels", form_panels(program));
-  program = tidy("widen", widen(program));
-  program = tidy("respell_exponentials", respell_exponentials(program));
+  return apply_algebra(tidy("widen", widen(program)), observer);
+}
+
+Program apply_algebra(const Program& widened, const Observer& observer) {
+  const auto tidy = [&](std::string_view stage, const Program& program) {
+    return checked(stage, prune(program), observer);
+  };
+  Program program = tidy("respell_exponentials", respell_exponentials(widened));
   if (std::ranges::any_of(*program.nodes, &Node::is_derived)) {
     program = tidy("split_sums", split_sums(program));
     program = tidy("collect_factors", collect_factors(program));

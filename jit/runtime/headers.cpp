@@ -7,7 +7,7 @@
 namespace pto::detail {
 namespace {
 
-static_assert(Headers{}.revision == 4 && sizeof(Queue) == 48 && sizeof(Device::Traits) == 32 &&
+static_assert(Headers{}.revision == 5 && sizeof(Queue) == 48 && sizeof(Device::Traits) == 32 &&
                   sizeof(TensorView<FP32>) == 144 && sizeof(Argument) == 32 &&
                   sizeof(TensorId) == 28 && sizeof(TileLimits) == 40 && sizeof(Site) == 24,
               "a structure that programs pass to the library has changed; raise the revision");

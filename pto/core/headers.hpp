@@ -14,7 +14,7 @@ namespace pto::detail {
 #define PTO_ROW(code, ...) #code " "
 struct Headers {
   /// Goes up when a structure that crosses into the library changes. It must stay first.
-  int revision = 4;
+  int revision = 5;
   /// In the order that numbers them.
   std::string_view operations =
       PTO_ELEMENTWISE_OPERATIONS(PTO_ROW) PTO_STRUCTURAL_OPERATIONS(PTO_ROW);

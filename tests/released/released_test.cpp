@@ -42,7 +42,18 @@ void check_constants(const std::string& file) {
 
 TEST_CASE("a released machine file opens whole") {
   check_constants(kFolder / "whole_machine.json");
+  check_constants(kFolder / "a5_machine.json");
   check_constants(kFolder / "small_machine.json");
+}
+
+TEST_CASE("a released machine file that extends nothing has none of the later costs") {
+  const Device device{"sim:" + (kFolder / "whole_machine.json").string()};
+  const auto profile_of = [&](Int rows) {
+    const Tensor<FP32> x{device, {rows, 4096}};
+    return sim::profile([&] { kernels::softmax(device, x, x); });
+  };
+  CHECK(profile_of(1).launch_cycles == 0);
+  CHECK(profile_of(48).cycles == profile_of(1).cycles);
 }
 
 TEST_CASE("a released tuning file gives its winners with no timing, even if the IR has changed") {

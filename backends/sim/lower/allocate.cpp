@@ -36,7 +36,7 @@ class Allocator {
     }
   }
 
-  void run(const PerBuffer<bool>& doubled) {
+  void run(const PerBuffer<Doubling>& doubling) {
     find_lifetimes(stream_.body);
     // What enters a loop is needed again by the next trip.
     for (std::size_t tile = 0; tile < entered_.size(); ++tile)
@@ -46,13 +46,12 @@ class Allocator {
       reuse_operand(instruction, position++);
     });
     std::erase_if(slots_, [](const Slot& slot) { return slot.tiles.empty(); });
-    for (const Slot& slot : slots_)
-      if (doubled[slot.head().space]) keep_apart(slot);
+    keep_apart(doubling);
     place();
     for_each_instruction(stream_.body, [&](Instruction& instruction) {
-      for (auto* operands : {&instruction.inputs, &instruction.outputs})
-        for (Operand& operand : *operands)
-          if (operand.is_tile()) operand.address = stream_.tiles[operand.id].address;
+      for_each_operand(instruction, [&](Operand& operand) {
+        if (operand.is_tile()) operand.address = stream_.tiles[operand.id].address;
+      });
     });
   }
 
@@ -60,9 +59,9 @@ class Allocator {
   void find_lifetimes(const Block& block) {
     for (const Instruction& instruction : block) {
       const int position = count_++;
-      for (const auto* operands : {&instruction.inputs, &instruction.outputs})
-        for (const Operand& operand : *operands)
-          if (operand.is_tile()) note_use(operand.id, position, instruction.pipe);
+      for_each_operand(instruction, [&](const Operand& operand) {
+        if (operand.is_tile()) note_use(operand.id, position, instruction.pipe);
+      });
       if (instruction.opcode == Opcode::Loop)
         follow_loop(instruction, position);
       else
@@ -105,12 +104,24 @@ class Allocator {
     slots_[result.id].tiles.clear();
   }
 
-  /// Double buffering: a slot that two pipes use is not lent to the other trip.
-  void keep_apart(const Slot& slot) {
-    const auto loop = std::ranges::lower_bound(paired_loops_, slot.last(), {}, &LoopSpan::last);
-    if (slot.pipes.count() < 2 || loop == paired_loops_.end() || slot.first() < loop->first) return;
-    slot.tiles.front()->first = loop->first;
-    slot.tiles.back()->last = loop->last;
+  /// Double buffering: a slot that two pipes use is not lent to the other trip, or at least not to
+  /// the next such slot.
+  void keep_apart(const PerBuffer<Doubling>& doubling) {
+    PerBuffer<TileInfo*> previous = {};
+    for (const Slot& slot : slots_) {
+      const auto loop = std::ranges::lower_bound(paired_loops_, slot.last(), {}, &LoopSpan::last);
+      if (slot.pipes.count() < 2 || loop == paired_loops_.end() || slot.first() < loop->first)
+        continue;
+      const Space space = slot.head().space;
+      if (doubling[space] == Doubling::All) {
+        slot.tiles.front()->first = loop->first;
+        slot.tiles.back()->last = loop->last;
+      } else if (doubling[space] == Doubling::Successive) {
+        TileInfo* before = std::exchange(previous[space], slot.tiles.back());
+        if (before != nullptr && before->first >= loop->first)
+          before->last = std::max(before->last, slot.first());
+      }
+    }
   }
 
   /// Largest first, each at the lowest address that is free for its whole life. Every size is a
@@ -148,8 +159,8 @@ std::int64_t peak_bytes(const Stream& stream, Space space) {
 }
 
 std::optional<Space> allocate(Stream& stream, const Machine& machine,
-                              const PerBuffer<bool>& doubled) {
-  Allocator{stream}.run(doubled);
+                              const PerBuffer<Doubling>& doubling) {
+  Allocator{stream}.run(doubling);
   for (int buffer = 0; buffer < kBufferCount; ++buffer)
     if (const auto space = static_cast<Space>(buffer);
         peak_bytes(stream, space) > machine.buffers[space].bytes)

@@ -28,16 +28,11 @@ Operand Assembler::laid_out(DType dtype, const Counts& size, Space space) const 
   return tile;
 }
 
-std::int64_t Assembler::padded_bytes(const Operand& tile) const {
-  const Buffer& buffer = machine_.buffers[tile.space];
-  return round_up(round_up(tile.size.rows, buffer.row_multiple) * tile.pitch, buffer.alignment);
-}
-
 Operand Assembler::new_tile(DType dtype, const Counts& size, Space space, std::string_view name) {
   const Operand tile = laid_out(dtype, size, space);
   stream_.tiles.push_back(
       {space, fmt::format("{} {} [{}, {}]", name, name_of(dtype), size.rows, size.cols), site_,
-       padded_bytes(tile)});
+       padded_bytes(tile, machine_)});
   return tile;
 }
 
@@ -52,7 +47,7 @@ Operand Assembler::scratch_within(const Operand& reserved, const Operand& like) 
   Operand scratch = laid_out(like.dtype, like.size, Space::Vec);
   scratch.id = reserved.id;
   TileInfo& storage = stream_.tiles[reserved.id];
-  storage.bytes = std::max(storage.bytes, padded_bytes(scratch));
+  storage.bytes = std::max(storage.bytes, padded_bytes(scratch, machine_));
   return scratch;
 }
 
@@ -105,7 +100,7 @@ Pipe Assembler::pipe_between(Space from, Space to) const {
 
 void Assembler::transfer(Instruction instruction) {
   const bool loads = instruction.opcode == Opcode::Load;
-  const Operand& tile = loads ? instruction.outputs[0] : instruction.inputs[kPayload];
+  const Operand& tile = moved_by(instruction);
   if (tile.is_tile())
     instruction.pipe =
         loads ? pipe_between(Space::DDR, tile.space) : pipe_between(tile.space, Space::DDR);

@@ -40,6 +40,8 @@ class Assembler {
 
   /// Copies `from` into `to`, by way of whatever lies between their buffers.
   void copy(const Operand& to, Operand from);
+  /// Fails unless one step leads from the one to the other.
+  [[nodiscard]] Pipe pipe_between(Space from, Space to) const;
   /// Fails unless the two buffers are joined directly or through DDR.
   void require_move(Space from, Space to) const;
 
@@ -49,8 +51,6 @@ class Assembler {
 
  private:
   [[nodiscard]] Operand laid_out(DType dtype, const Counts& size, Space space) const;
-  [[nodiscard]] std::int64_t padded_bytes(const Operand& tile) const;
-  [[nodiscard]] Pipe pipe_between(Space from, Space to) const;
   [[noreturn]] void refuse_move(Space from, Space to) const;
   void relay(const Operand& to, const Operand& from);
 

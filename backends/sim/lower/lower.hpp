@@ -17,22 +17,60 @@ inline constexpr std::int64_t kLongestChunk = 8192;
 Stream compile(const Program& traced, const Machine& machine, const KernelOptions& options,
                const Observer& observer = {});
 
+enum class Approach : std::uint8_t {
+  Fast,
+  /// Takes the least room in Vec: elements change places by way of DDR, and no sums are merged.
+  Frugal,
+};
+
 /// For each named extent that some tile has, how many of its elements a tile holds at once.
 using Chunks = std::map<int, std::int64_t>;
 
 /// The longest chunks that could be of use.
 Chunks whole_extents(const Program& program);
 
-/// Leaves only tiles of fixed shape. `program` is lowered and out of SSA form.
-Program stream_named_extents(const Program& program, const Chunks& chunks);
+/// Whether the core's own instructions would do a traced Sort, if its rows fitted.
+bool suits_core_sort(Value sort);
+
+/// Finds the first few of a long row by a loop of short Sorts.
+Program stream_top_k(const Program& traced);
+
+/// Puts each Sort between scratch tensors, where sweeps can feed it and read it.
+Program isolate_sorts(const Program& lowered);
+
+/// Computes in INT32 the INT64 tiles that provably fit it.
+Program narrow_indices(const Program& lowered);
+
+/// Leaves only tiles of fixed shape, out of SSA form.
+Program stream_named_extents(const Program& lowered, const Chunks& chunks, Approach approach);
+
+/// Computes before a loop the tiles that enter it with a named extent and fewer than `most`
+/// elements.
+Program hold_across_loops(const Program& lowered, std::int64_t most);
+
+/// Turns each scratch tensor that is not streamed into a tile, and its accesses into Gathers,
+/// Scatters and Sorts. Nothing if a sort is streamed.
+std::optional<Program> keep_on_chip(const Program& fixed, const Chunks& chunks);
+
+/// The rows of a tile that holds a named extent are longer than those that offsets count in. The
+/// `index` of a Gather or Scatter then says which extent it is, and is otherwise zero.
+inline int index_for_rows_of(Size length) { return length.dim + 1; }
+inline Size row_length_for(Value access, Value tile) {
+  return access->index() > 0 ? Size::named(access->index() - 1) : tile->shape().cols;
+}
 
 /// With `pairs_trips`, the innermost loops that move tiles run two trips at a time.
 Stream select_instructions(const Program& program, const Machine& machine, bool pairs_trips);
 
-/// Gives each tile an address, and returns the first buffer that is too small for them. In the
-/// `doubled` buffers, paired trips keep apart the tiles that pass between pipes.
+/// Deals the rows of tiles in Vec to both vector cores beside a cube core, unless they are mixed.
+void share_vector_work(Stream& stream, const Machine& machine);
+
+/// Which of the tiles that pass between pipes a pair of trips keeps apart, in one buffer.
+enum class Doubling : std::uint8_t { None, Successive, All };
+
+/// Gives each tile an address, and returns the first buffer that is too small for them.
 std::optional<Space> allocate(Stream& stream, const Machine& machine,
-                              const PerBuffer<bool>& doubled);
+                              const PerBuffer<Doubling>& doubling);
 
 /// The end of the highest tile.
 std::int64_t peak_bytes(const Stream& stream, Space space);

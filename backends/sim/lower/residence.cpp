@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/sim/lower/lower.hpp"
 #include "jit/ir/access.hpp"
 
 namespace pto::jit::sim {
@@ -15,20 +16,59 @@ Value zeroed_from(Value mask, Axis axis) {
   return is_constant(span.begin, 0) ? span.end : nullptr;
 }
 
-/// Whether the node's value may be its operand's own bytes.
-bool may_alias(Value node) { return node->op == Op::Broadcast || is_placement(node->op); }
+/// Whether the node's value may be its operand's own bytes, or be read from them only when used.
+bool may_alias(Value node) {
+  return node->op == Op::Broadcast || node->op == Op::Gather || is_placement(node->op);
+}
 
 }  // namespace
+
+Value index_of(Value access) {
+  const Value offset = offset_of(access);
+  const bool is_widened = offset->op == Op::Cast && offset->operands[0]->dtype() == DType::INT32;
+  return is_widened ? offset->operands[0] : offset;
+}
 
 Residence::Residence(const Program& program, const Machine& machine)
     : machine_(machine),
       uses_(count_uses(program)),
+      uses_by_vector_unit_(program),
       wanted_(program),
       destination_(program),
       is_overwritten_(program),
       last_use_(program, std::numeric_limits<int>::min()) {
   find_accumulators(program);
   trace_needs(program.body);
+  walk(program.body, [&](Value node) {
+    if (!node->is_scalar() && (is_elementwise(node->op) || node->op == Op::Broadcast))
+      for (const Value operand : node->operands) ++uses_by_vector_unit_[operand];
+  });
+}
+
+bool Residence::stays_in_vec(Value scalar) const {
+  return is_float(scalar->dtype()) && uses_by_vector_unit_[scalar] == uses_[scalar];
+}
+
+/// The move out of Mat can take a rectangle, as it lies or transposed.
+bool Residence::can_extract(Value value, Space space) const {
+  if (value->op != Op::Gather || is_indexed(value) || payload_of(value)->is_scalar() ||
+      (space != Space::Left && space != Space::Right) ||
+      machine_.path(Space::Mat, space) == nullptr)
+    return false;
+  return std::ranges::any_of(kAxes, [&](Axis axis) {
+    return is_constant(stride_of(value, axis), 1) &&
+           equals_extent(stride_of(value, other(axis)), row_length_for(value, payload_of(value)));
+  });
+}
+
+bool Residence::is_extracted(Value value, Space space) const {
+  return wanted_[value].contains(space) && can_extract(value, space);
+}
+
+bool Residence::is_gathered_in_vec(Value gather) const {
+  return gather->is_scalar() || !std::ranges::all_of(wanted_[gather], [&](Space space) {
+           return can_extract(gather, space);
+         });
 }
 
 std::optional<Product::Start> Residence::seed(Value value) const {
@@ -105,10 +145,25 @@ std::vector<Residence::Need> Residence::needs(Value node) const {
     if (how == Product::Start::Bias) all.push_back({start->operands[0], Space::Mat});
     if (!how) all.push_back({start, Space::Vec});
   };
+  const auto extracted_or = [&](Value value, Space space, Space otherwise) {
+    return Need{value, can_extract(value, space) ? space : otherwise};
+  };
   if (node->op == Op::MatMul) {
     const Product how = product(node);
-    all = {{how.left, Space::Mat}, {how.right, Space::Mat}};
+    all = {extracted_or(how.left, Space::Left, Space::Mat),
+           extracted_or(how.right, Space::Right, Space::Mat)};
     start_from(node->operands[2]);
+  } else if (node->op == Op::Move) {
+    all = {extracted_or(node->operands[0], space_of(node->attributes.memory), Space::Vec)};
+  } else if (node->op == Op::Gather) {
+    if (is_gathered_in_vec(node))
+      all = {{payload_of(node), Space::Vec}, {index_of(node), Space::Vec}};
+    if (is_extracted(node, Space::Left) || is_extracted(node, Space::Right))
+      all.push_back({payload_of(node), Space::Mat});
+  } else if (node->op == Op::Scatter) {
+    all = {{payload_of(node), Space::Vec},
+           {index_of(node), Space::Vec},
+           {node->operands.back(), Space::Vec}};
   } else if (node->op == Op::Set && is_accumulator(node->index())) {
     start_from(node->operands[0]);
   } else if (node->op == Op::Place) {
@@ -142,8 +197,8 @@ void Residence::trace_needs(const Region& region) {
     if (node->op == Op::Set) next_set_[node->index()] = time;
     if (node->op == Op::Get && next_set_.contains(node->index()))
       is_overwritten_[node] = next_set_[node->index()] < last_use_[node];
-    if (is_elementwise(node->op) && uses_[node] == 1 && following != nullptr &&
-        following->op == Op::Set && following->operands[0] == node)
+    if ((is_elementwise(node->op) || node->op == Op::Scatter) && uses_[node] == 1 &&
+        following != nullptr && following->op == Op::Set && following->operands[0] == node)
       destination_[node] = following->index();
   }
 }

@@ -25,6 +25,9 @@ struct Product {
   Start start;
 };
 
+/// The offset of a Gather or Scatter, which the core takes in 32 bits as well.
+Value index_of(Value access);
+
 class Residence {
  public:
   Residence(const Program& program, const Machine& machine);
@@ -36,6 +39,13 @@ class Residence {
   [[nodiscard]] std::optional<int> destination(Value value) const { return destination_[value]; }
   /// Whether the variable that a Get reads is assigned while the value is still needed.
   [[nodiscard]] bool is_overwritten(Value get) const { return is_overwritten_[get]; }
+
+  /// Whether a scalar is left in Vec, so that the scalar pipe need not wait for it.
+  [[nodiscard]] bool stays_in_vec(Value scalar) const;
+  /// Whether a Gather is done on its tile's way from Mat to `space`.
+  [[nodiscard]] bool is_extracted(Value value, Space space) const;
+  /// Whether a Gather has a user for which it is not.
+  [[nodiscard]] bool is_gathered_in_vec(Value gather) const;
 
   [[nodiscard]] Product product(Value node) const;
   /// What a store writes. A sum is narrowed to 16 bits on its way out of Acc.
@@ -52,11 +62,13 @@ class Residence {
   void find_accumulators(const Program& program);
   [[nodiscard]] Value origin_of_sum(Value sum, Value set) const;
   [[nodiscard]] bool is_in_acc(Value value) const;
+  [[nodiscard]] bool can_extract(Value value, Space space) const;
   [[nodiscard]] std::vector<Need> needs(Value node) const;
   void trace_needs(const Region& region);
 
   const Machine& machine_;
   NodeMap<int> uses_;
+  NodeMap<int> uses_by_vector_unit_;
   std::set<int> accumulators_;
   NodeMap<std::set<Space>> wanted_;
   NodeMap<std::optional<int>> destination_;

@@ -5,7 +5,9 @@
 #include "backends/sim/lower/assembler.hpp"
 #include "backends/sim/lower/lower.hpp"
 #include "backends/sim/lower/residence.hpp"
+#include "backends/sim/lower/select_rearrangements.hpp"
 #include "jit/ir/access.hpp"
+#include "jit/ir/scan.hpp"
 
 namespace pto::jit::sim {
 namespace {
@@ -44,6 +46,7 @@ class Selector {
         residence_(program, machine),
         out_(program, machine),
         homes_(program),
+        sorted_(program),
         has_grid_(!find_all(program.body, Op::Grid).empty()) {}
 
   Stream run() {
@@ -87,6 +90,7 @@ class Selector {
 
   /// The whole of `value` in `space`.
   Operand fetch(Value value, Space space) {
+    if (residence_.is_extracted(value, space)) return select_gather(value, space);
     for (const Operand& home : homes_[value])
       if (!home.is_tile() || home.space == space) return home;
     for (const auto& [original, copy] : copies_)
@@ -132,6 +136,12 @@ class Selector {
       case Op::Get: return {select_get(node)};
       case Op::Reduce: return {select_reduce(node)};
       case Op::MatMul: return {select_product(node)};
+      case Op::Gather:
+        if (!residence_.is_gathered_in_vec(node)) return {};
+        return {select_gather(node, Space::Vec)};
+      case Op::Scatter: return {select_scatter(node)};
+      case Op::Sort: return {sorted_.result(node, [&] { return select_sort(node); })};
+      case Op::ExpDiff: return {select_computed(node, Opcode::Elementwise, "exp")};
       case Op::Place:
       case Op::Move: return {select_placement(node)};
       case Op::Scratch:
@@ -152,7 +162,8 @@ class Selector {
     if (operands.size() == 2 && operands[0].is_tile() != operands[1].is_tile() &&
         machine_.vector_costs.contains(name + "s"))
       name += 's';
-    out_.compute({opcode, name, Pipe::S, {result}, operands, node->op, node->attributes.axis});
+    const Op op = node->op == Op::ExpDiff ? Op::Exp : node->op;
+    out_.compute({opcode, name, Pipe::S, {result}, operands, op, node->attributes.axis});
     return result;
   }
 
@@ -189,10 +200,64 @@ class Selector {
     else if (how.axis == Axis::Cols)
       outputs.push_back(out_.new_tile(tile.dtype, tile.size, Space::Vec, "scratch"));
     out_.compute({Opcode::Reduce, name, Pipe::S, outputs, {tile}, how.combiner, how.axis});
-    if (!node->is_scalar()) return outputs[0];
+    if (!node->is_scalar() || residence_.stays_in_vec(node)) return outputs[0];
     const Operand element = out_.new_register(tile.dtype);
     out_.copy(element, outputs[0]);
     return element;
+  }
+
+  /// The inputs of a Gather or Scatter whose places are in `tile`.
+  std::vector<Operand> places_in(Value tile, Value node, const Operand& payload) {
+    const std::span operands{node->operands};
+    std::vector<Operand> all = inputs(operands.first(kPayload));
+    const Size length = row_length_for(node, tile);
+    all.insert(
+        all.end(),
+        {payload, input(index_of(node)), input(operands[kStrides]), input(operands[kStrides + 1]),
+         length.is_named() ? Operand{Operand::Kind::LaunchWord, DType::INT64, length.dim}
+                           : immediate(length.number)});
+    return all;
+  }
+
+  Operand select_gather(Value node, Space space) {
+    const Value tile = payload_of(node);
+    const Operand source = fetch(tile, space == Space::Vec ? Space::Vec : Space::Mat);
+    const std::string name{space == Space::Vec ? gather_name(node, machine_) : "extract"};
+    Instruction gather{Opcode::Gather,
+                       name,
+                       Pipe::S,
+                       {storage_for(node->type, space, name)},
+                       places_in(tile, node, source)};
+    const Operand result = gather.outputs[0];
+    if (space == Space::Vec) {
+      out_.compute(std::move(gather));
+    } else {
+      gather.pipe = out_.pipe_between(Space::Mat, space);
+      out_.add(std::move(gather));
+    }
+    return result;
+  }
+
+  Operand select_scatter(Value node) {
+    const Operand target = input(node->operands.back());
+    const Operand result = result_of(node, Space::Vec, "scatter");
+    if (std::pair{result.kind, result.id} != std::pair{target.kind, target.id})
+      out_.copy(result, target);
+    out_.compute({Opcode::Scatter,
+                  "scatter",
+                  Pipe::S,
+                  {result},
+                  places_in(node, node, fetch(payload_of(node), Space::Vec))});
+    return result;
+  }
+
+  std::vector<Operand> select_sort(Value node) {
+    const Operand pairs =
+        add_sort(out_, fetch(node->operands[0], Space::Vec), input(node->operands[1]));
+    std::vector results = {storage_for({DType::FP32, node->shape()}, Space::Vec, "sorted"),
+                           storage_for({DType::INT32, node->shape()}, Space::Vec, "columns")};
+    out_.add({Opcode::Unzip, "unzip", node->is_scalar() ? Pipe::S : Pipe::V, results, {pairs}});
+    return results;
   }
 
   Operand seed_of(Value start) {
@@ -223,6 +288,7 @@ class Selector {
     const Value tile = node->operands[0];
     const Space space = space_of(node->attributes.memory);
     if (node->is_scalar()) return input(tile);
+    if (residence_.is_extracted(tile, space)) return fetch(tile, space);
     // The author has no say in where a carried tile lives, and so cannot be wrong about it.
     if (node->op == Op::Move && tile->op != Op::Get) out_.require_move(home_of(tile).space, space);
     if (node->op == Op::Move || space != Space::Acc) return fetch(tile, space);
@@ -347,6 +413,7 @@ class Selector {
   Residence residence_;
   Assembler out_;
   NodeMap<std::vector<Operand>> homes_;  ///< Where each value is made; a load may have several.
+  SiblingResults<Operand> sorted_;
   std::vector<std::pair<Value, Operand>> copies_;  ///< Made since, in the enclosing regions.
   std::map<int, Operand> variables_;
   Operand busy_cores_ = immediate(1);

@@ -5,7 +5,9 @@
 #include <functional>
 
 #include "backends/sim/lower/lower.hpp"
+#include "backends/sim/lower/running_state.hpp"
 #include "jit/ir/rewriter.hpp"
+#include "jit/ir/scan.hpp"
 #include "jit/passes/addressing.hpp"
 
 namespace pto::jit::sim {
@@ -49,6 +51,16 @@ class Chunker final : public Rewriter {
       accumulate(node);
       return nullptr;
     }
+    if (node->op == Op::RunningMax)
+      return maxima_.at(node).take(terms_of(node), chunk_of(node->shape()));
+    if (node->op == Op::ScaledSum) {
+      maxima_.at(node->operands[1])
+          .add_to(sums_.at(node), terms_of(node), mapped(node->operands[2]));
+      return nullptr;
+    }
+    if (node->op == Op::Peak) return nullptr;
+    if (node->op == Op::Scan && is_streamed(node->shape()[node->attributes.axis]))
+      return scans_.result(node, [&] { return scan_chunk(node); });
     if (node->is_scalar()) return copy(node);
 
     if (is_access(node->op)) {
@@ -67,23 +79,41 @@ class Chunker final : public Rewriter {
     return out.apply(Op::Add, {value, out.cast(origin_[axis], node->dtype())});
   }
 
-  /// The reduced axis runs innermost. Chunks along it combine lane by lane, so that the slow
-  /// reduction across lanes happens once.
+  /// The axis that is reduced or scanned runs innermost.
   void rewrite_sweep(Value sweep) {
-    const std::vector<Value> reductions = find_all(sweep->regions[0], Op::Reduce);
-    const Axis inner = reductions.empty() ? Axis::Cols : reductions[0]->attributes.axis;
-    for_each_chunk(sweep, other(inner), [&] {
-      if (is_streamed(sweep->shape()[inner]))
-        for (const Value reduction : reductions) start_lanes(reduction);
-      for_each_chunk(sweep, inner, [&] { rewrite_nodes(sweep->regions[0]); });
-      for (const Value reduction : reductions) {
-        out.set_site(reduction->site);
-        if (lanes_.contains(reduction)) finish(reduction, out.get(lanes_[reduction]));
-      }
+    const std::vector<Value>& nodes = sweep->regions[0].nodes;
+    Axis inner = Axis::Cols;
+    bool is_reversed = false;
+    for (const Value node : nodes) {
+      if (node->op == Op::Reduce || node->op == Op::Scan) inner = node->attributes.axis;
+      is_reversed |= node->op == Op::Scan && node->attributes.reversed;
+    }
+    for_each_chunk(sweep, other(inner), false, [&] {
+      for (const Value node : nodes) start_line(node, is_streamed(sweep->shape()[inner]));
+      for_each_chunk(sweep, inner, is_reversed, [&] { rewrite_nodes(sweep->regions[0]); });
+      for (const Value node : nodes) finish_line(node);
     });
   }
 
-  void for_each_chunk(Value sweep, Axis axis, const std::function<void()>& body) {
+  /// Makes what a node carries from chunk to chunk.
+  void start_line(Value node, bool has_chunks) {
+    const Type chunk{node->dtype(), chunk_of(node->shape())};
+    out.set_site(node->site);
+    if (node->op == Op::RunningMax) maxima_.try_emplace(node, out, chunk);
+    if (node->op == Op::ScaledSum) sums_[node] = maxima_.at(node->operands[1]).start_sum();
+    if (node->op == Op::Reduce && has_chunks) start_lanes(node);
+    if (node->op == Op::Scan && has_chunks) carries_.try_emplace(node, out, node, chunk.shape);
+  }
+
+  void finish_line(Value node) {
+    out.set_site(node->site);
+    if (lanes_.contains(node)) finish(node, out.get(lanes_[node]));
+    if (node->op == Op::Peak) write(node->index(), maxima_.at(node->operands[0]).peak());
+    if (node->op == Op::ScaledSum)
+      write(node->index(), maxima_.at(node->operands[1]).total(sums_.at(node)));
+  }
+
+  void for_each_chunk(Value sweep, Axis axis, bool is_reversed, const std::function<void()>& body) {
     const Size size = sweep->shape()[axis];
     if (!is_streamed(size)) {
       body();
@@ -93,6 +123,11 @@ class Chunker final : public Rewriter {
     Node loop{Op::For, {}, {out.integer(0), out.extent(size), length}, {}, sweep->site};
     out.open_region();
     origin_[axis] = out.add_counter(loop.operands[0], loop.operands[1], length);
+    if (is_reversed) {
+      const Value last = out.apply(Op::Sub, {out.extent(size), out.integer(1)});
+      const Value last_origin = out.apply(Op::Mul, {out.apply(Op::Div, {last, length}), length});
+      origin_[axis] = out.apply(Op::Sub, {last_origin, origin_[axis]});
+    }
     body();
     loop.regions.push_back(out.close_region());
     out.add(std::move(loop));
@@ -100,9 +135,10 @@ class Chunker final : public Rewriter {
 
   Value identity(Value reduction) {
     const DType dtype = reduction->dtype();
-    return out.constant(dtype, identity_of(reduction->attributes.combiner, dtype));
+    return out.constant(dtype, identity_of(combiner_of(reduction), dtype));
   }
 
+  /// Chunks combine lane by lane, so that the slow reduction across lanes happens once.
   void start_lanes(Value reduction) {
     const Shape shape = chunk_of(reduction->operands[0]->shape());
     out.set_site(reduction->site);
@@ -110,13 +146,18 @@ class Chunker final : public Rewriter {
     out.set(lanes_[reduction], out.broadcast(identity(reduction), shape));
   }
 
-  void accumulate(Value reduction) {
+  /// This chunk of what a reduction takes, with its identity past the end of the extent.
+  Value terms_of(Value reduction) {
     const Value tile = reduction->operands[0];
     const Axis axis = reduction->attributes.axis;
     PerAxis<Size> counted = chunk_of(tile->shape());
     counted[axis] = tile->shape()[axis];
     const Window window = leading_window(out, {out.extent(counted.rows), out.extent(counted.cols)});
-    const Value terms = out.mask(current_part(window, counted), identity(reduction), mapped(tile));
+    return out.mask(current_part(window, counted), identity(reduction), mapped(tile));
+  }
+
+  void accumulate(Value reduction) {
+    const Value terms = terms_of(reduction);
     if (const auto lanes = lanes_.find(reduction); lanes != lanes_.end())
       out.set(lanes->second,
               out.apply(reduction->attributes.combiner, {out.get(lanes->second), terms}));
@@ -128,6 +169,13 @@ class Chunker final : public Rewriter {
     const Attributes& how = reduction->attributes;
     const Value scratch = reduction->operands.size() > 1 ? mapped(reduction->operands[1]) : nullptr;
     write(how.index, out.reduce(how.combiner, how.axis, terms, scratch));
+  }
+
+  std::vector<Value> scan_chunk(Value scan) {
+    Node chunk = remapped(scan);
+    chunk.type.shape = chunk_of(scan->shape());
+    return carries_.at(scan).scan(std::move(chunk), origin_[scan->attributes.axis],
+                                  [&](Value outside) { return mapped(outside); });
   }
 
   Window current_part(Window window, const Shape& shape) {
@@ -178,6 +226,10 @@ class Chunker final : public Rewriter {
   int first_held_;
   PerAxis<Value> origin_;       ///< Of the current chunk.
   std::map<Value, int> lanes_;  ///< The variable that a streamed reduction accumulates in.
+  std::map<Value, RunningMaximum> maxima_;
+  std::map<Value, int> sums_;  ///< The variable of each ScaledSum.
+  std::map<Value, ScanCarry> carries_;
+  SiblingResults<Value> scans_{source};
   std::map<int, Address> workspaces_;
   std::map<int, Value> held_;
 };
@@ -194,16 +246,26 @@ Chunks whole_extents(const Program& program) {
   return chunks;
 }
 
-Program stream_named_extents(const Program& program, const Chunks& chunks) {
-  Program marked = Rewriter{program, Folding::Off}.run();
-  // Fixed tiles alone keep the author's order, on which their fitting may depend.
-  if (chunks.empty()) return marked;
+Program stream_named_extents(const Program& lowered, const Chunks& chunks, Approach approach) {
+  Program program = Rewriter{lowered, Folding::Off}.run();
   for (const auto& [dim, length] : chunks)
-    if (length < marked.words[dim].high) marked.words[dim].high = kEndless;
-  const Program planned = form_sweeps(marked, [](std::int64_t elements) {
-    return Retention{.hold_cost = elements < kEndless ? 0 : std::numeric_limits<int>::max()};
-  });
-  return Chunker{planned, chunks, program.variables.size()}.run();
+    if (length < program.words[dim].high) program.words[dim].high = kEndless;
+  const Capacities capacities = [](std::int64_t elements) {
+    return Retention{.hold_cost = elements < kEndless ? 0 : std::numeric_limits<int>::max(),
+                     .merge_exp_sums = elements >= kEndless};
+  };
+  if (approach == Approach::Fast && !chunks.empty()) {
+    if (std::ranges::count(program.words, kEndless, &Facts::high) > 0)
+      program = prune(merge_exp_sums(program, capacities));
+    if (!find_all(program.body, Op::For).empty()) program = hold_across_loops(program, kEndless);
+  }
+  program = demote_carried(prune(normalise_loops(program)));
+  // Fixed tiles alone keep the author's order, on which their fitting may depend.
+  if (chunks.empty()) return program;
+  const Program planned = form_sweeps(program, capacities);
+  program = Chunker{planned, chunks, program.variables.size()}.run();
+  if (find_all(program.body, Op::Scan).empty()) return program;
+  return demote_carried(prune(expand_orders(program, {})));
 }
 
 }  // namespace pto::jit::sim

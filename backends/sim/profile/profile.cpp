@@ -49,8 +49,12 @@ std::string Profile::summary() const {
   std::string text =
       fmt::format("{} on {}: an estimated {:.0f} cycles, {:.2f} us\n{}\n", fmt::join(kernels, ", "),
                   machine, cycles, seconds * 1e6, bottleneck);
+  text += fmt::format("  launch {:>26.0f} cycles\n", launch_cycles);
   for (const PipeUse& pipe : pipes)
     text += fmt::format("  pipe   {:<14}{:>12.1f}% busy\n", pipe.name, 100 * pipe.busy_share);
+  text += fmt::format("  shared {:<14}{:>12.1f}% busy, with {} bytes\n", "DDR", 100 * ddr_share,
+                      ddr_bytes);
+  text += fmt::format("  shared {:<14}{:>12.1f}% hits\n", "L2", 100 * l2_hit_share);
   for (const Traffic& path : traffic)
     text += fmt::format("  moved  {:<14}{:>12} bytes\n", path.from + " -> " + path.to, path.bytes);
   for (const BufferUse& buffer : buffers)
@@ -62,8 +66,7 @@ std::string Profile::summary() const {
 Profile profile(const std::function<void()>& launches, const ProfileOptions& options,
                 std::source_location here) {
   const detail::Site site{"profile", here};
-  jit::sim::Recorder recorder{options.timeline || !options.trace.empty() ||
-                              !options.report.empty()};
+  jit::sim::Recorder recorder{options};
   launches();
   Profile result = recorder.finish(site);
   if (!options.trace.empty()) write_file(options.trace, jit::sim::trace_json(result), site);

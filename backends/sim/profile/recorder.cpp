@@ -10,16 +10,22 @@ thread_local Recorder* active_recorder = nullptr;
 /// Below this share for the busiest pipe, waiting costs more than any pipe's work.
 constexpr double kWellFed = 0.6;
 
+/// From this share on, the pipes that load and store are mostly queueing for DDR.
+constexpr double kSaturated = 0.85;
+
 constexpr PerPipe<std::string_view> kDuties = {
     {"scalar code", "loads into Vec", "vector arithmetic", "stores from Vec", "loads into Mat",
      "moves out of Mat", "matrix products", "draining Acc", "stores from Mat"}};
 
-std::string bottleneck_of(const Activity& total, std::int64_t available_cores) {
+std::string bottleneck_of(const Activity& total, double ddr_share, std::int64_t available_cores) {
   const auto busiest = static_cast<Pipe>(std::ranges::max_element(total.busy) - total.busy.begin());
   if (total.busy[busiest] == 0) return "No pipe had any work.";
   const double share = total.busy[busiest] / total.core_cycles;
   const std::string use = fmt::format("{} ({}) is busy {:.0f}% of the time", label(busiest),
                                       kDuties[busiest], 100 * share);
+  if (ddr_share >= kSaturated)
+    return fmt::format("Bound by DDR, which is busy {:.0f}% of the time; {}, on {} of {} cores.",
+                       100 * ddr_share, use, total.cores, available_cores);
   return fmt::format("{}, on {} of {} cores.",
                      share >= kWellFed
                          ? "Bound by one pipe: " + use
@@ -27,13 +33,22 @@ std::string bottleneck_of(const Activity& total, std::int64_t available_cores) {
                      total.cores, available_cores);
 }
 
-}  // namespace
-
-Recorder::Recorder(bool keeps_events) : outer_(std::exchange(active_recorder, this)) {
-  total_.keeps_events = keeps_events;
+void activate(Recorder* recorder) {
+  active_recorder = recorder;
+  PutOffWork::current = recorder != nullptr ? recorder->backlog() : nullptr;
 }
 
-Recorder::~Recorder() { active_recorder = outer_; }
+}  // namespace
+
+Recorder::Recorder(const pto::sim::ProfileOptions& options)
+    : outer_(active_recorder),
+      keeps_events_(options.timeline || !options.trace.empty() || !options.report.empty()) {
+  if (outer_ != nullptr && outer_->backlog_) outer_->backlog_->settle_all();
+  if (options.timing_only) backlog_.emplace();
+  activate(this);
+}
+
+Recorder::~Recorder() { activate(outer_); }
 
 Recorder* Recorder::current() { return active_recorder; }
 
@@ -71,6 +86,11 @@ void Recorder::add(const Stream& stream, const Machine& machine, Activity launch
   }
   total_.cycles += launch.cycles;
   total_.core_cycles += launch.core_cycles;
+  total_.memory += launch.memory;
+  profile_.launch_cycles += machine.launch_cycles;
+  const bool uses_vec = std::ranges::count(stream.tiles, Space::Vec, &TileInfo::space) > 0;
+  if (uses_vec || !stream.uses_cube)
+    profile_.vector_cores = std::max(profile_.vector_cores, launch.cores * stream.vector_cores);
   total_.cores = std::max(total_.cores, launch.cores);
   std::ranges::transform(total_.busy, launch.busy, total_.busy.begin(), std::plus{});
   for (const auto& [path, bytes] : launch.bytes) total_.bytes[path] += bytes;
@@ -86,7 +106,16 @@ pto::sim::Profile Recorder::finish(const Site& site) {
   profile_.cycles = total_.cycles;
   profile_.seconds = total_.cycles / (machine.clock_ghz * 1e9);
   profile_.cores = total_.cores;
-  profile_.bottleneck = bottleneck_of(total_, available_cores_);
+  const MemoryUse& memory = total_.memory;
+  profile_.ddr_bytes = memory.ddr_bytes;
+  if (memory.ddr_bytes > 0)
+    profile_.ddr_share = static_cast<double>(memory.ddr_bytes) /
+                         machine.memory.ddr_bytes_per_cycle /
+                         std::max(total_.cycles - profile_.launch_cycles, 1.0);
+  if (memory.lines_read > 0)
+    profile_.l2_hit_share =
+        static_cast<double>(memory.lines_found) / static_cast<double>(memory.lines_read);
+  profile_.bottleneck = bottleneck_of(total_, profile_.ddr_share, available_cores_);
 
   for (int pipe = 0; pipe < kPipeCount; ++pipe)
     if (const double busy = total_.busy.at(pipe); busy > 0)

@@ -1,13 +1,16 @@
 // Collects the launches that a thread makes inside pto::sim::profile.
 #pragma once
 
-#include "backends/sim/run/clock.hpp"
+#include <optional>
+
+#include "backends/sim/profile/backlog.hpp"
+#include "backends/sim/timing/activity.hpp"
 
 namespace pto::jit::sim {
 
 class Recorder {
  public:
-  explicit Recorder(bool keeps_events);
+  explicit Recorder(const pto::sim::ProfileOptions& options);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
@@ -15,7 +18,9 @@ class Recorder {
   /// This thread's innermost recorder, or null.
   static Recorder* current();
 
-  [[nodiscard]] bool keeps_events() const { return total_.keeps_events; }
+  [[nodiscard]] bool keeps_events() const { return keeps_events_; }
+  /// Null unless the profile is of timing only.
+  Backlog* backlog() { return backlog_ ? &*backlog_ : nullptr; }
   void add(const Stream& stream, const Machine& machine, Activity launch);
   /// `site` is blamed if there were no launches.
   pto::sim::Profile finish(const Site& site);
@@ -24,6 +29,8 @@ class Recorder {
   void add_memory_map(const Stream& stream);
 
   Recorder* outer_;
+  bool keeps_events_;
+  std::optional<Backlog> backlog_;
   const Machine* machine_ = nullptr;
   Activity total_;
   std::int64_t available_cores_ = 0;

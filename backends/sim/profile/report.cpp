@@ -50,6 +50,11 @@ std::string text_of(const SourceLine& source) {
   return line;
 }
 
+std::string_view basis_of(const pto::sim::Constant& constant) {
+  if (constant.published) return "published";
+  return constant.fitted ? "fitted" : "assumed";
+}
+
 struct Box {
   double x, y, width, height;
 };
@@ -65,9 +70,8 @@ class Report {
         title, kReportStyle);
     add("<h1>{}</h1>\n<p><b>{:.0f} cycles, {:.2f} &micro;s.</b> {}</p>\n", title, profile_.cycles,
         profile_.seconds * 1e6, escaped(profile_.bottleneck));
-    add("<p class=note>Estimated from published constants, and never compared with hardware. "
-        "Model: {}.</p>\n",
-        escaped(profile_.timing_model));
+    add("<p class=note>An estimate, of which {:.0f} cycles are the launch. Model: {}.</p>\n",
+        profile_.launch_cycles, escaped(profile_.timing_model));
     add_totals();
     add_timeline();
     add_memory_map();
@@ -124,9 +128,12 @@ class Report {
     for (const pto::sim::PipeUse& pipe : profile_.pipes)
       add("<tr><td>{}<td><meter value={:.3f}></meter><td class=number>{:.1f}%", pipe.name,
           pipe.busy_share, 100 * pipe.busy_share);
+    add("<tr><td>Shared DDR<td><meter value={:.3f}></meter><td class=number>{:.1f}%",
+        profile_.ddr_share, 100 * profile_.ddr_share);
     add("</table>\n<table><tr><th>Path<th class=number>Bytes moved");
     for (const pto::sim::Traffic& path : profile_.traffic)
       add("<tr><td>{} &rarr; {}<td class=number>{}", path.from, path.to, path.bytes);
+    add("<tr><td>Not served by L2<td class=number>{}", profile_.ddr_bytes);
     add("</table>\n<table><tr><th>Buffer<th colspan=2>Peak bytes");
     for (const pto::sim::BufferUse& buffer : profile_.buffers)
       add("<tr><td>{0}<td><meter value={1} max={2}></meter><td class=number>{1} of {2}",
@@ -140,10 +147,13 @@ class Report {
       if (event.core == 0) events.push_back(&event);
     const std::size_t total = events.size();
     events.resize(std::min(total, kMostEvents));
+    // The launch would leave most of a short kernel's chart empty.
+    const double begin = events.empty() ? 0 : events.front()->start;
     double end = 1;
-    for (const auto* event : events) end = std::max(end, event->start + event->cycles);
+    for (const auto* event : events) end = std::max(end, event->start + event->cycles - begin);
 
-    add("<h2>Pipe timeline</h2><p class=note>Core 0{}. The trace has every core.</p>\n",
+    add("<h2>Pipe timeline</h2><p class=note>Core 0{}, from its first instruction. The trace has "
+        "every core.</p>\n",
         total > kMostEvents ? fmt::format(", the first {} of {} instructions", kMostEvents, total)
                             : "");
     add(R"(<svg viewBox="0 0 {} {}">)", kWidth,
@@ -153,10 +163,10 @@ class Report {
       add_lane(pipe.name, y, kLaneHeight - 3);
       for (const auto* event : events)
         if (event->pipe == pipe.name)
-          add_bar({kPlotWidth * event->start / end, y, kPlotWidth * event->cycles / end,
+          add_bar({kPlotWidth * (event->start - begin) / end, y, kPlotWidth * event->cycles / end,
                    kLaneHeight - 3},
                   event->name,
-                  fmt::format("{:.0f} cycles from {:.0f}", event->cycles, event->start),
+                  fmt::format("{:.0f} cycles from {:.0f}", event->cycles, event->start - begin),
                   event->source);
       y += kLaneHeight;
     }
@@ -203,8 +213,8 @@ class Report {
     add("<details><summary>The machine's constants</summary>\n"
         "<table><tr><th>Name<th>Basis<th>Value\n");
     for (const pto::sim::Constant& constant : profile_.constants)
-      add("<tr><td>{}<td>{}<td>{}\n", escaped(constant.name),
-          constant.published ? "published" : "assumed", escaped(constant.value));
+      add("<tr><td>{}<td>{}<td>{}\n", escaped(constant.name), basis_of(constant),
+          escaped(constant.value));
     add("</table></details>\n");
   }
 

@@ -1,4 +1,5 @@
 // The on-chip buffers of one core. They start as poison, and know which bytes have been written.
+// Vector cores that run in step are kept as one Vec, in which each address is that many bytes.
 #pragma once
 
 #include <vector>
@@ -26,8 +27,12 @@ class Buffers {
   };
 
   View locate(const Operand& tile);
+  [[nodiscard]] std::int64_t width_of(Space space) const {
+    return space == Space::Vec ? vector_cores_ : 1;
+  }
 
   const Machine& machine_;
+  int vector_cores_;
   PerBuffer<Contents> contents_;
 };
 

@@ -9,28 +9,13 @@
 #include "backends/sim/run/buffers.hpp"
 #include "backends/sim/run/compute.hpp"
 #include "backends/sim/run/hazards.hpp"
+#include "backends/sim/run/rearrange.hpp"
 #include "backends/sim/run/violation.hpp"
 #include "jit/ir/access.hpp"
 #include "jit/ir/faults.hpp"
 
 namespace pto::jit::sim {
 namespace {
-
-using Views = std::span<const View>;
-
-/// The rectangle that an instruction's first four inputs describe.
-struct Rectangle {
-  Counts first, size;
-
-  explicit Rectangle(Views in)
-      : first{in[0].integer(), in[2].integer()},
-        size{std::max<std::int64_t>(in[1].integer() - first.rows, 0),
-             std::max<std::int64_t>(in[3].integer() - first.cols, 0)} {
-    if (size.rows == 0 || size.cols == 0) first = size = {0, 0};
-  }
-
-  [[nodiscard]] View of(const View& view) const { return view.part(first, size); }
-};
 
 /// Copies the window of `source`, and fills the four strips around it.
 void pad(const View& result, const Rectangle& window, const View& fill, const View& source) {
@@ -51,13 +36,6 @@ void write(const Instruction& instruction, const View& touched, const View& tile
     elementwise(instruction.op, touched, std::array{touched, tile});
 }
 
-Workload workload_of(const View& touched) {
-  const int bytes = bytes_of(touched.dtype);
-  const std::int64_t elements = touched.size.rows * touched.size.cols;
-  return {elements * bytes,
-          elements > 1 && touched.step.rows != bytes && touched.step.cols != bytes};
-}
-
 void print(const std::string& text, Views number) {
   std::string line = text;
   for (const View& view : number)
@@ -70,19 +48,21 @@ void print(const std::string& text, Views number) {
 class Core {
  public:
   Core(const Stream& stream, const Machine& machine, const std::int64_t* words, int index,
-       Activity& activity)
+       const RunOptions& options)
       : stream_(stream),
         words_(words),
+        essentials_(options.only),
+        journal_(options.journal),
         index_(index),
         count_(stream.uses_cube ? machine.cube_cores : machine.vector_cores),
         registers_(stream.register_count),
         workspace_(stream.tensors.size()),
-        buffers_(stream, machine),
-        clock_(machine, index, activity) {}
+        buffers_(stream, machine) {}
 
   /// Returns how many cores have work.
   std::int64_t run() {
     try {
+      if (journal_ != nullptr) journal_->start_core();
       run(stream_.body);
       hazards_.finish();
     } catch (const Violation& violation) {
@@ -90,7 +70,6 @@ class Core {
     } catch (const std::bad_alloc&) {
       fail(stream_.signature->kernel, site_, "the simulator ran out of memory");
     }
-    clock_.finish();
     return read(stream_.busy_cores).integer();
   }
 
@@ -102,16 +81,16 @@ class Core {
         case Opcode::Reserve: break;
         case Opcode::Loop: run_loop(instruction); break;
         case Opcode::Branch:
-          clock_.run(instruction);
+          record(instruction);
           run(instruction.blocks[read(instruction.inputs[0]).integer() != 0 ? 0 : 1]);
           break;
         case Opcode::SetFlag:
           hazards_.set(instruction.flag);
-          clock_.set(instruction.flag);
+          record(instruction);
           break;
         case Opcode::WaitFlag:
           hazards_.wait(instruction.flag);
-          clock_.wait(instruction.flag);
+          record(instruction);
           break;
         default: run_work(instruction);
       }
@@ -124,82 +103,101 @@ class Core {
     const std::int64_t stop = read(loop.inputs[1]).integer();
     const std::int64_t step = read(loop.inputs[2]).integer();
     for (counter = read(loop.inputs[0]).integer(); counter < stop; counter += step) {
-      clock_.run(loop);
+      record(loop);
       run(loop.blocks[0]);
     }
   }
 
-  void run_work(const Instruction& instruction) {
-    in_.clear();
-    out_.clear();
-    for (const Operand& input : instruction.inputs) in_.push_back(read(input));
-    for (const Operand& output : instruction.outputs)
-      out_.push_back(output.is_tile() ? buffers_.write(output) : read(output));
-    hazards_.access(instruction);
-    clock_.run(instruction, perform(instruction, in_, out_));
+  void record(const Instruction& instruction, std::int64_t depth = 0) {
+    if (journal_ != nullptr) journal_->add(instruction, depth);
   }
 
-  Workload perform(const Instruction& instruction, Views in, Views out) {
+  void run_work(const Instruction& instruction) {
+    const bool computes = essentials_ == nullptr || essentials_->includes(instruction);
+    in_.clear();
+    out_.clear();
+    for (const Operand& input : instruction.inputs)
+      in_.push_back(computes || affects_timing(instruction, in_.size()) ? read(input) : View{});
+    if (computes)
+      for (const Operand& output : instruction.outputs)
+        out_.push_back(output.is_tile() ? buffers_.write(output) : read(output));
+    hazards_.access(instruction);
+    if (instruction.tensor >= 0)
+      transfer(instruction, in_, out_, computes);
+    else if (computes)
+      perform(instruction, in_, out_);
+    record(instruction, instruction.opcode == Opcode::MatMul ? in_[kDepth].integer() : 0);
+  }
+
+  void perform(const Instruction& instruction, Views in, Views out) {
     switch (instruction.opcode) {
-      case Opcode::Elementwise: elementwise(instruction.op, out[0], in); return {};
-      case Opcode::Copy:
-      case Opcode::Move: copy(out[0], in[0]); return {};
-      case Opcode::Iota: iota(instruction.axis, out[0]); return {};
-      case Opcode::Pad: pad(out[0], Rectangle{in}, in[kPayload], in.back()); return {};
+      case Opcode::Elementwise: elementwise(instruction.op, out[0], in); break;
+      case Opcode::Iota: iota(instruction.axis, out[0]); break;
+      case Opcode::Pad: pad(out[0], Rectangle{in}, in[kPayload], in.back()); break;
       case Opcode::Reduce:
         reduce(instruction.op, instruction.axis, out[0], in[0],
                out.size() > 1 ? out[1] : latches_for(in[0]));
-        return {};
+        break;
       case Opcode::MatMul:
         copy(out[0], in[0]);
-        multiply(out[0], in[1], in[2], in[3].integer());
-        return {.depth = in[3].integer()};
+        multiply(out[0], in[1], in[2], in[kDepth].integer());
+        break;
+      case Opcode::Gather: gather(out[0], in); break;
+      case Opcode::Scatter: scatter(out[0], in); break;
+      case Opcode::Sort: sort_runs(out[0], in[0], in[1].integer(), in[2].integer()); break;
+      case Opcode::Unzip: unzip(out[0], out[1], in[0]); break;
       case Opcode::Check:
         if (in[0].integer() == 0) throw failed_check(instruction.text, in.subspan(1));
-        return {};
+        break;
       case Opcode::Print:
         if (in[0].integer() == 0) print(instruction.text, in.subspan(1));
-        return {};
-      default: return transfer(instruction, in, out);
+        break;
+      default: copy(out[0], in[0]);
     }
   }
 
-  Workload transfer(const Instruction& instruction, Views in, Views out) {
+  /// Without `moves_data` it only tells the journal what it would touch.
+  void transfer(const Instruction& instruction, Views in, Views out, bool moves_data) {
     const Rectangle window{in};
     if (instruction.inputs[kOffset].is_tile() || in[kOffset].integer() == kNowhere)
-      return transfer_indexed(instruction, in, out);
+      return transfer_indexed(instruction, in, out, moves_data);
     const View tensor = tensor_at(instruction.tensor, in[kOffset].integer(), in.last(2));
-    const View touched = window.of(tensor);
+    touch(instruction, window.of(tensor));
+    if (!moves_data) return;
     if (instruction.opcode == Opcode::Load)
       pad(out[0], window, in[kPayload], tensor);
     else
-      write(instruction, touched, window.of(in[kPayload]));
-    return workload_of(touched);
+      write(instruction, window.of(tensor), window.of(in[kPayload]));
   }
 
   /// One transfer for each offset: of an element, or of the row that shares it.
-  Workload transfer_indexed(const Instruction& instruction, Views in, Views out) {
+  void transfer_indexed(const Instruction& instruction, Views in, Views out, bool moves_data) {
     const Rectangle window{in};
     const View& offsets = in[kOffset];
     const bool loads = instruction.opcode == Opcode::Load;
-    if (loads) copy(out[0], in[kPayload]);
+    if (loads && moves_data) copy(out[0], in[kPayload]);
     const Counts piece = {1, offsets.step.cols == 0 ? window.size.cols : 1};
-    Workload total;
     for (std::int64_t row = 0; row < window.size.rows; ++row) {
       for (std::int64_t col = 0; col < window.size.cols; col += piece.cols) {
         const Counts first = {window.first.rows + row, window.first.cols + col};
         const std::int64_t offset = offsets.part(first, piece).integer();
         if (offset == kNowhere) continue;
         const View touched = tensor_at(instruction.tensor, offset, in.last(2)).part(first, piece);
+        touch(instruction, touched);
+        if (!moves_data) continue;
         if (loads)
           copy(out[0].part(first, piece), touched);
         else
           write(instruction, touched, in[kPayload].part(first, piece));
-        const Workload work = workload_of(touched);
-        total = {total.bytes + work.bytes, work.is_gather || piece.cols == 1};
       }
     }
-    return total;
+  }
+
+  void touch(const Instruction& instruction, const View& touched) {
+    if (journal_ == nullptr || instruction.pipe == Pipe::S) return;
+    const int tensor = instruction.tensor;
+    journal_->touch(tensor, reinterpret_cast<std::uint64_t>(touched.data) - start_of(tensor),
+                    touched.size, touched.step, bytes_of(touched.dtype));
   }
 
   static Violation failed_check(const std::string& text, Views shown) {
@@ -222,25 +220,26 @@ class Core {
     return {reinterpret_cast<std::byte*>(const_cast<std::int64_t*>(word)), operand.dtype};
   }
 
+  std::uint64_t start_of(int tensor) {
+    if (!stream_.is_scratch(tensor)) return words_[stream_.signature->parameters[tensor].word];
+    const TensorInfo& info = stream_.tensors[tensor];
+    const Shape& shape = info.scratch_shape;
+    workspace_[tensor].resize(
+        capped_product(value_of(shape.rows, words_), value_of(shape.cols, words_)) *
+            bytes_of(info.dtype),
+        kPoison);
+    return reinterpret_cast<std::uint64_t>(workspace_[tensor].data());
+  }
+
   /// The offset and the two strides are in elements.
   View tensor_at(int tensor, std::int64_t offset, Views strides) {
     const TensorInfo& info = stream_.tensors[tensor];
     const std::int64_t bytes = bytes_of(info.dtype);
-    std::uint64_t address = 0;
-    if (stream_.is_scratch(tensor)) {
-      const Shape& shape = info.scratch_shape;
-      workspace_[tensor].resize(
-          capped_product(value_of(shape.rows, words_), value_of(shape.cols, words_)) * bytes,
-          kPoison);
-      address = reinterpret_cast<std::uint64_t>(workspace_[tensor].data());
-    } else {
-      address = words_[stream_.signature->parameters[tensor].word];
-    }
     // An offset or a stride that leads to no element of the tensor may be anything, and wrap.
     const auto in_bytes = [&](std::uint64_t elements) {
       return static_cast<std::int64_t>(elements * bytes);
     };
-    return {reinterpret_cast<std::byte*>(address + in_bytes(offset)),
+    return {reinterpret_cast<std::byte*>(start_of(tensor) + in_bytes(offset)),
             info.dtype,
             {},
             {in_bytes(strides[0].integer()), in_bytes(strides[1].integer())}};
@@ -255,12 +254,13 @@ class Core {
 
   const Stream& stream_;
   const std::int64_t* words_;
+  const Essentials* essentials_;
+  Journal* journal_;
   std::int64_t index_, count_;
   std::vector<std::int64_t> registers_;
   std::vector<std::vector<std::byte>> workspace_;
   Buffers buffers_;
   HazardCheck hazards_;
-  Clock clock_;
   Site site_;
   std::vector<View> in_, out_;
   std::vector<std::byte> latches_;
@@ -269,10 +269,10 @@ class Core {
 }  // namespace
 
 void execute(const Stream& stream, const Machine& machine, const std::int64_t* words,
-             Activity& activity) {
+             const RunOptions& options) {
   std::int64_t busy_cores = 1;
   for (int core = 0; core < busy_cores; ++core)
-    busy_cores = Core{stream, machine, words, core, activity}.run();
+    busy_cores = Core{stream, machine, words, core, options}.run();
 }
 
 }  // namespace pto::jit::sim

@@ -2,13 +2,19 @@
 
 #include <cstdint>
 
-#include "backends/sim/run/clock.hpp"
+#include "backends/sim/run/essentials.hpp"
+#include "backends/sim/timing/journal.hpp"
 
 namespace pto::jit::sim {
 
-/// Runs a stream on each core that has work, one after another, and adds what they did to
-/// `activity`. Throws an Error for a failed check or a broken rule of the machine.
+struct RunOptions {
+  Journal* journal = nullptr;        ///< Is told of every instruction.
+  const Essentials* only = nullptr;  ///< If set, nothing else is computed.
+};
+
+/// Runs a stream on each core that has work, one after another. Throws an Error for a failed check
+/// or a broken rule of the machine.
 void execute(const Stream& stream, const Machine& machine, const std::int64_t* words,
-             Activity& activity);
+             const RunOptions& options = {});
 
 }  // namespace pto::jit::sim

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <span>
 
 #include "backends/sim/stream.hpp"
 
@@ -29,6 +31,22 @@ struct View {
     extents[axis] = count;
     return part(origin, extents);
   }
+};
+
+using Views = std::span<const View>;
+
+/// The rectangle that an instruction's first four inputs describe.
+struct Rectangle {
+  Counts first, size;
+
+  explicit Rectangle(Views in)
+      : first{in[0].integer(), in[2].integer()},
+        size{std::max<std::int64_t>(in[1].integer() - first.rows, 0),
+             std::max<std::int64_t>(in[3].integer() - first.cols, 0)} {
+    if (size.rows == 0 || size.cols == 0) first = size = {0, 0};
+  }
+
+  [[nodiscard]] View of(const View& view) const { return view.part(first, size); }
 };
 
 }  // namespace pto::jit::sim

@@ -42,8 +42,7 @@ class Saboteur final : public jit::Backend {
     void launch(const std::int64_t* words, const Queue& /*queue*/) override {
       Stream copy = stream_;
       owner_.damage(copy);
-      jit::sim::Activity activity;
-      jit::sim::execute(copy, owner_.machine, words, activity);
+      jit::sim::execute(copy, owner_.machine, words);
     }
 
    private:
@@ -101,6 +100,25 @@ TEST_CASE("sim catches the removal of any flag between the cube and vector cores
   const Tensor<FP32> in{device, {32, 32}};
   const Tensor<FP32> out{device, {32, 32}};
   CHECK(count_necessary_flags(saboteur, [&] { mixed(device, in, out); }) >= 7);
+}
+
+TEST_CASE("sim catches the removal of any flag around a gather, a sort and an extraction") {
+  Saboteur saboteur;
+  const Device device{saboteur};
+  const auto shuffle = kernel("shuffle", [](In<FP32, N, 32> in, Out<FP32, N, 32> out) {
+    for (const Index i : range(0, size(N), 32)) {
+      const auto x = load<32, 32>(in, {i, 0}, {.fill = 0});
+      const auto [values, columns] = row_sort(matmul(x, transpose(x)));
+      store(transpose(values + cast<FP32>(columns)), {i, 0}, out);
+    }
+  });
+  const auto every_trip_count = [&] {
+    for (Int trips = 0; trips <= 5; ++trips) {
+      const Tensor<FP32> in{device, {32 * trips, 32}};
+      shuffle(device, in, Tensor<FP32>{device, in.shape()});
+    }
+  };
+  CHECK(count_necessary_flags(saboteur, every_trip_count) >= 8);
 }
 
 TEST_CASE("a flag inside a loop does not stand in for one that a zero-trip run needs") {

@@ -28,4 +28,13 @@ inline void mixed_products(In<FP32, 32, 32> in, Out<FP32, 32, 32> out) {
   store(matmul(relu(matmul(x, x)), x), {0, 0}, out);
 }
 
+/// Of a2a3, as its machine file has them.
+inline constexpr double kTransferStartup = 45;
+inline constexpr double kDdrBytesPerSecond = 1323 * 0x1p30;
+
+/// The cycles from the start of the cores.
+inline double working_cycles(const sim::Profile& profile) {
+  return profile.cycles - profile.launch_cycles;
+}
+
 }  // namespace pto::test

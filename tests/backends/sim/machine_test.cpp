@@ -24,6 +24,9 @@ TEST_CASE("sim is a2a3, and each constant says whether it was published") {
   const sim::Profile a5 = profile_on(Device{"sim:a5"});
   CHECK(is_published(a2a3, "constants.clock_ghz"));
   CHECK_FALSE(is_published(a2a3, "constants.scalar_cycles"));
+  CHECK_FALSE(is_published(a2a3, "moves.DDR->Mat"));
+  CHECK(std::ranges::count(a2a3.constants, true, &sim::Constant::fitted) == 4);
+  CHECK(std::ranges::count(a5.constants, true, &sim::Constant::fitted) == 0);
   CHECK(is_published(a5, "buffers.Vec"));
   CHECK(is_published(a5, "constants.clock_ghz"));
   CHECK_FALSE(is_published(a5, "constants.repeat_bytes"));
@@ -37,7 +40,7 @@ TEST_CASE("a user's machine changes what fits and how long it takes") {
   CHECK(small.machine == "small");
   // There is no room for a second trip's tiles.
   CHECK(small.peak_bytes(MemorySpace::Vec) == 32768);
-  CHECK(small.cycles > 5 * profile_on(Device{"sim"}).cycles);
+  CHECK(working_cycles(small) > 5 * working_cycles(profile_on(Device{"sim"})));
 }
 
 TEST_CASE("a bad machine file gets an error that names the field") {
@@ -71,6 +74,10 @@ TEST_CASE("a bad machine file gets an error that names the field") {
                 {"'constants.clock_ghz.value'", "a number"}));
   CHECK(refuses(changing(R"("constants": {"vector_types": {"value": ["FP16"]}})"),
                 {"'constants.vector_types.value'", "FP32"}));
+  CHECK(refuses(changing(R"("constants": {"ddr_gib_per_second": {"value": 0}})"),
+                {"'constants.ddr_gib_per_second.value'", "not 0"}));
+  CHECK(refuses(changing(R"("constants": {"l2_line_bytes": {"value": 100}})"),
+                {"'constants.l2_line_bytes.value'", "power of two"}));
   CHECK(throws([] { Device{"sim:a9"}.synchronize(); }, {"'a9' is neither a2a3, a5 nor a file"}));
 }
 

@@ -82,8 +82,8 @@ TEST_CASE("the CE HVP streams a row of 130000 through the vector buffer") {
 
   CHECK(is_close_in_norm(got, values_of(want), kWidth, 1e-5));
   CHECK(profile.peak_bytes(MemorySpace::Vec) <= kVecBytes);
-  // The logits three times and the tangent twice, and nothing is spilled.
-  CHECK(profile.bytes_moved("DDR", "Vec") == 5 * kWidth * 2 * 4);
+  // The logits and the tangent twice each, and nothing is spilled.
+  CHECK(profile.bytes_moved("DDR", "Vec") == 4 * kWidth * 2 * 4);
   CHECK(profile.bytes_moved("Vec", "DDR") == kWidth * 2 * 4);
   CHECK(profile.timeline.empty());
 }

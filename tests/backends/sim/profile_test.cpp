@@ -27,7 +27,8 @@ TEST_CASE("single instructions take the cycles that pto-isa publishes") {
   const auto maximum = [](const auto& x) { return row_max(x); };
   const auto sum = [](const auto& x) { return row_sum(x); };
   CHECK(is_close(
-      {cycles_of("load", exponential), cycles_of("store", exponential),
+      {cycles_of("load", exponential) - kTransferStartup,
+       cycles_of("store", exponential) - kTransferStartup,
        cycles_of("matmul", [](const auto& x) { return matmul(x, x); }),
        cycles_of("row_max", maximum), cycles_of("row_sum", sum), cycles_of("exp", exponential)},
       {279, 149, 262, 480, 492, 159}, 0, 0.01));
@@ -45,7 +46,7 @@ TEST_CASE("double buffering shortens a streaming loop to the time of its loads")
   };
   const sim::Profile single = profile_with({.double_buffering = false});
   const sim::Profile doubled = profile_with({});
-  CHECK(doubled.cycles < 0.8 * single.cycles);
+  CHECK(working_cycles(doubled) < 0.8 * working_cycles(single));
   CHECK(doubled.busy_share("MTE2") > 0.95);
   CHECK(doubled.peak_bytes(MemorySpace::Vec) == 2 * single.peak_bytes(MemorySpace::Vec));
   CHECK(doubled.bytes_moved("DDR", "Vec") == Int{2} * 32 * 16384);
@@ -86,8 +87,8 @@ TEST_CASE("a grid spreads over the cores, and launches add up") {
   const sim::Profile one = profile_of(1, 1);
   CHECK(one.cores == 1);
   CHECK(profile_of(48, 1).cores == 48);
-  CHECK(profile_of(48, 1).cycles == one.cycles);
-  CHECK(profile_of(49, 1).cycles > 1.8 * one.cycles);
+  CHECK(profile_of(2, 1).cycles < 1.05 * one.cycles);
+  CHECK(profile_of(49, 1).cores == 25);
   CHECK(profile_of(1, 2).cycles == 2 * one.cycles);
 }
 
@@ -115,9 +116,9 @@ TEST_CASE("the trace and the report lead to the user's lines, and keep names as 
   CHECK(processes == std::vector{1, 2});
 
   const std::string report = read_file(folder / "report.html");
-  CHECK(contains(report, {"&#60;script&#62;alert(&#34;x&#34;)", "Pipe timeline", "Memory map",
-                          R"(<a href="#line0")", R"(<tr id="line0")",
-                          "never compared with hardware", "assumed"}));
+  CHECK(contains(report,
+                 {"&#60;script&#62;alert(&#34;x&#34;)", "Pipe timeline", "Memory map",
+                  R"(<a href="#line0")", R"(<tr id="line0")", "An estimate", "assumed", "fitted"}));
   // The report quotes source lines only where it can read them, which the portable folder cannot.
   if (std::filesystem::exists(__FILE__))
     CHECK(contains(report, {"exp(load&#60;1, 64&#62;(x"}));
