@@ -22,6 +22,12 @@ target_link_libraries(pto_cpu PRIVATE fmt::fmt OpenMP::OpenMP_CXX)
 
 # Static, so that users need no LLVM at run time and ours stays private.
 llvm_map_components_to_libnames(llvm_libraries asmparser linker orcjit passes nativecodegen)
+# A manylinux wheel cannot count on the system's zstd either.
+if(SKBUILD AND TARGET zstd::libzstd_static)
+  get_target_property(needed LLVMSupport INTERFACE_LINK_LIBRARIES)
+  list(TRANSFORM needed REPLACE zstd::libzstd_shared zstd::libzstd_static)
+  set_target_properties(LLVMSupport PROPERTIES INTERFACE_LINK_LIBRARIES "${needed}")
+endif()
 target_sources(pto PRIVATE $<TARGET_OBJECTS:pto_cpu>)
 target_link_libraries(pto PRIVATE ${llvm_libraries} OpenMP::OpenMP_CXX)
 

@@ -1,5 +1,6 @@
 // Forward mode on a whole kernel: each access to a float tensor is followed by the same access to
-// that tensor's tangent.
+// that tensor's tangent. An output that the derived kernel declares an In is not written, though
+// its tangent is.
 #include "jit/derivatives/derivatives.hpp"
 #include "jit/derivatives/forward_mode.hpp"
 #include "jit/derivatives/partners.hpp"
@@ -14,9 +15,16 @@ class KernelForward final : public ForwardMode {
     out.declarations() = tangents.declarations();
     for (const auto& [tensor, partner] : tangents.all())
       out.declarations().tensors[partner].is_sum = source.tensors[tensor].is_sum;
+    for (int tensor = 0; tensor < std::ssize(source.signature->parameters); ++tensor)
+      if (is_dropped(tensor)) out.declarations().tensors[tensor] = {source.tensors[tensor].dtype};
   }
 
  private:
+  [[nodiscard]] bool is_dropped(int tensor) const {
+    return !source.is_scratch(tensor) && source.signature->parameters[tensor].is_output() &&
+           !tangents_.declarations().signature->parameters[tensor].is_output();
+  }
+
   void rewrite_nodes(const Region& region) override {
     if (&region != &source.body) return ForwardMode::rewrite_nodes(region);
     const auto loads = find_those(source, [&](Value node) {
@@ -36,9 +44,10 @@ class KernelForward final : public ForwardMode {
                 fmt::format("argument {} is read and written, so its tangent cannot be absent",
                             node->index() + 1),
                 {});
-    if (!writes_tensor(node->op) || !tangents_.has(node->index()))
-      return ForwardMode::rewrite(node);
-    const Value copied = copy_primal(node);
+    if (!writes_tensor(node->op)) return ForwardMode::rewrite(node);
+    const bool is_kept = !is_dropped(node->index());
+    if (!tangents_.has(node->index())) return is_kept ? ForwardMode::rewrite(node) : nullptr;
+    const Value copied = is_kept ? copy_primal(node) : nullptr;
     start_rule(node);
     store_tangent(node);
     return copied;

@@ -10,6 +10,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "jit/runtime/memory/put_off_work.hpp"
+
 namespace pto::jit {
 namespace {
 
@@ -65,12 +67,16 @@ std::shared_ptr<void> Backend::allocate(std::size_t bytes) {
 }
 
 void Backend::upload(void* to, const void* from, std::size_t bytes) {
+  settle(byte_range(to, bytes));
   std::memcpy(to, from, bytes);
 }
 void Backend::download(void* to, const void* from, std::size_t bytes) {
+  settle(byte_range(from, bytes));
   std::memcpy(to, from, bytes);
 }
 void Backend::copy(void* to, const void* from, std::size_t bytes, void* /*stream*/) {
+  settle(byte_range(from, bytes));
+  settle(byte_range(to, bytes));
   std::memcpy(to, from, bytes);
 }
 
@@ -84,6 +90,7 @@ std::shared_ptr<void> Backend::borrow(std::size_t bytes, const Queue& /*queue*/)
 
 void Backend::repeat(void* memory, std::uint32_t pattern, int width, std::size_t count,
                      void* /*stream*/) {
+  settle(byte_range(memory, count * width));
   if (width == 1) std::fill_n(static_cast<std::uint8_t*>(memory), count, pattern);
   if (width == 2) std::fill_n(static_cast<std::uint16_t*>(memory), count, pattern);
   if (width == 4) std::fill_n(static_cast<std::uint32_t*>(memory), count, pattern);

@@ -25,4 +25,11 @@ void ce_hvp(const Queue& queue, const TensorView<T>& logits, const TensorView<T>
             const TensorView<INT64>& labels, const TensorView<T>& out,
             const CeHvpOptions& options = {});
 
+/// The same with an FP32 tangent and result, for logits of 16 bits.
+template <FloatElement T, detail::SameOrWide<T> U>
+  requires(!std::same_as<T, U>)
+void ce_hvp(const Queue& queue, const TensorView<T>& logits, const TensorView<U>& tangent,
+            const TensorView<INT64>& labels, const TensorView<U>& out,
+            const CeHvpOptions& options = {});
+
 }  // namespace pto::kernels

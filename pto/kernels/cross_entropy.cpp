@@ -1,5 +1,6 @@
 #include <pto/kernels/cross_entropy.hpp>
 #include <pto/kernels/support/instantiate.hpp>
+#include <pto/kernels/support/loss_derivatives.hpp>
 #include <pto/kernels/support/loss_support.hpp>
 #include <pto/temporary.hpp>
 
@@ -14,23 +15,32 @@ auto loss_kernel(const Features& features) {
   using Real = accum_t<T>;
   const auto body = [features](In<T, B, S, V> logits, Labels labels, Out<Real, B, S> losses,
                                Out<Real, B, S, kCrossEntropySaved> saved, In<Real, V> class_weights,
-                               Index shift, Index ignore_index, Scalar<Real> smoothing,
-                               Scalar<Real> z) {
+                               Optional<Out<Real, B, S>> z_loss_parts,
+                               Optional<Out<INT64, B, S>> predicted, Index shift,
+                               Index ignore_index, Scalar<Real> smoothing, Scalar<Real> z,
+                               Scalar<Real> softcap) {
     count_checked(labels, shift, ignore_index, size(V));
     for (auto [b, t] : grid(size(B), size(S))) {
       const Index label = read(labels, {b, t + shift}, ignore_index);
       Position<Real> position;
+      Index best = -1;
       when(label != ignore_index, [&] {
-        position.compute(features, cast<Real>(load<1, V>(logits, {b, t, 0})),
-                         cast<Real>(read(logits, {b, t, label})),
-                         {features, class_weights, label, smoothing}, z);
+        const Tile<1, V, Real> x = load_position<Real>(logits, b, t);
+        position.compute(
+            features, capped(features, x, softcap),
+            capped<Scalar<Real>>(features, cast<Real>(read(logits, {b, t, label})), softcap),
+            {features, class_weights, label, smoothing}, z);
+        when(present(predicted), [&] { best = cast<INT64>(item(row_argmax(x))); });
       });
       write(position.loss, {b, t}, losses);
       for (int k = 0; k < kCrossEntropySaved; ++k) write(position.saved[k], {b, t, k}, saved);
+      when(present(z_loss_parts), [&] { write(position.z_loss_part, {b, t}, z_loss_parts); });
+      when(present(predicted), [&] { write(best, {b, t}, predicted); });
     }
   };
-  return detail::named(kernel("cross_entropy", body),
-                       {"logits", "labels", "loss", "saved", "class_weights"});
+  return detail::named(
+      kernel("cross_entropy", body),
+      {"logits", "labels", "loss", "saved", "class_weights", "z_loss_part", "predicted"});
 }
 
 template <class Real>
@@ -50,7 +60,7 @@ auto gradient_kernel(const Features& features) {
   const auto body = [features](In<T, B, S, V> logits, Labels labels, Saved<Real> saved,
                                In<Real, B, S> grad_losses, Out<T, B, S, V> grad_logits,
                                In<Real, V> class_weights, Index shift, Index ignore_index,
-                               Scalar<Real> smoothing) {
+                               Scalar<Real> smoothing, Scalar<Real> softcap) {
     const Scalar<Real> divisor =
         divisor_of<Real>(features, saved, count_checked(labels, shift, ignore_index, size(V)));
     for (auto [b, t] : grid(size(B), size(S))) {
@@ -61,10 +71,14 @@ auto gradient_kernel(const Features& features) {
 
       const auto clear = [&] { store(zeros<1, V, T>(), {b, t, 0}, grad_logits); };
       const auto differentiate = [&] {
-        store(cast<T>(gradient_of<Real>(features, cast<Real>(load<1, V>(logits, {b, t, 0})),
-                                        position, label,
-                                        {features, class_weights, label, smoothing}, upstream)),
-              {b, t, 0}, grad_logits);
+        const Tile<1, V, Real> x = load_position<Real>(logits, b, t);
+        const auto cap = [&](const Tile<1, V, Real>& row) {
+          return capped(features, row, softcap);
+        };
+        const Tile<1, V, Real> after_cap =
+            gradient_of<Real>(features, cap(x), position, label,
+                              {features, class_weights, label, smoothing}, upstream);
+        store(cast<T>(std::get<1>(ad::vjp(cap, x, after_cap))), {b, t, 0}, grad_logits);
       };
       when(label == ignore_index, clear, differentiate);
     }
@@ -87,21 +101,28 @@ void cross_entropy(const Queue& queue, const TensorView<T>& logits, const Tensor
     detail::require_shape(kName, queue, "saved", saved->shape(), problem.saved_shape);
     detail::require_distinct(kName, queue, "loss and saved", layout_of(loss), layout_of(*saved));
   }
+  if (const auto& part = options.z_loss_part) {
+    detail::require_output(kName, queue, "z_loss_part", layout_of(*part), problem.loss_shape);
+    detail::require_distinct(kName, queue, "loss and z_loss_part", layout_of(loss),
+                             layout_of(*part));
+  }
+  detail::require_shape(kName, queue, "predicted", options.predicted, labels.shape());
+  if (options.predicted)
+    detail::require_distinct(kName, queue, "labels and predicted", layout_of(labels),
+                             layout_of(*options.predicted));
 
-  const bool reduces = options.reduction != Reduction::none;
-  std::optional<TemporaryTensor<Real>> own_losses, own_saved;
-  const TensorView<Real> losses =
-      with_rank(reduces ? own_losses.emplace(queue, labels.shape()) : loss, 2);
+  std::optional<TemporaryTensor<Real>> own_saved;
   const TensorView<Real> kept =
       with_rank(saved ? *saved : own_saved.emplace(queue, problem.saved_shape), 3);
-  const Features features{options};
-  detail::kernel_with<loss_kernel<T>>(features)(
-      queue, with_rank(logits, 3), with_rank(labels, 2), losses, kept, problem.class_weights,
-      options.shift, options.ignore_index, options.label_smoothing, options.z_loss);
-  if (reduces)
-    detail::kernel_with<total_loss_kernel<Real>>(features)(
-        queue, losses, kept, with_rank(labels, 2), loss, options.shift, options.ignore_index,
-        logits.shape().back());
+  const Reducing<Real> losses{queue, loss, labels, options};
+  const Reducing<Real> z_loss_parts{queue, options.z_loss_part, labels, options};
+  detail::kernel_with<loss_kernel<T>>(Features{options})(
+      queue, with_rank(logits, 3), with_rank(labels, 2), losses.positions().value(), kept,
+      problem.class_weights, z_loss_parts.positions(), with_rank(options.predicted, 2),
+      options.shift, options.ignore_index, options.label_smoothing, options.z_loss,
+      options.softcap.value_or(1));
+  losses.finish(kept, logits.shape().back());
+  z_loss_parts.finish(kept, logits.shape().back());
 }
 
 template <FloatElement T>
@@ -120,10 +141,41 @@ void cross_entropy_backward(const Queue& queue, const TensorView<T>& logits,
   detail::kernel_with<gradient_kernel<T>>(Features{options})(
       queue, with_rank(logits, 3), with_rank(labels, 2), with_rank(saved, 3),
       for_each_position(grad_loss, labels, options.reduction), with_rank(grad_logits, 3),
-      problem.class_weights, options.shift, options.ignore_index, options.label_smoothing);
+      problem.class_weights, options.shift, options.ignore_index, options.label_smoothing,
+      options.softcap.value_or(1));
+}
+
+template <FloatElement T, detail::SameOrWide<T> U>
+void cross_entropy_jvp(const Queue& queue, const TensorView<T>& logits,
+                       const TensorView<INT64>& labels, const TensorView<accum_t<T>>& saved,
+                       const TensorView<U>& d_logits, const TensorView<accum_t<T>>& d_loss,
+                       const CrossEntropyOptions<accum_t<T>>& options) {
+  detail::derive_loss<T, U, T>(
+      "cross_entropy_jvp", queue,
+      {.logits = logits, .labels = labels, .saved = saved, .d_logits = d_logits, .d_loss = d_loss},
+      options);
+}
+
+template <FloatElement T, detail::SameOrWide<T> U>
+void cross_entropy_backward_jvp(
+    const Queue& queue, const TensorView<T>& logits, const TensorView<INT64>& labels,
+    const TensorView<accum_t<T>>& saved, const TensorView<accum_t<T>>& grad_loss,
+    const OptionalView<U>& d_logits, const OptionalView<accum_t<T>>& d_grad_loss,
+    const TensorView<T>& d_grad_logits, const CrossEntropyOptions<accum_t<T>>& options) {
+  detail::derive_loss<T, U, T>("cross_entropy_backward_jvp", queue,
+                               {.logits = logits,
+                                .labels = labels,
+                                .saved = saved,
+                                .grad_loss = grad_loss,
+                                .d_logits = d_logits,
+                                .d_grad_loss = d_grad_loss,
+                                .d_grad_logits = d_grad_logits},
+                               options);
 }
 
 PTO_FOR_FLOAT_TYPES(cross_entropy);
 PTO_FOR_FLOAT_TYPES(cross_entropy_backward);
+PTO_FOR_MIXED_FLOAT_TYPES(cross_entropy_jvp);
+PTO_FOR_MIXED_FLOAT_TYPES(cross_entropy_backward_jvp);
 
 }  // namespace pto::kernels

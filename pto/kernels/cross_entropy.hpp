@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include <pto/kernels/optional_view.hpp>
 
@@ -25,6 +26,13 @@ struct CrossEntropyOptions {
   double z_loss = 0;
   /// [V]. Without it every class weighs 1.
   OptionalView<Real> class_weights = std::nullopt;
+  /// Makes each logit `softcap * tanh(logit / softcap)` before anything else.
+  std::optional<double> softcap = {};
+  /// `cross_entropy` stores here the part of `loss` that `z_loss` added. It has the shape of
+  /// `loss`.
+  OptionalView<Real> z_loss_part = std::nullopt;
+  /// And here the class of each position's first largest logit, or -1 if the position is ignored.
+  OptionalView<INT64> predicted = std::nullopt;
 };
 
 /// The numbers that `cross_entropy` saves for each position.
@@ -49,17 +57,17 @@ void cross_entropy_backward(const Queue& queue, const TensorView<T>& logits,
 
 // The tangents of the two, with `d_` before the name of each. Class weights are constants.
 
-template <FloatElement T>
+template <FloatElement T, detail::SameOrWide<T> U = T>
 void cross_entropy_jvp(const Queue& queue, const TensorView<T>& logits,
                        const TensorView<INT64>& labels, const TensorView<accum_t<T>>& saved,
-                       const TensorView<T>& d_logits, const TensorView<accum_t<T>>& d_loss,
+                       const TensorView<U>& d_logits, const TensorView<accum_t<T>>& d_loss,
                        const CrossEntropyOptions<accum_t<T>>& options = {});
 
-template <FloatElement T>
+template <FloatElement T, detail::SameOrWide<T> U = T>
 void cross_entropy_backward_jvp(
     const Queue& queue, const TensorView<T>& logits, const TensorView<INT64>& labels,
     const TensorView<accum_t<T>>& saved, const TensorView<accum_t<T>>& grad_loss,
-    const OptionalView<T>& d_logits, const OptionalView<accum_t<T>>& d_grad_loss,
+    const OptionalView<U>& d_logits, const OptionalView<accum_t<T>>& d_grad_loss,
     const TensorView<T>& d_grad_logits, const CrossEntropyOptions<accum_t<T>>& options = {});
 
 }  // namespace pto::kernels

@@ -6,11 +6,11 @@ namespace {
 
 using namespace detail::rows;
 
-template <class T>
+template <class T, class W>
 auto norm_kernel(const NormFeatures& features) {
   using Real = accum_t<T>;
-  const auto body = [features](RowsIn<T> x, Optional<RowsIn<T>> residual, Optional<In<T, V>> weight,
-                               Optional<In<T, V>> bias, Optional<RowsOut<T>> sum, RowsOut<T> out,
+  const auto body = [features](RowsIn<T> x, Optional<RowsIn<T>> residual, Optional<In<W, V>> weight,
+                               Optional<In<W, V>> bias, Optional<RowsOut<T>> sum, RowsOut<T> out,
                                Scalar<Real> epsilon) {
     for (Index number : grid(Row::count(features.is_flat))) {
       const Row row{number, features.is_flat};
@@ -29,18 +29,18 @@ auto norm_kernel(const NormFeatures& features) {
                        {"x", "residual", "weight", "bias", "sum", "out"});
 }
 
-template <class T>
+template <class T, class W>
 struct Operands {
   TensorView<T> x;
   OptionalView<T> residual = std::nullopt;
-  OptionalView<T> weight = std::nullopt;
-  OptionalView<T> bias = std::nullopt;
+  OptionalView<W> weight = std::nullopt;
+  OptionalView<W> bias = std::nullopt;
   OptionalView<T> sum = std::nullopt;
   TensorView<T> out;
 };
 
-template <class T>
-void normalise(NormFeatures features, const Queue& queue, const Operands<T>& given,
+template <class T, class W>
+void normalise(NormFeatures features, const Queue& queue, const Operands<T, W>& given,
                const NormOptions& options) {
   const std::string_view name = features.name;
   const Dimensions& shape = given.x.shape();
@@ -56,36 +56,37 @@ void normalise(NormFeatures features, const Queue& queue, const Operands<T>& giv
 
   const Folding fold{given.x, given.residual, given.sum, given.out};
   features.is_flat = fold.is_flat();
-  detail::kernel_with<norm_kernel<T>>(features)(queue, fold(given.x), fold(given.residual),
-                                                given.weight, given.bias, fold(given.sum),
-                                                fold(given.out), epsilon);
+  detail::kernel_with<norm_kernel<T, W>>(features)(queue, fold(given.x), fold(given.residual),
+                                                   given.weight, given.bias, fold(given.sum),
+                                                   fold(given.out), epsilon);
 }
 
 }  // namespace
 
-template <FloatElement T>
-void rms_norm(const Queue& queue, const TensorView<T>& x, const OptionalView<T>& weight,
+template <FloatElement T, detail::SameOrWide<T> W>
+void rms_norm(const Queue& queue, const TensorView<T>& x, const OptionalView<W>& weight,
               const TensorView<T>& out, const NormOptions& options) {
-  normalise<T>({"rms_norm"}, queue, {.x = x, .weight = weight, .out = out}, options);
+  normalise<T, W>({"rms_norm"}, queue, {.x = x, .weight = weight, .out = out}, options);
 }
 
-template <FloatElement T>
+template <FloatElement T, detail::SameOrWide<T> W>
 void add_rms_norm(const Queue& queue, const TensorView<T>& x, const TensorView<T>& residual,
-                  const OptionalView<T>& weight, const TensorView<T>& sum, const TensorView<T>& out,
+                  const OptionalView<W>& weight, const TensorView<T>& sum, const TensorView<T>& out,
                   const NormOptions& options) {
-  normalise<T>({"add_rms_norm"}, queue,
-               {.x = x, .residual = residual, .weight = weight, .sum = sum, .out = out}, options);
+  normalise<T, W>({"add_rms_norm"}, queue,
+                  {.x = x, .residual = residual, .weight = weight, .sum = sum, .out = out},
+                  options);
 }
 
-template <FloatElement T>
-void layer_norm(const Queue& queue, const TensorView<T>& x, const OptionalView<T>& weight,
-                const OptionalView<T>& bias, const TensorView<T>& out, const NormOptions& options) {
-  normalise<T>({.name = "layer_norm", .centres = true}, queue,
-               {.x = x, .weight = weight, .bias = bias, .out = out}, options);
+template <FloatElement T, detail::SameOrWide<T> W>
+void layer_norm(const Queue& queue, const TensorView<T>& x, const OptionalView<W>& weight,
+                const OptionalView<W>& bias, const TensorView<T>& out, const NormOptions& options) {
+  normalise<T, W>({.name = "layer_norm", .centres = true}, queue,
+                  {.x = x, .weight = weight, .bias = bias, .out = out}, options);
 }
 
-PTO_FOR_FLOAT_TYPES(rms_norm);
-PTO_FOR_FLOAT_TYPES(add_rms_norm);
-PTO_FOR_FLOAT_TYPES(layer_norm);
+PTO_FOR_MIXED_FLOAT_TYPES(rms_norm);
+PTO_FOR_MIXED_FLOAT_TYPES(add_rms_norm);
+PTO_FOR_MIXED_FLOAT_TYPES(layer_norm);
 
 }  // namespace pto::kernels

@@ -48,17 +48,17 @@ struct Moments {
   }
 };
 
-template <Extent Columns, class T>
-Part<accum_t<T>, Columns> weighted(Part<accum_t<T>, Columns> dy, const Optional<In<T, V>>& weight,
+template <Extent Columns, class W>
+Part<accum_t<W>, Columns> weighted(Part<accum_t<W>, Columns> dy, const Optional<In<W, V>>& weight,
                                    const Index& column) {
   when(present(weight), [&] { dy *= load_vector<Columns>(weight, column); });
   return dy;
 }
 
-template <class T>
+template <class T, class W>
 auto moments_kernel(const NormFeatures& features) {
   using Real = accum_t<T>;
-  const auto body = [features](RowsIn<T> x, Optional<In<T, V>> weight, RowsIn<T> grad_out,
+  const auto body = [features](RowsIn<T> x, Optional<In<W, V>> weight, RowsIn<T> grad_out,
                                Out<Real, R, kMoments> out, Scalar<Real> epsilon) {
     for (Index number : grid(Row::count(features.is_flat))) {
       const Row row{number, features.is_flat};
@@ -71,13 +71,13 @@ auto moments_kernel(const NormFeatures& features) {
 }
 
 /// Whole rows give their own moments, and parts of rows read them.
-template <class T, Extent Columns>
+template <class T, class W, Extent Columns>
 auto gradient_kernel(const NormFeatures& features) {
   using Real = accum_t<T>;
   static constexpr bool kTakesWholeRows = Columns == Extent{V};
-  const auto body = [features](RowsIn<T> x, Optional<In<T, V>> weight, Optional<RowsIn<T>> grad_sum,
+  const auto body = [features](RowsIn<T> x, Optional<In<W, V>> weight, Optional<RowsIn<T>> grad_sum,
                                RowsIn<T> grad_out, RowsOut<T> grad_x,
-                               Optional<Out<T, V>> grad_weight, Optional<Out<T, V>> grad_bias,
+                               Optional<Out<W, V>> grad_weight, Optional<Out<W, V>> grad_bias,
                                Optional<In<Real, R, kMoments>> known, Scalar<Real> epsilon) {
     const auto take = [&](const Index& number, const Index& column) {
       const Row row{number, features.is_flat};
@@ -116,19 +116,19 @@ auto gradient_kernel(const NormFeatures& features) {
                                                      "grad_x", "grad_weight", "grad_bias"});
 }
 
-template <class T>
+template <class T, class W>
 struct Operands {
   TensorView<T> x;
-  OptionalView<T> weight;
+  OptionalView<W> weight;
   OptionalView<T> grad_sum = std::nullopt;
   TensorView<T> grad_out;
   TensorView<T> grad_x;
-  OptionalView<T> grad_weight;
-  OptionalView<T> grad_bias = std::nullopt;
+  OptionalView<W> grad_weight;
+  OptionalView<W> grad_bias = std::nullopt;
 };
 
-template <class T>
-void check_operands(std::string_view name, const Queue& queue, const Operands<T>& given) {
+template <class T, class W>
+void check_operands(std::string_view name, const Queue& queue, const Operands<T, W>& given) {
   const Dimensions& shape = given.x.shape();
   detail::require_shape(name, queue, "weight", given.weight, {shape.back()});
   detail::require_shape(name, queue, "grad_sum", given.grad_sum, shape);
@@ -144,8 +144,8 @@ void check_operands(std::string_view name, const Queue& queue, const Operands<T>
                              layout_of(*given.grad_weight), layout_of(*given.grad_bias));
 }
 
-template <class T>
-void backward(NormFeatures features, const Queue& queue, const Operands<T>& given,
+template <class T, class W>
+void backward(NormFeatures features, const Queue& queue, const Operands<T, W>& given,
               const NormOptions& options) {
   check_operands(features.name, queue, given);
   const double epsilon = checked_epsilon<accum_t<T>>(features.name, queue, options.epsilon);
@@ -158,48 +158,48 @@ void backward(NormFeatures features, const Queue& queue, const Operands<T>& give
   const std::int64_t width = given.x.shape().back();
   std::optional<TemporaryTensor<accum_t<T>>> moments;
   if (width > longest_in_one_pass<T>(queue.device) && (given.grad_weight || given.grad_bias))
-    detail::kernel_with<moments_kernel<T>>(features)(
+    detail::kernel_with<moments_kernel<T, W>>(features)(
         queue, x, given.weight, grad_out, moments.emplace(queue, Dimensions{rows, kMoments}),
         epsilon);
 
-  const auto& take = !moments ? detail::kernel_with<gradient_kernel<T, V>>(features)
+  const auto& take = !moments ? detail::kernel_with<gradient_kernel<T, W, V>>(features)
                      : !detail::is_gpu(queue.device)
-                         ? detail::kernel_with<gradient_kernel<T, kHostColumns>>(features)
-                         : detail::kernel_with<gradient_kernel<T, kGpuColumns>>(features);
+                         ? detail::kernel_with<gradient_kernel<T, W, kHostColumns>>(features)
+                         : detail::kernel_with<gradient_kernel<T, W, kGpuColumns>>(features);
   take(queue, x, given.weight, fold(given.grad_sum), grad_out, fold(given.grad_x),
        given.grad_weight, given.grad_bias, moments, epsilon);
 }
 
 }  // namespace
 
-template <FloatElement T>
-void rms_norm_backward(const Queue& queue, const TensorView<T>& x, const OptionalView<T>& weight,
+template <FloatElement T, detail::SameOrWide<T> W>
+void rms_norm_backward(const Queue& queue, const TensorView<T>& x, const OptionalView<W>& weight,
                        const TensorView<T>& grad_out, const TensorView<T>& grad_x,
-                       const OptionalView<T>& grad_weight, const NormOptions& options) {
-  backward<T>({"rms_norm_backward"}, queue,
-              {x, weight, std::nullopt, grad_out, grad_x, grad_weight}, options);
+                       const OptionalView<W>& grad_weight, const NormOptions& options) {
+  backward<T, W>({"rms_norm_backward"}, queue,
+                 {x, weight, std::nullopt, grad_out, grad_x, grad_weight}, options);
 }
 
-template <FloatElement T>
+template <FloatElement T, detail::SameOrWide<T> W>
 void add_rms_norm_backward(const Queue& queue, const TensorView<T>& sum,
-                           const OptionalView<T>& weight, const TensorView<T>& grad_sum,
+                           const OptionalView<W>& weight, const TensorView<T>& grad_sum,
                            const TensorView<T>& grad_out, const TensorView<T>& grad_x,
-                           const OptionalView<T>& grad_weight, const NormOptions& options) {
-  backward<T>({"add_rms_norm_backward"}, queue,
-              {sum, weight, grad_sum, grad_out, grad_x, grad_weight}, options);
+                           const OptionalView<W>& grad_weight, const NormOptions& options) {
+  backward<T, W>({"add_rms_norm_backward"}, queue,
+                 {sum, weight, grad_sum, grad_out, grad_x, grad_weight}, options);
 }
 
-template <FloatElement T>
-void layer_norm_backward(const Queue& queue, const TensorView<T>& x, const OptionalView<T>& weight,
+template <FloatElement T, detail::SameOrWide<T> W>
+void layer_norm_backward(const Queue& queue, const TensorView<T>& x, const OptionalView<W>& weight,
                          const TensorView<T>& grad_out, const TensorView<T>& grad_x,
-                         const OptionalView<T>& grad_weight, const OptionalView<T>& grad_bias,
+                         const OptionalView<W>& grad_weight, const OptionalView<W>& grad_bias,
                          const NormOptions& options) {
-  backward<T>({.name = "layer_norm_backward", .centres = true}, queue,
-              {x, weight, std::nullopt, grad_out, grad_x, grad_weight, grad_bias}, options);
+  backward<T, W>({.name = "layer_norm_backward", .centres = true}, queue,
+                 {x, weight, std::nullopt, grad_out, grad_x, grad_weight, grad_bias}, options);
 }
 
-PTO_FOR_FLOAT_TYPES(rms_norm_backward);
-PTO_FOR_FLOAT_TYPES(add_rms_norm_backward);
-PTO_FOR_FLOAT_TYPES(layer_norm_backward);
+PTO_FOR_MIXED_FLOAT_TYPES(rms_norm_backward);
+PTO_FOR_MIXED_FLOAT_TYPES(add_rms_norm_backward);
+PTO_FOR_MIXED_FLOAT_TYPES(layer_norm_backward);
 
 }  // namespace pto::kernels

@@ -1,6 +1,7 @@
 #include <pto/kernels/softmax.hpp>
 #include <pto/kernels/support/instantiate.hpp>
 #include <pto/kernels/support/rows.hpp>
+#include <pto/kernels/support/softmax_vjp.hpp>
 #include <pto/kernels/support/variants.hpp>
 
 namespace pto::kernels {
@@ -28,6 +29,13 @@ template <class Real>
 Wide<Real> gradient_of(const Wide<Real>& y, const Wide<Real>& dy, bool is_log) {
   if (is_log) return dy - row_expand_mul(exp(y), row_sum(dy));
   return y * row_expand_sub(dy, row_sum(y * dy));
+}
+
+template <class Real>
+auto backward_of(const Features& features) {
+  return [is_log = features.is_log](const Wide<Real>& y, const Wide<Real>& dy) {
+    return gradient_of<Real>(y, dy, is_log);
+  };
 }
 
 template <class T>
@@ -75,17 +83,32 @@ auto backward_tangent_kernel(const Features& features) {
                                Optional<RowsIn<T>> d_grad_out, RowsOut<T> d_grad_x) {
     for (Index number : grid(Row::count(features.is_flat))) {
       const Row row{number, features.is_flat};
-      const auto backward = [&](const Wide<T>& y, const Wide<T>& dy) {
-        return gradient_of<accum_t<T>>(y, dy, features.is_log);
-      };
-      row.store(std::get<1>(ad::jvp(
-                    backward, std::tuple{row.load(out), row.load(grad_out)},
-                    std::tuple{row.load_tangent<T>(d_out), row.load_tangent<T>(d_grad_out)})),
-                d_grad_x);
+      row.store(
+          std::get<1>(ad::jvp(
+              backward_of<accum_t<T>>(features), std::tuple{row.load(out), row.load(grad_out)},
+              std::tuple{row.load_tangent<T>(d_out), row.load_tangent<T>(d_grad_out)})),
+          d_grad_x);
     }
   };
   return detail::named(kernel(features.name, body),
                        {"out", "grad_out", "d_out", "d_grad_out", "d_grad_x"});
+}
+
+template <class T>
+auto second_backward_kernel(const Features& features) {
+  const auto body = [features](RowsIn<T> out, RowsIn<T> grad_out, RowsIn<T> along,
+                               RowsOut<T> of_out, RowsOut<T> of_grad_out) {
+    for (Index number : grid(Row::count(features.is_flat))) {
+      const Row row{number, features.is_flat};
+      const auto gradients =
+          std::get<1>(ad::vjp(backward_of<accum_t<T>>(features),
+                              std::tuple{row.load(out), row.load(grad_out)}, row.load(along)));
+      row.store(std::get<0>(gradients), of_out);
+      row.store(std::get<1>(gradients), of_grad_out);
+    }
+  };
+  return detail::named(kernel(features.name, body),
+                       {"out", "grad_out", "along", "of_out", "of_grad_out"});
 }
 
 }  // namespace
@@ -156,3 +179,18 @@ PTO_FOR_FLOAT_TYPES(log_softmax_jvp);
 PTO_FOR_FLOAT_TYPES(log_softmax_backward_jvp);
 
 }  // namespace pto::kernels
+
+namespace pto::detail {
+
+template <FloatElement T>
+void softmax_backward_vjp(const Queue& queue, bool is_log, const TensorView<T>& out,
+                          const TensorView<T>& grad_out, const TensorView<T>& along,
+                          const TensorView<T>& of_out, const TensorView<T>& of_grad_out) {
+  rows::launch_on_rows<kernels::second_backward_kernel<T>>(
+      kernels::Features{.name = "softmax_backward_vjp", .is_log = is_log}, queue, out, grad_out,
+      along, of_out, of_grad_out);
+}
+
+PTO_FOR_FLOAT_TYPES(softmax_backward_vjp);
+
+}  // namespace pto::detail

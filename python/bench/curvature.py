@@ -1,32 +1,37 @@
 """Times exact curvature products of GPT-2 small, and of a language-model head alone.
 
-Errors are against the unfused product in float32, on as many sequences as `--checked`.
+Errors are against the unfused product in float32; the model's, on `--checked` sequences.
 """
 
 import argparse
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import GPT2Config, GPT2LMHeadModel
 
 import pto_tile
+from pto_tile._head import Layer, gauss_newton
 from pto_tile.curvature import GGNOperator, HessianOperator
 
 Batch = dict[str, Tensor]
+Product = Callable[[Tensor], Any]
 LOSS = pto_tile.hf_lm_loss_of_output()
 
 
 def measure(work: Callable[[], object], device: str) -> str:
-    """The best of three times, and on a GPU the most memory beyond what was in use."""
-    work()
+    """The best of five times, and on a GPU the most memory beyond what was in use."""
+    try:
+        work()
+    except torch.OutOfMemoryError:
+        return "    out of memory    "
     seconds, peak = [], 0
-    for _ in range(3):
+    for _ in range(5):
         if device == "cuda":
             torch.cuda.synchronize()
             torch.cuda.reset_peak_memory_stats()
@@ -36,7 +41,7 @@ def measure(work: Callable[[], object], device: str) -> str:
             torch.cuda.synchronize()
             peak = torch.cuda.max_memory_allocated() - before
         seconds.append(time.perf_counter() - start)
-    return f"{1e3 * min(seconds):8.1f} ms {peak / 1e9:6.1f} GB"
+    return f"{1e3 * min(seconds):8.1f} ms {peak / 1e9:6.2f} GB"
 
 
 @contextmanager
@@ -56,32 +61,32 @@ def loss_of(model: Any, batch: Batch) -> Any:
 
 
 def unfused(kind: str, model: Any, batch: Batch, v: Tensor) -> Tensor:
-    at = {name: x.detach() for name, x in model.named_parameters()}
+    at = dict(model.named_parameters())
     pieces = v.split([x.numel() for x in at.values()])
     along = {name: u.view_as(x) for (name, x), u in zip(at.items(), pieces, strict=True)}
+    parameters = list(at.values())
 
-    def logits(parameters: Batch) -> Any:
-        return torch.func.functional_call(
-            model, parameters, batch["input_ids"], {"use_cache": False}
-        ).logits
+    def logits(values: Batch) -> Any:
+        arguments = (batch["input_ids"], {"use_cache": False})
+        return torch.func.functional_call(model, values, *arguments).logits
 
-    with sdpa_kernel(SDPBackend.MATH):
-        if kind == "hessian":
-            found = torch.func.jvp(
-                torch.func.grad(lambda x: LOSS(logits(x).float(), batch)), (at,), (along,)
-            )[1]
-        else:
+    if kind == "hessian":
+        slopes = torch.autograd.grad(loss_of(model, batch), parameters, create_graph=True)
+        found = torch.autograd.grad(slopes, parameters, list(along.values()))
+    else:
+        with torch.no_grad():
             y, u = torch.func.jvp(logits, (at,), (along,))[:2]
             u = pto_tile.ce_hvp(y, u.to(y.dtype), batch["labels"], shift=True, backend="eager")
-            del y
-            found = torch.func.vjp(logits, at)[1](u)[0]
-    return torch.cat([x.flatten() for x in found.values()])
+        del y
+        found = torch.autograd.grad(logits_of(model, batch), parameters, u)
+    torch.clear_autocast_cache()
+    return torch.cat([x.flatten() for x in found])
 
 
-def fused(kind: str, model: Any, batch: Batch, v: Tensor) -> Any:
+def fused(kind: str, model: Any, batch: Batch) -> Product:
     if kind == "hessian":
-        return HessianOperator(model, [batch], loss_of) @ v
-    return GGNOperator(model, [batch], logits_of, LOSS) @ v
+        return HessianOperator(model, [batch], loss_of)
+    return GGNOperator(model, [batch], logits_of, LOSS)
 
 
 def whole_model(options: argparse.Namespace) -> None:
@@ -90,33 +95,70 @@ def whole_model(options: argparse.Namespace) -> None:
         model: Any = GPT2LMHeadModel(GPT2Config(n_layer=options.layers))
         tokens = torch.randint(50257, (options.batch, options.length))
         v = torch.randn(sum(x.numel() for x in model.parameters()))
+        # PyTorch's fused attention has neither forward mode nor a second derivative.
+        plain: Any = GPT2LMHeadModel(
+            GPT2Config(n_layer=options.layers, attn_implementation="eager")
+        )
+    plain.load_state_dict(model.state_dict())
     model.eval()
+    plain.eval()
     whole, few = ({"input_ids": x, "labels": x} for x in (tokens, tokens[: options.checked]))
+    ways: dict[str, Callable[..., Product]] = {
+        "fused": lambda kind, batch: fused(kind, model, batch),
+        "unfused": lambda kind, batch: partial(unfused, kind, plain, batch),
+    }
     for kind in ("gauss-newton", "hessian"):
-        exact = unfused(kind, model, few, v)
+        exact = unfused(kind, plain, few, v)
         for name in options.precisions:
-            for product in (fused, unfused):
+            for way, make in ways.items():
                 with precision(name, device):
-                    error = (product(kind, model, few, v) - exact).norm() / exact.norm()
-                    cost = measure(lambda f=product, kind=kind: f(kind, model, whole, v), device)  # type: ignore[misc]
-                print(f"{kind:13} {name} {product.__name__:8}{cost}  error {error:.1e}", flush=True)
+                    error = (make(kind, few)(v) - exact).norm() / exact.norm()
+                    cost = measure(partial(make(kind, whole), v), device)
+                print(f"{kind:13} {name} {way:8}{cost}  error {error:.1e}", flush=True)
 
 
 def head_alone(options: argparse.Namespace) -> None:
     rows, width, vocabulary = options.head
     with torch.device(options.device):
-        hidden = torch.randn(rows, width, dtype=torch.bfloat16).requires_grad_()
-        weight = (
-            torch.randn(vocabulary, width, dtype=torch.bfloat16) / width**0.5
-        ).requires_grad_()
+        hidden, d_hidden = torch.randn(2, rows, width, dtype=torch.bfloat16)
+        weight, d_weight = torch.randn(2, vocabulary, width, dtype=torch.bfloat16) / width**0.5
         labels = torch.randint(vocabulary, (rows,))
-    losses: dict[str, Callable[[], Any]] = {
-        "fused": lambda: pto_tile.linear_cross_entropy(hidden, weight, labels),
-        "unfused": lambda: functional.cross_entropy((hidden @ weight.T).float(), labels),
+
+    def gradients(loss: Callable[..., Any]) -> Callable[..., Any]:
+        def find(h: Tensor, w: Tensor, *_tangents: Tensor) -> Any:
+            at = h.detach().requires_grad_(), w.detach().requires_grad_()
+            return torch.autograd.grad(loss(*at, labels), at)
+
+        return find
+
+    def plain_loss(h: Tensor, w: Tensor, y: Tensor) -> Tensor:
+        return functional.cross_entropy((h @ w.T).float(), y)
+
+    def plain_product(h: Tensor, w: Tensor, dh: Tensor, dw: Tensor) -> Any:
+        u = torch.addmm(dh @ w.T, h, dw.T)
+        r = pto_tile.ce_hvp(h @ w.T, u, labels, backend="eager")
+        return r @ w, r.T @ h
+
+    def fused_product(h: Tensor, w: Tensor, dh: Tensor, dw: Tensor) -> Any:
+        return gauss_newton(Layer(h, w), Layer(dh, dw), labels, -100, tf32=False)[:2]
+
+    contests = {
+        "loss and gradients": {
+            "unfused": gradients(plain_loss),
+            "compiled": gradients(torch.compile(plain_loss, dynamic=False)),
+            "fused": gradients(pto_tile.linear_cross_entropy),
+        },
+        "gauss-newton": {"unfused": plain_product, "fused": fused_product},
     }
-    for name, loss in losses.items():
-        cost = measure(lambda f=loss: torch.autograd.grad(f(), (hidden, weight)), options.device)  # type: ignore[misc]
-        print(f"head, loss and gradients {name:8}{cost}", flush=True)
+    whole = (hidden, weight, d_hidden, d_weight)
+    for kind, ways in contests.items():
+        exact = ways["unfused"](*(x.float() for x in whole))
+        for name, way in ways.items():
+            pairs = zip(way(*whole), exact, strict=True)
+            error = max(float((got - want).norm() / want.norm()) for got, want in pairs)
+            cost = measure(partial(way, *whole), options.device)
+            print(f"head, {kind:19} {name:8}{cost}  error {error:.1e}", flush=True)
+    print(f"Of each head's memory, {(hidden.nbytes + weight.nbytes) / 1e9:.2f} GB are its results")
 
 
 def main() -> None:

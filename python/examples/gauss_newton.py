@@ -2,6 +2,7 @@
 
 The Gauss-Newton matrix is J'HJ, where J takes parameters to logits and H is the loss's Hessian with
 respect to the logits. It runs twice: with pto's product by H, and with eager PyTorch's.
+This is the way to use `loss.hvp` in a loop of your own; spectrum.py shows the ready-made operator.
 """
 
 import argparse
@@ -10,13 +11,13 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from pydoc_data.topics import topics
 from typing import Any
 
 import torch
+from text_batch import add_options, read_batch
 from torch import Tensor
 from tqdm import trange
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM
 
 import pto_tile
 
@@ -95,20 +96,6 @@ def measure(work: Callable[[], object], device: torch.device) -> str:
     return f"{1e3 * seconds:10.1f} ms, peak {(peak - before) / 1e6:7.0f} MB"
 
 
-def read_batch(options: argparse.Namespace) -> dict[str, Tensor]:
-    text = options.text.read_text() if options.text else "\n\n".join(topics.values())
-    paragraphs = [" ".join(each.split()) for each in text.split("\n\n") if len(each.split()) > 1]
-    if not paragraphs:
-        raise SystemExit(f"{options.text} holds no text")
-    tokenizer = AutoTokenizer.from_pretrained(options.model)
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    longest = sorted(paragraphs, key=len)[-options.batch :]
-    encoded = tokenizer(longest, padding=True, truncation=True, max_length=options.length)
-    batch = {key: torch.tensor(value, device=options.device) for key, value in encoded.items()}
-    batch["labels"] = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
-    return batch
-
-
 def report(matrix: GaussNewton, start: Tensor, name: str, options: argparse.Namespace) -> None:
     loss = pto_tile.hf_lm_loss_of_output("eager" if name == "eager" else "auto")
     began = time.perf_counter()
@@ -123,14 +110,9 @@ def report(matrix: GaussNewton, start: Tensor, name: str, options: argparse.Name
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="distilbert/distilgpt2", help="a hub name or a folder")
-    parser.add_argument("--text", type=Path, help="by default, Python's language reference")
-    parser.add_argument("--batch", type=int, default=4, help="how many of its longest paragraphs")
-    parser.add_argument("--length", type=int, default=64, help="the most tokens of each")
-    parser.add_argument("--parameters", default="", help="a regular expression; by default, all")
+    add_options(parser)
     parser.add_argument("--steps", type=int, default=10, help="each keeps a copy of the parameters")
     parser.add_argument("--top", type=int, default=3, help="eigenvalues to print")
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args()
     if min(options.batch, options.length - 1, options.steps, options.top) < 1:
         parser.error("--batch, --steps and --top must be at least 1, and --length at least 2")

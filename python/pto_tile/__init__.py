@@ -21,6 +21,7 @@ from pto_tile._layers import (
     softmax,
     swiglu,
 )
+from pto_tile._load import load
 from pto_tile._losses import ce_hvp, cross_entropy, linear_cross_entropy
 from pto_tile._native import Error, __version__, synchronize
 from pto_tile._products import matmul, scaled_matmul
@@ -42,6 +43,7 @@ __all__ = [
     "hf_lm_loss_of_output",
     "layer_norm",
     "linear_cross_entropy",
+    "load",
     "log_softmax",
     "matmul",
     "paged_attention",

@@ -16,6 +16,15 @@ def library_of(array: object, name: str, array_type: str) -> Any:
     return module if module and isinstance(array, getattr(module, array_type)) else None
 
 
+def dtype_of(array: Any) -> Any:
+    """None if it has none. An old torch.compile cannot ask a tensor whether it has an attribute."""
+    return array.dtype if library_of(array, "torch", "Tensor") else getattr(array, "dtype", None)
+
+
+def dtype_name(array: object) -> str:
+    return str(dtype_of(array)).removeprefix("torch.")
+
+
 def require_array(function: str, name: str, array: object) -> None:
     if not hasattr(array, "__dlpack__"):
         raise TypeError(
@@ -63,3 +72,16 @@ def _capsule_of(array: Any, stream: int | None) -> object:
         return array.__dlpack__(stream=stream, max_version=(1, 0))
     except TypeError:  # The library is older than DLPack 1.
         return array.__dlpack__(stream=stream)
+
+
+def is_dtensor(array: object) -> bool:
+    # PyTorch 2.4 has this module, without the class.
+    module = sys.modules.get("torch.distributed.tensor")
+    return module is not None and isinstance(array, getattr(module, "DTensor", ()))
+
+
+def aligned(array: Any) -> Any:
+    """A copy of a tensor that starts within an element, as weights mapped from a file may."""
+    if library_of(array, "torch", "Tensor") and array.data_ptr() % array.itemsize != 0:
+        return array.clone()
+    return array

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal, cast
 
 from pto_tile import _library
 from pto_tile._arrays import Array, library_of
@@ -53,7 +53,7 @@ def attention(
     if seed is None and dropout != 0:
         # On its device, a checkpoint draws the same again, and a replayed graph another.
         if torch := library_of(q, "torch", "Tensor"):
-            drawn = torch.randint(2**62, (1,), device=getattr(q, "device", None))
+            drawn = torch.randint(2**62, (1,), device=cast(Any, q).device)
         else:
             seed = random.getrandbits(63)
     tensors = (q, k, v, bias, mask, query_lengths, key_lengths, drawn)

@@ -60,6 +60,8 @@ def _mapped(
     if decomposition := DECOMPOSITIONS.get(operator.name):
         found = torch.vmap(decomposition, (*axes, None))(*arguments, backend)
         return found if isinstance(found, tuple) else (found,)
+    if mapped := RULES[operator.name].mapped:
+        return mapped(count, arguments, axes, backend)
     if named.get("dropout"):
         # Which weights are dropped depends on a sequence's number, so each sample takes a call.
         pairs = list(zip(arguments, axes, strict=True))

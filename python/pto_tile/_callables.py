@@ -55,29 +55,49 @@ class CausalLmLoss(LossOfOutput):
         return self._product(output, u, labels, shift=True)
 
 
+def _as_labels(targets: "Tensor", output: "Tensor") -> "Tensor":
+    """PyTorch takes bytes as labels too."""
+    is_narrow = not targets.is_floating_point() and targets.dtype.itemsize < 4
+    return (targets.long() if is_narrow else targets).to(output.device)
+
+
 class ClassifierLoss(LossOfOutput):
     def __call__(self, output: "Tensor", batch: Sequence[Any]) -> "Tensor":
         from torch.nn import functional
 
         return functional.cross_entropy(output, batch[1])
 
-    def hvp(self, output: "Tensor", batch: Sequence[Any], u: "Tensor") -> "Tensor":
-        targets = batch[1]
-        if targets.is_floating_point() and targets.shape == output.shape:
+    def hvp(self, output: "Tensor", batch: Sequence[Any] | None, u: "Tensor") -> "Tensor":
+        """With no targets, every position counts, and the classes are the last dimension."""
+        targets = None if batch is None else batch[1]
+        if targets is None:
+            targets = output.new_zeros(output.shape[:-1]).long()
+        elif targets.is_floating_point() and targets.shape == output.shape:
             return self._hvp_for_probabilities(output, targets, u)
-        if output.ndim > 2 and u.shape == output.shape and targets.ndim == output.ndim - 1:
+        elif output.ndim > 2 and u.shape == output.shape and targets.shape == output[:, 0].shape:
             # As in PyTorch, the classes are dimension 1.
             logits, tangent = (each.flatten(2).mT for each in (output, u))
-            product = self._product(logits, tangent, targets.flatten(1), shift=False)
+            product = self._product(
+                logits, tangent, _as_labels(targets.flatten(1), output), shift=False
+            )
             return product.mT.reshape(u.shape)
-        return self._product(output, u, targets, shift=False)
+        labels = _as_labels(targets, output)
+        if (
+            output.ndim in (2, 3)
+            or u.shape != output.shape
+            or labels.numel() != output[..., 0].numel()
+        ):
+            return self._product(output, u, labels, shift=False)
+        logits, tangent = (each.reshape(-1, output.shape[-1]) for each in (output, u))
+        return self._product(logits, tangent, labels.flatten(), shift=False).reshape(u.shape)
 
     def _hvp_for_probabilities(self, output: "Tensor", targets: "Tensor", u: "Tensor") -> "Tensor":
         """They enter the Hessian only through their sum."""
         from pto_tile._precision import wide_dtype, widened
 
-        mass = targets.sum(1, keepdim=True, dtype=wide_dtype(targets))
-        batch = (None, mass.squeeze(1).long().zero_())
+        classes = min(targets.ndim - 1, 1)
+        mass = targets.sum(classes, keepdim=True, dtype=wide_dtype(targets))
+        batch = (None, mass.squeeze(classes).long().zero_())
         if output.dtype.itemsize != 2 or getattr(u, "dtype", None) != output.dtype:
             return self.hvp(output, batch, u).mul_(mass)
         product = self.hvp(widened(output), batch, widened(u)).mul_(mass)

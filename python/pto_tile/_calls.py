@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from pto_tile._arrays import is_dtensor
 from pto_tile._native import concerns_pytorch
 from pto_tile._operator import Operator, is_watched
 
@@ -19,7 +20,10 @@ def call(operator: Operator, arguments: tuple[Any, ...], backend: str, out: Any 
         and not concerns_pytorch(arguments)
     ):
         out = torch.empty_like(arguments[0])
-        operator.kernel(*arguments, out, backend)
+        try:
+            operator.kernel(*arguments, out, backend)
+        except ValueError as error:
+            operator.try_aligned(error, arguments, [out], backend)
         return out
     return results_of(operator, arguments, backend, () if out is None else (out,))[0]
 
@@ -31,13 +35,20 @@ def results_of(
     if not is_watched(arguments + given):
         return operator.launch(arguments, backend, given)
     if not any(_is_foreign(each) for each in arguments + given):
-        from pto_tile import ops  # noqa: F401
-
+        register_for(arguments[0])
         return operator.dispatch(arguments, backend, given)
 
     from pto_tile import _unseen
 
     return _unseen.launch(operator, arguments, backend, given)
+
+
+def register_for(tensor: object) -> None:
+    """Tells PyTorch of the operators, before a call that it must see."""
+    from pto_tile import ops  # noqa: F401
+
+    if is_dtensor(tensor):
+        from pto_tile import _sharding  # noqa: F401
 
 
 def _is_foreign(argument: object) -> bool:

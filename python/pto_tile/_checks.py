@@ -18,14 +18,21 @@ def require(function: str, name: str, tensor: Any, dtypes: tuple[torch.dtype, ..
         raise TypeError(f"pto: {function}: {name} must have the dtype {wanted}, not {tensor.dtype}")
 
 
+def same_or_wide(x: torch.Tensor) -> tuple[torch.dtype, ...]:
+    """The dtypes that a weight or a tangent may have beside `x`."""
+    return (x.dtype, torch.float32) if x.dtype.itemsize == 2 else (x.dtype,)
+
+
 def require_operands(function: str, logits: Any, labels: Any, **like_logits: Any) -> None:
     require(function, "logits", logits, FLOATS)
     if logits.ndim not in (2, 3):
         raise ValueError(
             f"pto: {function}: logits must be [N, V] or [B, T, V], not {list(logits.shape)}"
         )
+    dtypes = same_or_wide(logits)
     for name, tensor in {**like_logits, "labels": labels}.items():
-        require(function, name, tensor, INDICES if name == "labels" else (logits.dtype,))
+        require(function, name, tensor, INDICES if name == "labels" else dtypes)
+        dtypes = (tensor.dtype,)  # The result must have the dtype of the tangent before it.
         shape = logits.shape[:-1] if name == "labels" else logits.shape
         if tensor.shape != shape:
             raise ValueError(
@@ -54,8 +61,8 @@ def require_reduction(function: str, reduction: object) -> None:
         )
 
 
-def mean_divisor(aligned: torch.Tensor, ignore_index: int, class_weights: Any) -> torch.Tensor:
-    weights = aligned != ignore_index
+def mean_divisor(labels: torch.Tensor, ignore_index: int, class_weights: Any) -> torch.Tensor:
+    weights = labels != ignore_index
     if class_weights is not None:
-        weights = weights * class_weights[aligned.clamp(0, len(class_weights) - 1)]
+        weights = weights * class_weights[labels.clamp(0, len(class_weights) - 1)]
     return weights.sum()

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from pto_tile import _inplace
-from pto_tile._calls import call
-from pto_tile._checks import aligned_labels, mean_divisor, require_operands, require_reduction
+from pto_tile import _inplace, _native
+from pto_tile._calls import results_of
+from pto_tile._checks import aligned_labels, require_operands, require_reduction
 from pto_tile._collectives import gather, require_groups, total_over
-from pto_tile._library import CE_HVP, CROSS_ENTROPY, SHARD_GRADIENT, SHARD_HVP
+from pto_tile._loss_library import CE_HVP, FULL_CROSS_ENTROPY, SHARD_GRADIENT, SHARD_HVP
 from pto_tile._numbers import require_finite, require_int64
 from pto_tile._precision import wide_dtype
 from pto_tile._shards import Merge, Shard, sequences, write_rows
@@ -22,6 +22,9 @@ class Settings(NamedTuple):
     shift: bool
     label_smoothing: float
     z_loss: float
+    softcap: float | None
+    return_z_loss: bool
+    return_predicted: bool
     inplace_backward: bool
     backend: str
 
@@ -54,8 +57,10 @@ def ce_hvp(
     aligned = aligned_labels(labels, ignore_index, shift)
     count = total_over(batch_group, (aligned != ignore_index).sum())
     if vocab_group is None:
-        return call(CE_HVP, (logits, u, labels, count, ignore_index, shift), backend, out)
+        arguments = (logits, u, labels, count, ignore_index, shift)
+        return results_of(CE_HVP, arguments, backend, () if out is None else (out,))[0]
 
+    logits = logits.to(u.dtype)
     operands = (logits, u) if out is None else (logits, u, out)
     if torch.is_grad_enabled() and any(each.requires_grad for each in operands):
         raise NotImplementedError("pto: ce_hvp has no gradient with vocab_group; detach its inputs")
@@ -68,10 +73,12 @@ def ce_hvp(
 
 
 class ShardedCrossEntropy(torch.autograd.Function):
-    """Each position's loss, which is the same on every rank, from one rank's columns."""
+    """Each position's loss and z-loss, the same on every rank, from one rank's columns."""
 
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, labels: Tensor, settings: Settings, group: Any) -> Tensor:
+    def forward(
+        ctx: Any, logits: Tensor, labels: Tensor, settings: Settings, group: Any
+    ) -> tuple[Tensor, Tensor]:
         shard = Shard(logits, labels, settings.ignore_index, group)
         sums = shard.sums(None, settings.backend)
         columns, width = shard.columns(), logits.shape[-1]
@@ -92,10 +99,10 @@ class ShardedCrossEntropy(torch.autograd.Function):
             spreads = torch.where(merge.is_void, 0, spreads) + widths * merge.offsets
             mean = torch.where(widths == 0, 0, spreads).sum(0) / shard.vocabulary
             loss = (1 - smoothing) * loss + smoothing * (log_total - mean)
-        scale = 1 / total
+        scale, part = 1 / total, torch.zeros_like(loss)
         if settings.z_loss:
             log_sum_exp = merge.maximum + log_total
-            loss = loss + settings.z_loss * log_sum_exp**2
+            part = settings.z_loss * log_sum_exp**2
             scale = scale * (1 + 2 * settings.z_loss * log_sum_exp)
 
         ctx.save_for_backward(
@@ -103,10 +110,14 @@ class ShardedCrossEntropy(torch.autograd.Function):
         )
         ctx.settings = settings
         _inplace.note_request(ctx, settings.inplace_backward)
-        return torch.where(shard.counted, loss, 0).reshape(labels.shape)
+        loss, part = (
+            torch.where(shard.counted, x, 0).reshape(labels.shape) for x in (loss + part, part)
+        )
+        ctx.mark_non_differentiable(part)
+        return loss, part
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad: Tensor, _grad_part: Tensor) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
             raise NotImplementedError(
                 "pto: cross_entropy has no second derivative with vocab_group; use ce_hvp"
@@ -141,33 +152,48 @@ def cross_entropy(
     settings: Settings,
     vocab_group: Any,
     batch_group: Any,
-) -> Any:
+) -> tuple[Any, ...]:
+    """The loss, its z-loss and the predictions. With no group, the logits are a DTensor."""
     require_operands("cross_entropy", logits, labels)
     require_int64("cross_entropy", "ignore_index", settings.ignore_index)
     require_finite("cross_entropy", "z_loss", settings.z_loss, torch.finfo(wide_dtype(logits)))
     require_groups("cross_entropy", vocab_group=vocab_group, batch_group=batch_group)
     require_whole_sequences("cross_entropy", logits, settings.shift, batch_group)
-    refuse_tangents("cross_entropy", [("logits", logits)])
+    if vocab_group is not None or batch_group is not None:
+        refuse_tangents("cross_entropy", [("logits", logits)])
     require_reduction("cross_entropy", settings.reduction)
     if not 0 <= settings.label_smoothing <= 1:
         raise ValueError(
             f"pto: cross_entropy: label_smoothing must be in [0, 1], not {settings.label_smoothing}"
         )
 
-    aligned = aligned_labels(labels, settings.ignore_index, settings.shift)
     if vocab_group is None:
         *options, backend = settings._replace(reduction="none")
-        losses = call(CROSS_ENTROPY, (logits, labels, class_weights, *options), backend)
-    elif class_weights is None:
-        losses = ShardedCrossEntropy.apply(logits, aligned, settings, vocab_group)
+        arguments = (logits, labels, class_weights, *options)
+        losses, parts, predicted, saved = results_of(FULL_CROSS_ENTROPY, arguments, backend)
+        weights = saved[..., _native.CROSS_ENTROPY_WEIGHT]
     else:
-        raise ValueError("pto: cross_entropy: class_weights cannot be used with vocab_group")
+        _refuse_with_split_vocabulary(class_weights, settings)
+        aligned = aligned_labels(labels, settings.ignore_index, settings.shift)
+        losses, parts = ShardedCrossEntropy.apply(logits, aligned, settings, vocab_group)
+        predicted, weights = None, aligned != settings.ignore_index
     if settings.reduction == "none":
-        return losses
+        return losses, parts, predicted
 
-    total = SumOverRanks.apply(losses.sum(), batch_group)
-    if settings.reduction == "sum":
-        return total
-    return total / total_over(
-        batch_group, mean_divisor(aligned, settings.ignore_index, class_weights)
-    )
+    divisor = total_over(batch_group, weights.sum()) if settings.reduction == "mean" else 1
+
+    def reduced(each: Tensor) -> Any:
+        total = each.sum() if batch_group is None else SumOverRanks.apply(each.sum(), batch_group)
+        return total / divisor
+
+    return reduced(losses), reduced(parts) if settings.return_z_loss else None, predicted
+
+
+def _refuse_with_split_vocabulary(class_weights: Any, settings: Settings) -> None:
+    for name, is_used in (
+        ("class_weights", class_weights is not None),
+        ("softcap", settings.softcap is not None),
+        ("return_predicted", settings.return_predicted),
+    ):
+        if is_used:
+            raise ValueError(f"pto: cross_entropy: {name} cannot be used with vocab_group")

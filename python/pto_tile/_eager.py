@@ -24,5 +24,5 @@ def ce_hvp(logits: Any, u: Any, labels: Any, ignore_index: int, shift: bool, out
 
     p = torch.softmax(logits, -1, dtype=wide_dtype(logits))
     product = p * (u - (p * u).sum(-1, keepdim=True)) / counted.sum().clamp(min=1)
-    result = torch.where(counted.unsqueeze(-1), product, 0).to(logits.dtype)
+    result = torch.where(counted.unsqueeze(-1), product, 0).to(u.dtype)
     return result if out is None else out.copy_(result)

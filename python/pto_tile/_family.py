@@ -48,6 +48,7 @@ class Family:
         self.jvp = self.giving_tangents([f"d_{name}" for name in names])
         tangents = [f"d_{name}" for name in [*names, *saved, *gradients]]
         self.vjp_jvp = self.giving_gradients("vjp_jvp", [*gradients, *tangents])
+        self.operators = (forward, self.vjp, self.jvp, self.vjp_jvp)
 
     def giving_tangents(self, optional: list[str]) -> Operator:
         tensors = [*self.leading, *(f"Tensor? {name}" for name in optional)]

@@ -5,6 +5,7 @@ is left goes through the formula.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -28,6 +29,10 @@ def _flags(bits: int, count: int) -> list[bool]:
     return [bool(bits >> k & 1) for k in range(count)]
 
 
+def _only(gradients: Derivatives, wanted: int) -> Derivatives:
+    return tuple(each if wanted >> k & 1 else None for k, each in enumerate(gradients))
+
+
 def _nothing(count: int) -> Derivatives:
     return (None,) * count
 
@@ -35,17 +40,27 @@ def _nothing(count: int) -> Derivatives:
 class FamilyRules:
     """Below, `x` is the forward operator's tensors, `y` its results, and `g` their gradients."""
 
+    takes_wide_tangents = False
+
     def __init__(self, family: Family, formula: Formula) -> None:
         self.family = family
         self.formula = formula
         self.tensors, self.inputs = family.forward.tensors, family.inputs
         self.results, self.saved = family.results, family.saved
-        RULES[family.forward.name] = Rule(formula, self.keep, self.backward, self.tangent)
-        RULES[family.vjp.name] = rule_for(
-            self.vjp_formula, backward=self.vjp_backward, tangent=self.vjp_tangent
+        wide = self.takes_wide_tangents
+        RULES[family.forward.name] = Rule(
+            formula, self.keep, self.backward, self.tangent, takes_wide_tangents=wide
+        )
+        RULES[family.vjp.name] = Rule(
+            self.vjp_formula,
+            keep_tensors,
+            self.vjp_backward,
+            self.vjp_tangent,
+            takes_wide_tangents=wide,
         )
         RULES[family.jvp.name] = rule_for(self.jvp_formula, backward=self.jvp_backward)
-        RULES[family.vjp_jvp.name] = rule_for(self.vjp_jvp_formula)
+        self.third_order = rule_for(self.vjp_jvp_formula)
+        RULES[family.vjp_jvp.name] = replace(self.third_order, backward=self.vjp_jvp_backward)
 
     def keep(self, ctx: Any, x: Derivatives, y: Derivatives) -> Derivatives:
         ctx.mark_non_differentiable(*y[self.results :])
@@ -98,8 +113,7 @@ class FamilyRules:
         self, ctx: Any, along: Derivatives, saved: Derivatives, wanted: int, *options: Any
     ) -> Derivatives:
         at, g = _split(saved, self.tensors + self.saved)
-        flags = _flags(wanted, self.inputs)
-        d_x = tuple(each if flag else None for each, flag in zip(along, flags, strict=True))
+        d_x = _only(along, wanted)
         d_y = _nothing(self.results)
         if any(ctx.needs_input_grad[len(at) :]):
             d_y = apply(self.family.jvp, (*at, *d_x, *options[:-1]), options[-1])
@@ -121,6 +135,24 @@ class FamilyRules:
             *self.second(ctx, at, g, d_x, _nothing(self.results), options),
             *self.for_inputs(self.family.vjp, (*at, *g), needed, options),
         )
+
+    def vjp_jvp_backward(
+        self, ctx: Any, along: Derivatives, saved: Derivatives, wanted: int, *options: Any
+    ) -> Derivatives:
+        """It is linear in its tangents, so their gradients are still of second order."""
+        counts = (self.tensors + self.saved + self.results, self.inputs, self.saved, self.results)
+        of_point, of_d_x, _, of_d_g, _ = _split(ctx.needs_input_grad, *counts)
+        if any(of_point):
+            return self.third_order.backward(ctx, along, saved, wanted, *options)
+        point = saved[: len(of_point)]
+        d_x = _only(along, wanted)
+        unmoved = _nothing(self.saved + self.results)
+        d_y = _nothing(self.results)
+        if any(of_d_g):
+            at = point[: -self.results]
+            d_y = apply(self.family.jvp, (*at, *d_x, *options[:-1]), options[-1])
+        products = self.for_inputs(self.family.vjp_jvp, (*point, *d_x, *unmoved), of_d_x, options)
+        return (*_nothing(len(point)), *products, *_nothing(self.saved), *d_y)
 
     def of_tensors(self, options: tuple[Any, ...]) -> Formula:
         return lambda *x: self.formula(*x, *options)[: self.results]

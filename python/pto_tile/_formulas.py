@@ -99,7 +99,7 @@ def ce_hvp(
     counted = (aligned_labels(labels, ignore_index, shift) != ignore_index).unsqueeze(-1)
     p = _log_softmax(logits.where(counted, 0)).exp()
     (product,) = softmax_backward(p, widened(u).where(counted, 0))
-    return ((product / (counted.sum() if count is None else count).clamp(min=1)).to(logits.dtype),)
+    return ((product / (counted.sum() if count is None else count).clamp(min=1)).to(u.dtype),)
 
 
 def cross_entropy(
@@ -111,13 +111,17 @@ def cross_entropy(
     shift: bool,
     smoothing: float,
     z_loss: float,
-    _inplace_backward: bool,
-) -> tuple[Tensor, Tensor]:
-    """The second result is what the kernel saves: pto/kernels/support/loss_support.hpp lists it."""
+    softcap: float | None,
+    *_what_is_returned: bool,
+) -> tuple[Tensor, ...]:
+    """The last result is what the kernel saves: pto/kernels/support/loss_support.hpp lists it."""
     labels = aligned_labels(labels, ignore_index, shift)
     counted = labels != ignore_index
     labels = labels.where(counted, 0).long()
     x = widened(logits.where(counted.unsqueeze(-1), 0))
+    predicted = x.argmax(-1).where(counted, -1)
+    if softcap is not None:
+        x = softcap * (x / softcap).tanh()
     if class_weights is None:
         class_weights = torch.ones(x.shape[-1], dtype=wide_dtype(logits), device=x.device)
     top = x.detach().amax(-1)
@@ -130,12 +134,14 @@ def cross_entropy(
     if smoothing:
         loss = loss - smoothing * (class_weights * log_p).mean(-1)
         mass = mass + smoothing * class_weights.mean()
+    part = torch.zeros_like(loss)
     if z_loss:
         log_sum_exp = top + total.log()
-        loss = loss + z_loss * weight * log_sum_exp.square()
+        part = z_loss * weight * log_sum_exp.square()
         mass = mass + 2 * z_loss * weight * log_sum_exp
-    loss = loss.where(counted, 0)
+    loss, part = (loss + part).where(counted, 0), part.where(counted, 0).detach()
     saved = torch.stack([top, total, weight, mass], -1).where(counted.unsqueeze(-1), 0).detach()
-    if reduction == "none":
-        return loss, saved
-    return loss.sum() / (weight.where(counted, 0).sum() if reduction == "mean" else 1), saved
+    if reduction != "none":
+        divisor = weight.where(counted, 0).sum() if reduction == "mean" else 1
+        loss, part = loss.sum() / divisor, part.sum() / divisor
+    return loss, part, predicted, saved

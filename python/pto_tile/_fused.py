@@ -33,7 +33,8 @@ class Fused(TorchFunctionMode):
         self.declined: Counter[tuple[str, str]] = Counter()
 
     def __enter__(self) -> "Fused":
-        _patches.install(Fused)
+        if not torch.compiler.is_compiling():
+            _patches.install(Fused)
         super().__enter__()
         return self
 

@@ -1,198 +1,200 @@
 """A linear layer and its cross-entropy, a chunk of rows at a time, so the logits never all exist.
 
-These are the kernels of an operator: they take plain tensors, and call the library's directly.
-Logits and their tangents stay in the type that the product sums in.
+Logits and their tangents stay in the type that the product sums in, for a *piece* of rows at a
+time. Their gradients are factors of the next products, and so are rounded. A *chunk* of several
+pieces gathers them, because each chunk costs a pass over the weight's gradient.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from pto_tile import _native
+from pto_tile._arrays import aligned
 from pto_tile._precision import wide_dtype
 
-CHUNK_BYTES = 2**29
+PIECE_BYTES = 3 * 2**27
+CHUNK_BYTES = 2**30
 # Rows that start on multiples of this many elements move fastest.
 PITCH = 64
+TILE_ROWS = 128
 
-Three = tuple[Tensor | None, Tensor | None, Tensor | None]
+Walk = Iterator[tuple[slice, Any, Any]]
+
+
+class Layer(NamedTuple):
+    """Hidden states [N, D], a weight [V, D] and a bias; or their tangents, or their gradients."""
+
+    hidden: Any = None
+    weight: Any = None
+    bias: Any = None
+
+
+class Options(NamedTuple):
+    is_summed: bool
+    shift: bool
+    ignore_index: int
+    label_smoothing: float = 0.0
+    z_loss: float = 0.0
+    softcap: float | None = None
+    return_z_loss: bool = False
+    return_predicted: bool = False
+    tf32: bool = False
+    # A bit for each of a layer's gradients that the forward pass finds already.
+    foreseen: int = 0
+
+
+def _spans(count: int, most: int) -> list[slice]:
+    """As few as can be, of about one length, which is whole tiles if there is room for one."""
+    unit = TILE_ROWS if most >= TILE_ROWS else 1
+    units = -(-count // unit)
+    length = -(-units // max(-(-units // max(most // unit, 1)), 1)) * unit
+    return [slice(first, min(first + length, count)) for first in range(0, count, length or 1)]
+
+
+def _part(tensor: Tensor | None, rows: slice) -> Any:
+    return None if tensor is None else tensor[rows]
 
 
 class Head:
-    """`hidden` is [N, D], `weight` is [V, D], and each label belongs to its own position."""
+    """Each label belongs to its own position."""
 
     def __init__(
-        self,
-        hidden: Tensor,
-        weight: Tensor,
-        bias: Tensor | None,
-        labels: Tensor,
-        class_weights: Tensor | None,
-        *options: Any,
+        self, layer: Layer, labels: Tensor, class_weights: Any, options: Options, backend: str
     ) -> None:
-        ignore_index, smoothing, z_loss, self.tf32, self.backend = options
-        self.options = ("none", ignore_index, False, smoothing, z_loss, False)
-        self.wide = wide_dtype(hidden)
-        self.hidden, self.weight = hidden, weight.to(hidden.dtype)
-        self.bias = None if bias is None else bias.to(self.wide)
+        self.dtype, self.wide = layer.hidden.dtype, wide_dtype(layer.hidden)
+        self.layer = self.for_products(layer)
         self.labels, self.class_weights = labels, class_weights
-        self.pitch = max(-(-len(weight) // PITCH), 1) * PITCH
-        rows = CHUNK_BYTES // (self.pitch * self.wide.itemsize)
-        self.rows = max(min(rows // 128 * 128 or rows, len(hidden)), 1)
+        self.options, self.backend = options, backend
+        self.pitch = max(-(-len(layer.weight) // PITCH), 1) * PITCH
 
-    def buffer(self, dtype: torch.dtype) -> Tensor:
-        return self.hidden.new_empty(self.rows, self.pitch, dtype=dtype)[:, : len(self.weight)]
+    def for_products(self, layer: Layer) -> Layer:
+        pairs = zip(layer, (self.dtype, self.dtype, self.wide), strict=True)
+        return Layer(*(x if x is None else aligned(x.to(dtype)) for x, dtype in pairs))
 
-    def multiply(self, a: Tensor, b: Tensor, bias: Tensor | None, out: Tensor) -> Tensor:
-        if out.dtype == a.dtype:
-            _native.matmul(a, b, bias, "none", self.tf32, out, self.backend)
-        else:
-            _native.widening_matmul(a, b, bias, "none", out, self.backend)
-        return out
+    def buffer(self, rows: int, dtype: torch.dtype) -> Tensor:
+        hidden, weight, _ = self.layer
+        return torch.empty(rows, self.pitch, dtype=dtype, device=hidden.device)[:, : len(weight)]
 
-    def add_product(self, a: Tensor, b: Tensor, out: Tensor) -> None:
-        _native.accumulating_matmul(a, b, None, out, "none", self.tf32, out, self.backend)
+    def add_up(
+        self, pairs: Sequence[tuple[Any, Any]], out: Tensor, bias: Any = None, adds: bool = False
+    ) -> None:
+        """The products of up to two pairs of factors. None is zero."""
+        factors = [x for pair in pairs if pair[0] is not None and pair[1] is not None for x in pair]
+        if factors:
+            a, b, c, d = (*factors, None, None)[:4]
+            _native.sum_of_products(a, b, c, d, bias, adds, self.options.tf32, out, self.backend)
+        elif not adds:
+            out.copy_(out.new_zeros(()) if bias is None else bias)
 
-    def chunks(self) -> Iterator[tuple[slice, tuple[Any, ...]]]:
-        """Each chunk's rows, and the leading arguments of the loss for them."""
-        buffer = self.buffer(self.wide)
-        for first in range(0, len(self.hidden), self.rows):
-            rows = slice(first, first + self.rows)
-            hidden = self.hidden[rows]
-            logits = self.multiply(hidden, self.weight.T, self.bias, buffer[: len(hidden)])
-            yield rows, (logits, self.labels[rows], self.class_weights)
+    def walk(
+        self,
+        numbers: Sequence[Tensor | None] = (None,) * 4,
+        factors: tuple[bool, bool] = (False, False),
+        grad: Tensor | None = None,
+        along: Layer | None = None,
+        d_grad: Tensor | None = None,
+    ) -> Walk:
+        """Yields each chunk's rows, and the `factors` chosen: the logits' gradient and its tangent.
 
-    def narrowing(self) -> Callable[[Tensor], Tensor]:
-        if self.hidden.dtype == self.wide:
-            return lambda wide: wide
-        buffer = self.buffer(self.hidden.dtype)
-        return lambda wide: buffer[: len(wide)].copy_(wide)
+        `numbers` receive the losses, z-losses, predictions and the losses' tangents. `grad` is the
+        losses' gradient, or else ones.
+        """
+        hidden, weight, bias = self.layer
+        options = self.options
+        row_bytes = self.pitch * self.dtype.itemsize * max(sum(factors), 1)
+        chunks = _spans(len(hidden), CHUNK_BYTES // row_bytes)
+        longest = chunks[0].stop if chunks else 0
+        piece_rows = min(PIECE_BYTES // (self.pitch * self.wide.itemsize), longest + TILE_ROWS)
+        held = min(max(piece_rows, 1), longest)
+        logits, moving = self.buffer(held, self.wide), along and self.buffer(held, self.wide)
+        gathered = [self.buffer(longest, self.dtype) if wanted else None for wanted in factors]
+        for chunk in chunks:
+            for piece in _spans(chunk.stop - chunk.start, piece_rows):
+                rows = slice(chunk.start + piece.start, chunk.start + piece.stop)
+                x, u = (_part(each, slice(piece.stop - piece.start)) for each in (logits, moving))
+                self.add_up([(hidden[rows], weight.T)], x, bias)
+                if along is not None:
+                    d_weight = None if along.weight is None else along.weight.T
+                    pairs = [(_part(along.hidden, rows), weight.T), (hidden[rows], d_weight)]
+                    self.add_up(pairs, u, along.bias)
+                _native.head_rows(
+                    *(hidden, x, self.labels[rows], self.class_weights),
+                    *(_part(grad, rows), u, _part(d_grad, rows)),
+                    *(options.ignore_index, options.label_smoothing, options.z_loss),
+                    options.softcap,
+                    *(_part(each, rows) for each in numbers),
+                    *(_part(each, piece) for each in gathered),
+                    self.backend,
+                )
+            gradient, tangent = (_part(x, slice(chunk.stop - chunk.start)) for x in gathered)
+            yield chunk, gradient, tangent
 
-    def loss(self, name: str, *arguments: Any, results: tuple[Tensor, ...]) -> None:
-        getattr(_native, name)(*arguments, *self.options, *results, self.backend)
+    def pull_back(
+        self, walk: Walk, outs: Layer, scale: Tensor | None = None, along: Layer | None = None
+    ) -> None:
+        """The layer's gradients, times `scale`, or their tangents if the walk gives any."""
+        sums = Layer(outs.hidden, *map(self.total_for, outs[1:]))
+        self.sum_up(walk, sums, scale, along or Layer())
+        for total, out in zip(sums[1:], outs[1:], strict=True):
+            if out is not None:
+                self.store(total, scale, out)
 
+    def sum_up(self, walk: Walk, sums: Layer, scale: Tensor | None, along: Layer) -> None:
+        """Finishes the gradient of the hidden states. The other two stay wide and unscaled."""
+        hidden, weight, _ = self.layer
+        for total in sums[1:] if len(hidden) == 0 else ():
+            if total is not None:
+                total.zero_()
+        for rows, gradient, tangent in walk:
+            first, second = (gradient, None) if tangent is None else (tangent, gradient)
+            if (out := _part(sums.hidden, rows)) is not None:
+                total = out if scale is None else self.total_for(out)
+                self.add_up([(first, weight), (second, along.weight)], total)
+                self.store(total, scale, out)
+            if sums.weight is not None:
+                moved = (second if second is None else second.T, _part(along.hidden, rows))
+                self.add_up([(first.T, hidden[rows]), moved], sums.weight, adds=rows.start > 0)
+            if sums.bias is not None:
+                column_sums = first.sum(0, dtype=self.wide)
+                sums.bias.copy_(sums.bias + column_sums if rows.start > 0 else column_sums)
 
-class Moving:
-    """The tangents of a head's hidden states, weight and bias."""
+    def store(self, total: Tensor, scale: Tensor | None, out: Tensor) -> None:
+        if scale is not None:
+            _native.scaled_copy(out, total, scale, self.backend)
+        elif total is not out:
+            out.copy_(total)
 
-    def __init__(self, head: Head, d_hidden: Any, d_weight: Any, d_bias: Any) -> None:
-        self.head = head
-        self.d_hidden = d_hidden
-        self.d_weight = None if d_weight is None else d_weight.to(head.hidden.dtype)
-        self.d_bias = None if d_bias is None else d_bias.to(head.wide)
-        self.buffer = head.buffer(head.wide)
-
-    def logits(self, rows: slice) -> Tensor:
-        head = self.head
-        out = self.buffer[: len(head.hidden[rows])]
-        pairs = [(self.d_hidden, head.weight), (head.hidden, self.d_weight)]
-        pairs = [(a[rows], b.T) for a, b in pairs if a is not None and b is not None]
-        if not pairs:
-            return out.zero_() if self.d_bias is None else out.copy_(self.d_bias)
-        head.multiply(*pairs[0], self.d_bias, out)
-        if len(pairs) > 1:
-            head.add_product(*pairs[1], out)
-        return out
-
-
-class Gradients:
-    """Sums in the wide type, for whichever of the three are wanted."""
-
-    def __init__(self, head: Head, wanted: Three) -> None:
-        self.head, self.wanted = head, wanted
-        self.narrowed = head.narrowing()
-        self.hidden, self.weight, self.bias = (
-            x
-            if x is None
-            else x.zero_()
-            if x.dtype == head.wide
-            else torch.zeros_like(x, dtype=head.wide)
-            for x in wanted
-        )
-
-    def add(self, rows: slice, grad_logits: Tensor, hidden: Any, weight: Any) -> None:
-        """Through the product, with these in the place of its factors. Either may be None."""
-        factor = self.narrowed(grad_logits)
-        if self.hidden is not None and weight is not None:
-            self.head.add_product(factor, weight, self.hidden[rows])
-        if self.weight is not None and hidden is not None:
-            self.head.add_product(factor.T, hidden[rows], self.weight)
-
-    def add_at_head(self, rows: slice, grad_logits: Tensor) -> None:
-        self.add(rows, grad_logits, self.head.hidden, self.head.weight)
-        if self.bias is not None:
-            self.bias += grad_logits.sum(0)
-
-    def finish(self) -> None:
-        for out, total in zip(self.wanted, (self.hidden, self.weight, self.bias), strict=True):
-            if out is not None and total is not None and out is not total:
-                out.copy_(total)
-
-
-# In the order of _family.py: five tensors, then what each needs, four options, outputs and backend.
-
-
-def linear_cross_entropy(*arguments: Any) -> None:
-    *given, losses, saved, backend = arguments
-    head = Head(*given, backend)
-    for rows, leading in head.chunks():
-        head.loss("cross_entropy", *leading, results=(losses[rows], saved[rows]))
-
-
-def linear_cross_entropy_vjp(*arguments: Any) -> None:
-    saved, grad = arguments[5:7]
-    head = Head(*arguments[:5], *arguments[7:11], arguments[-1])
-    gradients = Gradients(head, arguments[11:14])
-    for rows, leading in head.chunks():
-        head.loss("cross_entropy_vjp", *leading, saved[rows], grad[rows], results=leading[:1])
-        gradients.add_at_head(rows, leading[0])
-    gradients.finish()
-
-
-def linear_cross_entropy_jvp(*arguments: Any) -> None:
-    saved, d_losses = arguments[5], arguments[13]
-    head = Head(*arguments[:5], *arguments[9:13], arguments[-1])
-    moving = Moving(head, *arguments[6:9])
-    for rows, leading in head.chunks():
-        head.loss(
-            "cross_entropy_jvp",
-            *leading,
-            saved[rows],
-            moving.logits(rows),
-            results=(d_losses[rows],),
+    def total_for(self, out: Any) -> Any:
+        return (
+            out if out is None or out.dtype == self.wide else torch.empty_like(out, dtype=self.wide)
         )
 
 
-def linear_cross_entropy_vjp_jvp(*arguments: Any) -> None:
-    saved, grad, *tangents, _d_saved, d_grad = arguments[5:12]
-    head = Head(*arguments[:5], *arguments[12:16], arguments[-1])
-    moving, gradients = Moving(head, *tangents), Gradients(head, arguments[16:19])
-    for rows, leading in head.chunks():
-        at = (*leading, saved[rows], grad[rows])
-        product = moving.logits(rows)
-        along = (product, None, None if d_grad is None else d_grad[rows])
-        head.loss("cross_entropy_vjp_jvp", *at, *along, results=(product,))
-        gradients.add_at_head(rows, product)
-        if moving.d_hidden is not None or moving.d_weight is not None:
-            head.loss("cross_entropy_vjp", *at, results=leading[:1])
-            gradients.add(rows, leading[0], moving.d_hidden, moving.d_weight)
-    gradients.finish()
-
-
-def gauss_newton(
-    at: Three, tangents: Three, wanted: Three, labels: Tensor, ignore_index: int, tf32: bool
-) -> None:
+@torch.no_grad()
+def gauss_newton(at: Layer, along: Layer, labels: Tensor, ignore_index: int, tf32: bool) -> Layer:
     """For the mean loss. The loss's own Hessian is all that it needs of second derivatives."""
-    hidden, weight, bias = at
-    assert hidden is not None
-    assert weight is not None
-    head = Head(hidden, weight, bias, labels, None, ignore_index, 0.0, 0.0, tf32, "auto")
-    moving, gradients = Moving(head, *tangents), Gradients(head, wanted)
-    count = (labels != ignore_index).sum().reshape(1)
-    for rows, (logits, chosen, _) in head.chunks():
-        product = moving.logits(rows)
-        _native.ce_hvp(logits, product, chosen, count, ignore_index, False, product, "auto")
-        gradients.add_at_head(rows, product)
-    gradients.finish()
+    head = Head(at, labels, None, Options(True, False, ignore_index, tf32=tf32), "auto")
+    scale = 1 / (labels != ignore_index).sum().clamp(min=1).to(head.wide)
+    dtypes = (head.dtype, head.wide, head.wide)
+    sums = Layer(
+        *(
+            u if u is None else torch.empty_like(u, dtype=t)
+            for u, t in zip(along, dtypes, strict=True)
+        )
+    )
+    head.sum_up(
+        head.walk(factors=(False, True), along=head.for_products(along)), sums, scale, Layer()
+    )
+
+    # A narrow result is allocated only now that the walk has let go of its buffers.
+    def finished(total: Any, like: Any) -> Any:
+        if total is None:
+            return None
+        out = total if total.dtype == like.dtype else torch.empty_like(like)
+        head.store(total, scale, out)
+        return out
+
+    return Layer(sums.hidden, *map(finished, sums[1:], at[1:]))

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from pto_tile import _native
@@ -39,12 +40,18 @@ class Kernel:
         try:
             _native.launch(self._capsule, *arguments, backend)
         except _native.Error as error:
-            error.args = (re.sub(r"argument (\d+)", self._name_for, str(error)),)
+            name_arguments(error, self._names)
             raise
         finally:  # A launch that fails may have written part of its output.
             for position in self._written:
                 mark_written(arguments[position])
 
-    def _name_for(self, match: re.Match[str]) -> str:
+
+def name_arguments(error: Exception, names: Sequence[str]) -> None:
+    """The library knows the arguments of a user's kernel only by their positions."""
+
+    def name_for(match: re.Match[str]) -> str:
         position = int(match[1]) - 1
-        return self._names[position] if 0 <= position < len(self._names) else match[0]
+        return names[position] if 0 <= position < len(names) else match[0]
+
+    error.args = (re.sub(r"argument (\d+)", name_for, str(error)),)

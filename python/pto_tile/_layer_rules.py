@@ -25,9 +25,25 @@ def _register_softmax(
 
     RULES[forward.name] = Rule(of_forward, lambda _, _x, out: out, times(backward), times(tangent))
     RULES[backward.name] = rule_for(
-        of_backward, tangent=lambda _, moving, at, backend: apply(second, (*at, *moving), backend)
+        of_backward,
+        backward=lambda _, along, at, backend: apply(
+            _library.SOFTMAX_BACKWARD_VJP, (*at, *along, forward is _library.LOG_SOFTMAX), backend
+        ),
+        tangent=lambda _, moving, at, backend: apply(second, (*at, *moving), backend),
     )
     RULES[second.name] = rule_for(of_second)
+
+
+def _softmax_backward_vjp(out: Tensor, grad: Tensor, along: Tensor, is_log: bool) -> Any:
+    formula = _formulas.log_softmax_backward if is_log else _formulas.softmax_backward
+    return _by_formula.vjp(formula, (out, grad), (along,), (True, True))
+
+
+def _log_softmax_jvp_backward(_: Any, along: Any, at: Any, backend: str) -> Derivatives:
+    """That tangent is the transpose of the backward pass, so the two swap their vectors."""
+    out, d_x = at
+    of_out = apply(_library.LOG_SOFTMAX_BACKWARD_JVP, (out, *along, d_x, None), backend)
+    return *of_out, *apply(_library.LOG_SOFTMAX_BACKWARD, (out, *along), backend)
 
 
 def _register_rotation(operator: Operator, opposite: Operator, formula: Formula) -> None:
@@ -96,7 +112,10 @@ def register() -> None:
         _formulas.log_softmax,
         _formulas.log_softmax_backward,
     )
-    RULES[_library.LOG_SOFTMAX_JVP.name] = rule_for(_formulas.log_softmax_jvp)
+    RULES[_library.LOG_SOFTMAX_JVP.name] = rule_for(
+        _formulas.log_softmax_jvp, backward=_log_softmax_jvp_backward
+    )
+    RULES[_library.SOFTMAX_BACKWARD_VJP.name] = rule_for(_softmax_backward_vjp)
     FamilyRules(_library.RMS_NORM_FAMILY, _formulas.rms_norm)
     FamilyRules(_library.LAYER_NORM_FAMILY, _formulas.layer_norm)
     FamilyRules(_library.SWIGLU_FAMILY, _formulas.swiglu)

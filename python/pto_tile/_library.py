@@ -1,23 +1,20 @@
-"""The library's kernels as operators: what each takes, and the arrays that it gives."""
+"""The kernels of layers and products as operators: what each takes, and what it gives."""
 
 from typing import Any
 
 from pto_tile import _native
 from pto_tile._family import Family
 from pto_tile._operator import Operator
-from pto_tile._results import empty, empty_like, empty_of
+from pto_tile._results import empty, empty_like, empty_of, is_wider
 
 
-def _gradient_for(x: Any, parameter: Any) -> Any:
-    return empty(x, (0,) if parameter is None else parameter.shape)
+def _gradient_for(x: Any, parameter: Any, *others: Any) -> Any:
+    shape = (0,) if parameter is None else parameter.shape
+    return empty(x, shape, wide=is_wider(x, parameter, *others))
 
 
 def _weight_gradient(x: Any, weight: Any, *_: object) -> Any:
     return _gradient_for(x, weight)
-
-
-def _bias_gradient(x: Any, _weight: Any, bias: Any, *_: object) -> Any:
-    return _gradient_for(x, bias)
 
 
 SOFTMAX = Operator("softmax", "Tensor x", empty_like, shared=())
@@ -60,8 +57,8 @@ LAYER_NORM_BACKWARD = Operator(
     "layer_norm_backward",
     "Tensor x, Tensor? weight, Tensor? bias, Tensor grad_out, float eps",
     empty_like,
-    _weight_gradient,
-    _bias_gradient,
+    lambda x, weight, bias, *_: _gradient_for(x, weight, bias),
+    lambda x, weight, bias, *_: _gradient_for(x, bias, weight),
 )
 SWIGLU = Operator("swiglu", "Tensor gate, Tensor up", empty_like, shared=())
 SWIGLU_BACKWARD = Operator(
@@ -86,52 +83,16 @@ LOG_SOFTMAX_JVP = Operator("_log_softmax_jvp", "Tensor out, Tensor d_x", empty_l
 _MOVING = "Tensor out, Tensor grad_out, Tensor? d_out, Tensor? d_grad_out"
 SOFTMAX_BACKWARD_JVP = Operator("_softmax_backward_jvp", _MOVING, empty_like, shared=())
 LOG_SOFTMAX_BACKWARD_JVP = Operator("_log_softmax_backward_jvp", _MOVING, empty_like, shared=())
+SOFTMAX_BACKWARD_VJP = Operator(
+    "_softmax_backward_vjp",
+    "Tensor out, Tensor grad_out, Tensor along, bool is_log",
+    empty_like,
+    empty_like,
+    shared=(),
+)
 _ROTATION = "Tensor cos, Tensor sin, Tensor? positions, bool interleaved"
 ROPE = Operator("rope", f"Tensor x, {_ROTATION}", empty_like)
 ROPE_BACKWARD = Operator("rope_backward", f"Tensor grad_out, {_ROTATION}", empty_like)
-
-
-def _loss(logits: Any, _labels: Any, _weights: Any, reduction: str, *_: object) -> Any:
-    return empty(logits, logits.shape[:-1] if reduction == "none" else (), wide=True)
-
-
-def _saved(logits: Any, *_: object) -> Any:
-    return empty(logits, (*logits.shape[:-1], _native.CROSS_ENTROPY_SAVED), wide=True)
-
-
-CE_HVP = Operator(
-    "ce_hvp",
-    "Tensor logits, Tensor u, Tensor labels, Tensor? count, int ignore_index, bool shift",
-    empty_like,
-)
-_TENSORS = "Tensor logits, Tensor labels, Tensor? class_weights"
-_OPTIONS = "str reduction, int ignore_index, bool shift, float label_smoothing, float z_loss"
-CROSS_ENTROPY = Operator(
-    "cross_entropy", f"{_TENSORS}, {_OPTIONS}, bool inplace_backward", _loss, _saved
-)
-CROSS_ENTROPY_BACKWARD = Operator(
-    "cross_entropy_backward", f"{_TENSORS}, Tensor saved, Tensor grad_loss, {_OPTIONS}", empty_like
-)
-CROSS_ENTROPY_FAMILY = Family(CROSS_ENTROPY, inputs=1, results=["loss"], saved=["saved"])
-
-
-def _shard_sums(logits: Any, _u: Any, labels: Any, *_: object) -> Any:
-    # The kernel passes over ignored positions.
-    return empty(logits, (3, *labels.shape), wide=True).zero_()
-
-
-# The steps of a loss whose vocabulary is split. They are operators only so that tracers see them.
-SHARD_SUMS = Operator(
-    "_shard_sums",
-    "Tensor logits, Tensor? u, Tensor labels, Tensor vocabulary, int ignore_index",
-    _shard_sums,
-)
-SHARD_HVP = Operator(
-    "_shard_hvp", "Tensor logits, Tensor u, Tensor counted, Tensor terms", empty_like
-)
-SHARD_GRADIENT = Operator(
-    "_shard_gradient", "Tensor logits, Tensor columns, Tensor counted, Tensor terms", empty_like
-)
 
 
 def _product_shape(a: Any, b: Any) -> tuple[int, ...]:

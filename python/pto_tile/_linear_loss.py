@@ -1,47 +1,80 @@
 """`linear_cross_entropy`: its operators, their rules, and the checks of its arguments."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from pto_tile import _formulas, _head, _native
+from pto_tile import _formulas, _head_kernels
 from pto_tile._checks import (
     FLOATS,
     INDICES,
-    aligned_labels,
     mean_divisor,
     require,
     require_reduction,
+    same_or_wide,
 )
 from pto_tile._family import Family
 from pto_tile._family_rules import FamilyRules
+from pto_tile._head import Layer, Options
 from pto_tile._operator import Operator
 from pto_tile._precision import autocast_dtype, widened
-from pto_tile._results import empty
+from pto_tile._results import empty, empty_of
 from pto_tile._rules import apply
 
 NAME = "linear_cross_entropy"
+# Gradients of larger hidden states are not kept from the forward pass, so memory stays bounded.
+FORESEEN_BYTES = 2**29
+
+
+def _per_row(dtype: str | None, wanted: str) -> Any:
+    def allocate(hidden: Tensor, *rest: Any) -> Any:
+        shape = hidden.shape[:-1] if getattr(Options(*rest[4:]), wanted) else (0,)
+        return empty_of(dtype, hidden, shape) if dtype else empty(hidden, shape, wide=True)
+
+    return allocate
+
+
+def _foreseen(position: int, *arguments: Any) -> Any:
+    """The weight's and the bias's stay wide, as they were summed."""
+    shape = arguments[position].shape if arguments[-1] >> position & 1 else (0,)
+    return empty(arguments[0], shape, wide=position > 0)
+
+
 OPERATOR = Operator(
     f"_{NAME}",
     "Tensor hidden, Tensor weight, Tensor? bias, Tensor labels, Tensor? class_weights, "
-    "int ignore_index, float label_smoothing, float z_loss, bool tf32",
-    lambda hidden, *_: empty(hidden, hidden.shape[:1], wide=True),
-    lambda hidden, *_: empty(hidden, (hidden.shape[0], _native.CROSS_ENTROPY_SAVED), wide=True),
-    kernel=_head.linear_cross_entropy,
+    "bool is_summed, bool shift, int ignore_index, float label_smoothing, float z_loss, "
+    "float? softcap, bool return_z_loss, bool return_predicted, bool tf32, int foreseen",
+    lambda hidden, *rest: empty(hidden, () if rest[4] else hidden.shape[:-1], wide=True),
+    _per_row(None, "return_z_loss"),
+    _per_row("int64", "return_predicted"),
+    *(partial(_foreseen, position) for position in range(3)),
+    kernel=_head_kernels.linear_cross_entropy,
     title=NAME,
 )
-FAMILY = Family(OPERATOR, inputs=3, results=["losses"], saved=["saved"], kernels=_head)
+FAMILY = Family(
+    OPERATOR,
+    inputs=3,
+    results=["loss"],
+    saved=[f"foreseen_{name}" for name in Layer._fields],
+    kernels=_head_kernels,
+)
 
 
 def _formula(
-    hidden: Tensor, weight: Tensor, bias: Any, labels: Tensor, *rest: Any
-) -> tuple[Tensor, Tensor]:
-    class_weights, ignore_index, smoothing, z_loss, _tf32 = rest
+    hidden: Tensor, weight: Tensor, bias: Any, labels: Tensor, class_weights: Any, *rest: Any
+) -> tuple[Tensor, ...]:
+    options = Options(*rest)
     logits = widened(hidden) @ widened(weight.to(hidden.dtype)).T
-    logits = logits if bias is None else logits + bias
-    options = ("none", ignore_index, False, smoothing, z_loss, False)
-    return _formulas.cross_entropy(logits, labels, class_weights, *options)
+    losses, parts, predicted, _ = _formulas.cross_entropy(
+        logits if bias is None else logits + bias,
+        *(labels, class_weights, "none", options.ignore_index, options.shift),
+        *(options.label_smoothing, options.z_loss, options.softcap),
+    )
+    unforeseen = (losses.new_zeros(0) for _ in range(3))
+    return losses.sum() if options.is_summed else losses, parts, predicted, *unforeseen
 
 
 def register() -> None:
@@ -50,8 +83,7 @@ def register() -> None:
 
 def _check(hidden: Any, weight: Any, bias: Any, labels: Any) -> None:
     require(NAME, "hidden", hidden, FLOATS)
-    # float32 weights go with 16-bit hidden states.
-    parameters = (hidden.dtype, torch.float32) if hidden.dtype.itemsize == 2 else (hidden.dtype,)
+    parameters = same_or_wide(hidden)
     require(NAME, "weight", weight, parameters)
     require(NAME, "labels", labels, INDICES)
     if bias is not None:
@@ -80,18 +112,26 @@ def linear_cross_entropy(
     class_weights: Any,
     reduction: str,
     shift: bool,
-    options: tuple[int, float, float, bool],
+    options: tuple[int, float, float, float | None, bool, bool, bool],
     backend: str,
-) -> Tensor:
+) -> tuple[Any, ...]:
+    """The loss, its z-loss and the predictions. `options` run from `ignore_index` to `tf32`."""
     if isinstance(hidden, Tensor) and (dtype := autocast_dtype(hidden)):
         hidden = hidden.to(dtype)
     _check(hidden, weight, bias, labels)
     require_reduction(NAME, reduction)
-    aligned = aligned_labels(labels, options[0], shift)
-    rows = hidden.reshape(aligned.numel(), hidden.shape[-1])
-    tensors = (rows, weight, bias, aligned.reshape(-1), class_weights)
-    losses = apply(OPERATOR, (*tensors, *options), backend)[0]
-    if reduction == "none":
-        return losses.view(labels.shape)
-    total = losses.sum()
-    return total if reduction == "sum" else total / mean_divisor(aligned, options[0], class_weights)
+    tensors = (hidden.contiguous() if hidden.ndim == 3 else hidden, weight, bias, labels)
+    is_summed, foreseen = reduction != "none", 0
+    if is_summed and hidden.numel() * hidden.itemsize <= FORESEEN_BYTES and torch.is_grad_enabled():
+        foreseen = sum(1 << k for k, x in enumerate(tensors) if x is not None and x.requires_grad)
+    chosen = Options(is_summed, shift, *options, foreseen)
+    loss, parts, predicted, *_ = apply(OPERATOR, (*tensors, class_weights, *chosen), backend)
+    if not is_summed:
+        return loss, parts, predicted
+    part = parts.sum() if chosen.return_z_loss else None
+    if reduction == "sum":
+        return loss, part, predicted
+    divisor = mean_divisor(labels[..., 1:] if shift else labels, chosen.ignore_index, class_weights)
+    # The mean of nothing is NaN, but its gradient is zero.
+    mean = (loss / divisor.where(divisor != 0, 1)).where(divisor != 0, torch.nan)
+    return mean, part if part is None else part / divisor, predicted

@@ -1,16 +1,16 @@
 """Takes the place of a Hugging Face causal model's last layer, without changing the model.
 
 The layer is given no rows, so it costs nothing. That is only safe if nothing is done with its
-result, which is known from the identity and version of what comes back. Otherwise the caller
-starts again.
+result, so a placeholder stands for that, and any use of it makes the caller start again.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
-import torch
 from torch import Tensor, nn
+from torch.nn.modules import module
+from torch.utils._pytree import tree_leaves
 
 from pto_tile._callables import IGNORED
 from pto_tile._losses import linear_cross_entropy
@@ -22,49 +22,80 @@ class NeedsLogits(Exception):
 
 
 def find_head(model: nn.Module) -> nn.Linear | None:
+    """The last layer, if calling it does no more than multiply."""
     head: Any = getattr(model, "get_output_embeddings", lambda: None)()
-    if type(head) is not nn.Linear or head._forward_hooks or head._forward_pre_hooks:
+    if type(head) is not nn.Linear or "forward" in vars(head):
         return None
-    return head
+    hooks = (
+        head._forward_hooks,
+        head._forward_pre_hooks,
+        head._backward_hooks,
+        head._backward_pre_hooks,
+    )
+    shared = (
+        module._global_forward_hooks,
+        module._global_forward_pre_hooks,
+        module._global_backward_hooks,
+    )
+    return None if any(hooks) or any(shared) else head
+
+
+# These change nothing about logits that are never rounded, or tell nothing of their values.
+_CASTS = (Tensor.float, Tensor.contiguous)
+_QUESTIONS = (Tensor.dtype, Tensor.device)
 
 
 class Interception:
     def __init__(self) -> None:
         self.factors: tuple[Tensor, Tensor, Tensor | None] | None = None
-        self.stand_in: Tensor | None = None
-        self.version = 0
+        self.placeholder: Tensor | None = None
+        # In case the model catches the exception.
+        self.was_used = False
 
     def before(self, head: nn.Linear, arguments: tuple[Tensor, ...]) -> tuple[Tensor]:
+        if self.factors is not None or len(arguments) != 1:
+            self.refuse()
         (hidden,) = arguments
-        if self.factors is not None:
-            raise NeedsLogits
         self.factors = hidden.to(autocast_dtype(hidden) or hidden.dtype), head.weight, head.bias
         return (hidden[..., :0, :],)
 
-    def after(self, _head: nn.Linear, _arguments: Any, result: Tensor) -> None:
-        self.stand_in, self.version = result, result._version
+    def after(self, _head: nn.Linear, _arguments: Any, result: Tensor) -> Tensor:
+        self.placeholder = result.detach().as_subclass(_Placeholder)
+        vars(self.placeholder)["refuse"] = self.refuse
+        return self.placeholder
+
+    def refuse(self) -> NoReturn:
+        self.was_used = True
+        raise NeedsLogits("pto: these logits were never computed")
 
     def factors_of(self, logits: Any) -> tuple[Tensor, Tensor, Tensor | None]:
-        if self.factors is None or self.stand_in is None or logits is not self.stand_in:
-            raise NeedsLogits
-        if self.stand_in._version != self.version:
-            raise NeedsLogits
+        if self.factors is None or logits is not self.placeholder:
+            self.refuse()
         return self.factors
+
+
+class _Placeholder(Tensor):
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _CASTS:
+            return args[0]
+        if any(getattr(func, "__self__", None) is each for each in _QUESTIONS):
+            return super().__torch_function__(func, types, args, kwargs)
+        placeholder = next(x for x in tree_leaves((args, kwargs)) if isinstance(x, cls))
+        return vars(placeholder)["refuse"]()
 
 
 @contextmanager
 def intercepting(head: nn.Linear) -> Iterator[Interception]:
     seen = Interception()
-    with ExitStack() as stack:
-        stack.enter_context(head.register_forward_pre_hook(seen.before))
-        stack.enter_context(head.register_forward_hook(seen.after))
-        try:
+    try:
+        with head.register_forward_pre_hook(seen.before), head.register_forward_hook(seen.after):
             yield seen
-        except (RuntimeError, ValueError, IndexError) as error:
-            # The empty logits may be to blame. If not, the second try fails in the same way.
-            if seen.stand_in is None or isinstance(error, torch.OutOfMemoryError):
-                raise
-            raise NeedsLogits from error
+    finally:
+        # The placeholder refers back to this, and a cycle would keep the hidden states alive.
+        seen.factors = seen.placeholder = None
+    if seen.was_used:
+        raise NeedsLogits
 
 
 def loss_without_logits(

@@ -1,13 +1,18 @@
 """Cross-entropy and its Hessian-vector product."""
 
-from typing import TYPE_CHECKING, Literal, cast
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
-from pto_tile import _library
-from pto_tile._arrays import Array
-from pto_tile._calls import call
+from pto_tile import _loss_library
+from pto_tile._arrays import Array, dtype_of, is_dtensor
+from pto_tile._calls import call, register_for, results_of
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
+
+
+def _count(labels: Any, ignore_index: int, shift: bool) -> Any:
+    return ((labels[..., 1:] if shift else labels) != ignore_index).sum().reshape(1)
 
 
 def ce_hvp(
@@ -28,7 +33,8 @@ def ce_hvp(
     gets `p * (u - sum(p * u)) / n`, and the others get zeros.
 
     Args:
-        logits: [N, V] or [B, T, V]. `u` has the same shape and dtype.
+        logits: [N, V] or [B, T, V]. `u` has the same shape, and the same dtype or float32, and so
+            has the result.
         labels: [N] or [B, T].
         shift: Position t takes label t + 1, as in a causal language model.
         out: Receives the result. It may be `u` or `logits`.
@@ -48,7 +54,11 @@ def ce_hvp(
         return _distributed.ce_hvp(
             logits, u, labels, ignore_index, shift, out, backend, vocab_group, batch_group
         )
-    return call(_library.CE_HVP, (logits, u, labels, None, ignore_index, shift), backend, out)
+    count = _count(labels, ignore_index, shift) if is_dtensor(labels) else None
+    arguments = (logits, u, labels, count, ignore_index, shift)
+    if out is None and dtype_of(u) != dtype_of(logits):
+        return results_of(_loss_library.CE_HVP, arguments, backend)[0]
+    return call(_loss_library.CE_HVP, arguments, backend, out)
 
 
 def cross_entropy(
@@ -61,31 +71,48 @@ def cross_entropy(
     shift: bool = False,
     label_smoothing: float = 0.0,
     z_loss: float = 0.0,
+    softcap: float | None = None,
+    return_z_loss: bool = False,
+    return_predicted: bool = False,
     inplace_backward: bool = False,
     backend: str = "auto",
     vocab_group: "ProcessGroup | None" = None,
     batch_group: "ProcessGroup | None" = None,
-) -> Array:
+) -> Any:
     """The cross-entropy over the last dimension, in float32 if the logits have 16 bits.
 
     Args:
         class_weights: [V], of the loss's dtype.
         z_loss: Adds this times `logsumexp(logits) ** 2` to each position.
+        softcap: Makes each logit `softcap * tanh(logit / softcap)` first.
+        return_z_loss: Also returns the part of the loss that `z_loss` added, with no derivative.
+        return_predicted: Also returns, last, each position's likeliest class, or -1 if ignored.
         inplace_backward: Lets the backward pass write the gradient over `logits`.
 
     The other arguments are as for `ce_hvp` or for PyTorch's `cross_entropy`.
     """
-    if vocab_group is not None or batch_group is not None:
+    options = (reduction, ignore_index, shift, label_smoothing, z_loss)
+    extras = (softcap, return_z_loss, return_predicted)
+    found: Sequence[Any]
+    if vocab_group is not None or batch_group is not None or is_dtensor(logits):
         from pto_tile import _distributed
 
-        settings = _distributed.Settings(
-            reduction, ignore_index, shift, label_smoothing, z_loss, inplace_backward, backend
-        )
-        return _distributed.cross_entropy(
+        settings = _distributed.Settings(*options, *extras, inplace_backward, backend)
+        found = _distributed.cross_entropy(
             logits, labels, class_weights, settings, vocab_group, batch_group
         )
-    options = (reduction, ignore_index, shift, label_smoothing, z_loss, inplace_backward)
-    return call(_library.CROSS_ENTROPY, (logits, labels, class_weights, *options), backend)
+    elif softcap is None and return_z_loss is False and return_predicted is False:
+        arguments = (logits, labels, class_weights, *options, inplace_backward)
+        return call(_loss_library.CROSS_ENTROPY, arguments, backend)
+    else:
+        in_full = (logits, labels, class_weights, *options, *extras, inplace_backward)
+        found = results_of(_loss_library.FULL_CROSS_ENTROPY, in_full, backend)
+    return _asked_for(found, return_z_loss, return_predicted)
+
+
+def _asked_for(found: Sequence[Any], return_z_loss: bool, return_predicted: bool) -> Any:
+    extras = [found[k] for k, wanted in ((1, return_z_loss), (2, return_predicted)) if wanted]
+    return (found[0], *extras) if extras else found[0]
 
 
 def linear_cross_entropy(
@@ -100,20 +127,31 @@ def linear_cross_entropy(
     shift: bool = False,
     label_smoothing: float = 0.0,
     z_loss: float = 0.0,
+    softcap: float | None = None,
+    return_z_loss: bool = False,
+    return_predicted: bool = False,
     tf32: bool = False,
     backend: str = "auto",
-) -> Array:
+) -> Any:
     """`cross_entropy(hidden @ weight.T + bias, labels)`, for PyTorch's tensors.
 
     Up to second order it holds only a chunk of the logits at a time, unrounded. `weight` is [V, D].
-    It and `bias` may be float32 beside 16-bit hidden states.
+    It and `bias` may be float32 beside 16-bit hidden states. A reduced loss finds the gradients
+    that autograd will want at once, so use `torch.no_grad()` if there will be no backward pass.
     """
-    from pto_tile import _linear_loss, ops  # noqa: F401
+    from pto_tile import _linear_loss
 
-    options = (ignore_index, label_smoothing, z_loss, tf32)
-    return cast(
-        Array,
-        _linear_loss.linear_cross_entropy(
-            hidden, weight, labels, bias, class_weights, reduction, shift, options, backend
-        ),
+    register_for(hidden)
+    options = (
+        ignore_index,
+        label_smoothing,
+        z_loss,
+        softcap,
+        return_z_loss,
+        return_predicted,
+        tf32,
     )
+    found = _linear_loss.linear_cross_entropy(
+        hidden, weight, labels, bias, class_weights, reduction, shift, options, backend
+    )
+    return _asked_for(found, return_z_loss, return_predicted)

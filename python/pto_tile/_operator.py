@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pto_tile import _native
-from pto_tile._arrays import mark_written, require_array, require_mutable
+from pto_tile._arrays import aligned, mark_written, require_array, require_mutable
 from pto_tile._native import concerns_pytorch
 from pto_tile._numbers import require_float64, require_int64
 from pto_tile._results import Unfinished, empty_like
@@ -78,10 +78,21 @@ class Operator:
         except AttributeError:
             self.require_arrays(arguments)
             raise
-        self.kernel(*arguments, *results, backend)
+        try:
+            self.kernel(*arguments, *results, backend)
+        except ValueError as error:
+            self.try_aligned(error, arguments, results, backend)
         if isinstance(results[-1], Unfinished):
             return [*given, *(each.finish() for each in results[len(given) :])]
         return results
+
+    def try_aligned(
+        self, error: ValueError, arguments: tuple[Any, ...], results: list[Any], backend: str
+    ) -> None:
+        """After a refusal, so that other calls do not pay for looking."""
+        if not str(error).endswith("is not aligned to the size of its elements"):
+            raise error
+        self.kernel(*map(aligned, arguments), *results, backend)
 
     def require_arrays(self, arguments: tuple[Any, ...]) -> None:
         for kind, name, argument in zip(self.kinds, self.names, arguments, strict=True):
@@ -120,7 +131,10 @@ class Operator:
             ("shape", ValueError),
             ("device", ValueError),
         ):
-            wanted, found = getattr(result, attribute), getattr(out, attribute, None)
+            wanted = getattr(result, attribute)
+            found = (
+                getattr(out, attribute) if isinstance(out, sys.modules["torch"].Tensor) else None
+            )
             if found != wanted:
                 raise error(
                     f"pto: {self.title}: out must have the {attribute} {wanted}, not {found}"

@@ -12,6 +12,9 @@ from pto_tile._by_formula import rule_for
 from pto_tile._precision import widened
 from pto_tile._rules import DECOMPOSITIONS, RULES, Derivatives, apply
 
+# The elements along an axis that share a scale, unless all do or none.
+SCALED_BLOCK = 128
+
 
 def _stacked(matrices: Tensor) -> Tensor:
     """A batch of matrices, or a single one, as one matrix of all their rows."""
@@ -94,11 +97,29 @@ def _accumulating_in_parts(
     return (addend + product).to(addend.dtype)
 
 
+def _scaled_by(factor: Tensor, scales: Tensor) -> Tensor:
+    for axis, length in enumerate(factor.shape):
+        if scales.shape[axis] not in (1, length):
+            scales = scales.repeat_interleave(SCALED_BLOCK, axis).narrow(axis, 0, length)
+    return factor.float() * scales
+
+
+def _scaled_in_parts(
+    a: Tensor, b: Tensor, a_scales: Tensor, b_scales: Tensor, *rest: Any
+) -> tuple[Tensor]:
+    bias, addend, activation, dtype = rest
+    factors = _scaled_by(a, a_scales), _scaled_by(b, b_scales)
+    arguments = (*factors, None if bias is None else bias.float(), activation, False)
+    (product,) = apply(_library.MATMUL, arguments, "auto")
+    return ((product if addend is None else addend + product).to(getattr(torch, dtype)),)
+
+
 def register() -> None:
     RULES[_library.MATMUL.name] = rule_for(
         _formulas.matmul,
         backward=lambda ctx, g, *call: Product(*call).gradients(g[0], ctx.needs_input_grad),
         tangent=lambda _, moving, *call: (Product(*call).tangent(*moving),),
     )
+    RULES[_library.SCALED_MATMUL.name] = rule_for(_scaled_in_parts)
     DECOMPOSITIONS[_library.WIDENING_MATMUL.name] = _widening_in_parts
     DECOMPOSITIONS[_library.ACCUMULATING_MATMUL.name] = _accumulating_in_parts

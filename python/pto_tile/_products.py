@@ -3,15 +3,11 @@
 from typing import Literal
 
 from pto_tile import _library
-from pto_tile._arrays import Array
+from pto_tile._arrays import Array, dtype_name, dtype_of
 from pto_tile._calls import call
 
 Activation = Literal["none", "relu", "gelu", "gelu_tanh", "silu"]
 _SCALED_RESULTS = ("float32", "float16", "bfloat16")
-
-
-def _dtype_name(array: object) -> str:
-    return str(getattr(array, "dtype", None)).removeprefix("torch.")
 
 
 def _addend(function: str, out: Array | None) -> Array:
@@ -40,9 +36,9 @@ def matmul(
     `accumulate` adds the result to `out` before the one rounding. The dtype of
     `out` then says whether the product widens.
     """
-    size = getattr(getattr(a, "dtype", None), "itemsize", None)
-    if size == 1 and _dtype_name(a).startswith("float8"):
-        raise TypeError(f"pto: matmul: a has the dtype {_dtype_name(a)}; use scaled_matmul")
+    size = getattr(dtype_of(a), "itemsize", None)
+    if size == 1 and dtype_name(a).startswith("float8"):
+        raise TypeError(f"pto: matmul: a has the dtype {dtype_name(a)}; use scaled_matmul")
     if accumulate:
         arguments = (a, b, bias, _addend("matmul", out), activation, tf32)
         return call(_library.ACCUMULATING_MATMUL, arguments, backend, out)
@@ -68,9 +64,9 @@ def scaled_matmul(
 
     Along each axis a factor's scales have one entry, or one for every 128 elements. Along M or N
     they may also have one for each element. The result has the `dtype` named, or else that of
-    `out`, or else float32. It has no gradient.
+    `out`, or else float32.
     """
-    name = dtype or ("float32" if out is None else _dtype_name(out))
+    name = dtype or ("float32" if out is None else dtype_name(out))
     if name not in _SCALED_RESULTS:
         raise TypeError(
             f"pto: scaled_matmul: the result's dtype must be one of {_SCALED_RESULTS}, not {name!r}"

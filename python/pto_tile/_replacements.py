@@ -66,6 +66,11 @@ def _attention(
     is_boolean = attn_mask is not None and attn_mask.dtype == torch.bool
     mask, bias = (attn_mask, None) if is_boolean else (None, attn_mask)
     _require_floats(query, key, value, bias, is_cast=autocast_dtype(query) is not None)
+    if query.ndim == key.ndim == value.ndim == 3 and (attn_mask is None or attn_mask.ndim <= 3):
+        heads = (query[None], key[None], value[None])
+        return _attention(
+            *heads, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
+        )[0]
     _require(
         query.ndim == key.ndim == 4 and len(query) == len(key), "it is not [B, H, S, D] throughout"
     )
@@ -80,6 +85,7 @@ def _attention(
         value,
         causal="top_left" if is_causal else "none",
         scale=scale,
+        window=(-1, -1),  # With any option, a call passes one operator fewer.
         bias=bias,
         mask=mask,
         dropout=dropout_p,
@@ -88,7 +94,9 @@ def _attention(
 
 
 def _require_last_axis(x: Tensor, shape: Any, *parameters: Tensor | None) -> None:
-    _require_floats(x, *parameters, is_cast=x.is_cuda and autocast_dtype(x) is not None)
+    given = [each for each in parameters if each is not None]
+    are_wide = all(getattr(each, "dtype", None) == torch.float32 for each in given)
+    _require_floats(x, *given, is_cast=are_wide or (x.is_cuda and autocast_dtype(x) is not None))
     _require(tuple(shape) == tuple(x.shape[-1:]), "it is not over the last axis alone")
 
 

@@ -31,6 +31,12 @@ def empty(like: Any, shape: Sequence[int], *, wide: bool = False) -> Any:
     return empty_of(widened, like, shape)
 
 
+def is_wider(x: Any, *others: Any) -> bool:
+    """Whether one of `others` has 32 bits beside the 16 of `x`."""
+    sizes = [getattr(getattr(each, "dtype", None), "itemsize", 0) for each in others]
+    return bool(x.dtype.itemsize == 2 and 4 in sizes)
+
+
 def empty_of(dtype: str | None, like: Any, shape: Sequence[int]) -> Any:
     """A new array beside `like`, of the dtype named or else of its own."""
     if torch := library_of(like, "torch", "Tensor"):

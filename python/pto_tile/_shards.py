@@ -7,7 +7,7 @@ from torch import Tensor, distributed
 
 from pto_tile._calls import call
 from pto_tile._collectives import gather
-from pto_tile._library import SHARD_SUMS
+from pto_tile._loss_library import SHARD_SUMS
 from pto_tile._operator import Operator
 
 

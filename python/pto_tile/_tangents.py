@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 # A compiled graph enters the only level there is without telling `forward_ad`.
 LEVEL = 0
@@ -15,11 +14,11 @@ def has_tangent(x: object) -> bool:
     if not isinstance(x, Tensor) or not x.is_floating_point() or x.is_inference():
         return False
     # Unpacking takes a view, which other layouts do not have.
-    return x.layout == torch.strided and forward_ad.unpack_dual(x, level=LEVEL).tangent is not None
+    return x.layout == torch.strided and torch._unpack_dual(x, LEVEL)[1] is not None
 
 
 def primal_of(x: Tensor | None) -> Tensor | None:
-    return forward_ad.unpack_dual(x, level=LEVEL).primal if x is not None and has_tangent(x) else x
+    return torch._unpack_dual(x, LEVEL)[0] if x is not None and has_tangent(x) else x
 
 
 def refuse_tangents(function: str, arguments: Iterable[tuple[str, Any]]) -> None:

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from pto_tile import _head, _logit_free, _model_runs
 from pto_tile._callables import IGNORED, CausalLmLoss
@@ -75,29 +77,34 @@ class _Curvature(ABC):
         self.shape = (self.size, self.size)
         self.report = Fused()
         self._seed = self._batch_seed = torch.initial_seed() % 2**62
-        self._head = _logit_free.find_head(model)
+        self._may_skip_logits = True
 
     def matvec(self, v: Any) -> Any:
         """The mean over the batches of the matrix times `v`, a flat tensor or NumPy array."""
         if not isinstance(v, Tensor):
             wide = torch.promote_types(self.dtype, torch.float32)
             return self.matvec(torch.tensor(v, dtype=wide, device=self.device)).cpu().numpy()
+        if torch.is_inference_mode_enabled() or v.is_inference():
+            with torch.inference_mode(False):
+                return self.matvec(v.clone())
         if v.shape != (self.size,):
             raise ValueError(
                 f"pto: {self._title}: v must have the shape [{self.size}], not {list(v.shape)}"
             )
-        pairs = zip(v.detach().split(self._sizes), self.parameters.values(), strict=True)
-        tangents = [piece.to(value).view(value.shape) for piece, value in pairs]
+        pairs = zip(self._pieces(v.detach()), self.parameters.values(), strict=True)
+        tangents = [piece.to(value) for piece, value in pairs]
         total = torch.zeros(self.size, dtype=wide_dtype(v), device=self.device)
+        parts = self._pieces(total)
         count = 0
         self.report = Fused()
         for batch in self.batches:
             self._batch_seed = self._seed + count
-            with torch.enable_grad():
+            # An attention that stays PyTorch's has every derivative only in this form.
+            with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
                 found = self._times_for(batch, tangents)
-            for part, term in zip(total.split(self._sizes), found, strict=True):
+            for part, term in zip(parts, found, strict=True):
                 if term is not None:
-                    part.add_(term.to_dense().reshape(-1).to(self.device))
+                    part.add_(term.to(self.device))
             count += 1
         if self.group is not None:
             total, count = (
@@ -117,12 +124,16 @@ class _Curvature(ABC):
         dtype = "float64" if self.dtype == torch.float64 else "float32"
         return LinearOperator(self.shape, *[lambda v: self.matvec(v.reshape(-1))] * 2, dtype=dtype)
 
+    def _pieces(self, flat: Tensor) -> list[Tensor]:
+        pairs = zip(flat.split(self._sizes), self.parameters.values(), strict=True)
+        return [piece.view(value.shape) for piece, value in pairs]
+
     def _times_for(self, batch: Any, tangents: list[Tensor]) -> _Tensors:
         try:
-            if self._head is not None:
+            if self._may_skip_logits and (head := _logit_free.find_head(self.model)) is not None:
                 with suppress(NeedsLogits):
-                    return self._times_without_logits(self._head, batch, tangents)
-                self._head = None
+                    return self._times_without_logits(head, batch, tangents)
+                self._may_skip_logits = False
             return self._times(batch, tangents)
         finally:
             torch.clear_autocast_cache()
@@ -165,32 +176,63 @@ class GGNOperator(_Curvature):
     ) -> None:
         super().__init__(model, batches, param_filter, group)
         self.forward_fn, self.loss_of_output_fn = forward_fn, loss_of_output_fn
-        if not isinstance(loss_of_output_fn, CausalLmLoss):
-            self._head = None
+        self._may_skip_logits = isinstance(loss_of_output_fn, CausalLmLoss)
+        self._has_forward_mode = True
 
-    def _sandwich(
-        self,
-        outputs: Callable[[], _Tensors],
-        middle: Callable[[Any, Any], _Tensors],
-        tangents: list[Tensor],
-    ) -> _Tensors:
-        """The model runs twice, since one run would keep a graph of its tangents too."""
+    def _push_forward(
+        self, outputs: Callable[[], _Tensors], tangents: list[Tensor]
+    ) -> tuple[_Tensors, _Tensors]:
+        """The outputs and their tangents. The model runs again for its graph, since one run would
+        keep a graph of the tangents too."""
+        if self._has_forward_mode:
+            try:
+                if found := self._by_forward_mode(outputs, tangents):
+                    return found
+            except torch.OutOfMemoryError:
+                raise
+            except RuntimeError:  # If forward mode is not to blame, the other way fails too.
+                pass
+        found = self._by_reverse_mode(outputs, tangents)
+        self._has_forward_mode = False
+        return found
+
+    def _by_forward_mode(
+        self, outputs: Callable[[], _Tensors], tangents: list[Tensor]
+    ) -> tuple[_Tensors, _Tensors] | None:
+        """None if a parameter may have come in without its tangent, as through a stored view."""
 
         def moving_outputs() -> _Tensors:
-            pairs = zip(self.parameters.values(), tangents, strict=True)
-            duals = {id(x): forward_ad.make_dual(x.detach(), u) for x, u in pairs}
-            with _model_runs.with_tangents(self.model, duals):
+            stand_ins = {id(x): x.detach() for x in self.model.parameters()}
+            # A tangent needs memory of its own, and `make_dual` would take two launches for each.
+            copies = torch._foreach_mul(tangents, 1)
+            for x, u in zip(self.parameters.values(), copies, strict=True):
+                stand_ins[id(x)] = _model_runs.dual_of(x.detach(), u)
+            with _model_runs.with_tangents(self.model, stand_ins):
                 return outputs()
 
-        with torch.no_grad(), forward_ad.dual_level():
-            unpacked = [
-                (None, None) if y is None else forward_ad.unpack_dual(y)
-                for y in self._run(moving_outputs)
-            ]
-        with torch.no_grad():
-            upstream = middle(*zip(*unpacked, strict=True))
-        del unpacked
-        return _gradients(self._run(outputs), list(self.parameters.values()), upstream)
+        with forward_ad.dual_level():
+            found = self._run(moving_outputs)
+            if any(y is not None and y.requires_grad for y in found):
+                return None
+            pairs = [(None, None) if y is None else forward_ad.unpack_dual(y) for y in found]
+        return tuple(y for y, _ in pairs), tuple(u for _, u in pairs)
+
+    def _by_reverse_mode(
+        self, outputs: Callable[[], _Tensors], tangents: list[Tensor]
+    ) -> tuple[_Tensors, _Tensors]:
+        """A gradient is linear in what comes from above, so its own gradient is a tangent."""
+        found = self._run(outputs)
+        probes = {
+            k: torch.zeros_like(y, requires_grad=True) for k, y in enumerate(found) if y is not None
+        }
+        given = tuple(map(probes.get, range(len(found))))
+        slopes = _gradients(found, list(self.parameters.values()), given, create_graph=True)
+        along = dict(
+            zip(probes, _gradients(slopes, list(probes.values()), tuple(tangents)), strict=True)
+        )
+        return tuple(y if y is None else y.detach() for y in found), tuple(
+            map(along.get, range(len(found)))
+        )
 
     def _times(self, batch: Any, tangents: list[Tensor]) -> _Tensors:
         def outputs() -> _Tensors:
@@ -202,18 +244,19 @@ class GGNOperator(_Curvature):
                 )
             return (output,)
 
-        def middle(output: tuple[Tensor], u: _Tensors) -> _Tensors:
-            if u[0] is None:
-                return u
-            if hvp := getattr(self.loss_of_output_fn, "hvp", None):
-                return (hvp(output[0], batch, u[0]),)
-            leaf = output[0].detach().requires_grad_()
-            with torch.enable_grad():
-                with self.report:
-                    loss = self.loss_of_output_fn(leaf, batch)
-                return _hessian_times(self._title, loss, [leaf], u)
+        (output,), (u,) = self._push_forward(outputs, tangents)
+        upstream = None if output is None or u is None else self._loss_times(output, batch, u)
+        del output, u
+        return _gradients(self._run(outputs), list(self.parameters.values()), (upstream,))
 
-        return self._sandwich(outputs, middle, tangents)
+    def _loss_times(self, output: Tensor, batch: Any, u: Tensor) -> Any:
+        if hvp := getattr(self.loss_of_output_fn, "hvp", None):
+            with torch.no_grad():
+                return hvp(output, batch, u)
+        leaf = output.detach().requires_grad_()
+        with self.report:
+            loss = self.loss_of_output_fn(leaf, batch)
+        return _hessian_times(self._title, loss, [leaf], (u,))[0]
 
     def _times_without_logits(
         self, head: nn.Linear, batch: Any, tangents: list[Tensor]
@@ -227,12 +270,13 @@ class GGNOperator(_Curvature):
                 raise NeedsLogits
             return hidden.flatten(0, -2), weight, bias
 
-        def middle(at: Any, along: Any) -> _Tensors:
-            wanted: Any = tuple(u if u is None else torch.empty_like(u) for u in along)
-            _head.gauss_newton(at, along, wanted, labels.flatten(), IGNORED, self._tf32)
-            return tuple(wanted)
-
-        return self._sandwich(factors, middle, tangents)
+        at, along = (_head.Layer(*each) for each in self._push_forward(factors, tangents))
+        through_head = partial(_head.gauss_newton, at, along, labels.flatten(), IGNORED, self._tf32)
+        upstream, outputs = _model_runs.side_by_side(
+            at.hidden.device, through_head, lambda: self._run(factors)
+        )
+        del at, along, through_head
+        return _gradients(outputs, list(self.parameters.values()), upstream)
 
 
 def _hessian_times(title: str, loss: Any, inputs: list[Any], tangents: _Tensors) -> _Tensors:

@@ -4,9 +4,10 @@ from typing import Any
 
 import torch
 
-from pto_tile import _autograd  # noqa: F401
+from pto_tile import _autograd, _loaded_rules  # noqa: F401
 from pto_tile._autocast import KEYS, autocast_kernel
 from pto_tile._batching import batching_kernel
+from pto_tile._loaded import Derivative
 from pto_tile._operator import OPERATORS, Operator
 from pto_tile._rules import DECOMPOSITIONS, RULES, autograd_kernel
 
@@ -20,6 +21,8 @@ _LIBRARY = torch.library.Library("pto", "FRAGMENT")
 
 
 def register(operator: Operator) -> None:
+    if isinstance(operator, Derivative):
+        RULES[operator.name] = _loaded_rules.rule_of(operator)
     is_single = len(operator.allocators) == 1
     returns = "Tensor" if is_single else f"({', '.join(['Tensor'] * len(operator.allocators))})"
 

@@ -75,6 +75,25 @@ void invoke(Call& call, void (Body::*body)(const pto::Queue&, Parameters...) con
 template <std::size_t Position, Access Use, class... Types>
 struct TypeOf {};
 
+/// The element type of the first argument among `Positions` that is not None, which must be that of
+/// the first choice, or the one that its sums are taken in.
+template <std::size_t... Positions>
+struct SameOrWideAt {};
+
+template <class Body, class T, std::size_t... Positions>
+void invoke_typed(Call& call, SameOrWideAt<Positions...> /*last*/) {
+  using Wide = pto::accum_t<T>;
+  if constexpr (!std::is_same_v<T, Wide>) {
+    for (const std::size_t position : {Positions...}) {
+      if (call.is_none(position)) continue;
+      if (call.array(position, Access::read, std::array{T::dtype, Wide::dtype}).dtype == T::dtype)
+        break;
+      return invoke(call, &Body::template operator()<T, Wide>);
+    }
+  }
+  invoke(call, &Body::template operator()<T, T>);
+}
+
 template <class Body, class... Chosen>
 void invoke_typed(Call& call) {
   invoke(call, &Body::template operator()<Chosen...>);
@@ -107,6 +126,14 @@ void define_for(nb::module_& module, const char* function, std::vector<const cha
 template <class Body>
 void define(nb::module_& module, const char* function, std::vector<const char*> names, Body body) {
   define_for<pto::FP64, pto::FP32, pto::FP16, pto::BF16>(module, function, std::move(names), body);
+}
+
+/// For a template over that, and the type of the weights or tangents at `Positions`.
+template <std::size_t... Positions, class Body>
+void define_mixed(nb::module_& module, const char* function, std::vector<const char*> names,
+                  Body body) {
+  define_over<TypeOf<0, Access::read, pto::FP64, pto::FP32, pto::FP16, pto::BF16>,
+              SameOrWideAt<Positions...>>(module, function, std::move(names), body);
 }
 
 /// The enumerator that `given` spells. `spellings` are in the enumeration's order.

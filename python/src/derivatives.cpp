@@ -4,6 +4,7 @@
 #include <pto/kernels/norm.hpp>
 #include <pto/kernels/softmax.hpp>
 #include <pto/kernels/support/lone_gate.hpp>
+#include <pto/kernels/support/softmax_vjp.hpp>
 #include <pto/temporary.hpp>
 
 #include "python/src/define.hpp"
@@ -21,10 +22,16 @@ TensorView<T> or_scratch(const Queue& queue, const Wanted<T>& wanted, const Inpu
   return TemporaryTensor<T>{queue, like.shape()};
 }
 
-void define_softmax_tangents(nb::module_& module) {
+void define_softmax_derivatives(nb::module_& module) {
   define(module, "log_softmax_jvp", {"out", "d_x", "d_out"},
          []<class T>(const Queue& queue, Input<T>& out, Input<T>& d_x, Output<T>& d_out) {
            kernels::log_softmax_jvp(queue, out, d_x, d_out);
+         });
+  define(module, "softmax_backward_vjp",
+         {"out", "grad_out", "along", "is_log", "of_out", "of_grad_out"},
+         []<class T>(const Queue& queue, Input<T>& out, Input<T>& grad, Input<T>& along,
+                     bool is_log, Output<T>& of_out, Output<T>& of_grad) {
+           detail::softmax_backward_vjp(queue, is_log, out, grad, along, of_out, of_grad);
          });
   const std::vector names = {"out", "grad_out", "d_out", "d_grad_out", "d_grad_x"};
   define(module, "softmax_backward_jvp", names,
@@ -40,54 +47,61 @@ void define_softmax_tangents(nb::module_& module) {
 }
 
 void define_rms_norm_derivatives(nb::module_& module) {
-  define(module, "rms_norm_vjp", {"x", "weight", "grad_out", "eps", "grad_x", "grad_weight"},
-         []<class T>(const Queue& queue, Input<T>& x, Given<T>& weight, Input<T>& grad, double eps,
-                     Wanted<T>& of_x, Wanted<T>& of_weight) {
-           kernels::rms_norm_backward(queue, x, weight, grad, or_scratch(queue, of_x, x), of_weight,
-                                      {eps});
-         });
-  define(module, "rms_norm_jvp", {"x", "weight", "d_x", "d_weight", "eps", "d_out"},
-         []<class T>(const Queue& queue, Input<T>& x, Given<T>& weight, Given<T>& d_x,
-                     Given<T>& d_weight, double eps, Output<T>& d_out) {
-           kernels::rms_norm_jvp(queue, x, weight, d_x, d_weight, d_out, {eps});
-         });
-  define(module, "rms_norm_vjp_jvp",
-         {"x", "weight", "grad_out", "d_x", "d_weight", "d_grad_out", "eps", "d_grad_x",
-          "d_grad_weight"},
-         []<class T>(const Queue& queue, Input<T>& x, Given<T>& weight, Input<T>& grad,
-                     Given<T>& d_x, Given<T>& d_weight, Given<T>& d_grad, double eps,
-                     Wanted<T>& of_x, Wanted<T>& of_weight) {
-           kernels::rms_norm_backward_jvp(queue, x, weight, grad, d_x, d_weight, d_grad,
-                                          or_scratch(queue, of_x, x), of_weight, {eps});
-         });
+  define_mixed<1>(
+      module, "rms_norm_vjp", {"x", "weight", "grad_out", "eps", "grad_x", "grad_weight"},
+      []<class T, class W>(const Queue& queue, Input<T>& x, Given<W>& weight, Input<T>& grad,
+                           double eps, Wanted<T>& of_x, Wanted<W>& of_weight) {
+        kernels::rms_norm_backward<T, W>(queue, x, weight, grad, or_scratch(queue, of_x, x),
+                                         of_weight, {eps});
+      });
+  define_mixed<1>(
+      module, "rms_norm_jvp", {"x", "weight", "d_x", "d_weight", "eps", "d_out"},
+      []<class T, class W>(const Queue& queue, Input<T>& x, Given<W>& weight, Given<T>& d_x,
+                           Given<W>& d_weight, double eps, Output<T>& d_out) {
+        kernels::rms_norm_jvp<T, W>(queue, x, weight, d_x, d_weight, d_out, {eps});
+      });
+  define_mixed<1>(
+      module, "rms_norm_vjp_jvp",
+      {"x", "weight", "grad_out", "d_x", "d_weight", "d_grad_out", "eps", "d_grad_x",
+       "d_grad_weight"},
+      []<class T, class W>(const Queue& queue, Input<T>& x, Given<W>& weight, Input<T>& grad,
+                           Given<T>& d_x, Given<W>& d_weight, Given<T>& d_grad, double eps,
+                           Wanted<T>& of_x, Wanted<W>& of_weight) {
+        kernels::rms_norm_backward_jvp<T, W>(queue, x, weight, grad, d_x, d_weight, d_grad,
+                                             or_scratch(queue, of_x, x), of_weight, {eps});
+      });
 }
 
 void define_layer_norm_derivatives(nb::module_& module) {
-  define(module, "layer_norm_vjp",
-         {"x", "weight", "bias", "grad_out", "eps", "grad_x", "grad_weight", "grad_bias"},
-         []<class T>(const Queue& queue, Input<T>& x, Given<T>& weight, Given<T>& /*bias*/,
-                     Input<T>& grad, double eps, Wanted<T>& of_x, Wanted<T>& of_weight,
-                     Wanted<T>& of_bias) {
-           kernels::layer_norm_backward(queue, x, weight, grad, or_scratch(queue, of_x, x),
-                                        of_weight, of_bias, {eps});
-         });
-  define(module, "layer_norm_jvp",
-         {"x", "weight", "bias", "d_x", "d_weight", "d_bias", "eps", "d_out"},
-         []<class T>(const Queue& queue, Input<T>& x, Given<T>& weight, Given<T>& /*bias*/,
-                     Given<T>& d_x, Given<T>& d_weight, Given<T>& d_bias, double eps,
-                     Output<T>& d_out) {
-           kernels::layer_norm_jvp(queue, x, weight, d_x, d_weight, d_bias, d_out, {eps});
-         });
-  define(module, "layer_norm_vjp_jvp",
-         {"x", "weight", "bias", "grad_out", "d_x", "d_weight", "d_bias", "d_grad_out", "eps",
-          "d_grad_x", "d_grad_weight", "d_grad_bias"},
-         []<class T>(const Queue& queue, Input<T>& x, Given<T>& weight, Given<T>& /*bias*/,
-                     Input<T>& grad, Given<T>& d_x, Given<T>& d_weight, Given<T>& /*d_bias*/,
-                     Given<T>& d_grad, double eps, Wanted<T>& of_x, Wanted<T>& of_weight,
-                     Wanted<T>& of_bias) {
-           kernels::layer_norm_backward_jvp(queue, x, weight, grad, d_x, d_weight, d_grad,
-                                            or_scratch(queue, of_x, x), of_weight, of_bias, {eps});
-         });
+  define_mixed<1, 2>(
+      module, "layer_norm_vjp",
+      {"x", "weight", "bias", "grad_out", "eps", "grad_x", "grad_weight", "grad_bias"},
+      []<class T, class W>(const Queue& queue, Input<T>& x, Given<W>& weight, Given<W>& /*bias*/,
+                           Input<T>& grad, double eps, Wanted<T>& of_x, Wanted<W>& of_weight,
+                           Wanted<W>& of_bias) {
+        kernels::layer_norm_backward<T, W>(queue, x, weight, grad, or_scratch(queue, of_x, x),
+                                           of_weight, of_bias, {eps});
+      });
+  define_mixed<1, 2>(module, "layer_norm_jvp",
+                     {"x", "weight", "bias", "d_x", "d_weight", "d_bias", "eps", "d_out"},
+                     []<class T, class W>(const Queue& queue, Input<T>& x, Given<W>& weight,
+                                          Given<W>& /*bias*/, Given<T>& d_x, Given<W>& d_weight,
+                                          Given<W>& d_bias, double eps, Output<T>& d_out) {
+                       kernels::layer_norm_jvp<T, W>(queue, x, weight, d_x, d_weight, d_bias, d_out,
+                                                     {eps});
+                     });
+  define_mixed<1, 2>(
+      module, "layer_norm_vjp_jvp",
+      {"x", "weight", "bias", "grad_out", "d_x", "d_weight", "d_bias", "d_grad_out", "eps",
+       "d_grad_x", "d_grad_weight", "d_grad_bias"},
+      []<class T, class W>(const Queue& queue, Input<T>& x, Given<W>& weight, Given<W>& /*bias*/,
+                           Input<T>& grad, Given<T>& d_x, Given<W>& d_weight, Given<W>& /*d_bias*/,
+                           Given<T>& d_grad, double eps, Wanted<T>& of_x, Wanted<W>& of_weight,
+                           Wanted<W>& of_bias) {
+        kernels::layer_norm_backward_jvp<T, W>(queue, x, weight, grad, d_x, d_weight, d_grad,
+                                               or_scratch(queue, of_x, x), of_weight, of_bias,
+                                               {eps});
+      });
 }
 
 void define_swiglu_derivatives(nb::module_& module) {
@@ -166,7 +180,7 @@ void define_activation(nb::module_& module) {
 }  // namespace
 
 void define_derivatives(nb::module_& module) {
-  define_softmax_tangents(module);
+  define_softmax_derivatives(module);
   define_activation(module);
   define_rms_norm_derivatives(module);
   define_layer_norm_derivatives(module);

@@ -38,40 +38,49 @@ void define_softmax(nb::module_& module) {
 }
 
 void define_norms(nb::module_& module) {
-  define(module, "rms_norm", {"x", "weight", "eps", "out"},
-         []<class T>(const Queue& queue, Input<T>& x, Maybe<Input<T>>& weight, double eps,
-                     Output<T>& out) { kernels::rms_norm(queue, x, weight, out, {eps}); });
-  define(module, "rms_norm_backward", {"x", "weight", "grad_out", "eps", "grad_x", "grad_weight"},
-         []<class T>(const Queue& queue, Input<T>& x, Maybe<Input<T>>& weight, Input<T>& grad_out,
-                     double eps, Output<T>& grad_x, Output<T>& grad_weight) {
-           kernels::rms_norm_backward(queue, x, weight, grad_out, grad_x,
-                                      gradient_of(weight, grad_weight), {eps});
-         });
-  define(module, "add_rms_norm", {"x", "residual", "weight", "eps", "out", "sum"},
-         []<class T>(const Queue& queue, Input<T>& x, Input<T>& residual, Maybe<Input<T>>& weight,
-                     double eps, Output<T>& out, Output<T>& sum) {
-           kernels::add_rms_norm(queue, x, residual, weight, sum, out, {eps});
-         });
-  define(module, "add_rms_norm_backward",
-         {"sum", "weight", "grad_out", "grad_sum", "eps", "grad_x", "grad_weight"},
-         []<class T>(const Queue& queue, Input<T>& sum, Maybe<Input<T>>& weight, Input<T>& grad_out,
-                     Input<T>& grad_sum, double eps, Output<T>& grad_x, Output<T>& grad_weight) {
-           kernels::add_rms_norm_backward(queue, sum, weight, grad_sum, grad_out, grad_x,
-                                          gradient_of(weight, grad_weight), {eps});
-         });
-  define(module, "layer_norm", {"x", "weight", "bias", "eps", "out"},
-         []<class T>(const Queue& queue, Input<T>& x, Maybe<Input<T>>& weight,
-                     Maybe<Input<T>>& bias, double eps,
-                     Output<T>& out) { kernels::layer_norm(queue, x, weight, bias, out, {eps}); });
-  define(module, "layer_norm_backward",
-         {"x", "weight", "bias", "grad_out", "eps", "grad_x", "grad_weight", "grad_bias"},
-         []<class T>(const Queue& queue, Input<T>& x, Maybe<Input<T>>& weight,
-                     Maybe<Input<T>>& bias, Input<T>& grad_out, double eps, Output<T>& grad_x,
-                     Output<T>& grad_weight, Output<T>& grad_bias) {
-           kernels::layer_norm_backward(queue, x, weight, grad_out, grad_x,
-                                        gradient_of(weight, grad_weight),
-                                        gradient_of(bias, grad_bias), {eps});
-         });
+  define_mixed<1>(module, "rms_norm", {"x", "weight", "eps", "out"},
+                  []<class T, class W>(const Queue& queue, Input<T>& x, Maybe<Input<W>>& weight,
+                                       double eps, Output<T>& out) {
+                    kernels::rms_norm<T, W>(queue, x, weight, out, {eps});
+                  });
+  define_mixed<1>(module, "rms_norm_backward",
+                  {"x", "weight", "grad_out", "eps", "grad_x", "grad_weight"},
+                  []<class T, class W>(const Queue& queue, Input<T>& x, Maybe<Input<W>>& weight,
+                                       Input<T>& grad_out, double eps, Output<T>& grad_x,
+                                       Output<W>& grad_weight) {
+                    kernels::rms_norm_backward<T, W>(queue, x, weight, grad_out, grad_x,
+                                                     gradient_of(weight, grad_weight), {eps});
+                  });
+  define_mixed<2>(
+      module, "add_rms_norm", {"x", "residual", "weight", "eps", "out", "sum"},
+      []<class T, class W>(const Queue& queue, Input<T>& x, Input<T>& residual,
+                           Maybe<Input<W>>& weight, double eps, Output<T>& out, Output<T>& sum) {
+        kernels::add_rms_norm<T, W>(queue, x, residual, weight, sum, out, {eps});
+      });
+  define_mixed<1>(module, "add_rms_norm_backward",
+                  {"sum", "weight", "grad_out", "grad_sum", "eps", "grad_x", "grad_weight"},
+                  []<class T, class W>(const Queue& queue, Input<T>& sum, Maybe<Input<W>>& weight,
+                                       Input<T>& grad_out, Input<T>& grad_sum, double eps,
+                                       Output<T>& grad_x, Output<W>& grad_weight) {
+                    kernels::add_rms_norm_backward<T, W>(queue, sum, weight, grad_sum, grad_out,
+                                                         grad_x, gradient_of(weight, grad_weight),
+                                                         {eps});
+                  });
+  define_mixed<1, 2>(module, "layer_norm", {"x", "weight", "bias", "eps", "out"},
+                     []<class T, class W>(const Queue& queue, Input<T>& x, Maybe<Input<W>>& weight,
+                                          Maybe<Input<W>>& bias, double eps, Output<T>& out) {
+                       kernels::layer_norm<T, W>(queue, x, weight, bias, out, {eps});
+                     });
+  define_mixed<1, 2>(
+      module, "layer_norm_backward",
+      {"x", "weight", "bias", "grad_out", "eps", "grad_x", "grad_weight", "grad_bias"},
+      []<class T, class W>(const Queue& queue, Input<T>& x, Maybe<Input<W>>& weight,
+                           Maybe<Input<W>>& bias, Input<T>& grad_out, double eps, Output<T>& grad_x,
+                           Output<W>& grad_weight, Output<W>& grad_bias) {
+        kernels::layer_norm_backward<T, W>(queue, x, weight, grad_out, grad_x,
+                                           gradient_of(weight, grad_weight),
+                                           gradient_of(bias, grad_bias), {eps});
+      });
 }
 
 void define_gates(nb::module_& module) {

@@ -34,6 +34,7 @@ NB_MODULE(_native, module) {
   module.attr("__version__") = PTO_VERSION;
   define_error(module);
   define_losses(module);
+  define_head(module);
   define_layers(module);
   define_products(module);
   define_attention(module);
@@ -41,6 +42,7 @@ NB_MODULE(_native, module) {
   define_pytorch_test(module);
   define_results(module);
   define_user_launch(module);
+  define_loading(module);
   module.def("synchronize", synchronize_gpus,
              "Waits for every GPU that pto has used, and raises Error if a launch failed.");
   prepare_for_exit();

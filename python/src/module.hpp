@@ -7,6 +7,7 @@
 namespace pto_tile {
 
 void define_losses(nanobind::module_& module);
+void define_head(nanobind::module_& module);
 void define_layers(nanobind::module_& module);
 void define_products(nanobind::module_& module);
 void define_attention(nanobind::module_& module);
@@ -14,5 +15,6 @@ void define_derivatives(nanobind::module_& module);
 void define_pytorch_test(nanobind::module_& module);
 void define_results(nanobind::module_& module);
 void define_user_launch(nanobind::module_& module);
+void define_loading(nanobind::module_& module);
 
 }  // namespace pto_tile

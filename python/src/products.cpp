@@ -1,5 +1,6 @@
 // Matrix products.
 #include <pto/kernels/matmul.hpp>
+#include <pto/kernels/support/tiled_product.hpp>
 
 #include "python/src/define.hpp"
 #include "python/src/module.hpp"
@@ -21,6 +22,12 @@ kernels::Activation activation_named(const char* function, const Queue& queue, s
       ("pto: " + function + ": out has the dtype " + dtype + ", which " + fault).c_str());
 }
 
+template <class T, class Result>
+[[noreturn]] void refuse_product() {
+  refuse_result("matmul", python_name(Result::dtype),
+                std::string{"a product of "} + python_name(T::dtype) + " cannot have");
+}
+
 }  // namespace
 
 void define_products(nb::module_& module) {
@@ -38,6 +45,19 @@ void define_products(nb::module_& module) {
         kernels::matmul(queue, a, b, out, {bias, activation_named("matmul", queue, activation)});
       });
 
+  define_over<TypeOf<0, Access::read, FP64, FP32, FP16, BF16>,
+              TypeOf<7, Access::write, FP64, FP32, FP16, BF16>>(
+      module, "sum_of_products", {"a", "b", "c", "d", "bias", "accumulate", "tf32", "out"},
+      []<class T, class Result>(const Queue& queue, Input<T>& a, Input<T>& b, Given<T>& c,
+                                Given<T>& d, Given<Result>& bias, bool accumulate, bool tf32,
+                                Output<Result>& out) {
+        if constexpr (detail::ProductOf<Result, T>)
+          detail::tiled::multiply<T, Result>(
+              queue, a, b, c, d, out, {.bias = bias, .tf32 = tf32, .accumulate = accumulate});
+        else
+          refuse_product<T, Result>();
+      });
+
   // In these two, `out` arrives holding the addend's elements.
   define_over<TypeOf<0, Access::read, FP64, FP32, FP16, BF16, INT8>,
               TypeOf<6, Access::write, FP64, FP32, FP16, BF16, INT32>>(
@@ -49,8 +69,7 @@ void define_products(nb::module_& module) {
           kernels::matmul(queue, a, b, out,
                           {bias, activation_named("matmul", queue, activation), tf32, true});
         else
-          refuse_result("matmul", python_name(Result::dtype),
-                        std::string{"a product of "} + python_name(T::dtype) + " cannot have");
+          refuse_product<T, Result>();
       });
 
   define_over<TypeOf<0, Access::read, FP8_E4M3, FP8_E5M2>,

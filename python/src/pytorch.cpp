@@ -25,20 +25,23 @@ class PyTorch {
     return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(tensor_.ptr())) != 0;
   }
 
-  [[nodiscard]] bool is_concerned_with(const nb::tuple& arguments) const {
+  [[nodiscard]] bool is_concerned_with(const nb::tuple& arguments, bool counts_contexts) const {
     const auto is_a_tensor = [&](nb::handle each) { return is_tensor(each); };
     if (std::none_of(arguments.begin(), arguments.end(), is_a_tensor)) return false;
-    return is_watching() || std::any_of(arguments.begin(), arguments.end(), [&](nb::handle each) {
-             return is_tensor(each) && !is_plain(each);
-           });
+    return is_watching() || (counts_contexts && may_cast_or_have_tangents()) ||
+           std::any_of(arguments.begin(), arguments.end(),
+                       [&](nb::handle each) { return is_tensor(each) && !is_plain(each); });
   }
 
  private:
   [[nodiscard]] bool is_watching() const {
     return is_true(call_python(dispatch_modes_)) || is_true(call_python(is_transforming_)) ||
            (!is_tracing_.is_none() && is_true(call_python(is_tracing_))) ||
-           is_true(call_python(includes_key_, pre_dispatch_)) || has_function_mode() ||
-           is_true(call_python(is_autocasting_)) ||
+           is_true(call_python(includes_key_, pre_dispatch_)) || has_function_mode();
+  }
+
+  [[nodiscard]] bool may_cast_or_have_tangents() const {
+    return is_true(call_python(is_autocasting_)) ||
            nb::cast<int>(forward_ad_.attr(current_level_)) >= 0;
   }
 
@@ -107,7 +110,11 @@ const PyTorch* pytorch() {
 }
 
 bool concerns_pytorch(const nb::tuple& arguments) {
-  return pytorch() != nullptr && pytorch()->is_concerned_with(arguments);
+  return pytorch() != nullptr && pytorch()->is_concerned_with(arguments, true);
+}
+
+bool needs_dispatcher(const nb::tuple& arguments) {
+  return pytorch() != nullptr && pytorch()->is_concerned_with(arguments, false);
 }
 
 }  // namespace
@@ -120,6 +127,8 @@ void define_pytorch_test(nb::module_& module) {
   module.def("concerns_pytorch", concerns_pytorch,
              "Whether one of the arguments is a tensor that is more than its memory, or that a "
              "tracer, transform, mode or gradient is following.");
+  module.def("needs_dispatcher", needs_dispatcher,
+             "The same, for a caller that sees to autocast and to the tangents of dual tensors.");
 }
 
 }  // namespace pto_tile

@@ -37,6 +37,12 @@ bool is_read_only(const nb::capsule& capsule) {
 }
 
 DLDataType result_type(std::string_view name) {
+  constexpr std::uint8_t kBoolCode = 6;  // Older headers of DLPack have no name for it.
+  if (name == "bool") return {kBoolCode, 8, 1};
+  if (name == "int8") return {kDLInt, 8, 1};
+  if (name == "uint8") return {kDLUInt, 8, 1};
+  if (name == "int64") return {kDLInt, 64, 1};
+  if (name == "float64") return {kDLFloat, 64, 1};
   if (name == "int32") return {kDLInt, 32, 1};
   if (name == "float32") return {kDLFloat, 32, 1};
   if (name == "float16") return {kDLFloat, 16, 1};

@@ -1,7 +1,7 @@
 // Launches a kernel that another module has bound with pto::python::def.
-#include <array>
+#include "python/src/user_launch.hpp"
 
-#include <pto/python.hpp>
+#include <array>
 
 #include "python/src/call.hpp"
 #include "python/src/module.hpp"
@@ -22,22 +22,23 @@ Argument argument_at(Call& call, std::size_t position, const ParameterType& type
   return {nullptr, call.value<bool>(position, "True or False")};
 }
 
-void launch_bound(const nb::capsule& capsule, const nb::args& given) {
-  const auto* kernel =
-      static_cast<const BoundKernel*>(PyCapsule_GetPointer(capsule.ptr(), BoundKernel::kCapsule));
-  if (kernel == nullptr) throw nb::python_error{};
-  std::vector<const char*> names;
-  for (const std::string& name : kernel->names) names.push_back(name.c_str());
-
-  Call call{kernel->function.c_str(), names, given};
-  std::vector<Argument> arguments;
-  for (const ParameterType& type : kernel->parameters)
-    arguments.push_back(argument_at(call, arguments.size(), type));
-  call.run([&](const pto::Queue& queue) { kernel->launch(queue, arguments); });
-}
-
 }  // namespace
 
-void define_user_launch(nb::module_& module) { module.def("launch", launch_bound); }
+void launch_bound(const BoundKernel& kernel, const nb::args& given) {
+  std::vector<const char*> names;
+  for (const std::string& name : kernel.names) names.push_back(name.c_str());
+
+  Call call{kernel.function.c_str(), names, given};
+  std::vector<Argument> arguments;
+  for (const ParameterType& type : kernel.parameters)
+    arguments.push_back(argument_at(call, arguments.size(), type));
+  call.run([&](const pto::Queue& queue) { kernel.launch(queue, arguments); });
+}
+
+void define_user_launch(nb::module_& module) {
+  module.def("launch", [](const nb::capsule& capsule, const nb::args& given) {
+    launch_bound(held_by<BoundKernel>(capsule), given);
+  });
+}
 
 }  // namespace pto_tile

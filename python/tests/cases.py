@@ -59,8 +59,9 @@ def z_loss(x: Tensor) -> Tensor:
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Tensor:
+    k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, v))
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
-        return functional.scaled_dot_product_attention(q, k, v, enable_gqa=True, **options)
+        return functional.scaled_dot_product_attention(q, k, v, **options)
 
 
 def paged_attention(q: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -129,6 +130,11 @@ CASES = {
     "cross_entropy z_loss": Case(
         lambda x: pto_tile.cross_entropy(x, labels(x), reduction="none", z_loss=0.1), z_loss, [ROWS]
     ),
+    "cross_entropy softcap": Case(
+        lambda x: pto_tile.cross_entropy(x, labels(x), softcap=1.5, label_smoothing=0.2),
+        lambda x: torch_loss(1.5 * (x / 1.5).tanh(), labels(x), label_smoothing=0.2),
+        [ROWS],
+    ),
     "matmul": Case(
         lambda a, b, bias: pto_tile.matmul(a, b, bias, activation="silu"),
         lambda a, b, bias: functional.silu(a @ b + bias),
@@ -142,6 +148,11 @@ CASES = {
             h @ w.T + b, labels(h), shift=True, weight=class_weights(h), label_smoothing=0.2
         ),
         [(2, 3, 4), (6, 4), WIDTH],
+    ),
+    "linear_cross_entropy unreduced": Case(
+        lambda h, w: pto_tile.linear_cross_entropy(h, w, labels(h), reduction="none", softcap=2),
+        lambda h, w: torch_loss(2 * (h @ w.T / 2).tanh(), labels(h), reduction="none").view(2, 3),
+        [(2, 3, 4), (6, 4)],
     ),
     "attention": Case(
         lambda q, k, v: pto_tile.attention(q, k, v, causal="top_left", scale=0.3),

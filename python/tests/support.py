@@ -82,6 +82,11 @@ def assert_near(got: Tensor, want: Tensor, tolerance: float = 1e-5) -> None:
     torch.testing.assert_close(got.double(), want.double(), rtol=0, atol=bound)
 
 
+def assert_within(got: Tensor, want: Tensor, tolerance: float) -> None:
+    """Relative, in norm."""
+    assert (got - want).norm() < tolerance * want.norm()
+
+
 def assert_all_near(got: Sequence[Tensor], want: Sequence[Tensor]) -> None:
     for mine, theirs in zip(got, want, strict=True):
         assert_near(mine, theirs)

@@ -48,6 +48,16 @@ def test_classifier_hvp_matches_the_hessian(device, shape, targets):
     assert_near(loss.hvp(output, batch, u), hessian_times(loss, output, batch, u))
 
 
+@pytest.mark.parametrize("shape", [(5,), (6, 5), (2, 3, 5), (2, 2, 3, 5)], ids=str)
+@pytest.mark.parametrize("targets", [None, torch.uint8, torch.int64], ids=str)
+def test_classifier_hvp_takes_classes_last_and_any_targets(device, shape, targets):
+    output, u = torch.randn(shape, device=device).bfloat16(), torch.randn(shape, device=device)
+    batch = None if targets is None else (None, torch.randint(5, shape[:-1]).to(targets))
+    got = pto_tile.cross_entropy_loss_of_output().hvp(output, batch, u)
+    rows = output.reshape(-1, 5), u.reshape(-1, 5)
+    assert_near(got, autograd_hvp(*rows, rows[0].argmax(1)).view(shape))
+
+
 def test_in_place_is_opt_in(device):
     logits, u, labels = loss_inputs((2, 4, 7), device)
     batch = {"labels": labels}
@@ -75,9 +85,8 @@ def test_matches_eager_on_a_pretrained_model(pretrained, device):
 
 @pytest.fixture
 def peer():
-    return pytest.importorskip(
-        "hessian_eigenthings.loss_fns", reason="hessian-eigenthings 1.0.0a6 is not installed"
-    )
+    pytest.importorskip("hessian_eigenthings", minversion="1.0.0a6")
+    return pytest.importorskip("hessian_eigenthings.loss_fns")
 
 
 def assert_same_product(model, batch, forward, ours, theirs, **options):

@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 import pto_tile
 from pto_tile import _head
 from pto_tile.curvature import GGNOperator, HessianOperator
+from support import assert_within
 from transforms import forward, reverse
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script")
@@ -81,10 +82,6 @@ def by_autograd(model, batch, v, outputs, loss=None):
     (u,) = torch.autograd.grad(slope, probe, retain_graph=True)
     curved = torch.autograd.functional.vhp(lambda y: loss(y, batch), y.detach(), u)[1]
     return flat(torch.autograd.grad(y, parameters, curved, materialize_grads=True))
-
-
-def assert_within(got, want, tolerance):
-    assert (got - want).norm() < tolerance * want.norm()
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -289,17 +286,25 @@ def test_the_report_says_why_a_call_stayed_pytorchs():
     ]
 
 
-def test_the_head_keeps_its_logits_unrounded(device):
-    hidden = (4 * torch.randn(40, 32, device=device)).bfloat16().requires_grad_()
-    weight = torch.randn(301, 32, device=device).bfloat16().float().requires_grad_()
-    labels = torch.randint(301, (40,), device=device)
-    loss = pto_tile.linear_cross_entropy(hidden, weight, labels)
-    want = functional.cross_entropy(hidden.double() @ weight.double().T, labels)
-    assert_within(loss, want, 1e-6)
-    for got, exact in zip(
-        *(torch.autograd.grad(y, (hidden, weight)) for y in (loss, want)), strict=True
+def test_the_algorithms_of_hessian_eigenthings_run(device):
+    peer = pytest.importorskip("hessian_eigenthings")
+    model = nn.Sequential(nn.Linear(4, 5), nn.GELU(), nn.Linear(5, 3)).to(device)
+    batches = [(torch.randn(9, 4, device=device), torch.randint(3, (9,), device=device))]
+    for operator in (
+        GGNOperator(
+            model, batches, peer.supervised_forward, pto_tile.cross_entropy_loss_of_output()
+        ),
+        HessianOperator(model, batches, peer.supervised_loss(functional.cross_entropy)),
     ):
-        assert got.dtype == exact.dtype
-        assert_within(got.double(), exact.double(), 5e-3)
-    with pytest.raises(ValueError, match=r"weight is \[32, 301\]"):
-        pto_tile.linear_cross_entropy(hidden, weight.T, labels)
+        matrix = torch.stack([operator @ v for v in torch.eye(operator.size, device=device)])
+        largest = torch.linalg.eigvalsh(matrix)[-1]
+        assert_within(
+            peer.lanczos(operator, k=1, max_iter=20, which="LA", seed=0).eigenvalues[0],
+            largest,
+            1e-3,
+        )
+        assert peer.trace(operator, num_matvecs=90, seed=0).estimate == pytest.approx(
+            float(matrix.trace()), rel=0.1
+        )
+        density = peer.spectral_density(operator, num_runs=1, lanczos_steps=20, seed=0)
+        assert_within(density.raw_eigenvalues.nan_to_num().max(), largest, 1e-3)

@@ -1,9 +1,6 @@
 """Ranks on loopback, each of which compares its share with what one process computes."""
 
-import datetime
 import itertools
-import multiprocessing
-import os
 
 import pytest
 import torch
@@ -13,6 +10,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 import pto_tile
+from ranks import spawn
 from support import assert_all_near, assert_near, loss_inputs, needs_gpu
 
 ALL = slice(None)
@@ -54,12 +52,15 @@ def check_split(device, rows=ALL, columns=ALL, **groups):
     for reduction, shift in itertools.product(["none", "mean", "sum"], [False, True]):
         check_loss(logits, labels, rows, columns, groups, reduction=reduction, shift=shift)
     check_loss(logits, labels, rows, columns, groups, label_smoothing=0.2, z_loss=0.01)
+    options = {"z_loss": 0.01, "return_z_loss": True}
+    mine = pto_tile.cross_entropy(share(logits, rows, columns), labels[rows], **options, **groups)
+    assert_all_near(mine, pto_tile.cross_entropy(logits, labels, **options))
     check_loss(logits - 1e7, labels, rows, columns, groups, label_smoothing=0.2)
     check_loss(logits[:, 0], labels[:, 0], rows, columns, groups, inplace_backward=True)
     check_loss(logits, torch.full_like(labels, -100), rows, columns, groups)
     if "vocab_group" not in groups:
         weights = torch.rand(SHAPE[-1], device=device)
-        check_loss(logits, labels, rows, columns, groups, class_weights=weights)
+        check_loss(logits, labels, rows, columns, groups, class_weights=weights, softcap=2)
 
     # All that the first rank holds is masked, and ignored positions hold garbage.
     logits[..., :20] = -torch.inf
@@ -171,23 +172,6 @@ def mesh(rank, device):
 
 def one_rank(_rank, device):
     check_split(device, vocab_group=distributed.group.WORLD, batch_group=distributed.group.WORLD)
-
-
-def start(rank, size, transport, store, work, device):
-    os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
-    torch.set_num_threads(1)
-    torch.manual_seed(0)
-    timeout = datetime.timedelta(minutes=2)
-    distributed.init_process_group(transport, f"file://{store}", timeout, size, rank)
-    work(rank, device)
-    distributed.destroy_process_group()
-
-
-def spawn(size, transport, folder, work, device):
-    # Every rank of every test is a fork of one process, so these slow imports happen once.
-    multiprocessing.set_forkserver_preload(["pytest", "torch._dynamo", "pto_tile"])
-    arguments = (size, transport, folder / "store", work, device)
-    torch.multiprocessing.start_processes(start, arguments, size, start_method="forkserver")
 
 
 def test_two_gloo_ranks_match_one_process(tmp_path, device):

@@ -131,6 +131,7 @@ def test_lanczos_finds_the_eigenvalues_of_a_known_matrix(monkeypatch):
 def test_gauss_newton_agrees_with_eager(monkeypatch, capsys):
     small = ["--batch", 2, "--length", 16, "--steps", 4, "--top", 2, "--parameters", r"h\.5\.mlp"]
     monkeypatch.setattr(sys, "argv", ["", "--model", MODEL, *map(str, small)])
+    monkeypatch.syspath_prepend(EXAMPLES)
     runpy.run_path(str(EXAMPLES / "gauss_newton.py"), run_name="__main__")
     output = capsys.readouterr().out
     values = [float(each) for each in re.findall(r"eigenvalue +(\S+)", output)]
@@ -138,3 +139,16 @@ def test_gauss_newton_agrees_with_eager(monkeypatch, capsys):
     assert values[:2] == pytest.approx(values[2:], rel=1e-3)
     fused_peak, eager_peak = map(int, re.findall(r"by H .* ms, peak +(\d+) MB", output))
     assert 0 < 2 * fused_peak < eager_peak
+
+
+@pytest.mark.usefixtures("pretrained")
+def test_spectrum_agrees_with_finite_differences_in_float32(monkeypatch, capsys, tmp_path):
+    small = ["--batch", 2, "--length", 16, "--steps", 4, "--parameters", r"h\.5\.mlp"]
+    flags = [*small, "--compare", "--plot", tmp_path / "plot.png"]
+    monkeypatch.setattr(sys, "argv", ["", "--model", MODEL, *map(str, flags)])
+    monkeypatch.syspath_prepend(EXAMPLES)
+    runpy.run_path(str(EXAMPLES / "spectrum.py"), run_name="__main__")
+    exact, approximate = map(float, re.findall(r"eigenvalues are (\S+)", capsys.readouterr().out))
+    assert exact > 0
+    assert approximate == pytest.approx(exact, rel=0.05)
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

@@ -60,7 +60,8 @@ def test_compiles_with_inductor_for_any_shape(device, monkeypatch):
     # Or Inductor spends far longer on probing the processor, and on its headers, than on kernels.
     config = importlib.import_module("torch._inductor.config")
     monkeypatch.setattr(config.cpp, "vec_isa_ok", False)
-    monkeypatch.setattr(config, "cpp_cache_precompile_headers", False, raising=False)
+    if hasattr(config, "cpp_cache_precompile_headers"):
+        monkeypatch.setattr(config, "cpp_cache_precompile_headers", False)
     loss = pto_tile.hf_lm_loss_of_output(inplace=True)
 
     def step(x, u, y):

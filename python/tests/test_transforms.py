@@ -6,6 +6,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from cases import CASES
+from loaded_cases import LOADED
 from transforms import FUSED, OTHERS, name_of, nested
 
 pytestmark = [
@@ -41,7 +42,6 @@ def spelt_out_norm(x, weight, bias, eps):
 
 
 def spelt_out_attention(q, k, v, scale):
-    k, v = (x.repeat_interleave(2, 1) for x in (k, v))
     weights = (q @ k.mT * scale).exp().tril()
     return weights / weights.sum(-1, keepdim=True) @ v
 
@@ -70,3 +70,13 @@ def test_agrees_with_pytorch(device, name, transforms):
     x = case.leaves(device, torch.float64)
     got, want = nested(case.ours, transforms)(*x), nested(theirs, plain)(*x)
     torch.testing.assert_close(got, want, rtol=1e-8, atol=1e-9)
+
+
+@pytest.mark.parametrize("transforms", FUSED + OTHERS, ids=name_of)
+@pytest.mark.parametrize("name", LOADED)
+def test_loaded_kernel_agrees_with_pytorch(device, loaded, name, transforms):
+    case = LOADED[name]
+    plain = [each for each in transforms if each.__name__ not in ("compiled", "exported")]
+    x = case.leaves(device, torch.float64)
+    got = nested(lambda *x: case.ours(loaded, *x), transforms)(*x)
+    torch.testing.assert_close(got, nested(case.theirs, plain)(*x), rtol=1e-8, atol=1e-9)

@@ -101,6 +101,7 @@ FUSED = [
     [dual, autograd],
     [checkpointed, autograd, autograd],
     [functional_vhp],
+    [functional_hvp],
     [compiled, autograd],
 ]
 OTHERS = [
@@ -110,7 +111,6 @@ OTHERS = [
     [forward, reverse, forward],
     [autograd, autograd, autograd],
     [autograd, autograd, dual],
-    [functional_hvp],
     [mapped],
     [mapped_first],
     [mapped_first, reverse, forward],

@@ -68,6 +68,10 @@ DEVICE_TEST("the tuned products neither spill nor serialise", "[runtime]") {
     });
   }
   check_resources(90, [&](const Device& gpu, Addresses& at) {
+    kernels::matmul(gpu, at.take(square), at.take(square), at.take<FP32>(square),
+                    {.accumulate = true});
+  });
+  check_resources(90, [&](const Device& gpu, Addresses& at) {
     kernels::matmul(gpu, at.take(square), at.take(square).permute({1, 0}), at.take(square),
                     {.bias = at.take({4096}), .activation = kernels::Activation::gelu});
   });

@@ -16,8 +16,11 @@ struct Loss {
   double smoothing = 0;
   double z = 0;
   Values weights = {};
+  std::optional<double> softcap = {};
 
-  Values operator()(const Arrays& inputs) const {
+  Values operator()(Arrays inputs) const {
+    if (softcap)
+      for (double& logit : inputs[0]) logit = *softcap * std::tanh(logit / *softcap);
     const auto weight = [&](Int label) { return weights.empty() ? 1 : weights[label]; };
     const Values p = host_softmax(inputs[0], width);
     Values losses(labels.size());
@@ -48,7 +51,7 @@ struct Loss {
     const Tensor<INT64> targets{device, {rows}, labels};
     const auto class_weights = tensor_of<Real>(device, {std::ssize(weights)}, weights);
     kernels::CrossEntropyOptions<Real> options{
-        .reduction = reduction, .label_smoothing = smoothing, .z_loss = z};
+        .reduction = reduction, .label_smoothing = smoothing, .z_loss = z, .softcap = softcap};
     if (!weights.empty()) options.class_weights = class_weights;
     const auto loss = filled<Real>(device, {std::ssize(upstream)}, -1);
     const auto saved = unwritten<Real>(device, {rows, kernels::kCrossEntropySaved});
@@ -90,8 +93,25 @@ DEVICE_TEST("each option of cross_entropy works alone, under each reduction", "[
     Loss{37, labels, reduction, 1}.check(FP32{}, device);
     if (is_stand_in(device)) return;
     Loss{37, labels, reduction, 0, 0.5}.check(FP32{}, device);
+    Loss{37, labels, reduction, 0, 0, {}, 1.5}.check(FP32{}, device);
     Loss{37, labels, reduction, 0, 0, uneven_weights(37)}.check(FP32{}, device);
   }
+}
+
+DEVICE_TEST("cross_entropy also gives its z-loss, and the first likeliest class", "[kernels]") {
+  const auto logits = tensor_of<BF16>(device, {3, 4}, Values{0, 3, 3, 1, 9, 0, 0, 0, 0, 0, 0, 0});
+  const Tensor<INT64> labels{device, {3}, std::vector<Int>{0, kIgnored, 2}};
+  const auto loss = unwritten<FP32>(device, {1}), part = unwritten<FP32>(device, {1});
+  const Tensor<INT64> predicted{device, {3}};
+  kernels::cross_entropy(
+      device, logits, labels, loss, std::nullopt,
+      {.z_loss = 0.5, .softcap = 2, .z_loss_part = part, .predicted = predicted});
+  const double first =
+      std::log(1 + (2 * std::exp(2 * std::tanh(1.5))) + std::exp(2 * std::tanh(0.5)));
+  const double last = std::log(4), want = 0.5 * ((first * first) + (last * last)) / 2;
+  CHECK(is_within(part, Values{want}, [](Int) { return 1e-5; }));
+  CHECK(is_within(loss, Values{want + ((first + last) / 2)}, [](Int) { return 1e-5; }));
+  CHECK(is_equal(predicted, Values{1, -1, 0}));
 }
 
 DEVICE_TEST("cross_entropy keeps its precision under offsets and masks", "[kernels]") {

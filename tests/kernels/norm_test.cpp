@@ -155,6 +155,15 @@ DEVICE_TEST("a weight's gradient is summed in FP32, within a stripe and across t
   }
 }
 
+DEVICE_TEST("a weight and its gradient may be FP32 beside rows of 16 bits", "[kernels]") {
+  const auto x = filled<BF16>(device, {257, 8}, 1), out = unwritten<BF16>(device, {257, 8});
+  const auto weight = filled<FP32>(device, {8}, 3), grad_weight = unwritten<FP32>(device, {8});
+  kernels::rms_norm<BF16, FP32>(device, x, weight, out, {0});
+  CHECK(is_equal(out, Values(Int{257} * 8, 3)));
+  kernels::rms_norm_backward<BF16, FP32>(device, x, weight, x, out, grad_weight, {0});
+  CHECK(is_within(grad_weight, Values(8, 257), [](Int) { return 1e-3; }));
+}
+
 DEVICE_TEST("every row counts once in a bias's gradient, however they are striped", "[kernels]") {
   constexpr Int kWidth = 7;
   for (const Int rows : {0, 1, 9, 1000, 5003}) {

@@ -135,6 +135,27 @@ DEVICE_TEST("a product over a Dim has derivatives", "[derivatives]") {
   CHECK(is_equal(db, a.transposed() * seed));
 }
 
+DEVICE_TEST("two products over a Dim may be added to a large tile of the output", "[matrix]") {
+  const auto add_both = kernel("add_both", [](In<BF16, M, K> a, In<BF16, K, N> b, In<BF16, M, K> c,
+                                              In<BF16, K, N> d, InOut<FP32, M, N> out) {
+    for (const auto [i, j] : grid(range(0, size(M), 128), range(0, size(N), 256))) {
+      const auto first = matmul(load<128, K>(a, {i, 0}), load<K, 256>(b, {0, j}));
+      const auto both = matmul_acc(first, load<128, K>(c, {i, 0}), load<K, 256>(d, {0, j}));
+      store(both + load<128, 256>(out, {i, j}), {i, j}, out);
+    }
+  });
+  if (device.traits().kind == Device::Traits::Kind::npu) skip("the tiles are too large for sim");
+  const Matrix a = exact_matrix(150, 200, 1), b = exact_matrix(200, 264, 2);
+  const Matrix c = exact_matrix(150, 200, 3), d = exact_matrix(200, 264, 4);
+  const Matrix start = exact_matrix(150, 264, 5), first = a * b, second = c * d;
+  const Tensor<FP32> out = tensor_of<FP32>(device, start);
+  add_both(device, tensor_of<BF16>(device, a), tensor_of<BF16>(device, b),
+           tensor_of<BF16>(device, c), tensor_of<BF16>(device, d), out);
+  CHECK(is_equal(out, Matrix{150, 264, [&](Int i, Int j) {
+                               return first(i, j) + second(i, j) + start(i, j);
+                             }}));
+}
+
 DEVICE_TEST("a deep product of few tiles is summed in shares", "[matrix]") {
   require_compiler(device);
   constexpr Int kDepth = 45000;

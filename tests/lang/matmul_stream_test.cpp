@@ -1,75 +1,14 @@
 // Products whose rows or columns are a Dim. `ref` computes them whole, as they are written.
+#include "tests/lang/matmul_stream.hpp"
+
 #include <filesystem>
 
 #include <pto/ad.hpp>
 
-#include "tests/support/matrices.hpp"
 #include "tests/support/offline_cuda.hpp"
-#include "tests/support/test.hpp"
 
-namespace pto::test {
+namespace pto::test::streaming {
 namespace {
-
-constexpr Dim<"D"> D;
-constexpr int kRows = 32;
-constexpr int kHead = 16;
-
-using Scores = Tile<kRows, N, FP32>;
-using Column = Tile<kRows, 1, FP32>;
-using Mixed = Tile<kRows, kHead, FP32>;
-
-/// What a block of queries has to work with.
-struct Block {
-  Scores s;
-  Tile<N, kHead, FP32> v;
-  Tile<kRows, N, INT32> behind;  ///< How far each key is behind each query.
-  Scalar<FP32> scale;
-  Index reach;
-};
-
-using Mix = std::function<Mixed(const Block&)>;
-using Attention = Kernel<In<FP32, M, kHead>, In<FP32, N, kHead>, In<FP32, N, kHead>, In<FP32, M, N>,
-                         Scalar<FP32>, Index, Out<FP32, M, kHead>>;
-
-Attention attention_of(const Mix& mix) {
-  return {"streamed",
-          [mix](In<FP32, M, kHead> q, In<FP32, N, kHead> k, In<FP32, N, kHead> v,
-                In<FP32, M, N> bias, Scalar<FP32> scale, Index reach, Out<FP32, M, kHead> out) {
-            for (const Index i : grid(range(0, size(M), kRows))) {
-              const Scores s =
-                  matmul_acc(load<kRows, N>(bias, {i, 0}), load<kRows, kHead>(q, {i, 0}),
-                             transpose(load<N, kHead>(k, {0, 0})));
-              store(mix({s, load<N, kHead>(v, {0, 0}),
-                         row_index<kRows, N>() + i - col_index<kRows, N>(), scale, reach}),
-                    {i, 0}, out);
-            }
-          }};
-}
-
-struct Problem {
-  Int queries = 70;
-  Int keys = 600;
-  double scale = 0.25;
-  Int reach = 40;
-  std::function<double(Int, Int)> bias = [](Int, Int) { return 0.0; };
-  std::function<double(Int key, double value)> value = [](Int, double usual) { return usual; };
-};
-
-struct Tensors {
-  Tensor<FP32> q, k, v, bias, out;
-
-  Tensors(const Device& device, const Problem& problem, unsigned seed = 0)
-      : q(tensor_of<FP32>(device, normal_matrix(problem.queries, kHead, seed + 1, DType::FP32))),
-        k(tensor_of<FP32>(device, normal_matrix(problem.keys, kHead, seed + 2, DType::FP32))),
-        v(tensor_of<FP32>(device, values(problem, seed + 3))),
-        bias(tensor_of<FP32>(device, Matrix{problem.queries, problem.keys, problem.bias})),
-        out(filled<FP32>(device, {problem.queries, kHead}, 7)) {}
-
-  static Matrix values(const Problem& problem, unsigned seed) {
-    const Matrix usual = normal_matrix(problem.keys, kHead, seed, DType::FP32);
-    return {problem.keys, kHead, [&](Int j, Int d) { return problem.value(j, usual(j, d)); }};
-  }
-};
 
 Values attend(const Device& device, const Attention& attention, const Problem& problem) {
   const Tensors t{device, problem};
@@ -77,172 +16,10 @@ Values attend(const Device& device, const Attention& attention, const Problem& p
   return values_of(t.out);
 }
 
-Values tangent(const Device& device, const auto& forward, const Problem& problem) {
-  const Tensors t{device, problem};
-  const Tensors dt{device, problem, 10};
-  forward(device, t.q, t.k, t.v, t.bias, problem.scale, problem.reach, t.out, dt.q, dt.k, dt.v,
-          std::nullopt, dt.out);
-  Values both = values_of(t.out);
-  std::ranges::copy(values_of(dt.out), std::back_inserter(both));
-  return both;
-}
-
-void skip_the_oracle(const Device& device) {
-  if (device.name() == "ref") skip("this device gives the expected values");
-}
-
-Verdict is_as_on_ref(const Device& device, const std::function<Values(const Device&)>& run,
-                     double tolerance = 2e-4) {
-  return is_close(run(device), run(Device{"ref"}), tolerance, tolerance);
-}
-
 Verdict attends_as_written(const Device& device, const Attention& attention, const Problem& problem,
                            double tolerance = 2e-4) {
   return is_as_on_ref(
       device, [&](const Device& on) { return attend(on, attention, problem); }, tolerance);
-}
-
-Scores weights_of(const Scores& s) { return row_expand_expdif(s, row_max(s)); }
-Scores guarded_weights_of(const Scores& s) {
-  const Column top = row_max(s);
-  return row_expand_expdif(s, where(top == -INFINITY, 0, top));
-}
-Mixed normalised(const Scores& e, const Block& b) {
-  return row_expand_div(matmul(e, b.v), row_sum(e));
-}
-Mixed softmax_mix(const Scores& s, const Block& b) { return normalised(weights_of(s), b); }
-Scores softmax_of(const Scores& s) {
-  const Scores e = weights_of(s);
-  return row_expand_div(e, row_sum(e));
-}
-Tile<kRows, N, Bool> in_window(const Block& b) { return (b.behind >= 0) & (b.behind < b.reach); }
-Mixed spread(const Column& column) { return row_expand<kHead>(column); }
-
-struct Variant {
-  const char* name;
-  Mix mix;
-  int loops = 1;
-  bool skips = false;
-  double tolerance = 2e-4;
-  int more_loops_for_tangent = 0;
-};
-
-const std::vector<Variant>& variants() {
-  static const std::vector<Variant> all = {
-      {"plain", [](const Block& b) { return softmax_mix(b.s * 0.25, b); }},
-      {"a scale of the launch", [](const Block& b) { return softmax_mix(b.s * b.scale, b); }},
-      {"weights in BF16",
-       [](const Block& b) -> Mixed {
-         const Scores e = weights_of(b.s / 4);
-         return row_expand_div(matmul(cast<BF16>(e), cast<BF16>(b.v)), row_sum(e));
-       },
-       1, false, 2e-2},
-      {"divided first", [](const Block& b) { return matmul(softmax_of(b.s * 0.25), b.v); }},
-      {"exp2, scaled after the difference",
-       [](const Block& b) {
-         return normalised(exp2(row_expand_sub(b.s, row_max(b.s)) * b.scale), b);
-       }},
-      {"scaled on both sides",
-       [](const Block& b) {
-         return normalised(exp2(row_expand_sub(b.s * b.scale, row_max(b.s) * b.scale)), b);
-       }},
-      {"causal",
-       [](const Block& b) { return softmax_mix(where(b.behind >= 0, b.s * 0.25, -INFINITY), b); },
-       1, true},
-      {"a window, guarded and divided first",
-       [](const Block& b) {
-         const Scores e = guarded_weights_of(where(in_window(b), b.s * 0.25, -INFINITY));
-         const Column total = row_sum(e);
-         return matmul(row_expand_mul(e, where(total == 0, 0, recip(total))), b.v);
-       },
-       1, true},
-      {"a band, added",
-       [](const Block& b) {
-         return softmax_mix(
-             b.s + where(abs(b.behind) <= b.reach, zeros<kRows, N, FP32>(), -INFINITY), b);
-       },
-       1, true},
-      {"masked before it is scaled",
-       [](const Block& b) {
-         return softmax_mix(where(b.behind < 0, -INFINITY, b.s) * abs(b.scale), b);
-       },
-       1, true},
-      {"masked weights",
-       [](const Block& b) -> Mixed {
-         const Scores e = where(in_window(b), weights_of(where(in_window(b), b.s, -INFINITY)), 0);
-         return where(spread(row_sum(e)) == 0, 0, normalised(e, b));
-       },
-       1, true},
-      {"masked probabilities",
-       [](const Block& b) {
-         return matmul(where(in_window(b), softmax_of(where(in_window(b), b.s, -INFINITY)), 0),
-                       b.v);
-       },
-       1, true},
-      {"a window, guarded twice",
-       [](const Block& b) -> Mixed {
-         const Scores e = guarded_weights_of(where(in_window(b), b.s * 0.25, -INFINITY));
-         const Column total = row_sum(e);
-         return row_expand_div(matmul(e, b.v), where(total > 0, total, 1));
-       },
-       1, true},
-      {"the exponential of a log-softmax",
-       [](const Block& b) {
-         const Column top = row_max(b.s);
-         return matmul(row_expand_expdif(b.s, top + log(row_sum(row_expand_expdif(b.s, top)))),
-                       b.v);
-       },
-       1, false, 2e-4, 1},
-      {"a finite mask",
-       [](const Block& b) { return softmax_mix(where(b.behind < -300, b.s * 0.25, -1e30), b); }},
-      {"ALiBi",
-       [](const Block& b) {
-         return softmax_mix(b.s * 0.25 - cast<FP32>(abs(b.behind)) * b.scale * 0.125, b);
-       }},
-      {"a cap", [](const Block& b) { return softmax_mix(tanh(b.s / 5) * 5, b); }},
-      {"a sigmoid",
-       [](const Block& b) { return matmul(where(b.behind >= 0, sigmoid(b.s - 4), 0), b.v); }, 1,
-       true},
-      {"a sink",
-       [](const Block& b) -> Mixed {
-         const Scores s = b.s * 0.25;
-         const Column top = maximum(row_max(s), b.scale * 12);
-         const Scores e = row_expand_expdif(s, top);
-         return row_expand_div(matmul(e, b.v), row_sum(e) + exp(b.scale * 12 - top));
-       }},
-      {"a guarded log-sum-exp",
-       [](const Block& b) {
-         const Column top = row_max(b.s);
-         const Column shift = where(abs(top) < INFINITY, top, 0);
-         return spread(shift + log(row_sum(row_expand_expdif(b.s, shift))));
-       }},
-      {"two temperatures",
-       [](const Block& b) -> Mixed {
-         const Scores d = row_expand_sub(b.s, row_max(b.s));
-         return normalised(exp(d), b) - normalised(exp(d / 3), b);
-       }},
-      {"an entropy",
-       [](const Block& b) {
-         const Scores d = row_expand_sub(b.s, row_max(b.s));
-         return spread(row_sum(exp(d) * d));
-       },
-       2},
-      {"a variance",
-       [](const Block& b) {
-         const Scores d = row_expand_sub(b.s, row_sum(b.s) / 600);
-         return spread(row_sum(d * d) / 600);
-       },
-       2},
-  };
-  return all;
-}
-
-/// A stand-in only compiles its kernels, which is slow, so it takes every `step`th.
-std::vector<Variant> variants_for(const Device& device, std::size_t step) {
-  std::vector<Variant> taken;
-  for (std::size_t k = 0; k < variants().size(); k += is_stand_in(device) ? step : 1)
-    taken.push_back(variants()[k]);
-  return taken;
 }
 
 /// Each row has a corner of its own.
@@ -285,18 +62,6 @@ DEVICE_TEST("streamed variants of attention give what is written", "[matrix]") {
       INFO(variant.name << ", problem " << &problem - problems);
       CHECK(attends_as_written(device, attention, problem, variant.tolerance));
     }
-  }
-}
-
-DEVICE_TEST("streamed variants of attention have tangents", "[derivatives]") {
-  skip_the_oracle(device);
-  for (const Variant& variant : variants_for(device, 7)) {
-    INFO(variant.name);
-    const auto forward = ad::jvp(attention_of(variant.mix));
-    CHECK(is_as_on_ref(
-        device,
-        [&](const Device& on) { return tangent(on, forward, {.queries = 40, .keys = 300}); },
-        10 * variant.tolerance));
   }
 }
 
@@ -537,107 +302,5 @@ DEVICE_TEST("streamed attention may have one query, a Dim for its head, and an o
   }
 }
 
-void attend_with_tangent(In<BF16, M, 64> q, In<BF16, N, 64> k, In<BF16, M, 64> dq,
-                         In<BF16, N, 64> dk, Out<FP32, M, 64> out) {
-  for (const Index i : grid(range(0, size(M), 64))) {
-    const auto attention = [](const auto& queries, const auto& keys) {
-      const auto s = matmul(queries, transpose(keys)) / 8;
-      const auto e = row_expand_expdif(s, row_max(s));
-      return row_expand_div(matmul(cast<BF16>(e), keys), row_sum(e));
-    };
-    const auto [y, dy] =
-        ad::jvp(attention, std::tuple{load<64, 64>(q, {i, 0}), load<N, 64>(k, {0, 0})},
-                std::tuple{load<64, 64>(dq, {i, 0}), load<N, 64>(dk, {0, 0})});
-    store(y + dy, {i, 0}, out);
-  }
-}
-
-DEVICE_TEST("a tangent inside a kernel is streamed with its value", "[derivatives]") {
-  skip_the_oracle(device);
-  const auto forward = kernel("forward", attend_with_tangent);
-  CHECK(is_as_on_ref(
-      device,
-      [&](const Device& on) {
-        const auto input = [&](Int rows, unsigned seed) {
-          return tensor_of<BF16>(on, normal_matrix(rows, 64, seed, DType::BF16));
-        };
-        const Tensor<FP32> out{on, {70, 64}};
-        forward(on, input(70, 1), input(300, 2), input(70, 3), input(300, 4), out);
-        return values_of(out);
-      },
-      2e-2));
-  if (!has_nvrtc()) return;
-  const Tensor<BF16> x{device, {256, 64}};
-  const std::string text =
-      forward.explain("sm_90", device, x, x, x, x, Tensor<FP32>{device, {256, 64}});
-  INFO(text);
-  CHECK(contains(text, {"in 1 loop"}));
-  CHECK_FALSE(contains(text, {"Slow"}));
-  CHECK_FALSE(contains(text, {"transpose"}));
-}
-
-DEVICE_TEST("a loss over a vocabulary has a tangent and gradients, and stores no logit",
-            "[derivatives]") {
-  skip_the_oracle(device);
-  const auto loss =
-      kernel("loss", [](In<FP32, M, D> hidden, In<FP32, N, D> weight, Out<FP32, M> losses) {
-        for (const Index i : grid(range(0, size(M), kRows))) {
-          const Scores s =
-              matmul(load<kRows, D>(hidden, {i, 0}), transpose(load<N, D>(weight, {0, 0})));
-          store(row_max(s) + log(row_sum(weights_of(s))) -
-                    row_gather(s, (row_index<kRows, 1>() + i) * 4),
-                {i}, losses);
-        }
-      });
-  const auto forward = ad::jvp(loss);
-  const auto backward = ad::vjp(loss);
-  CHECK(is_as_on_ref(
-      device,
-      [&](const Device& on) {
-        const Tensors t{on, {.keys = 300}}, u{on, {.keys = 300}, 10};
-        const Tensor<FP32> losses{on, {70}}, tangents{on, {70}};
-        forward(on, t.q, t.k, losses, u.q, u.k, tangents);
-        backward(on, t.q, t.k, tangents, u.q, u.k);
-        if (!is_stand_in(device) && on.name() != "ref") {
-          CHECK(contains(forward.explain(on, t.q, t.k, losses, u.q, u.k, tangents),
-                         {"along N in 1 loop"}));
-          CHECK_FALSE(
-              contains(backward.explain(on, t.q, t.k, tangents, u.q, u.k), {"computed whole"}));
-        }
-        Values all = values_of(u.q);
-        std::ranges::copy(values_of(u.k), std::back_inserter(all));
-        return all;
-      },
-      1e-3));
-}
-
-DEVICE_TEST("streamed attention has gradients, and second tangents", "[derivatives]") {
-  skip_the_oracle(device);
-  const Problem problem{.queries = 70, .keys = 300};
-  const Attention attention = attention_of(
-      [](const Block& b) { return softmax_mix(where(b.behind > -200, b.s * 0.25, -INFINITY), b); });
-  const auto backward = ad::vjp(attention);
-  CHECK(is_as_on_ref(device, [&](const Device& on) {
-    const Tensors t{on, problem};
-    const Tensors g{on, problem, 10};
-    backward(on, t.q, t.k, t.v, t.bias, 1, 1, Tensors{on, problem, 20}.q, g.q, g.k, g.v, g.bias);
-    Values all;
-    for (const Tensor<FP32>& gradient : {g.q, g.k, g.v, g.bias})
-      std::ranges::copy(values_of(gradient), std::back_inserter(all));
-    return all;
-  }));
-  const auto second = ad::jvp(ad::jvp(attention));
-  CHECK(is_as_on_ref(
-      device,
-      [&](const Device& on) {
-        const Tensors t{on, problem}, u{on, problem, 10}, w{on, problem, 20}, r{on, problem, 30};
-        constexpr auto none = std::nullopt;
-        second(on, t.q, t.k, t.v, t.bias, 1, 1, t.out, u.q, u.k, u.v, none, u.out, w.q, w.k, w.v,
-               none, w.out, none, none, none, none, r.out);
-        return values_of(r.out);
-      },
-      2e-3));
-}
-
 }  // namespace
-}  // namespace pto::test
+}  // namespace pto::test::streaming

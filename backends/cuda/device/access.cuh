@@ -211,6 +211,9 @@ struct Access {
                          shared_address(Tile::shared_slot(at)) + byte),
                      "l"(__cvta_generic_to_global(address(at)) + byte)
                      : "memory");
+    } else if constexpr (kHasProducts) {
+      // A register that is set on only one path would be kept through the loop of products.
+      tile.set(at, filled(at, fill));
     }
   }
 
@@ -231,8 +234,13 @@ struct Access {
 
   template <class A>
   INLINE Pack<T, A::kWidth> load_rarely(A at, T fill) const {
-    if (is_outside(at)) return read_lanes<A::kWidth>(origin, 0, 0, fill);
+    if (is_outside(at)) return filled(at, fill);
     return read_lanes_rarely<A::kWidth>(address(at), mask(at), fill);
+  }
+
+  template <class A>
+  INLINE Pack<T, A::kWidth> filled(A, T fill) const {
+    return read_lanes<A::kWidth>(origin, 0, 0, fill);
   }
 
   template <class A>

@@ -103,6 +103,16 @@ INLINE void for_packs(const Rows& rows, const Cols& cols, const Visit& visit) {
   });
 }
 
+// One of `Parts` runs of a line's slots.
+template <int Parts, class Whole>
+struct PartOf : Whole {
+  int part;
+
+  INLINE bool has(int slot) const {
+    return slot * Parts / Whole::kSlots == part && Whole::has(slot);
+  }
+};
+
 // A thread's share of a tile, on chip. The last `SharedSlots` of each row are in shared memory,
 // which no other thread touches.
 template <class T, int RowSlots, int ColSlots, int Width, int SharedSlots = 0, int SharedOffset = 0>

@@ -102,6 +102,26 @@ bool Fetches::is_late(Value node) const {
   });
 }
 
+int Fetches::count_parts(const Shape& domain) const {
+  constexpr int kMostRegisters = 255;
+  constexpr int kOtherRegisters = 48;
+  constexpr int kSmallestPart = 32;
+  const Line cols = out_.layout.line(domain, Axis::Cols);
+  if (out_.layout.fragments.warps == 0 || cols.peeled) return 1;
+  const int packs = out_.layout.line(domain, Axis::Rows).slots * cols.slots;
+  int fetched = 0;
+  for (const Value load : body_ | std::views::filter(is_fetched))
+    if (load->shape() == domain && !is_repeated(load) && !fetched_into_.contains(load))
+      fetched += packs * static_cast<int>(ceil_div(cols.width * bytes_of(load->dtype()), 4));
+  const Pipeline& pipeline = out_.pipeline;
+  const int registers =
+      std::min(std::max(pipeline.group_registers, pipeline.launch_registers / pipeline.neighbours),
+               kMostRegisters);
+  const int spare =
+      std::max(registers - out_.layout.fragments.registers - kOtherRegisters, kSmallestPart);
+  return std::clamp(static_cast<int>(ceil_div(fetched, spare)), 1, std::max(cols.slots, 1));
+}
+
 void Fetches::emit() {
   for (const Value node : body_) {
     if (out_.pipeline.has_outlet(node))

@@ -23,6 +23,10 @@ class Fetches {
   /// An access that moves packs, for the pack `at`.
   [[nodiscard]] std::string access(Value node) const;
 
+  /// How many parts a chunk must be taken in, for its loads to fit the registers beside the sums of
+  /// products.
+  [[nodiscard]] int count_parts(const Shape& domain) const;
+
   /// Declares every access of the sweep, and fetches the loads.
   void emit();
   /// In a loop over packs, before `node` is used.

@@ -64,11 +64,13 @@ class SweepEmitter {
     reductions_.declare();
     for (const Value scan : scans_) declare_scan(out_, scan);
     open_chunks(out_, domain_, inner, !scans_.empty() && scans_[0]->attributes.reversed);
-    fetches_.emit();
-    if (body_[0]->op == Op::Barrier) out_.line("group.sync();");
-    for (const Value scan : scans_) run_scan(scan);
-    find_maxima();
-    compute();
+    in_parts([&] {
+      fetches_.emit();
+      if (body_[0]->op == Op::Barrier) out_.line("group.sync();");
+      for (const Value scan : scans_) run_scan(scan);
+      find_maxima();
+      compute();
+    });
     for (const Value node : body_)
       if (out_.pipeline.has_outlet(node))
         out_.line("outlet{0}.send(tensor{0} + {1}, {2});", node->index(),
@@ -80,6 +82,20 @@ class SweepEmitter {
   }
 
  private:
+  void in_parts(const std::function<void()>& emit_part) {
+    const bool needs_whole_chunk = body_[0]->op == Op::Barrier || !scans_.empty() ||
+                                   !reductions_.running_maxima().empty() ||
+                                   stretches_.divides(region_);
+    const int parts = needs_whole_chunk ? 1 : fetches_.count_parts(domain_);
+    if (parts == 1) return emit_part();
+    out_.line("auto whole = cols;");
+    out_.line("#pragma unroll");
+    out_.line("for (int part = 0; part < {}; ++part) {{", parts);
+    out_.line("const PartOf<{}, decltype(whole)> cols{{whole, part}};", parts);
+    emit_part();
+    out_.line("}}");
+  }
+
   /// `roots`, and what a pass over the lanes must compute for them.
   [[nodiscard]] std::vector<Value> needed_for(const std::vector<Value>& roots) const {
     std::set<Value> needed{roots.begin(), roots.end()};

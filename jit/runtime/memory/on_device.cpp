@@ -13,6 +13,7 @@
 
 #include "jit/runtime/backend.hpp"
 #include "jit/runtime/memory/axes.hpp"
+#include "jit/runtime/memory/put_off_work.hpp"
 
 namespace pto::detail {
 namespace {
@@ -89,6 +90,7 @@ void copy_as(const Queue& queue, Views views) {
 }
 
 void copy_strided(const Queue& queue, const Views& views) {
+  for (const Layout& view : views) jit::settle(jit::byte_range(view));
   switch (bytes_of(views[0].dtype)) {
     case 1: return copy_as<UINT8>(queue, views);
     case 2: return copy_as<BF16>(queue, views);

@@ -18,6 +18,10 @@ struct ByteRange {
 };
 
 ByteRange byte_range(const detail::Layout& layout);
+inline ByteRange byte_range(const void* first, std::size_t bytes) {
+  const auto begin = reinterpret_cast<std::int64_t>(first);
+  return {begin, begin + static_cast<std::int64_t>(bytes)};
+}
 
 bool is_same_view(const detail::Layout& a, const detail::Layout& b);
 

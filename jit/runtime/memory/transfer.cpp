@@ -14,6 +14,7 @@
 #include "jit/runtime/memory/axes.hpp"
 #include "jit/runtime/memory/on_device.hpp"
 #include "jit/runtime/memory/overlap.hpp"
+#include "jit/runtime/memory/put_off_work.hpp"
 
 namespace pto::detail {
 namespace {
@@ -35,6 +36,7 @@ void for_each_element(const Layout& layout, Direction direction, const Visit& vi
       reinterpret_cast<std::int64_t>(layout.data) - jit::byte_range(layout).begin;
   auto* origin = static_cast<std::byte*>(layout.data);
   std::byte* const lowest = origin - below;
+  jit::settle(jit::byte_range(layout));
   std::vector<std::byte> staged;
   if (!backend.uses_host_memory()) {
     staged.resize(jit::byte_range(layout).end - jit::byte_range(layout).begin);

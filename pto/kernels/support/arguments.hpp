@@ -49,4 +49,9 @@ TensorView<T> with_rank(const TensorView<T>& view, int rank) {
   return TensorView<T>{with_rank(layout_of(view), rank)};
 }
 
+template <class T>
+std::optional<TensorView<T>> with_rank(const std::optional<TensorView<T>>& view, int rank) {
+  return view ? std::optional{with_rank(*view, rank)} : std::nullopt;
+}
+
 }  // namespace pto::detail

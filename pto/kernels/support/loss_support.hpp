@@ -13,6 +13,7 @@
 #include <pto/kernels/support/arguments.hpp>
 #include <pto/kernels/support/labels.hpp>
 #include <pto/kernels/support/variants.hpp>
+#include <pto/temporary.hpp>
 
 namespace pto::detail::labelled {
 
@@ -33,6 +34,7 @@ struct Features {
   bool has_weights;
   bool smooths;
   bool has_z_loss;
+  bool has_softcap;
   Reduction reduction;
 
   template <class Real>
@@ -40,6 +42,7 @@ struct Features {
       : has_weights(options.class_weights.has_value()),
         smooths(options.label_smoothing != 0),
         has_z_loss(options.z_loss != 0),
+        has_softcap(options.softcap.has_value()),
         reduction(options.reduction) {}
 
   friend bool operator==(const Features&, const Features&) = default;
@@ -63,11 +66,25 @@ struct Target {
   }
 };
 
+/// A logit, or a row of them, as the loss takes it.
+template <class X, class Real>
+X capped(const Features& features, X x, const Scalar<Real>& softcap) {
+  if (features.has_softcap) x = tanh(x * (1 / softcap)) * softcap;
+  return x;
+}
+
+template <class Real, class T>
+Tile<1, V, Real> load_position(const In<T, B, S, V>& tensor, const Index& b, const Index& t) {
+  return cast<Real>(load<1, V>(tensor, {b, t, 0}));
+}
+
 template <class Real>
 struct Position {
   std::array<Scalar<Real>, kCrossEntropySaved> saved{0, 0, 0, 0};
   Scalar<Real> loss = 0;
+  Scalar<Real> z_loss_part = 0;
 
+  /// `x` and `picked`, which is the label's element of it, have been capped.
   void compute(const Features& features, const Tile<1, V, Real>& x, const Scalar<Real>& picked,
                const Target<Real>& target, const Scalar<Real>& z) {
     const Tile<1, 1, Real> maximum = row_max(x);
@@ -88,7 +105,8 @@ struct Position {
     }
     if (features.has_z_loss) {
       const Scalar<Real> lse = saved[kMaximum] + log_sum;
-      loss += z * target.label_weight * lse * lse;
+      z_loss_part = z * target.label_weight * lse * lse;
+      loss += z_loss_part;
       saved[kMass] += 2 * z * target.label_weight * lse;
     }
   }
@@ -138,8 +156,39 @@ struct Problem {
              "label_smoothing must be from 0 to 1, not " + to_string(options.label_smoothing));
     if (!std::isfinite(options.z_loss))
       refuse(name, queue, "z_loss must be finite, not " + to_string(options.z_loss));
+    if (const double softcap = options.softcap.value_or(1); !(softcap >= 1e-30 && softcap <= 1e30))
+      refuse(name, queue, "softcap must be from 1e-30 to 1e30, not " + to_string(softcap));
     saved_shape.push_back(kCrossEntropySaved);
   }
+};
+
+/// Where a kernel writes a number for each position, which are then reduced to `result`.
+template <class Real>
+class Reducing {
+ public:
+  Reducing(const Queue& queue, const std::optional<TensorView<Real>>& result,
+           const TensorView<INT64>& labels, const CrossEntropyOptions<Real>& options)
+      : queue_(queue), result_(result), labels_(labels), options_(options) {
+    if (result && options.reduction != Reduction::none) own_.emplace(queue, labels.shape());
+  }
+
+  [[nodiscard]] std::optional<TensorView<Real>> positions() const {
+    return own_ ? with_rank<Real>(*own_, 2) : with_rank(result_, 2);
+  }
+
+  void finish(const TensorView<Real>& saved, std::int64_t vocabulary) const {
+    if (!own_ || !result_) return;
+    kernel_with<total_loss_kernel<Real>>(Features{options_})(
+        queue_, with_rank<Real>(*own_, 2), with_rank(saved, 3), with_rank(labels_, 2), *result_,
+        options_.shift, options_.ignore_index, vocabulary);
+  }
+
+ private:
+  const Queue& queue_;
+  std::optional<TensorView<Real>> result_;
+  const TensorView<INT64>& labels_;
+  const CrossEntropyOptions<Real>& options_;
+  std::optional<TemporaryTensor<Real>> own_;
 };
 
 /// The gradient of the loss, or its tangent, with an element for each position.

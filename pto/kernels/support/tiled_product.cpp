@@ -43,31 +43,41 @@ std::optional<Tiling> choose_flat_tiling(const Device& device, DType dtype, cons
 template <class T, class Result>
 Product<T, Result> make_kernel(const Features& features) {
   using Sum = accum_t<T>;
-  const auto body = [features](In<T, BA, M, K> a, In<T, BB, K, N> b, In<Result, N> bias,
-                               InOut<Result, B, M, N> out) {
+  const auto body = [features](Left<T> a, Right<T> b, In<Result, N> bias,
+                               InOut<Result, B, M, N> out, Left<T> c, Right<T> d) {
     fix_size(Rows, features.tiling.rows);
     fix_size(Cols, features.tiling.cols);
     for (auto [n, i, j] :
          grid(size(B), range(0, size(M), size(Rows)), range(0, size(N), size(Cols)))) {
-      const auto left = load<Rows, K>(a, {minimum(n, size(BA) - 1), i, 0}, {.fill = 0});
-      const auto right = load<K, Cols>(b, {minimum(n, size(BB) - 1), 0, j}, {.fill = 0});
-      finish<Rows, Cols, Sum>(features.epilogue, matmul(left, right), bias, out, n, i, j);
+      const auto left = [&](const Left<T>& x) {
+        return load<Rows, K>(x, {minimum(n, size(BA) - 1), i, 0}, {.fill = 0});
+      };
+      const auto right = [&](const Right<T>& x) {
+        return load<K, Cols>(x, {minimum(n, size(BB) - 1), 0, j}, {.fill = 0});
+      };
+      Tile<Rows, Cols, Sum> sum = matmul(left(a), right(b));
+      if (features.has_second_product) sum = matmul_acc(sum, left(c), right(d));
+      finish<Rows, Cols, Sum>(features.epilogue, sum, bias, out, n, i, j);
     }
   };
-  const auto dots = [features](In<T, BA, M, K> a, In<T, BB, K, N> b, In<Result, N> bias,
-                               InOut<Result, B, M, N> out) {
+  const auto dots = [features](Left<T> a, Right<T> b, In<Result, N> bias,
+                               InOut<Result, B, M, N> out, Left<T> c, Right<T> d) {
     for (auto [n, i, j] : grid(size(B), size(M), size(N))) {
-      const auto left = load<1, K>(a, {minimum(n, size(BA) - 1), i, 0}, {.fill = 0});
-      const auto right = load<K, 1>(b, {minimum(n, size(BB) - 1), 0, j}, {.fill = 0});
-      finish<1, 1, Sum>(features.epilogue, row_sum(cast<Sum>(left) * cast<Sum>(transpose(right))),
-                        bias, out, n, i, j);
+      const auto dot = [&](const Left<T>& x, const Right<T>& y) {
+        const auto left = load<1, K>(x, {minimum(n, size(BA) - 1), i, 0}, {.fill = 0});
+        const auto right = load<K, 1>(y, {minimum(n, size(BB) - 1), 0, j}, {.fill = 0});
+        return row_sum(cast<Sum>(left) * cast<Sum>(transpose(right)));
+      };
+      Tile<1, 1, Sum> sum = dot(a, b);
+      if (features.has_second_product) sum += dot(c, d);
+      finish<1, 1, Sum>(features.epilogue, sum, bias, out, n, i, j);
     }
   };
   const KernelOptions options = {.approximate_functions = is_half(Result::dtype),
                                  .tf32 = features.tf32};
   return named(
       features.tiling == kDots ? kernel("matmul", dots, options) : kernel("matmul", body, options),
-      {"a", "b", "bias", "out"});
+      {"a", "b", "bias", "out", "c", "d"});
 }
 
 PTO_FOR_PRODUCT_TYPES(make_kernel);

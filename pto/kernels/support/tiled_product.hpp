@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pto/kernels/support/epilogue.hpp>
+#include <pto/kernels/support/instantiate.hpp>
 
 namespace pto::detail::tiled {
 
@@ -31,24 +32,31 @@ struct Features {
   Tiling tiling;
   Epilogue epilogue;
   bool tf32;
+  bool has_second_product;
 
   friend bool operator==(const Features&, const Features&) = default;
 };
 
-/// Takes a, b, the bias and out.
+template <class T>
+using Left = In<T, BA, M, K>;
+template <class T>
+using Right = In<T, BB, K, N>;
+
+/// Takes a, b, the bias, out, and the factors of the second product.
 template <class T, class Result>
-using Product = Kernel<In<T, BA, M, K>, In<T, BB, K, N>, In<Result, N>, InOut<Result, B, M, N>>;
+using Product = Kernel<Left<T>, Right<T>, In<Result, N>, InOut<Result, B, M, N>, Left<T>, Right<T>>;
 
 template <class T, class Result>
 Product<T, Result> make_kernel(const Features& features);
 
-#define PTO_FOR_PRODUCT_TYPES(function)                         \
-  template decltype(function<FP64, FP64>) function<FP64, FP64>; \
-  template decltype(function<FP32, FP32>) function<FP32, FP32>; \
-  template decltype(function<FP16, FP16>) function<FP16, FP16>; \
-  template decltype(function<FP16, FP32>) function<FP16, FP32>; \
-  template decltype(function<BF16, BF16>) function<BF16, BF16>; \
-  template decltype(function<BF16, FP32>) function<BF16, FP32>; \
+/// `kernels::matmul` of `a * b + c * d`, if there are such, where `c` has the shape of `a`.
+template <class T, class Result>
+void multiply(const Queue& queue, const TensorView<T>& a, const TensorView<T>& b,
+              const std::optional<TensorView<T>>& c, const std::optional<TensorView<T>>& d,
+              const TensorView<Result>& out, const kernels::MatmulOptions<Result>& options);
+
+#define PTO_FOR_PRODUCT_TYPES(function) \
+  PTO_FOR_MIXED_FLOAT_TYPES(function);  \
   template decltype(function<INT8, INT32>) function<INT8, INT32>
 
 }  // namespace pto::detail::tiled
