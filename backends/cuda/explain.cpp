@@ -1,6 +1,7 @@
 #include "backends/cuda/explain.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <regex>
 
 #include "backends/cuda/compile/nvrtc.hpp"
@@ -17,6 +18,21 @@ namespace {
 
 /// A few words stay in the cache, and are seldom in the inner loop.
 constexpr std::int64_t kHarmlessSpill = 32;
+/// A warp whose threads each move this much fills a cache line, and keeps up with memory.
+constexpr int kHarmlessAccessBytes = 4;
+/// A grid would gain little on so few trips.
+constexpr int kFewTrips = 16;
+/// So few blocks leave most of any GPU idle.
+constexpr int kFewBlocks = 8;
+
+bool may_be_long(Value loop) {
+  const auto bound = [&](int position) {
+    return static_cast<double>(loop->operands[position]->attributes.constant.integer());
+  };
+  const auto is_known = [&](int position) { return loop->operands[position]->op == Op::Constant; };
+  return !is_known(0) || !is_known(1) || !is_known(2) ||
+         (bound(1) - bound(0)) / bound(2) > kFewTrips;
+}
 
 class KernelExplainer {
  public:
@@ -76,13 +92,33 @@ class KernelExplainer {
     note({},
          fmt::format("An iteration has {}, {} to a row. {}.",
                      counted(row_threads * layout_.threads.rows, "thread"), row_threads, blocks));
-    const auto is_streamed = [&](Value sweep) { return layout_.is_streamed(sweep->shape()); };
     if (prints(planned_))
       note({}, "The iterations run one at a time, so that what they print is in order.",
            "remove the print.");
-    else if (parallel_iterations(planned_) == nullptr && layout_.blocks == 1 &&
+    else if (parallel_iterations(planned_) == nullptr)
+      note_lack_of_grid();
+  }
+
+  void note_lack_of_grid() {
+    if (layout_.blocks > kFewBlocks) return;
+    const std::string what = fmt::format("There is no grid, so all the work falls to {}.",
+                                         counted(layout_.blocks, "block"));
+    std::vector<Value> loops = find_all(traced_.body, Op::For);
+    std::erase_if(loops, std::not_fn(may_be_long));
+    const auto multiplies = [](Value loop) {
+      return !find_all(loop->regions[0], Op::MatMul).empty();
+    };
+    const auto is_streamed = [&](Value sweep) { return layout_.is_streamed(sweep->shape()); };
+    if (std::ranges::any_of(loops, multiplies))
+      note({}, what,
+           "write a grid over the tiles of the result, even if there is only one. The compiler "
+           "shares out a product's depth only in a grid.");
+    else if (!loops.empty())
+      note({}, what,
+           "write a grid in place of the range, or around it if its trips depend on each other.");
+    else if (layout_.blocks == 1 &&
              std::ranges::any_of(find_all(planned_.body, Op::Sweep), is_streamed))
-      note({}, "There is no grid, so one block does all the work.",
+      note({}, what,
            "write a grid over the rows, or over the columns if rows depend on each other. The "
            "compiler does that only for straight-line code whose rows meet in nothing but sums, "
            "maxima and the like.");
@@ -128,7 +164,12 @@ class KernelExplainer {
     const Alignment alignment = alignment_of(planned_, layout_, access);
     if (layout_.staged.contains(access))
       note(access->site, what + " some trips ahead of its loop.");
-    if (access->shape().cols.is_one() || note_scattered(notes_, planned_, access)) return;
+    if (access->shape().cols.is_one()) {
+      if (!access->shape().rows.is_one() && !is_minor(access))
+        note_scattered(notes_, planned_, access);
+      return;
+    }
+    if (note_scattered(notes_, planned_, access)) return;
     if (access->op == Op::Atomic && !(adds_vectors(access, target_) && bytes == kVectorBytes))
       note(access->site, what + " with an atomic for each element.",
            "use grid_sum, grid_max or grid_min if the grid alone decides the place.");
@@ -140,9 +181,10 @@ class KernelExplainer {
       note(access->site, what + " element by element, from the cache.");
     else if (!cols.is_full && layout_.fragments.warps == 0 && bytes < kVectorBytes)
       note(access->site, fmt::format("{} only {} at a time.", what, counted(bytes, "byte")),
-           is_minor(access) ? ""
-                            : "make the tile's width, and every tensor's start and row stride, "
-                              "multiples of 16 bytes.");
+           bytes >= kHarmlessAccessBytes || is_minor(access)
+               ? ""
+               : "make the tile's width, and every tensor's start and row stride, "
+                 "multiples of 16 bytes.");
     else if (alignment == Alignment::Unknown && !is_indexed(access) && layout_.fragments.warps == 0)
       note(access->site, fmt::format("{} {} bytes at a time if the tile starts on a multiple of "
                                      "that, and else element by element.",

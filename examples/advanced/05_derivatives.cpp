@@ -16,29 +16,43 @@ namespace {
 constexpr Dim<"N"> N;
 constexpr Dim<"V"> V;
 
-const auto derivatives =
-    kernel("derivatives", [](In<FP32, N, V> logits, In<FP32, N, V> tangent, In<INT64, N> labels,
-                             Out<FP32, N, V> gradient, Out<FP32, N, V> product) {
+using Row = Tile<1, V, FP32>;
+
+/// The loss of one row, as a function of its logits. What that function captures is constant.
+auto cross_entropy(const Tile<1, 1, INT64>& label) {
+  return [label](const Row& x) {
+    const auto top = row_max(x);
+    return top + log(row_sum(row_expand_expdif(x, top))) - row_gather(x, label);
+  };
+}
+
+const auto find_gradient =
+    kernel("gradient", [](In<FP32, N, V> logits, In<INT64, N> labels, Out<FP32, N, V> out) {
       for (Index i : grid(size(N))) {
-        // What the loss captures is constant.
-        const Tile<1, 1, INT64> label = load<1, 1>(labels, {i});
-        const auto cross_entropy = [&](const Tile<1, V, FP32>& x) {
-          const auto top = row_max(x);
-          return top + log(row_sum(row_expand_expdif(x, top))) - row_gather(x, label);
-        };
-        const Tile<1, V, FP32> x = load<1, V>(logits, {i, 0});
-        store(ad::grad(cross_entropy, x), {i, 0}, gradient);
-        store(ad::hvp(cross_entropy, x, load<1, V>(tangent, {i, 0})), {i, 0}, product);
+        const auto loss = cross_entropy(load<1, 1>(labels, {i}));
+        store(ad::grad(loss, load<1, V>(logits, {i, 0})), {i, 0}, out);
       }
     });
 
+const auto find_hvp = kernel("hvp", [](In<FP32, N, V> logits, In<INT64, N> labels,
+                                       In<FP32, N, V> tangent, Out<FP32, N, V> out) {
+  for (Index i : grid(size(N))) {
+    const auto loss = cross_entropy(load<1, 1>(labels, {i}));
+    const Row x = load<1, V>(logits, {i, 0});
+    const Row u = load<1, V>(tangent, {i, 0});
+    store(ad::hvp(loss, x, u), {i, 0}, out);
+  }
+});
+
 void show_derivatives(const Device& device) {
-  constexpr int kRows = 4, kClasses = 1000;
-  const std::vector<std::int64_t> labels = {3, 999, 0, 512};
+  constexpr int kRows = 4, kClasses = 50257;
+  const std::vector<std::int64_t> labels = {3, 50256, 0, 512};
   const Tensor<FP32> logits = testing::randn<FP32>(device, {kRows, kClasses}, 1);
   const Tensor<FP32> tangent = testing::randn<FP32>(device, {kRows, kClasses}, 2);
   const Tensor<FP32> gradient{device, logits.shape()}, product{device, logits.shape()};
-  derivatives(device, logits, tangent, Tensor<INT64>{device, {kRows}, labels}, gradient, product);
+  const Tensor<INT64> targets{device, {kRows}, labels};
+  find_gradient(device, logits, targets, gradient);
+  find_hvp(device, logits, targets, tangent, product);
 
   // On paper, the gradient is softmax - one-hot, and the product is its slope along the tangent.
   const auto gradient_at = [&](double step) {

@@ -12,6 +12,10 @@ std::pair<std::string_view, std::int64_t> line_of(const Site& site) {
   return {site.file != nullptr ? site.file : "", site.file != nullptr ? site.line : 0};
 }
 
+bool is_temporary(const Program& program, Value access) {
+  return program.signature->parameters[access->index()].is_appended;
+}
+
 void for_each_region(const Program& program, const std::function<void(const Region&)>& visit) {
   visit(program.body);
   walk(program.body, [&](Value node) { std::ranges::for_each(node->regions, visit); });
@@ -44,9 +48,8 @@ std::string counted(std::int64_t count, std::string_view one, std::string_view m
 }
 
 std::string tensor_name(const Program& program, Value access) {
-  const Parameter& tensor = program.signature->parameters[access->index()];
-  return tensor.is_appended ? "a temporary tensor"
-                            : program.signature->argument_name(access->index());
+  return is_temporary(program, access) ? "a temporary tensor"
+                                       : program.signature->argument_name(access->index());
 }
 
 std::vector<std::pair<Value, int>> find_repeated_loads(const Program& planned) {
@@ -119,6 +122,8 @@ bool note_scattered(Notes& notes, const Program& planned, Value access) {
   if (is_indexed(access))
     notes.push_back({access->site, what + ", since each has an index of its own.",
                      "index whole rows, with gather_rows or scatter_rows."});
+  else if (is_temporary(planned, access))  // Its layout is not the author's to change.
+    notes.push_back({access->site, what + "."});
   else
     notes.push_back(
         {access->site, what + ", since neighbours in the tile are apart in memory.",

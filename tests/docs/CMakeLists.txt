@@ -15,3 +15,6 @@ foreach(page IN LISTS pages)
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/compile_page.cmake)
   set_tests_properties(docs/${name} PROPERTIES LABELS docs)
 endforeach()
+
+add_test(NAME docs/links COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/check_links.cmake)
+set_tests_properties(docs/links PROPERTIES LABELS docs)

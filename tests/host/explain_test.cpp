@@ -41,8 +41,6 @@ TEST_CASE("explain says by line how a GPU that is not here would run a kernel", 
   CHECK_FALSE(contains(held, {"Slow"}));
   CHECK(contains(softmax_on_gpu(50304), {"form a cluster"}));
   CHECK(contains(softmax_on_gpu(1 << 23), {"Slow: 2 passes each read argument 1", "To avoid it"}));
-  CHECK(contains(softmax_on_gpu(10),
-                 {"Slow: load moves argument 1 only 8 bytes", "multiples of 16 bytes"}));
   CHECK(contains(softmax_on_gpu(4096, 3), {"Slow: load moves argument 1 one element at a time"}));
   const std::string idle = softmax_on_gpu(4096, 1, {.approximate_functions = true, .warps = 8});
   CHECK(contains(idle, {"The option .warps has no effect"}));
@@ -66,6 +64,93 @@ TEST_CASE("explain tells of tensor cores, scratch memory and further launches", 
                  {"matmul runs on the tensor cores"}));
   CHECK(throws([&] { std::ignore = k.explain("sm_7", device, x, out); },
                {"explain", "no target 'sm_7'", line()}));
+}
+
+TEST_CASE("explain calls a narrow access slow only below 4 bytes", "[host]") {
+  if (!has_gpu_target()) return;
+  for (const auto& [width, words] : {std::pair{10, "only 8 bytes"}, {127, "only 4 bytes"}}) {
+    const std::string text = softmax_on_gpu(width);
+    CHECK(contains(text, {words}));
+    CHECK_FALSE(contains(text, {"Slow"}));
+  }
+  const auto twice = kernel("twice", [](In<BF16, N, V> x, Out<BF16, N, V> out) {
+    for (Index i : grid(size(N))) store(load<1, V>(x, {i, 0}) * 2, {i, 0}, out);
+  });
+  const Device device{"ref"};
+  const Tensor<BF16> x{device, {64, 11}}, out = x;
+  CHECK(contains(twice.explain("sm_90", device, x, out),
+                 {"Slow: load moves argument 1 only 2 bytes", "multiples of 16 bytes"}));
+}
+
+/// For a kernel from one square matrix to another.
+std::string on_gpu(const auto& body) {
+  return kernel("square", body)
+      .explain("sm_90", Device{"ref"}, pretend(1, {4096, 4096}, {4096, 1}),
+               pretend(2, {4096, 4096}, {4096, 1}));
+}
+
+TEST_CASE("explain calls a long loop with no grid slow on a GPU", "[host]") {
+  if (!has_gpu_target()) return;
+  const auto over_rows = [](const std::function<Index()>& count) {
+    return on_gpu([&](In<FP32, N, V> x, Out<FP32, N, V> out) {
+      for (Index i : range(count())) {
+        const auto row = load<1, V>(x, {i, 0});
+        store(row_expand_sub(row, row_max(row)), {i, 0}, out);
+      }
+    });
+  };
+  const Words alarm{"Slow: There is no grid", "in place of the range"};
+  CHECK(contains(over_rows([] { return size(N); }), alarm));
+  CHECK(contains(over_rows([] { return Index{4096}; }), alarm));
+  CHECK_FALSE(contains(over_rows([] { return Index{4}; }), {"Slow"}));
+}
+
+TEST_CASE("explain calls a deep product with no grid slow on a GPU", "[host]") {
+  if (!has_gpu_target()) return;
+  const auto corner = [](bool has_grid) {
+    return on_gpu([=](In<FP32, N, V> x, Out<FP32, N, V> out) {
+      const auto multiply = [&](Index i) {
+        const auto rows = load<64, V>(x, {i, 0});
+        store(matmul(rows, transpose(rows)), {i, 0}, out);
+      };
+      if (!has_grid) return multiply(0);
+      for (Index i : grid(range(0, 64, 64))) multiply(i);
+    });
+  };
+  CHECK(contains(corner(false), {"Slow: There is no grid", "even if there is only one"}));
+  const std::string remedied = corner(true);
+  CHECK(contains(remedied, {"into shares"}));
+  CHECK_FALSE(contains(remedied, {"no grid"}));
+}
+
+TEST_CASE("explain calls a column across memory slow on a GPU, unless it is minor", "[host]") {
+  if (!has_gpu_target()) return;
+  CHECK(contains(on_gpu([](In<FP32, N, V> x, Out<FP32, V, N> out) {
+                   for (Index i : grid(size(N)))
+                     store(transpose(load<1, V>(x, {i, 0})), {0, i}, out);
+                 }),
+                 {"Slow: store moves argument 2 one element at a time"}));
+  CHECK_FALSE(contains(on_gpu([](In<FP32, N, V> x, Out<FP32, N, V> out) {
+                         for (Index i : grid(range(0, size(N), 32)))
+                           store(row_sum(load<32, 128>(x, {i, 0})), {i, 0}, out);
+                       }),
+                       {"Slow"}));
+}
+
+DEVICE_TEST("explain does not blame a kernel for the temporaries of its totals", "[host]") {
+  const auto totals = kernel("totals", [](In<FP32, N, V> x, Out<FP32, 1> all, Out<FP32, V> each) {
+    for (Index i : grid(size(N))) {
+      const auto row = load<1, V>(x, {i, 0});
+      grid_sum(row_sum(row), {0}, all);
+      grid_sum(row, {0}, each);
+    }
+  });
+  const std::string text = totals.explain(device, Tensor<FP32>{device, {512, 512}},
+                                          Tensor<FP32>{device, {1}}, Tensor<FP32>{device, {512}});
+  INFO(text);
+  if (device.name() == "cpu")
+    CHECK(contains(text, {"grid_sum moves a temporary tensor one element at a time"}));
+  CHECK_FALSE(contains(text, {"Slow"}));
 }
 
 DEVICE_TEST("every device explains itself", "[host]") {
