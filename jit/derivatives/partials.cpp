@@ -1,5 +1,6 @@
 #include "jit/derivatives/partials.hpp"
 
+#include <cmath>
 #include <numbers>
 
 namespace pto::jit {
@@ -26,8 +27,7 @@ Linear of_unary(Op op, const Point& at, const Linear& t) {
   switch (op) {
     case Op::Neg: return -t;
     case Op::Abs: return t.only_where(a != 0).times_finite(where(a < 0, at.number(-1), 1));
-    case Op::Exp:
-    case Op::ExpDiff: return t * y;
+    case Op::Exp: return t * y;
     case Op::Exp2: return t * y * at.number(kLn2);
     case Op::Expm1: return t * apply(Op::Exp, {a});
     case Op::Log: return t / a;
@@ -56,6 +56,16 @@ Linear of_extreme(const Node& node, bool is_first, const Point& at, const Linear
   return t.only_where(!(is_first == (tie == Tie::First) ? high < low : high <= low));
 }
 
+/// It is zero where the exponent is, even at a base of zero. But that zero has a slope along the
+/// exponent, so it is masked only where it must be.
+Linear of_base(const Point& at, const Linear& t) {
+  const Term lower_power = apply(Op::Pow, {at.a, at.b - 1});
+  Term counts = at.b != 0;
+  if (at.b.value()->op != Op::Constant)
+    counts = counts | (apply(Op::Abs, {lower_power}) < at.number(HUGE_VAL));
+  return t.only_where(counts) * at.b * lower_power;
+}
+
 Linear of_binary(const Node& node, bool is_first, const Point& at, const Linear& t) {
   const auto& [a, b, y] = at;
   switch (node.op) {
@@ -66,7 +76,7 @@ Linear of_binary(const Node& node, bool is_first, const Point& at, const Linear&
     case Op::Div: return is_first ? t / b : -t * y / b;
     case Op::Rem: return is_first ? t : -t * apply(Op::Rint, {(a - y) / b});
     case Op::Pow:
-      return is_first ? t.only_where(b != 0) * b * apply(Op::Pow, {a, b - 1})
+      return is_first ? of_base(at, t)
                       : t.only_where((a != 0) | (b < 0)) * y * apply(Op::Log, {a});
     case Op::Max:
     case Op::Min: return of_extreme(node, is_first, at, t);

@@ -127,6 +127,8 @@ bool waits_for_row_max(const ScaledDifference& difference) {
 
 std::optional<Normaliser> match_normaliser(Value value) {
   constexpr double kSmallest = 0x1p-126;
+  // A guard that is as wide as the row makes it differ from element to element.
+  if (!value->shape().cols.is_one()) return std::nullopt;
   if (value->op == Op::Add || value->op == Op::Max)
     return is_float_constant(value->operands[1], kSmallest, 1)
                ? match_normaliser(value->operands[0])

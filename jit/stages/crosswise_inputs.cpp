@@ -89,6 +89,7 @@ class Redirector final : public Rewriter {
   Redirector(const Program& traced, Declarations declarations, const std::map<int, int>& copies)
       : Rewriter(traced, Folding::Off), copies_(copies) {
     out.declarations() = std::move(declarations);
+    for (const auto& [input, copy] : copies) out.declarations().tensors[copy].written = false;
   }
 
  private:

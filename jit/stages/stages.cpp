@@ -39,13 +39,7 @@ void add_as_it_is(Staging& staging, const Program& program) {
 }
 
 /// False, with nothing added, for a program that is one launch as it stands.
-bool add_split(Staging& staging, const Program& traced, const Striping& striping) {
-  const std::optional<Program> on_copies =
-      striping.reads_in_place != nullptr && striping.reads_in_place(traced)
-          ? std::nullopt
-          : copy_crosswise_inputs(staging, traced);
-  const Program& whole = on_copies ? *on_copies : traced;
-
+bool add_split(Staging& staging, const Program& whole, const Striping& striping) {
   std::optional<SplitPrologue> split = split_prologue(staging, whole, striping.repeated_elements);
   if (split && !add_divided(staging, split->prologue, striping))
     staging.add_stage({std::move(split->prologue), "runs the code before the grid, once"});
@@ -56,8 +50,13 @@ bool add_split(Staging& staging, const Program& traced, const Striping& striping
     staging.add_stage({std::move(*spread), "deals the trips of its loop out over the grid"});
     return true;
   }
-  if (&rest != &traced) add_as_it_is(staging, rest);
-  return &rest != &traced;
+  if (split) add_as_it_is(staging, rest);
+  return split.has_value();
+}
+
+bool reads_in_place(const Program& traced, const Striping& striping) {
+  return striping.reads_in_place != nullptr && !needs_stages(traced) &&
+         striping.reads_in_place(traced);
 }
 
 }  // namespace
@@ -90,13 +89,18 @@ std::optional<Stages> split_into_stages(const Program& traced, const Striping& s
   const auto add_own = [&](const Program& own) {
     if (!add_split(staging, own, striping)) add_as_it_is(staging, own);
   };
-  if (has_sums(traced)) {
-    add_deposits(staging, traced, striping, add_own);
-  } else if (has_contests(traced)) {
-    add_contests(staging, traced, add_own);
-  } else if (!add_split(staging, traced, striping)) {
+  // The copies come before any stage that writes, since an output may overlap what they copy.
+  const std::optional<Program> on_copies =
+      reads_in_place(traced, striping) ? std::nullopt : copy_crosswise_inputs(staging, traced);
+  const Program& whole = on_copies ? *on_copies : traced;
+  if (has_sums(whole))
+    add_deposits(staging, whole, striping, add_own);
+  else if (has_contests(whole))
+    add_contests(staging, whole, add_own);
+  else if (on_copies)
+    add_own(whole);
+  else if (!add_split(staging, whole, striping))
     return std::nullopt;
-  }
   Stages stages = staging.finish();
   for (const Stage& stage : stages.all) verify(stage.program, "split_into_stages");
   return stages;

@@ -1,4 +1,4 @@
-// What the random tester has found, each cut down to its cause.
+// Faults that are easy to make, each cut down to its cause.
 #include "tests/derivatives/checks.hpp"
 
 namespace pto::test {
@@ -53,6 +53,36 @@ DEVICE_TEST("a weight has no gradient where a load is outside it, or is not made
   for (const Int outside : {-1, 2})
     CHECK(is_equal(gradient_of_weight(device, outside, guarded), Values(8, 0)));
   CHECK(is_equal(gradient_of_weight(device, 1, guarded), Values{0, 0, 0, 0, 0, 0, 3, 3}));
+}
+
+DEVICE_TEST("a gradient may overlap an input that is copied first", "[derivatives]") {
+  const auto k = kernel("k", [](In<FP32, N, V> x, Out<FP32, N, V> y) {
+    for (Index i : grid(size(N) - 1)) {
+      const auto row = load<1, V>(x, {i, 0});
+      store(row * row, {i, 0}, y);
+    }
+  });
+  const Int side = 512;
+  const Values x = small_integers(side * side, 1);
+  const auto both = tensor_of<FP32>(device, {side, side}, x);
+  ad::vjp(k)(device, both.permute({1, 0}), filled<FP32>(device, {side, side}, 1), both);
+  CHECK(is_equal(both, tabulate(side, side, [&](Int row, Int col) {
+                   return row < side - 1 ? 2 * x[(col * side) + row] : 0;
+                 })));
+}
+
+DEVICE_TEST("a power's Hessian is symmetric at an exponent of zero", "[derivatives]") {
+  const auto k = kernel("k", [](In<FP32, 2> base, In<FP32, 2> exponent, Out<FP32, 3, 2> out) {
+    const auto power = [](const auto& a, const auto& b) { return row_sum(pow(a, b)); };
+    const Tile<1, 2, FP32> zero = zeros<1, 2, FP32>(), one = full<1, 2, FP32>(1);
+    const std::tuple at{Tile{load<1, 2>(base, {0})}, Tile{load<1, 2>(exponent, {0})}};
+    store(std::get<0>(ad::hvp(power, at, std::tuple{zero, one})), {0, 0}, out);
+    store(std::get<1>(ad::hvp(power, at, std::tuple{one, zero})), {1, 0}, out);
+    store(ad::grad([&](const auto& a) { return power(a, std::get<1>(at)); }, zero), {2, 0}, out);
+  });
+  const Tensor<FP32> out{device, {3, 2}};
+  k(device, tensor_of<FP32>(device, {2}, {2, 4}), filled<FP32>(device, {2}, 0), out);
+  CHECK(is_close(out, Values{0.5, 0.25, 0.5, 0.25, 0, 0}, 1e-6));
 }
 
 TEST_CASE("reverse mode refuses to read an InOut, though the kernel never writes it") {

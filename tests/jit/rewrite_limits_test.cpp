@@ -21,6 +21,36 @@ DEVICE_TEST("huge weights on masked logits do not overflow a merged sum", "[pass
   CHECK(is_close(out, 1.0, 1e-4));
 }
 
+DEVICE_TEST("a divisor that is a softmax's sum in only some columns stays inside a sum",
+            "[passes]") {
+  const auto k = kernel("k", [](In<FP32, 1, V> in, Out<FP32, 1, V> out) {
+    const auto x = load<1, V>(in, {0, 0});
+    const Tile e = row_expand_expdif(x, row_max(x));
+    const Tile divisor = where(col_index<1, V>() < 3, row_expand<V>(row_sum(e)), 1);
+    store(row_expand_mul(x, row_sum(e / divisor)), {0, 0}, out);
+  });
+  const Tensor<FP32> out{device, {1, 4}};
+  k(device, filled<FP32>(device, {1, 4}, 2), out);
+  CHECK(is_close(out, 2 * (0.75 + 1), 1e-6));
+}
+
+DEVICE_TEST("a narrow row that is held in place of its load is stored as it is", "[passes]") {
+  const auto k = kernel("k", [](In<BF16, N, V> in, Out<BF16, N, V> first, Out<BF16, N, V> second) {
+    for (const Index i : grid(size(N))) {
+      const auto y = cast<BF16>(exp(tanh(sin(cast<FP32>(load<1, V>(in, {i, 0}))))));
+      store(y, {i, 0}, first);
+      const auto wide = cast<FP32>(y);
+      const auto e = row_expand_expdif(wide, row_max(wide));
+      store(where(row_expand_div(e, row_sum(e)) > 1e-5, y, 0), {i, 0}, second);
+    }
+  });
+  const Dimensions shape{2, 32768};
+  const Tensor<BF16> first{device, shape}, second{device, shape};
+  k(device, filled<BF16>(device, shape, 0), first, second);
+  CHECK(is_equal(first, 1));
+  CHECK(is_equal(second, 1));
+}
+
 DEVICE_TEST("odd rows too long to hold are updated in place, one after another", "[passes]") {
   const auto shift = kernel("shift", [](InOut<FP32, N, V> rows, Out<FP32, N, V> out) {
     for (const Index i : range(size(N))) {

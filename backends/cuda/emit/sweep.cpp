@@ -191,9 +191,11 @@ class SweepEmitter {
       if (is_sink(node)) write(node);
   }
 
-  /// Results are narrowed two at a time, after the lane loop.
-  static Value before_narrowing(Value value) {
-    return value->op == Op::Cast && is_narrow_float(value->dtype()) ? value->operands[0] : value;
+  /// Results are narrowed two at a time, after the lane loop. One that an earlier pass has held is
+  /// taken as it is, since it may have overwritten the load that it came from.
+  [[nodiscard]] Value before_narrowing(Value value) const {
+    const bool narrows = value->op == Op::Cast && is_narrow_float(value->dtype());
+    return narrows && fetches_.tile_of(value) == nullptr ? value->operands[0] : value;
   }
 
   void for_packs(const std::function<void()>& emit_pack) {
