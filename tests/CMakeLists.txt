@@ -85,6 +85,8 @@ endif()
 
 add_test(NAME exports COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:pto>
                               -P ${CMAKE_CURRENT_SOURCE_DIR}/backends/check_exports.cmake)
+add_test(NAME layers COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
+                             -P ${CMAKE_CURRENT_SOURCE_DIR}/backends/check_layers.cmake)
 add_test(NAME ordinary_user COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
                                     -P ${CMAKE_CURRENT_SOURCE_DIR}/kernels/check_ordinary_user.cmake)
 

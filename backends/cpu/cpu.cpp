@@ -36,11 +36,11 @@ class CpuBackend final : public Backend {
   [[nodiscard]] Striping striping() const override { return kStriping; }
 
   std::unique_ptr<Executable> compile(const Program& program,
-                                      const KernelOptions& options) override {
+                                      const KernelOptions& /*options*/) override {
     const Program planned = plan_for(machine_, program, {});
-    const std::string object = cached_binary(
-        {"cpu", to_string(planned, Sites::Hidden), machine_.key(), cache_key(options)},
-        [&] { return compile_object({{{planned, kEntryName}}}, machine_); });
+    const std::string object =
+        cached_binary({"cpu", to_string(planned, Sites::Hidden), machine_.key()},
+                      [&] { return compile_object({{{planned, kEntryName}}}, machine_); });
     return std::make_unique<Launcher>(planned, load_object(object));
   }
 

@@ -6,6 +6,7 @@
 #include "backends/cpu/plan/plan.hpp"
 #include "backends/cpu/plan/radix_sort.hpp"
 #include "backends/cpu/plan/segments.hpp"
+#include "backends/cpu/plan/vectors.hpp"
 
 namespace pto::jit::cpu {
 namespace {
@@ -24,7 +25,7 @@ void note_threads(Notes& notes, const Program& planned) {
     notes.push_back({{}, "If there are too few rows, threads share the segments of each."});
 }
 
-void note_access(Notes& notes, const Machine& machine, const Program& planned, Value access) {
+void note_access(Notes& notes, const Program& planned, Value access, int lanes) {
   const std::string_view operation = access->site.operation;
   if (planned.is_scratch(access->index())) {
     if (access->op == Op::Store)
@@ -38,10 +39,36 @@ void note_access(Notes& notes, const Machine& machine, const Program& planned, V
                      operation),
          "use grid_sum, grid_max or grid_min if the grid alone decides the place."});
   } else if (!note_scattered(notes, planned, access)) {
+    notes.push_back({access->site, fmt::format("{} moves {} in vectors, {} elements at a time.",
+                                               operation, tensor_name(planned, access), lanes)});
+  }
+}
+
+std::string describe_unit(const Machine& machine, DType factor, std::int64_t depth) {
+  const Unit unit = Unit::choose(machine, factor, depth);
+  if (unit.kind == Unit::Kind::Tiles) return "AMX tiles";
+  if (unit.kind == Unit::Kind::DotProducts)
+    return fmt::format("AVX-512 dot products, since {}",
+                       machine.units.tiles ? "it is too shallow for AMX tiles"
+                                           : "PTO_CPU_ISA or the processor rules out AMX tiles");
+  std::string plain = fmt::format("{} multiply-adds", name_of(unit.dtype));
+  if (factor == unit.dtype) return plain;
+  if (factor != DType::BF16 && factor != DType::INT8 && factor != DType::UINT8)
+    return fmt::format("{}, since only BF16, INT8 and UINT8 have a matrix unit", plain);
+  return plain + ", since PTO_CPU_ISA or the processor rules out AMX tiles and dot products";
+}
+
+void note_units(Notes& notes, const Machine& machine, const Program& planned) {
+  const NodeMap<int> uses = count_uses(planned);
+  for (const Value product : find_all(planned.body, Op::Accumulate)) {
+    const Value right = product->operands[1];
+    const std::int64_t depth = right->shape().rows.number;
     notes.push_back(
-        {access->site, fmt::format("{} moves {} in vectors, {} elements at a time.", operation,
-                                   tensor_name(planned, access),
-                                   machine.vector_bytes / std::max(bytes_of(access->dtype()), 4))});
+        {product->site,
+         fmt::format("{} {}, and runs at a depth of {} on {}.", product->site.operation,
+                     streams_right(machine, product, uses) ? "reads its right factor where it lies"
+                                                           : "packs its right factor",
+                     depth, describe_unit(machine, right->dtype(), depth))});
   }
 }
 
@@ -67,9 +94,9 @@ Notes explain(const Machine& machine, const Program& traced, const KernelOptions
   note_threads(notes, planned);
   note_passes(notes, traced, planned);
   note_idle_options(notes, options, {});
-  walk(planned.body, [&](Value node) {
-    if (is_access(node->op) && !node->is_scalar()) note_access(notes, machine, planned, node);
-  });
+  for (const Value sweep : find_all(planned.body, Op::Sweep))
+    for (const Value node : sweep->regions[0].nodes)
+      if (is_access(node->op)) note_access(notes, planned, node, register_lanes(machine, sweep));
   note_units(notes, machine, planned);
   for (const auto& [load, passes] : find_repeated_loads(planned))
     notes.push_back(

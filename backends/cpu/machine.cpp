@@ -6,9 +6,7 @@
 #include <set>
 
 #include <fmt/ranges.h>
-#include <llvm/Analysis/VectorUtils.h>
-#include <llvm/IR/IRBuilder.h>
-#include <llvm/IR/IntrinsicsX86.h>
+#include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/Triple.h>
 #include <sys/syscall.h>
@@ -18,8 +16,6 @@
 
 namespace pto::jit::cpu {
 namespace {
-
-constexpr int kCurrentRounding = 4;
 
 /// The values of PTO_CPU_ISA. Each allows the instructions of those before it.
 enum class Isa : std::uint8_t { Sse, Avx2, Avx512, Avx512Dot, Amx };
@@ -87,30 +83,6 @@ Level level_of(const Machine& machine) {
   return {"x86-64-v2", {"sse4.2", "popcnt"}};
 }
 
-/// Applies an AVX-512 instruction to each register of `model`. A short vector is padded, so that a
-/// value has the same bits in sweeps of any width.
-template <class Emit>
-llvm::Value* by_register(const Machine& machine, llvm::IRBuilderBase& builder, llvm::Value* model,
-                         const Emit& emit) {
-  if (!machine.scales(model)) return nullptr;
-  auto* type = llvm::cast<llvm::FixedVectorType>(model->getType());
-  const unsigned lanes = 512 / type->getScalarSizeInBits();
-  const unsigned count = type->getNumElements();
-
-  llvm::SmallVector<llvm::Value*> results;
-  for (unsigned first = 0; first < count; first += lanes) {
-    const auto part = [&](llvm::Value* whole) {
-      llvm::SmallVector<int> chosen;
-      for (unsigned lane = 0; lane < lanes; ++lane)
-        chosen.push_back(static_cast<int>((first + lane) % count));
-      return builder.CreateShuffleVector(whole, chosen);
-    };
-    results.push_back(emit(part, lanes));
-  }
-  if (results.size() > 1) return llvm::concatenateVectors(builder, results);
-  return builder.CreateShuffleVector(results[0], llvm::createSequentialMask(0, count, 0));
-}
-
 }  // namespace
 
 Machine Machine::detect() {
@@ -158,39 +130,6 @@ std::string Machine::test_in_c() const {
 std::string Machine::key() const {
   return fmt::format("{} {} {} {} {:d}{:d}{:d}{}", cpu, features, vector_bytes, cache_bytes,
                      units.byte_dots, units.bf16_dots, units.tiles, stand_ins);
-}
-
-bool Machine::scales(const llvm::Value* model) const {
-  return scales_floats && model->getType()->isVectorTy();
-}
-
-llvm::Value* Machine::fraction(llvm::IRBuilderBase& builder, llvm::Value* value) const {
-  constexpr int kFloorQuietly = 9;
-  const auto instruction = value->getType()->getScalarType()->isFloatTy()
-                               ? llvm::Intrinsic::x86_avx512_mask_reduce_ps_512
-                               : llvm::Intrinsic::x86_avx512_mask_reduce_pd_512;
-  return by_register(*this, builder, value, [&](const auto& part, unsigned lanes) {
-    llvm::Value* x = part(value);
-    return builder.CreateIntrinsic(
-        x->getType(), instruction,
-        {x, builder.getInt32(kFloorQuietly), x, builder.getIntN(lanes, (1U << lanes) - 1),
-         builder.getInt32(kCurrentRounding)});
-  });
-}
-
-llvm::Value* Machine::scale(llvm::IRBuilderBase& builder, llvm::Value* value, llvm::Value* exponent,
-                            llvm::Value* keep) const {
-  const auto instruction = value->getType()->getScalarType()->isFloatTy()
-                               ? llvm::Intrinsic::x86_avx512_mask_scalef_ps_512
-                               : llvm::Intrinsic::x86_avx512_mask_scalef_pd_512;
-  return by_register(*this, builder, value, [&](const auto& part, unsigned lanes) {
-    llvm::Value* x = part(value);
-    // Masking the instruction itself spares the slow path that an underflowing lane would take.
-    return builder.CreateIntrinsic(x->getType(), instruction,
-                                   {x, part(exponent), llvm::Constant::getNullValue(x->getType()),
-                                    builder.CreateBitCast(part(keep), builder.getIntNTy(lanes)),
-                                    builder.getInt32(kCurrentRounding)});
-  });
 }
 
 }  // namespace pto::jit::cpu

@@ -1,14 +1,8 @@
-// The processor that code is generated for. Only machine.cpp and emit/matrix/instructions.cpp have
-// x86's instructions.
+// The processor that code is generated for.
 #pragma once
 
 #include <cstdint>
 #include <string>
-
-namespace llvm {
-class IRBuilderBase;
-class Value;
-}  // namespace llvm
 
 namespace pto::jit::cpu {
 
@@ -42,17 +36,6 @@ struct Machine {
 
   [[nodiscard]] std::string key() const;
   [[nodiscard]] int vector_registers() const { return vector_bytes == 64 ? 32 : 16; }
-
-  /// Whether `fraction` and `scale` have instructions for values like this one.
-  [[nodiscard]] bool scales(const llvm::Value* model) const;
-
-  // Each of these returns null if the machine has no instruction for it.
-
-  /// `value - floor(value)`, and zero for an infinity.
-  llvm::Value* fraction(llvm::IRBuilderBase& builder, llvm::Value* value) const;
-  /// `value * 2^floor(exponent)` where `keep` holds, and zero elsewhere.
-  llvm::Value* scale(llvm::IRBuilderBase& builder, llvm::Value* value, llvm::Value* exponent,
-                     llvm::Value* keep) const;
 };
 
 inline constexpr int kCacheLine = 64;

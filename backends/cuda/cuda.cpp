@@ -8,6 +8,7 @@
 
 #include "backends/cuda/compile/nvrtc.hpp"
 #include "backends/cuda/explain.hpp"
+#include "backends/cuda/generate.hpp"
 #include "backends/cuda/launch/launcher.hpp"
 
 namespace pto::jit::cuda {

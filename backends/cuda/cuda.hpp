@@ -46,17 +46,4 @@ constexpr Striping striping_for(int compute_capability) {
 Explainer explainer(std::string_view name);
 ExportTarget export_target(std::string_view name);
 
-// These three need NVRTC, but no GPU. A compute capability is such as 80 or 90.
-
-/// The source of a traced and specialised program.
-std::string generate_offline(const Program& program, const KernelOptions& options,
-                             int compute_capability);
-/// Its cubin.
-std::string compile_offline(const std::string& source, int compute_capability);
-/// What the assembler says of it: its registers, its spills, and any product that it had to
-/// serialise.
-std::string report_resources(const std::string& source, int compute_capability);
-
-bool has_nvrtc();
-
 }  // namespace pto::jit::cuda

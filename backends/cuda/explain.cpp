@@ -6,9 +6,9 @@
 
 #include "backends/cuda/compile/nvrtc.hpp"
 #include "backends/cuda/cuda.hpp"
-#include "backends/cuda/emit/emit.hpp"
 #include "backends/cuda/emit/writer.hpp"
 #include "backends/cuda/explain_products.hpp"
+#include "backends/cuda/generate.hpp"
 #include "backends/cuda/plan/sorts.hpp"
 #include "backends/cuda/plan/weights.hpp"
 #include "jit/passes/schedule.hpp"
@@ -105,9 +105,7 @@ class KernelExplainer {
                                          counted(layout_.blocks, "block"));
     std::vector<Value> loops = find_all(traced_.body, Op::For);
     std::erase_if(loops, std::not_fn(may_be_long));
-    const auto multiplies = [](Value loop) {
-      return !find_all(loop->regions[0], Op::MatMul).empty();
-    };
+    const auto multiplies = [](Value loop) { return contains(loop->regions[0], Op::MatMul); };
     const auto is_streamed = [&](Value sweep) { return layout_.is_streamed(sweep->shape()); };
     if (std::ranges::any_of(loops, multiplies))
       note({}, what,
@@ -237,7 +235,7 @@ class KernelExplainer {
     const auto say = [&](std::string_view how, std::string remedy = {}) {
       note(sort->site, fmt::format("{} {}.", sort->site.operation, how), std::move(remedy));
     };
-    if (suits_sorter(traced_, sort) && !find_all(planned_.body, Op::SortRows).empty()) {
+    if (suits_sorter(traced_, sort) && contains(planned_.body, Op::SortRows)) {
       constexpr std::string_view kMethods[] = {
           "sorts whole rows in shared memory",
           "reads each row twice, and sorts only the candidates",

@@ -8,7 +8,7 @@ namespace {
 Note of_loop(Value product) {
   const DType dtype = product->operands[0]->dtype();
   return {product->site,
-          fmt::format("{} runs on ordinary arithmetic, and not on the tensor cores.",
+          fmt::format("{} runs on the CUDA cores, and not on the tensor cores.",
                       product->site.operation),
           bytes_of(dtype) > 2 && dtype != DType::FP32
               ? "use factors of 16 or 8 bits, or FP32 with the option .tf32."
@@ -25,7 +25,7 @@ std::pair<std::string, std::string> against_wgmma(WgmmaObstacle obstacle) {
       return {"wgmma turns only 16-bit factors",
               "load both factors from tensors that are contiguous along the summed axis."};
     case WgmmaObstacle::UnroundedFactor:
-      return {"only the copy engine rounds to TF32 for wgmma",
+      return {"only TMA rounds to TF32 for wgmma",
               "load both factors from tensors that are aligned to 16 bytes."};
     default:
       return {"its sum takes too many registers for wgmma", "use fewer columns, or fewer warps."};
@@ -40,8 +40,7 @@ Note of_panels(Value product, const GeneratedKernel& kernel, const Target& targe
                   product->operands[0]->shape().cols.number);
   if (is_exact_fp32(product, options))
     return {product->site,
-            fmt::format("{} ordinary arithmetic, {}. Exact FP32 is not on the tensor cores.", what,
-                        how),
+            fmt::format("{} the CUDA cores, {}. Exact FP32 is not on the tensor cores.", what, how),
             "use factors of 16 or 8 bits, or the option .tf32, for the tensor cores."};
   const WgmmaObstacle obstacle = find_wgmma_obstacle(product, kernel.layout, kernel.pipeline);
   if (obstacle == WgmmaObstacle::None || !target.has_hopper_units())
@@ -57,15 +56,14 @@ Note of_load(Value load, const Buffer& buffer, const GeneratedKernel& kernel,
              const Target& target) {
   const std::string what =
       fmt::format("{} moves {}", load->site.operation, tensor_name(kernel.program, load));
-  if (!kernel.pipeline.foreseeable)
+  if (!kernel.pipeline.producer_code)
     return {load->site, what + " only when its product needs it.",
             "let no offset, loop, branch or check depend on a tile, or on what the kernel writes."};
   const std::string stages = counted(buffer.stages, "stage");
-  if (buffer.map >= 0)
-    return {load->site, fmt::format("{} by the copy engine, through {}.", what, stages)};
+  if (buffer.map >= 0) return {load->site, fmt::format("{} by TMA, through {}.", what, stages)};
   return {load->site, fmt::format("{} by threads that run ahead, through {}.", what, stages),
           target.has_hopper_units() && !buffer.panel.is_line()
-              ? "for the copy engine, make one axis contiguous, the tensor's "
+              ? "for TMA, make one axis contiguous, the tensor's "
                 "start and other strides multiples of 16 bytes, "
                 "and the tile's depth a multiple of 32."
               : ""};

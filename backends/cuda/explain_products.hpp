@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/emit/emit.hpp"
+#include "backends/cuda/kernel.hpp"
 #include "jit/explain/notes.hpp"
 
 namespace pto::jit::cuda {

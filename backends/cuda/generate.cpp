@@ -1,21 +1,22 @@
 // The GPU's capacities, and the order of its own passes.
+#include "backends/cuda/generate.hpp"
+
 #include <algorithm>
 #include <bit>
 
-#include "backends/cuda/compile/nvrtc.hpp"
 #include "backends/cuda/cuda.hpp"
 #include "backends/cuda/emit/emit.hpp"
 #include "backends/cuda/plan/barriers.hpp"
-#include "backends/cuda/plan/crosswise.hpp"
 #include "backends/cuda/plan/cut_sweeps.hpp"
 #include "backends/cuda/plan/field_casts.hpp"
 #include "backends/cuda/plan/lines_in_place.hpp"
 #include "backends/cuda/plan/matrix/read_panels.hpp"
 #include "backends/cuda/plan/matrix/share_panels.hpp"
-#include "backends/cuda/plan/matrix/turn_products.hpp"
+#include "backends/cuda/plan/matrix/transpose_products.hpp"
 #include "backends/cuda/plan/packs.hpp"
 #include "backends/cuda/plan/prefetch.hpp"
 #include "backends/cuda/plan/sorts.hpp"
+#include "backends/cuda/plan/transposed_accesses.hpp"
 #include "backends/cuda/plan/weights.hpp"
 
 namespace pto::jit::cuda {
@@ -52,9 +53,9 @@ Capacities capacities(std::int64_t longest_in_warp, std::int64_t largest_held) {
 /// shows what fits.
 Program plan_for_chip(const Program& lowered, const Target& target, const KernelOptions& options,
                       const Observer& observer) {
-  const bool has_products = !find_all(lowered.body, Op::MatMul).empty();
+  const bool has_products = contains(lowered.body, Op::MatMul);
   const std::int64_t longest_in_warp = has_products ? kLongestClass : kLongestInWarp;
-  std::int64_t largest_held = find_crosswise_line(lowered) != nullptr ? 1 : kLongestClass;
+  std::int64_t largest_held = find_transposed_line(lowered) != nullptr ? 1 : kLongestClass;
   Program planned = plan(lowered, capacities(longest_in_warp, largest_held), {});
   const Layout layout = choose_layout(planned, target, options);
   for (int index = 0; const Type& variable : planned.variables)
@@ -63,8 +64,7 @@ Program plan_for_chip(const Program& lowered, const Target& target, const Kernel
   if (largest_held < kLongestClass || observer)
     planned = plan(lowered, capacities(longest_in_warp, largest_held), observer);
   if (has_products) return planned;
-  if (has_stencil(planned) && find_all(planned.body, Op::For).empty() &&
-      !is_huge(planned, /*copies=*/2))
+  if (has_stencil(planned) && !contains(planned.body, Op::For) && !is_huge(planned, /*copies=*/2))
     planned = checked("split_interior", split_interior(planned), observer);
   if (is_huge(planned)) planned = checked("cut_sweeps", cut_sweeps(planned), observer);
   return checked("add_prefetches", add_prefetches(planned), observer);
@@ -84,18 +84,17 @@ Program plan_with_orders(const MatrixUnit& unit, const Program& program, const T
                          const KernelOptions& options, const Observer& observer) {
   const auto plan_with = [&](const Orderings& orderings) {
     Program lowered = lower(program, observer, unit, orderings);
-    if (!find_all(lowered.body, Op::Sort).empty())
-      lowered = checked("lower_sorts", prune(lower_sorts(lowered)), observer);
-    if (find_all(lowered.body, Op::MatMul).empty())
-      lowered = checked("turn_crosswise_accesses", turn_crosswise_accesses(lowered), observer);
+    if (contains(lowered.body, Op::Sort))
+      lowered = pruned("lower_sorts", lower_sorts(lowered), observer);
+    if (!contains(lowered.body, Op::MatMul))
+      lowered = checked("transpose_accesses", transpose_accesses(lowered), observer);
     else
-      lowered = checked("convert_fields", prune(convert_fields_by_adding(lowered)), observer);
+      lowered = pruned("convert_fields", convert_fields_by_adding(lowered), observer);
     return plan_for_chip(lowered, target, options, observer);
   };
   Program planned = plan_with(&ordering_of);
-  const bool has_orders =
-      !find_all(planned.body, Op::Scan).empty() || !find_all(planned.body, Op::SortRows).empty();
-  if (has_orders && (is_huge(planned) || !find_all(planned.body, Op::Accumulate).empty()))
+  const bool has_orders = contains(planned.body, Op::Scan) || contains(planned.body, Op::SortRows);
+  if (has_orders && (is_huge(planned) || contains(planned.body, Op::Accumulate)))
     return plan_with({});
   return planned;
 }
@@ -104,7 +103,7 @@ Program plan_with_orders(const MatrixUnit& unit, const Program& program, const T
 std::optional<GeneratedKernel> generate_from(Program planned, const Target& target,
                                              const KernelOptions& options,
                                              const Observer& observer) {
-  if (!find_all(planned.body, Op::Accumulate).empty())
+  if (contains(planned.body, Op::Accumulate))
     planned = checked("split_interior", split_interior(planned), observer);
   planned = checked("insert_barriers",
                     insert_barriers(planned, choose_layout(planned, target, options)), observer);
@@ -149,16 +148,16 @@ bool reads_in_place(const Program& traced) {
 GeneratedKernel generate_kernel(const Program& program, const Target& target,
                                 const KernelOptions& options, const Observer& observer) {
   std::optional<Program> turned;
-  if (!find_all(program.body, Op::MatMul).empty())
-    turned = checked("turn_products", turn_products(program), observer);
+  if (contains(program.body, Op::MatMul))
+    turned = checked("transpose_products", transpose_products(program), observer);
   Program planned = plan_with_orders(panel_products(program, options), turned ? *turned : program,
                                      target, options, observer);
-  if (!find_all(planned.body, Op::Accumulate).empty()) {
+  if (contains(planned.body, Op::Accumulate)) {
     planned = checked("share_panels", share_panels(planned), observer);
     for (const ReadAhead wanted : {ReadAhead::BlocksAndLines, ReadAhead::Blocks}) {
       Program reading =
           checked("read_through_panels", read_through_panels(planned, wanted), observer);
-      if (find_all(reading.body, Op::ReadPanel).empty()) break;
+      if (!contains(reading.body, Op::ReadPanel)) break;
       if (auto kernel = generate_from(std::move(reading), target, options, observer);
           kernel && kernel->pipeline.runs_ahead())
         return std::move(*kernel);
@@ -170,21 +169,6 @@ GeneratedKernel generate_kernel(const Program& program, const Target& target,
                                   options, observer))
     return std::move(*kernel);
   internal_error("a kernel without panels has run out of shared memory");
-}
-
-std::string generate_offline(const Program& program, const KernelOptions& options,
-                             int compute_capability) {
-  return generate_kernel(program, limited_by_nvrtc(Target::of_chip(compute_capability)), options,
-                         {})
-      .source;
-}
-
-std::string compile_offline(const std::string& source, int compute_capability) {
-  return compile_cubin(source, Target::of_chip(compute_capability));
-}
-
-std::string report_resources(const std::string& source, int compute_capability) {
-  return assembler_report(source, Target::of_chip(compute_capability));
 }
 
 }  // namespace pto::jit::cuda

@@ -13,7 +13,7 @@ Target Target::of_chip(int compute_capability) {
   // Every chip since Ampere has at least the smaller amount.
   return {compute_capability,
           (compute_capability == 80 || compute_capability == 87 ? 163 : 99) << 10,
-          compute_capability > 90 ? 8 : 1, 16};
+          compute_capability > 90 ? 8 : 1, compute_capability == 80 ? 64 : 16};
 }
 
 Device::Traits Target::traits(int multiprocessors) const {

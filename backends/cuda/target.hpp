@@ -36,7 +36,7 @@ struct Target {
   /// Whether a kernel can start while the one before it drains, and wait for it on the chip.
   [[nodiscard]] bool overlaps_launches() const { return compute_capability >= 90; }
 
-  /// Whether code may use wgmma and the copy engine. PTO_CUDA_ISA=sm_80 forgoes them.
+  /// Whether code may use wgmma and TMA. PTO_CUDA_ISA=sm_80 forgoes them.
   [[nodiscard]] bool has_hopper_units() const;
 
   /// Hopper's own instructions need its "a" target.

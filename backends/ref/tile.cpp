@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdio>
 
+#include "jit/ir/access.hpp"
+
 namespace pto::jit::ref {
 namespace {
 
@@ -30,18 +32,14 @@ void for_each_in_window(std::span<const Tile* const> operands, const Visit& visi
 
 /// Where a Gather or Scatter puts an element, counting row by row.
 std::int64_t place_of(std::span<const Tile* const> operands, const Counts& position) {
-  return operands[5]->integer(position) + (position.rows * operands[6]->integer()) +
-         (position.cols * operands[7]->integer());
+  return operands[kOffset]->integer(position) + (position.rows * operands[kStrides]->integer()) +
+         (position.cols * operands[kStrides + 1]->integer());
 }
 
 }  // namespace
 
 Number element_of(Value node, const std::array<Number, 3>& in) {
-  const DType from = node->operands.back()->dtype();
-  if (node->op == Op::Select) return in[0].integer() != 0 ? in[1] : in[2];
-  if (node->op == Op::Cast) return convert(in[0], from, node->dtype());
-  if (node->op == Op::Bitcast) return reinterpret(in[0], from, node->dtype());
-  return evaluate(node->op, from, in[0], in[1], in[2]);
+  return evaluate_elementwise(node->op, node->operands.back()->dtype(), node->dtype(), in);
 }
 
 Tile elementwise(Value node, const Counts& size, std::span<const Tile* const> operands) {
@@ -129,8 +127,8 @@ Tile transpose(const Tile& tile) {
 }
 
 Tile mask(std::span<const Tile* const> operands) {
-  const Tile& tile = *operands[5];
-  Tile result{tile.size, operands[4]->elements[0]};
+  const Tile& tile = *operands.back();
+  Tile result{tile.size, operands[kPayload]->elements[0]};
   for_each_in_window(operands,
                      [&](auto row, auto col) { result.at(row, col) = tile.at(row, col); });
   return result;
@@ -139,7 +137,7 @@ Tile mask(std::span<const Tile* const> operands) {
 Tile gather(const Counts& size, std::span<const Tile* const> operands) {
   Tile result{size, {}};
   for_each_in_window(operands, [&](auto row, auto col) {
-    result.at(row, col) = operands[4]->elements.at(place_of(operands, {row, col}));
+    result.at(row, col) = operands[kPayload]->elements.at(place_of(operands, {row, col}));
   });
   return result;
 }
@@ -148,9 +146,9 @@ Tile scatter(Value node, std::span<const Tile* const> operands) {
   Tile result = *operands.back();
   result.valid = {kUnbounded, kUnbounded};
   for_each_in_window(operands, [&](auto row, auto col) {
-    if (operands[5]->integer({row, col}) < 0) return;
+    if (operands[kOffset]->integer({row, col}) < 0) return;
     Number& target = result.elements.at(place_of(operands, {row, col}));
-    const Number given = operands[4]->at(row, col);
+    const Number given = operands[kPayload]->at(row, col);
     target = node->attributes.adds ? evaluate(Op::Add, node->dtype(), target, given) : given;
   });
   return result;

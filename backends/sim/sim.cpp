@@ -8,7 +8,7 @@
 #include "backends/sim/profile/recorder.hpp"
 #include "backends/sim/run/core.hpp"
 #include "backends/sim/timing/replay.hpp"
-#include "jit/passes/depth_loops.hpp"
+#include "jit/products/depth_loops.hpp"
 
 namespace pto::jit::sim {
 namespace {
@@ -33,8 +33,6 @@ void note_workspace(Notes& notes, const Stream& stream, const Block& block) {
     for (const Block& inner : instruction.blocks) note_workspace(notes, stream, inner);
   }
 }
-
-/// Of the timing-only profile that this thread is in; null outside one.
 
 class SimExecutable final : public Executable {
  public:

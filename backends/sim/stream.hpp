@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backends/sim/machine.hpp"
-#include "jit/ir/program.hpp"
+#include "jit/ir/access.hpp"
 
 namespace pto::jit::sim {
 
@@ -60,9 +60,7 @@ enum class Opcode : std::uint8_t {
   Branch,       ///< (condition), with two blocks.
 };
 
-inline constexpr int kPayload = 4;  ///< The input after a window.
-inline constexpr int kOffset = 5;
-inline constexpr int kStrides = 6;
+// The inputs of a transfer start as the operands of an access in the IR do.
 inline constexpr int kRowLength = 8;
 inline constexpr int kDepth = 3;  ///< Of a MatMul.
 

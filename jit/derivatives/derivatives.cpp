@@ -3,16 +3,16 @@
 #include "jit/derivatives/forward_mode.hpp"
 #include "jit/derivatives/reverse_mode.hpp"
 #include "jit/ir/contributors.hpp"
+#include "jit/ir/known_branches.hpp"
 #include "jit/ir/verifier.hpp"
-#include "jit/passes/known_branches.hpp"
 
 namespace pto::jit {
 namespace {
 
 /// Rules write much that turns out not to be needed. What the user wrote stays, with its checks.
-class Sweeper final : public Rewriter {
+class DeadCodeRemover final : public Rewriter {
  public:
-  Sweeper(const Program& program, bool keeps_marks)
+  DeadCodeRemover(const Program& program, bool keeps_marks)
       : Rewriter(program, Folding::Off),
         is_needed_(find_needed(program)),
         keeps_marks_(keeps_marks) {}
@@ -56,21 +56,22 @@ bool mentions_derivatives(const Program& recorded) {
 
 Program expand_derivatives(const Program& recorded, std::span<const Facts> words) {
   Program program = take_known_branches(recorded, words);
-  if (!find_all(program.body, Op::Vjp).empty())
+  if (contains(program.body, Op::Vjp))
     if (std::optional<Program> looped = looped_for_reverse_mode(program))
       program = std::move(*looped);
   while (true) {
     const bool is_forward = has_innermost(program, Op::Jvp);
     if (!is_forward && !has_innermost(program, Op::Vjp)) return program;
     program =
-        Sweeper{is_forward ? ForwardMode{program}.derive() : ReverseMode{program}.derive(), true}
+        DeadCodeRemover{is_forward ? ForwardMode{program}.derive() : ReverseMode{program}.derive(),
+                        true}
             .run();
     verify(program, is_forward ? "forward mode" : "reverse mode");
   }
 }
 
 Program finish_derivatives(const Program& expanded) {
-  Program program = Sweeper{Sweeper{expanded, false}.run(), false}.run();
+  Program program = DeadCodeRemover{DeadCodeRemover{expanded, false}.run(), false}.run();
   verify(program, "finish_derivatives");
   return program;
 }

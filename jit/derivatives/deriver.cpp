@@ -4,8 +4,9 @@
 #include <cmath>
 
 #include "jit/derivatives/shifts.hpp"
+#include "jit/ir/addressing.hpp"
+#include "jit/ir/build_ssa.hpp"
 #include "jit/ir/faults.hpp"
-#include "jit/passes/addressing.hpp"
 
 namespace pto::jit {
 
@@ -141,8 +142,7 @@ Linear Deriver::within_valid(const Linear& linear, Value value) {
 compose::Box Deriver::accessed(Value access) {
   const Node node = remapped(access);
   const int rank = source.rank_of(access);
-  const bool is_element = access->op == Op::Read || access->op == Op::Write;
-  return box_of((is_element
+  return box_of((access->op == Op::Read
                      ? address_element(out, node, Outside::Fills)
                      : address_tile(out, node, {node.operands[rank], node.operands[rank + 1]},
                                     Outside::Fills))

@@ -6,7 +6,7 @@
 #include "jit/derivatives/scan_rules.hpp"
 #include "jit/derivatives/tile_rules.hpp"
 #include "jit/ir/scan.hpp"
-#include "jit/passes/depth_loops.hpp"
+#include "jit/products/depth_loops.hpp"
 
 namespace pto::jit {
 

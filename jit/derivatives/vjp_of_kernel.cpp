@@ -35,7 +35,7 @@ class KernelReverse final : public ReverseMode {
     differentiate(region, loads, find_those(source, is_float_store), [&] {
       require_lasting_stores(source, activity());
       ReverseMode::rewrite_nodes(region);
-      if (find_all(region, Op::Grid).empty()) sweep_back(region.nodes);
+      if (!contains(region, Op::Grid)) sweep_back(region.nodes);
     });
   }
 

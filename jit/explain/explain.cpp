@@ -1,9 +1,10 @@
 #include "jit/explain/explainer.hpp"
-#include "jit/passes/product_loops.hpp"
+#include "jit/products/product_loops.hpp"
 #include "jit/runtime/launch/binding.hpp"
 #include "jit/runtime/launch/compilation.hpp"
 #include "jit/runtime/launch/kernel.hpp"
 #include "jit/runtime/launch/staged.hpp"
+#include "jit/explain/notes.hpp"
 
 namespace pto {
 
@@ -36,7 +37,7 @@ std::string detail::explanation(jit::KernelState& kernel, std::string_view targe
                       });
   jit::Notes of_all;
   jit::run_compilation(program,
-                       [&] { of_all = jit::explain_streams(program, explainer.striping); });
+                       [&] { of_all = jit::explain_streams(program, explainer.striping.streams); });
   if (launches.size() == 1)
     std::ranges::move(std::exchange(of_all, {}), std::back_inserter(launches[0].second));
 

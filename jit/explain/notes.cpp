@@ -16,11 +16,6 @@ bool is_temporary(const Program& program, Value access) {
   return program.signature->parameters[access->index()].is_appended;
 }
 
-void for_each_region(const Program& program, const std::function<void(const Region&)>& visit) {
-  visit(program.body);
-  walk(program.body, [&](Value node) { std::ranges::for_each(node->regions, visit); });
-}
-
 }  // namespace
 
 std::string format_notes(const Notes& notes) {
@@ -40,11 +35,6 @@ std::string format_notes(const Notes& notes) {
                 : fmt::format("  Slow: {}\n    To avoid it, {}\n", note.text, note.remedy);
   }
   return text;
-}
-
-std::string counted(std::int64_t count, std::string_view one, std::string_view many) {
-  if (count == 1) return fmt::format("1 {}", one);
-  return many.empty() ? fmt::format("{} {}s", count, one) : fmt::format("{} {}", count, many);
 }
 
 std::string tensor_name(const Program& program, Value access) {
@@ -129,20 +119,6 @@ bool note_scattered(Notes& notes, const Program& planned, Value access) {
         {access->site, what + ", since neighbours in the tile are apart in memory.",
          "lay the tile's columns along the tensor's contiguous axis, with a step of 1."});
   return true;
-}
-
-void note_idle_options(Notes& notes, const KernelOptions& given, const KernelOptions& effective) {
-  const auto note = [&](auto option, std::string_view name, std::string_view scope) {
-    if (given.*option != KernelOptions{}.*option && effective.*option == KernelOptions{}.*option)
-      notes.push_back(
-          {{}, fmt::format("The option .{} has no effect: it is for {}.", name, scope)});
-  };
-  note(&KernelOptions::approximate_functions, "approximate_functions",
-       "FP32 exp, exp2, log, tanh, sin and cos on a GPU");
-  note(&KernelOptions::double_buffering, "double_buffering", "the simulated core");
-  note(&KernelOptions::tf32, "tf32", "FP32 products that fit a GPU's tensor cores");
-  note(&KernelOptions::warps, "warps", "products on a GPU's tensor cores");
-  note(&KernelOptions::stages, "stages", "products on a GPU's tensor cores");
 }
 
 }  // namespace pto::jit

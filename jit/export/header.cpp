@@ -8,7 +8,6 @@
 #include "jit/export/c_types.hpp"
 #include "jit/export/embedded.hpp"
 #include "jit/export/schedule.hpp"
-#include "jit/runtime/launch/specialise.hpp"
 
 namespace pto::jit {
 namespace {

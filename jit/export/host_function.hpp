@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "jit/runtime/launch/host_value.hpp"
+#include "jit/ir/host_value.hpp"
 
 namespace pto::jit {
 

@@ -1,6 +1,6 @@
 #include "jit/export/stages_to_export.hpp"
 
-#include "jit/passes/product_loops.hpp"
+#include "jit/products/product_loops.hpp"
 
 namespace pto::jit {
 namespace {
@@ -13,7 +13,8 @@ bool never_runs(const Stage& stage) {
 }  // namespace
 
 Stages stages_to_export(Program program, const Striping& striping) {
-  if (std::optional<Program> looped = with_product_loops(program, striping))
+  if (std::optional<Program> looped =
+          with_product_loops(program, striping.streams, striping.trip_bytes))
     program = std::move(*looped);
   // A kernel that would only be faster in stages stays one launch, as its callers expect: it then
   // takes no memory for temporaries.

@@ -19,18 +19,23 @@ using Window = PerAxis<Span>;
 /// In a tile of offsets, an element that is not accessed.
 inline constexpr std::int64_t kNowhere = std::numeric_limits<std::int64_t>::min();
 
+// Where the operands that follow a window are. The strides are those of rows, then of columns.
+inline constexpr int kPayload = 4;
+inline constexpr int kOffset = 5;
+inline constexpr int kStrides = 6;
+
 inline Window window_of(Value node) {
   const auto& operands = node->operands;
   return {{operands[0], operands[1]}, {operands[2], operands[3]}};
 }
 
 /// The fill of a Load or Mask, or what a Store or Atomic writes.
-inline Value payload_of(Value node) { return node->operands[4]; }
-inline Value masked_by(Value mask) { return mask->operands[5]; }
+inline Value payload_of(Value node) { return node->operands[kPayload]; }
+inline Value masked_by(Value mask) { return mask->operands.back(); }
 /// In elements from the start of the tensor. The strides add to it.
-inline Value offset_of(Value access) { return access->operands[5]; }
+inline Value offset_of(Value access) { return access->operands[kOffset]; }
 inline Value stride_of(Value access, Axis axis) {
-  return access->operands[axis == Axis::Rows ? 6 : 7];
+  return access->operands[kStrides + (axis == Axis::Rows ? 0 : 1)];
 }
 
 inline bool is_access(Op op) { return op == Op::Load || op == Op::Store || op == Op::Atomic; }

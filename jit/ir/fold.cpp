@@ -36,15 +36,10 @@ Value of_constants(Builder& builder, const Node& node) {
     return position < node.operands.size() ? node.operands[position]->attributes.constant
                                            : Number{};
   };
-  const DType from = node.operands[0]->dtype();
-  if (node.op == Op::Cast)
-    return builder.constant(node.dtype(), convert(at(0), from, node.dtype()));
   // A Number does not keep the payload of every NaN.
-  if (node.op == Op::Bitcast)
-    return is_float(node.dtype())
-               ? nullptr
-               : builder.constant(node.dtype(), reinterpret(at(0), from, node.dtype()));
-  return builder.constant(node.dtype(), evaluate(node.op, from, at(0), at(1), at(2)));
+  if (node.op == Op::Bitcast && is_float(node.dtype())) return nullptr;
+  return builder.constant(node.dtype(), evaluate_elementwise(node.op, node.operands.back()->dtype(),
+                                                             node.dtype(), {at(0), at(1), at(2)}));
 }
 
 Value of_extreme(Op op, Value a, Value b) {

@@ -1,4 +1,5 @@
-// Local simplifications. None changes the bits of a result.
+// Local simplifications. None changes the bits of a result, except that a small whole power
+// becomes products.
 #pragma once
 
 #include <optional>

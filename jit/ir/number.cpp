@@ -215,6 +215,14 @@ Number evaluate(Op op, DType dtype, Number first, Number second, Number third) {
   return compares ? Number::from_integer(static_cast<int64_t>(result)) : rounded(result, dtype);
 }
 
+Number evaluate_elementwise(Op op, DType from, DType to, const std::array<Number, 3>& operands) {
+  const auto& [first, second, third] = operands;
+  if (op == Op::Select) return first.integer() != 0 ? second : third;
+  if (op == Op::Cast) return convert(first, from, to);
+  if (op == Op::Bitcast) return reinterpret(first, from, to);
+  return evaluate(op, from, first, second, third);
+}
+
 Number load_element(DType dtype, const void* address) {
   switch (dtype) {
     case DType::FP64: return Number::from_real(read_as<double>(address));

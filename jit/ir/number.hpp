@@ -1,6 +1,7 @@
 // One element of any type, and the reference meaning of every element-wise operation.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <optional>
@@ -45,6 +46,8 @@ bool overflowed(double given, Number rounded, DType dtype);
 std::optional<Number> from_literal(const Literal& literal, DType dtype);
 /// An operation of the element-wise table on operands of type `dtype`.
 Number evaluate(Op op, DType dtype, Number first, Number second = {}, Number third = {});
+/// Any element-wise operation, with choices and casts, whose last operand has the type `from`.
+Number evaluate_elementwise(Op op, DType from, DType to, const std::array<Number, 3>& operands);
 
 Number load_element(DType dtype, const void* address);
 void store_element(DType dtype, void* address, Number value);

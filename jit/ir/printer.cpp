@@ -82,10 +82,17 @@ class Printer {
                    Op::ValidExtent}))
       text += fmt::format(".{}", axis_name(all.axis));
     if (is_one_of({Op::Formal, Op::Scan, Op::Sort})) text += fmt::format(".{}", all.index);
-    const std::pair<bool, std::string_view> flags[] = {
-        {all.reversed, ".reversed"},    {all.adds, ".add"},          {all.clips, ".clip"},
-        {all.fetches, ".fetch"},        {all.may_flush, ".flush"},   {all.decays, ".decay"},
-        {all.overwrites, ".overwrite"}, {all.turns_right, ".turned"}};
+    const std::pair<bool, std::string_view> flags[] = {{all.reversed, ".reversed"},
+                                                       {all.adds, ".add"},
+                                                       {all.clips, ".clip"},
+                                                       {all.fetches, ".fetch"},
+                                                       {all.may_flush, ".flush"},
+                                                       {all.decays, ".decay"},
+                                                       {all.overwrites, ".overwrite"},
+                                                       {all.transposes_right, ".transposed"},
+                                                       {all.is_fallback, ".fallback"},
+                                                       {all.may_overrun.rows, ".overrun_rows"},
+                                                       {all.may_overrun.cols, ".overrun_cols"}};
     for (const auto& [is_set, name] : flags)
       if (is_set) text += name;
     if (node->op == Op::SortRows) text += fmt::format(" @{} to @{}", all.index, all.target);

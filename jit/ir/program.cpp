@@ -2,6 +2,10 @@
 
 namespace pto::jit {
 
+std::int64_t element_capacity(const Declarations& program, const Shape& shape) {
+  return capped_product(program.capacity(shape.rows), program.capacity(shape.cols), Facts{}.high);
+}
+
 NodeMap<int> count_uses(const Program& program) {
   NodeMap<int> uses{program};
   walk(program.body, [&](Value node) {

@@ -137,7 +137,7 @@ struct Attributes {
   /// Along this axis of a lowered MatMul or a LoadPanel, what is past the factor's window reaches
   /// only results that are not valid.
   PerAxis<bool> may_overrun = {false, false};
-  bool turns_right = false;  ///< An Accumulate takes the transpose of its right operand.
+  bool transposes_right = false;  ///< An Accumulate takes the transpose of its right operand.
 
   [[nodiscard]] bool is_indexed(int tensor_axis) const {
     return (indexed_axes >> tensor_axis & 1) != 0;
@@ -220,6 +220,9 @@ struct Declarations {
   }
 };
 
+/// The most elements that a tile of `shape` can have; saturates.
+std::int64_t element_capacity(const Declarations& program, const Shape& shape);
+
 struct Program : Declarations {
   Region body;
   std::unique_ptr<std::deque<Node>> nodes = std::make_unique<std::deque<Node>>();
@@ -261,6 +264,14 @@ template <class Visit>
 void walk(Value node, const Visit& visit) {
   visit(node);
   for (const Region& inner : node->regions) walk(inner, visit);
+}
+
+template <class Visit>
+void for_each_region(const Program& program, const Visit& visit) {
+  visit(program.body);
+  walk(program.body, [&](Value node) {
+    for (const Region& inner : node->regions) visit(inner);
+  });
 }
 
 constexpr bool is_elementwise(Op op) { return op <= Op::Bitcast; }
@@ -316,6 +327,11 @@ inline bool is_zero(Value value) {
   return value->op == Op::Constant && value->attributes.constant == Number{};
 }
 
+/// Whether an integer Div or Rem is sure to have no negative operand, and no divisor of zero.
+inline bool divides_unsigned(Value node) {
+  return node->operands[0]->facts.low >= 0 && node->operands[1]->facts.low > 0;
+}
+
 inline bool is_constant(Value value, std::int64_t integer) {
   return value->op == Op::Constant && !is_float(value->dtype()) &&
          value->attributes.constant.integer() == integer;
@@ -325,7 +341,8 @@ inline bool is_constant(Value value, std::int64_t integer) {
 NodeMap<int> count_uses(const Program& program);
 /// The nodes of one kind, in program order.
 std::vector<Value> find_all(const Region& region, Op op);
-inline bool prints(const Program& program) { return !find_all(program.body, Op::Print).empty(); }
+inline bool contains(const Region& region, Op op) { return !find_all(region, op).empty(); }
+inline bool prints(const Program& program) { return contains(program.body, Op::Print); }
 /// How many iterations may run at once. Null if there is no grid, or if the kernel prints: its
 /// lines must come out in order.
 Value parallel_iterations(const Program& planned);

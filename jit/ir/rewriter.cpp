@@ -2,8 +2,10 @@
 
 namespace pto::jit {
 
-Rewriter::Rewriter(const Program& source, Folding folding)
-    : source(source), out(source, folding), mapping_(source) {}
+Rewriter::Rewriter(const Program& source, Folding folding) : Rewriter(source, source, folding) {}
+
+Rewriter::Rewriter(const Program& source, Declarations declarations, Folding folding)
+    : source(source), out(std::move(declarations), folding), mapping_(source) {}
 
 Program Rewriter::run() {
   rewrite_nodes(source.body);

@@ -8,6 +8,8 @@ namespace pto::jit {
 class Rewriter {
  public:
   explicit Rewriter(const Program& source, Folding folding = Folding::On);
+  /// For a result whose `declarations` extend or refine the source's.
+  Rewriter(const Program& source, Declarations declarations, Folding folding);
   virtual ~Rewriter() = default;
 
   Program run();

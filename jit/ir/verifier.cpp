@@ -49,7 +49,7 @@ bool product_is_typed(Value node) {
   if (node->operands.size() != (node->op == Op::MatMul ? 3 : 2)) return false;
   const Type& left = node->operands[0]->type;
   Type right = node->operands[1]->type;
-  if (node->attributes.turns_right) std::swap(right.shape.rows, right.shape.cols);
+  if (node->attributes.transposes_right) std::swap(right.shape.rows, right.shape.cols);
   return (left.dtype == right.dtype || (is_fp8(left.dtype) && is_fp8(right.dtype))) &&
          left.shape.cols == right.shape.rows &&
          node->shape() == Shape{left.shape.rows, right.shape.cols} &&
@@ -220,8 +220,8 @@ bool is_typed(Value node, const Program& program) {
 
 class Verifier {
  public:
-  Verifier(const Program& program, std::string_view stage)
-      : program_(program), stage_(stage), visible_(program) {}
+  Verifier(const Program& program, std::string_view pass)
+      : program_(program), stage_(pass), visible_(program) {}
 
   void verify(const Region& region) {
     set_visible(region.parameters, true);
@@ -269,8 +269,8 @@ class Verifier {
 
 }  // namespace
 
-void verify(const Program& program, std::string_view stage) {
-  Verifier{program, stage}.verify(program.body);
+void verify(const Program& program, std::string_view pass) {
+  Verifier{program, pass}.verify(program.body);
 }
 
 }  // namespace pto::jit

@@ -6,8 +6,8 @@
 
 namespace pto::jit {
 
-/// Throws an internal error, naming `stage`, unless every value is defined before its uses and
+/// Throws an internal error, naming `pass`, unless every value is defined before its uses and
 /// every node is a known operation, well typed.
-void verify(const Program& program, std::string_view stage);
+void verify(const Program& program, std::string_view pass);
 
 }  // namespace pto::jit

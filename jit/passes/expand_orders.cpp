@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "jit/composites/comparisons.hpp"
+#include "jit/ir/build_ssa.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/ir/scan.hpp"
 #include "jit/passes/passes.hpp"

@@ -2,8 +2,8 @@
 // factors pass through scratch memory, from which a column and a row are ordinary loads.
 #include <algorithm>
 
+#include "jit/ir/addressing.hpp"
 #include "jit/ir/rewriter.hpp"
-#include "jit/passes/addressing.hpp"
 #include "jit/passes/passes.hpp"
 
 namespace pto::jit {

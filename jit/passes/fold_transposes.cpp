@@ -97,12 +97,12 @@ class TransposeFolder final : public Rewriter {
 
   NodeMap<int> other_uses_;
   NodeMap<int> unstored_uses_;
-  NodeMap<bool> can_turn_ = find_turnable(source);
+  NodeMap<bool> can_turn_ = find_transposable(source);
 };
 
 }  // namespace
 
-NodeMap<bool> find_turnable(const Program& traced) {
+NodeMap<bool> find_transposable(const Program& traced) {
   NodeMap<bool> can_turn{traced};
   walk(traced.body, [&](Value node) {
     const bool is_local = is_elementwise(node->op) || node->op == Op::Broadcast ||

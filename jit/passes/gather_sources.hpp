@@ -1,7 +1,7 @@
 // Where a Gather finds its tile. The usual place is scratch memory, written just before.
 #pragma once
 
-#include "jit/passes/addressing.hpp"
+#include "jit/ir/addressing.hpp"
 
 namespace pto::jit {
 

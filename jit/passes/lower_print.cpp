@@ -1,6 +1,6 @@
 #include "jit/passes/lower_print.hpp"
 
-#include "jit/passes/addressing.hpp"
+#include "jit/ir/addressing.hpp"
 
 namespace pto::jit {
 namespace {

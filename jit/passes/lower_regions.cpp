@@ -1,10 +1,8 @@
 // Makes valid regions explicit. Each tile's valid extents become two scalars, which feed checks,
 // masks and the windows of loads and stores; nothing after this pass knows about padding.
-#include "jit/passes/lower_regions.hpp"
-
+#include "jit/ir/addressing.hpp"
 #include "jit/ir/faults.hpp"
 #include "jit/ir/rewriter.hpp"
-#include "jit/passes/addressing.hpp"
 #include "jit/passes/decisive.hpp"
 #include "jit/passes/gather_sources.hpp"
 #include "jit/passes/lower_print.hpp"
@@ -376,7 +374,5 @@ class RegionLowering final : public Rewriter {
 Program lower_regions(const Program& program, std::int64_t longest_held_line) {
   return RegionLowering{program, longest_held_line}.run();
 }
-
-Program lower_regions(const Program& program) { return lower_regions(program, -1); }
 
 }  // namespace pto::jit

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "jit/passes/addressing.hpp"
+#include "jit/ir/addressing.hpp"
 
 namespace pto::jit {
 

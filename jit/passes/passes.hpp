@@ -35,13 +35,16 @@ enum class Ordering : std::uint8_t { Own, ByRanks, ByValues };
 /// Empty for ByValues in every case.
 using Orderings = std::function<Ordering(const Program& traced, Value node)>;
 
-/// Is shown each stage of a compilation, for dumps.
-using Observer = std::function<void(std::string_view stage, const Program&)>;
+/// Is shown the result of each pass, for dumps.
+using Observer = std::function<void(std::string_view pass, const Program&)>;
 
 /// From a traced and specialised program to explicit masks and addresses, on 32- and 64-bit
 /// arithmetic. Only the products that `unit` takes are left narrow and whole.
 Program lower(const Program& traced, const Observer& observer, const MatrixUnit& unit = {},
               const Orderings& orderings = {});
+/// The last steps of `lower`, which regroup sums and exponentials so that rows take fewer passes.
+/// Exponentials, quotients, reductions and derivatives must be in 32 bits or more.
+Program apply_algebra(const Program& widened, const Observer& observer);
 /// From a lowered program to scalar code, loops and fused sweeps.
 Program plan(const Program& lowered, const Capacities& capacities, const Observer& observer);
 
@@ -49,12 +52,16 @@ Program plan(const Program& lowered, const Capacities& capacities, const Observe
 Program split_interior(const Program& planned);
 
 /// Verifies and shows the result of a back end's own pass.
-Program checked(std::string_view stage, Program program, const Observer& observer);
+Program checked(std::string_view pass, Program program, const Observer& observer);
+/// The same, without what nothing uses. The builder has done the other clean-ups.
+Program pruned(std::string_view pass, const Program& program, const Observer& observer);
 
 Program drop_placement(const Program& program);
 Program fold_transposes(const Program& program);
 Program expand_orders(const Program& traced, const Orderings& orderings);
-Program lower_regions(const Program& program);
+/// A gather from a loaded row or column usually reads the tensor again. One of up to
+/// `longest_held_line` elements goes through scratch memory instead, like any other tile.
+Program lower_regions(const Program& program, std::int64_t longest_held_line = -1);
 Program expand_products(const Program& program, const MatrixUnit& unit);
 Program form_panels(const Program& program);
 Program prune(const Program& program);
@@ -73,12 +80,9 @@ Program demote_products(const Program& program);
 Program form_sweeps(const Program& program, const Capacities& capacities);
 
 /// The tiles whose transposes `fold_transposes` gives a product at no cost.
-NodeMap<bool> find_turnable(const Program& traced);
+NodeMap<bool> find_transposable(const Program& traced);
 
 /// Whether `expand_orders` finds the results of a Sort one at a time, and not by a sorting network.
 bool is_found_by_passes(Value sort);
-
-/// The most elements that a tile of `shape` can have; saturates.
-std::int64_t element_capacity(const Declarations& program, const Shape& shape);
 
 }  // namespace pto::jit

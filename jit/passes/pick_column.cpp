@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "jit/passes/addressing.hpp"
+#include "jit/ir/addressing.hpp"
 
 namespace pto::jit {
 namespace {

@@ -9,11 +9,11 @@
 namespace pto::jit {
 namespace {
 
-// Time cycles through four stages. Every node takes the earliest time of its stage, and tile work
+// Time cycles through four phases. Every node takes the earliest time of its phase, and tile work
 // with one time and one domain is a sweep. Scalar and control nodes of one time keep their order.
-enum Stage : std::uint8_t { kScalar, kTile, kFeed, kControl, kStageCount };
+enum Phase : std::uint8_t { kScalar, kTile, kFeed, kControl, kPhaseCount };
 
-Stage usual_stage(Value node) {
+Phase usual_phase(Value node) {
   // Or the tile work that needs its result would miss the next sweep.
   if (node->attributes.is_fallback) return kScalar;
   if (!node->regions.empty() || node->op == Op::LoadPanel || node->op == Op::Accumulate ||
@@ -22,21 +22,21 @@ Stage usual_stage(Value node) {
   return is_scalar(domain_of(node)) ? kScalar : kTile;
 }
 
-NodeMap<Stage> assign_stages(const Program& program, const Capacities& capacities) {
+NodeMap<Phase> assign_phases(const Program& program, const Capacities& capacities) {
   std::set<int> sums;
   for (const Value product : find_all(program.body, Op::Accumulate)) sums.insert(product->index());
-  NodeMap<Stage> stages{program};
+  NodeMap<Phase> phases{program};
   walk(program.body, [&](Value node) {
     const bool feeds =
         node->op == Op::Panel || (node->op == Op::Set && sums.contains(node->index()));
-    stages[node] = feeds && capacities(element_capacity(program, node->shape())).feeds_last
+    phases[node] = feeds && capacities(element_capacity(program, node->shape())).feeds_last
                        ? kFeed
-                       : usual_stage(node);
+                       : usual_phase(node);
   });
-  return stages;
+  return phases;
 }
 
-bool is_swept(Stage stage) { return stage == kTile || stage == kFeed; }
+bool is_swept(Phase phase) { return phase == kTile || phase == kFeed; }
 
 bool is_variable_access(Value node) { return node->op == Op::Get || writes_variable(node->op); }
 bool is_observable(Value node) { return node->op == Op::Check || node->op == Op::Print; }
@@ -112,9 +112,9 @@ class Frontier {
 
 class RegionScheduler {
  public:
-  RegionScheduler(const NodeMap<Stage>& stage, NodeMap<int>& time, NodeMap<int>& last_use,
+  RegionScheduler(const NodeMap<Phase>& phase, NodeMap<int>& time, NodeMap<int>& last_use,
                   NodeMap<bool>& kept)
-      : stage_(stage), time_(time), last_use_(last_use), kept_(kept) {}
+      : phase_(phase), time_(time), last_use_(last_use), kept_(kept) {}
 
   std::vector<Step> run(const Region& region) {
     for (const Value node : region.nodes) place(node);
@@ -124,7 +124,7 @@ class RegionScheduler {
     for (const Value node : region.nodes) {
       if (floats(node)) continue;
       std::vector<Step>& steps = by_time[time_[node]];
-      if (!is_swept(stage_[node])) {
+      if (!is_swept(phase_[node])) {
         steps.push_back({node});
         continue;
       }
@@ -166,7 +166,7 @@ class RegionScheduler {
 
   /// The earliest time at which `later` sees the work of `earlier`.
   [[nodiscard]] int time_after(Value earlier, Value later, bool fusable) const {
-    const bool needs_next_sweep = is_swept(stage_[earlier]) && is_swept(stage_[later]) && !fusable;
+    const bool needs_next_sweep = is_swept(phase_[earlier]) && is_swept(phase_[later]) && !fusable;
     return time_[earlier] + (needs_next_sweep ? 1 : 0);
   }
 
@@ -192,8 +192,8 @@ class RegionScheduler {
       });
     });
 
-    while (time % kStageCount != stage_[node]) ++time;
-    while (!suits_sweep(node, time)) time += kStageCount;
+    while (time % kPhaseCount != phase_[node]) ++time;
+    while (!suits_sweep(node, time)) time += kPhaseCount;
     time_[node] = time;
     for_ordered_operations(node, [&](Value operation) { earlier_.add({operation, node, time}); });
   }
@@ -218,7 +218,7 @@ class RegionScheduler {
     return is_overwritten;
   }
 
-  const NodeMap<Stage>& stage_;
+  const NodeMap<Phase>& phase_;
   NodeMap<int>& time_;
   NodeMap<int>& last_use_;
   NodeMap<bool>& kept_;
@@ -251,14 +251,12 @@ Schedule schedule(const Program& program, const Capacities& capacities) {
         result.kept[operand] = true;
   });
 
-  const NodeMap<Stage> stages = assign_stages(program, capacities);
+  const NodeMap<Phase> phases = assign_phases(program, capacities);
   NodeMap<int> time{program};
   NodeMap<int> last_use{program};
-  const auto schedule_region = [&](const Region& region) {
-    result.steps[&region] = RegionScheduler{stages, time, last_use, result.kept}.run(region);
-  };
-  schedule_region(program.body);
-  walk(program.body, [&](Value node) { std::ranges::for_each(node->regions, schedule_region); });
+  for_each_region(program, [&](const Region& region) {
+    result.steps[&region] = RegionScheduler{phases, time, last_use, result.kept}.run(region);
+  });
   return result;
 }
 

@@ -10,7 +10,7 @@
 
 #include <pto/host/device.hpp>
 
-#include "jit/explain/notes.hpp"
+#include "jit/note.hpp"
 #include "jit/passes/passes.hpp"
 #include "jit/stages/striping.hpp"
 

@@ -1,5 +1,6 @@
 #include "jit/stages/compose_stage.hpp"
 
+#include "jit/ir/build_ssa.hpp"
 #include "jit/ir/rewriter.hpp"
 
 namespace pto::jit {
@@ -8,9 +9,7 @@ namespace {
 class GridReplacer final : public Rewriter {
  public:
   GridReplacer(const Program& earlier, Declarations declarations, const std::function<void()>& body)
-      : Rewriter(earlier, Folding::Off), body_(body) {
-    out.declarations() = std::move(declarations);
-  }
+      : Rewriter(earlier, std::move(declarations), Folding::Off), body_(body) {}
 
  private:
   Value rewrite(Value node) override {

@@ -8,12 +8,8 @@ namespace {
 
 using Way = DepositPlan::Way;
 
-std::span<const Value> deposit_offsets(Value deposit) {
-  return std::span{deposit->operands}.first(deposit->operands.size() - 3);
-}
-
 bool moves_with(Value deposit, Value counter) {
-  return std::ranges::any_of(deposit_offsets(deposit),
+  return std::ranges::any_of(offsets_of(deposit),
                              [&](Value offset) { return depends_on(offset, counter); });
 }
 
@@ -31,7 +27,7 @@ std::vector<Value> moving_counters(const Place& place) {
 }
 
 bool has_one_offset(Value deposit) {
-  return std::ranges::all_of(deposit_offsets(deposit), &Node::is_scalar);
+  return std::ranges::all_of(offsets_of(deposit), &Node::is_scalar);
 }
 
 template <class Test>
@@ -63,7 +59,7 @@ bool is_storable(Places& places, const Place& place) {
   const Value deposit = place.access;
   const bool may_be_skipped = place.is_within(Op::If) || place.is_within(Op::For);
   const PerAxis<int> spanned = axes_as_total(*deposit);
-  for (int axis = 0; const Value offset : deposit_offsets(deposit)) {
+  for (int axis = 0; const Value offset : offsets_of(deposit)) {
     const bool is_spanned = axis == spanned.rows || axis == spanned.cols;
     if ((may_be_skipped || deposit->attributes.clips) && offset->facts.low < 0) return false;
     if (may_be_skipped && !is_spanned && !places.starts_before_end(deposit, axis)) return false;
@@ -93,7 +89,7 @@ std::vector<const Region*> find_idle_arms(const std::vector<Place>& deposits) {
   const Place& place = deposits[0];
   Copies copies;
   for (const Value counter : all_counters(place)) copies[counter] = compose::builder().integer(0);
-  if (!std::ranges::all_of(deposit_offsets(place.access),
+  if (!std::ranges::all_of(offsets_of(place.access),
                            [&](Value offset) { return recompute(offset, copies).has_value(); }))
     return {};
   std::vector<const Region*> arms;
@@ -112,17 +108,14 @@ std::vector<const Region*> find_idle_arms(const std::vector<Place>& deposits) {
 Term reach_along(const Program& traced, const Place& place, int axis) {
   const Value deposit = place.access;
   const Value offset = deposit->operands[axis];
-  Term length = 1;
-  for (const Axis side : kAxes)
-    if (deposit->attributes.tensor_axes[side] == axis)
-      length = compose::extent_of(deposit->shape()[side]);
+  const Term length = extent_along(deposit, axis);
 
   Copies first, last;
   Term all_lengths = length;
   for (const Value counter : all_counters(place)) {
     const std::optional<Term> trips = trips_of(counter);
     if (!depends_on(offset, counter)) continue;
-    if (!trips || std::ranges::count_if(deposit_offsets(deposit), [&](Value other) {
+    if (!trips || std::ranges::count_if(offsets_of(deposit), [&](Value other) {
                     return depends_on(other, counter);
                   }) > 1)
       return 0;
@@ -173,7 +166,7 @@ std::vector<DepositPlan> plan_deposits(const Program& traced) {
 
 PerAxis<int> axes_as_total(const Node& deposit) {
   const PerAxis<int>& own = deposit.attributes.tensor_axes;
-  const auto rank = static_cast<int>(deposit_offsets(&deposit).size());
+  const auto rank = static_cast<int>(offsets_of(&deposit).size());
   return own.rows < 0 && own.cols < 0 ? PerAxis<int>{rank - 2, rank - 1} : own;
 }
 

@@ -70,9 +70,7 @@ class Depositor final : public Rewriter {
  public:
   Depositor(const Program& traced, Declarations declarations, const std::vector<DepositPlan>& plans,
             const std::map<int, AtomicSum>& sums)
-      : Rewriter(traced, Folding::Off), plans_(plans), sums_(sums) {
-    out.declarations() = std::move(declarations);
-  }
+      : Rewriter(traced, std::move(declarations), Folding::Off), plans_(plans), sums_(sums) {}
 
  private:
   void rewrite_nodes(const Region& region) override {

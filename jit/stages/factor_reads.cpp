@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "jit/stages/totals.hpp"
+#include "jit/stages/iterations.hpp"
 
 namespace pto::jit {
 namespace {

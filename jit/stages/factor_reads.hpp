@@ -1,4 +1,4 @@
-// A GPU's copy engine takes only lines that start on 16 bytes, and its fastest products take 8- and
+// A GPU's TMA takes only lines that start on 16 bytes, and its fastest products take 8- and
 // 32-bit factors only in lines along the sum. A factor that is read often is worth copying for
 // them.
 #pragma once
@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "jit/runtime/launch/host_value.hpp"
+#include "jit/ir/host_value.hpp"
 
 namespace pto::jit {
 

@@ -43,7 +43,7 @@ void add_clearing(Staging& staging, int tensor, std::string purpose,
 void add_overwriting(Staging& staging, const Program& traced, int tensor, std::string purpose,
                      const TileMaker& make) {
   const auto body = [&] { overwrite(tensor, make); };
-  const bool has_grid = !find_all(traced.body, Op::Grid).empty();
+  const bool has_grid = contains(traced.body, Op::Grid);
   staging.add_stage({has_grid ? stage_after(traced, staging.declarations(), body)
                               : stage_of(staging.declarations(), body),
                      std::move(purpose)});

@@ -6,7 +6,6 @@
 #include <span>
 
 #include "jit/ir/rewriter.hpp"
-#include "jit/passes/passes.hpp"
 #include "jit/stages/compose_stage.hpp"
 
 namespace pto::jit {
@@ -74,9 +73,9 @@ std::vector<Value> find_summaries(const Program& traced, const NodeMap<bool>& is
 class PrologueWriter final : public Rewriter {
  public:
   PrologueWriter(const Program& traced, Declarations declarations, const Summaries& summaries)
-      : Rewriter(traced, Folding::Off), summaries_(summaries), missing_(summaries.size()) {
-    out.declarations() = std::move(declarations);
-  }
+      : Rewriter(traced, std::move(declarations), Folding::Off),
+        summaries_(summaries),
+        missing_(summaries.size()) {}
 
  private:
   Value rewrite(Value node) override {
@@ -102,9 +101,7 @@ class PrologueWriter final : public Rewriter {
 class SummaryLoader final : public Rewriter {
  public:
   SummaryLoader(const Program& traced, Declarations declarations, const Summaries& summaries)
-      : Rewriter(traced, Folding::Off), summaries_(summaries) {
-    out.declarations() = std::move(declarations);
-  }
+      : Rewriter(traced, std::move(declarations), Folding::Off), summaries_(summaries) {}
 
  private:
   Value rewrite(Value node) override {
@@ -131,8 +128,7 @@ class SummaryLoader final : public Rewriter {
 std::optional<SplitPrologue> split_prologue(Staging& staging, const Program& traced,
                                             std::int64_t most_elements) {
   const auto grid = std::ranges::find(traced.body.nodes, Op::Grid, &Node::op);
-  if (grid == traced.body.nodes.end() || !find_all(traced.body, Op::PrintTile).empty())
-    return std::nullopt;
+  if (grid == traced.body.nodes.end() || contains(traced.body, Op::PrintTile)) return std::nullopt;
   const std::vector<Value> found = find_summaries(
       traced, find_reduced(traced, {traced.body.nodes.begin(), grid}, most_elements));
   if (found.empty() || found.size() > kMostSummaries) return std::nullopt;

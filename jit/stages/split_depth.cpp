@@ -5,10 +5,9 @@
 #include "jit/composites/ragged.hpp"
 #include "jit/ir/faults.hpp"
 #include "jit/ir/rewriter.hpp"
-#include "jit/passes/passes.hpp"
 #include "jit/stages/compose_stage.hpp"
+#include "jit/stages/iterations.hpp"
 #include "jit/stages/striped_grid.hpp"
-#include "jit/stages/totals.hpp"
 
 namespace pto::jit {
 namespace {
@@ -112,9 +111,10 @@ class DepthSplitter : public Rewriter {
  public:
   DepthSplitter(const Program& traced, Declarations declarations, const DepthLoop& found,
                 const Shares& partial)
-      : Rewriter(traced, Folding::Off), grid(found.grid), loop(found.loop), partial(partial) {
-    out.declarations() = std::move(declarations);
-  }
+      : Rewriter(traced, std::move(declarations), Folding::Off),
+        grid(found.grid),
+        loop(found.loop),
+        partial(partial) {}
 
  protected:
   [[nodiscard]] Term shares() const { return compose::extent_of(partial.count); }

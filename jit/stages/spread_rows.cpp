@@ -4,9 +4,9 @@
 #include <bit>
 #include <ranges>
 
+#include "jit/ir/addressing.hpp"
 #include "jit/ir/faults.hpp"
 #include "jit/ir/rewriter.hpp"
-#include "jit/passes/addressing.hpp"
 #include "jit/passes/passes.hpp"
 #include "jit/stages/compose_stage.hpp"
 
@@ -120,8 +120,11 @@ class LevelWriter final : public Rewriter {
  public:
   LevelWriter(const RowWork& work, int level, Declarations declarations,
               const std::map<Value, int>& totals)
-      : Rewriter(work.program), work_(work), level_(level), totals_(totals), is_needed_(source) {
-    out.declarations() = std::move(declarations);
+      : Rewriter(work.program, std::move(declarations), Folding::On),
+        work_(work),
+        level_(level),
+        totals_(totals),
+        is_needed_(source) {
     for (const Value node : source.body.nodes | std::views::reverse) {
       const bool is_last = level > work.last_level;
       is_needed_[node] |= work.is_root(node)

@@ -6,7 +6,7 @@
 #include "jit/ir/rewriter.hpp"
 #include "jit/ir/trips.hpp"
 #include "jit/stages/compose_stage.hpp"
-#include "jit/stages/totals.hpp"
+#include "jit/stages/iterations.hpp"
 
 namespace pto::jit {
 namespace {
@@ -48,10 +48,8 @@ bool has_independent_trips(const Program& traced, Value loop) {
 
 class TripSpreader final : public Rewriter {
  public:
-  TripSpreader(const Program& traced, Declarations declarations, Value loop, Size hands)
-      : Rewriter(traced, Folding::Off), loop_(loop), hands_(hands) {
-    out.declarations() = std::move(declarations);
-  }
+  TripSpreader(const Program& traced, Declarations declarations, Value loop, Size workers)
+      : Rewriter(traced, std::move(declarations), Folding::Off), loop_(loop), workers_(workers) {}
 
  private:
   Value rewrite(Value node) override {
@@ -68,7 +66,7 @@ class TripSpreader final : public Rewriter {
   void add_axis(Value grid) {
     std::vector<Term> bounds;
     for (const Value bound : grid->operands) bounds.push_back(Term::of(mapped(bound)));
-    bounds.insert(bounds.end() - kBoundsPerAxis, {0, compose::extent_of(hands_), 1});
+    bounds.insert(bounds.end() - kBoundsPerAxis, {0, compose::extent_of(workers_), 1});
     add_grid(bounds, [&](std::vector<Term> counters) {
       hand_ = counters.end()[-2];
       counters.erase(counters.end() - 2);
@@ -80,8 +78,9 @@ class TripSpreader final : public Rewriter {
 
   void take_turns() {
     const std::vector<Value> old = mapped(loop_->operands);
-    Node turns{
-        Op::For, {}, {hand_.value(), trip_count(out, old[0], old[1], old[2]), out.extent(hands_)}};
+    Node turns{Op::For,
+               {},
+               {hand_.value(), trip_count(out, old[0], old[1], old[2]), out.extent(workers_)}};
     out.open_region();
     const Value trip = out.add_counter(turns.operands[0], turns.operands[1], turns.operands[2]);
     map(loop_->regions[0].parameters[0],
@@ -92,7 +91,7 @@ class TripSpreader final : public Rewriter {
   }
 
   Value loop_;
-  Size hands_;
+  Size workers_;
   Term hand_;
   compose::Composing composing_{out};
 };
@@ -108,7 +107,7 @@ std::optional<Program> spread_trips(Staging& staging, const Program& traced,
   if (grid == traced.body.nodes.end() || striping.product_workers == 0) return std::nullopt;
   const Region& body = (*grid)->regions[0];
   const auto loop = std::ranges::find_if(body.nodes, [](Value node) {
-    return node->op == Op::For && !find_all(node->regions[0], Op::MatMul).empty();
+    return node->op == Op::For && contains(node->regions[0], Op::MatMul);
   });
   if (loop == body.nodes.end() || !has_independent_trips(traced, *loop)) return std::nullopt;
 
@@ -124,8 +123,8 @@ std::optional<Program> spread_trips(Staging& staging, const Program& traced,
   if (const HostValue known = staging.on_host(count);
       !known.is_certain() || (known.is_constant() && known.evaluate(nullptr) == 1))
     return std::nullopt;
-  const Size hands = staging.add_extent("hands", count);
-  return TripSpreader{traced, staging.declarations(), *loop, hands}.run();
+  const Size workers = staging.add_extent("workers", count);
+  return TripSpreader{traced, staging.declarations(), *loop, workers}.run();
 }
 
 }  // namespace pto::jit

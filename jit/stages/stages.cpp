@@ -2,9 +2,9 @@
 
 #include "jit/ir/rewriter.hpp"
 #include "jit/ir/verifier.hpp"
-#include "jit/stages/contests.hpp"
-#include "jit/stages/crosswise_inputs.hpp"
 #include "jit/stages/deposits.hpp"
+#include "jit/stages/extreme_tangents.hpp"
+#include "jit/stages/input_copies.hpp"
 #include "jit/stages/prologue.hpp"
 #include "jit/stages/split_depth.hpp"
 #include "jit/stages/spread_rows.hpp"
@@ -14,7 +14,7 @@
 namespace pto::jit {
 namespace {
 
-bool has_totals(const Program& program) { return !find_all(program.body, Op::GridReduce).empty(); }
+bool has_totals(const Program& program) { return contains(program.body, Op::GridReduce); }
 
 /// Adds the stages of a program that has totals or needs a grid. False for any other.
 bool add_divided(Staging& staging, const Program& program, const Striping& striping) {
@@ -26,7 +26,7 @@ bool add_divided(Staging& staging, const Program& program, const Striping& strip
   for (Program& part : parts) {
     if (has_totals(part))
       add_striped(staging, part, striping);
-    else if (!find_all(part.body, Op::Grid).empty())
+    else if (contains(part.body, Op::Grid))
       staging.add_stage({std::move(part), "shares the tile's rows out over a grid"});
     else
       staging.add_stage({std::move(part), "does what is left, which has no such rows"});
@@ -81,7 +81,7 @@ std::int64_t Stages::measure(std::int64_t* words) const {
 }
 
 bool needs_stages(const Program& traced) {
-  return has_totals(traced) || has_sums(traced) || has_contests(traced);
+  return has_totals(traced) || has_sums(traced) || has_extreme_tangents(traced);
 }
 
 std::optional<Stages> split_into_stages(const Program& traced, const Striping& striping) {
@@ -91,12 +91,12 @@ std::optional<Stages> split_into_stages(const Program& traced, const Striping& s
   };
   // The copies come before any stage that writes, since an output may overlap what they copy.
   const std::optional<Program> on_copies =
-      reads_in_place(traced, striping) ? std::nullopt : copy_crosswise_inputs(staging, traced);
+      reads_in_place(traced, striping) ? std::nullopt : copy_inputs(staging, traced);
   const Program& whole = on_copies ? *on_copies : traced;
   if (has_sums(whole))
     add_deposits(staging, whole, striping, add_own);
-  else if (has_contests(whole))
-    add_contests(staging, whole, add_own);
+  else if (has_extreme_tangents(whole))
+    add_extreme_tangents(staging, whole, add_own);
   else if (on_copies)
     add_own(whole);
   else if (!add_split(staging, whole, striping))

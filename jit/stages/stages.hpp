@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "jit/runtime/launch/host_value.hpp"
+#include "jit/ir/host_value.hpp"
 #include "jit/stages/striping.hpp"
 
 namespace pto::jit {

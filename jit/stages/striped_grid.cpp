@@ -21,9 +21,7 @@ std::vector<Term> consecutive_share(const Term& share, const Term& count, const 
 }
 
 StripedGrid::StripedGrid(const Program& traced, Declarations declarations, const Stripes& stripes)
-    : Rewriter(traced, Folding::Off), stripes_(stripes) {
-  out.declarations() = std::move(declarations);
-}
+    : Rewriter(traced, std::move(declarations), Folding::Off), stripes_(stripes) {}
 
 void StripedGrid::add_stripes(Value grid,
                               const std::function<void(const Term& stripe, Copies& copies)>& body) {

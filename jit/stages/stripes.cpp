@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "jit/passes/passes.hpp"
+#include "jit/ir/build_ssa.hpp"
 #include "jit/stages/add_up.hpp"
 #include "jit/stages/compose_stage.hpp"
 #include "jit/stages/striped_grid.hpp"
@@ -123,8 +123,7 @@ class Striper final : public StripedGrid {
   }
 
   Term added_to(const Term& sum, Value node) {
-    Value tile = node->operands.back();
-    if (tile->op == Op::Cast && tile->type == tile->operands[0]->type) tile = tile->operands[0];
+    const Value tile = node->operands.back();
     const Op combiner = node->attributes.combiner;
     if (combiner != Op::Add || tile->op != Op::Mul || !is_float(tile->dtype())) {
       const Term padded =

@@ -2,16 +2,8 @@
 
 #include <algorithm>
 
-#include "jit/ir/trips.hpp"
-
 namespace pto::jit {
 namespace {
-
-std::span<const Value> offsets_of(Value node) {
-  return std::span{node->operands}.first(node->operands.size() - 3);
-}
-
-const std::vector<Value>& counters_of(Value grid) { return grid->regions[0].parameters; }
 
 /// An offset that is `rate` times one of the grid's counters, plus what is the same everywhere.
 struct Motion {
@@ -35,13 +27,6 @@ std::optional<Motion> motion_of(Value offset, Copies& fixed) {
 
 bool is_foreseen(const std::optional<Motion>& motion) {
   return motion && (motion->counter == nullptr || trips_of(motion->counter));
-}
-
-/// How many elements of the tensor's `axis` the tile covers.
-Term extent_along(Value node, int axis) {
-  for (const Axis side : kAxes)
-    if (node->attributes.tensor_axes[side] == axis) return compose::extent_of(node->shape()[side]);
-  return 1;
 }
 
 void require_alone(const Program& traced, Value node) {
@@ -106,6 +91,16 @@ void check_places_apart(Value a, Value b) {
 
 }  // namespace
 
+std::span<const Value> offsets_of(Value node) {
+  return std::span{node->operands}.first(node->operands.size() - 3);
+}
+
+Term extent_along(Value node, int axis) {
+  for (const Axis side : kAxes)
+    if (node->attributes.tensor_axes[side] == axis) return compose::extent_of(node->shape()[side]);
+  return 1;
+}
+
 Term Total::identity() const {
   const DType stored = compose::builder().declarations().tensors[node()->index()].dtype;
   return compose::constant(stored, identity_of(node()->attributes.combiner, stored))
@@ -159,59 +154,6 @@ void check_apart(const std::vector<Total>& totals, Value grid) {
       if (earlier.node()->index() == total.node()->index())
         check_places_apart(earlier.node(), total.node());
   }
-}
-
-std::optional<Term> trips_of(Value counter) {
-  Copies fixed;
-  std::vector<Value> bounds;
-  for (const Value bound : counter->operands) {
-    const std::optional<Term> known = recompute(bound, fixed);
-    if (!known) return std::nullopt;
-    bounds.push_back(known->value());
-  }
-  return Term::of(trip_count(compose::builder(), bounds[0], bounds[1], bounds[2]));
-}
-
-void walk_with_runs(const Region& region, const std::optional<Term>& runs,
-                    const std::function<void(Value, const std::optional<Term>&)>& visit) {
-  for (const Value node : region.nodes) {
-    visit(node, runs);
-    for (const Region& inner : node->regions) {
-      std::optional<Term> inner_runs = runs;
-      for (const Value counter : inner.parameters) {
-        if (counter->op != Op::Counter || !inner_runs) continue;
-        const std::optional<Term> trips = trips_of(counter);
-        inner_runs = trips ? std::optional{*inner_runs * *trips} : std::nullopt;
-      }
-      walk_with_runs(inner, inner_runs, visit);
-    }
-  }
-}
-
-Term ordinal_among(Value grid, const GridAxes& axes, const Copies& copies) {
-  Term ordinal = 0;
-  for (const int axis : axes) {
-    const Value counter = copies.at(counters_of(grid)[axis]);
-    const Value trip =
-        trip_count(compose::builder(), counter->operands[0], counter, counter->operands[2]);
-    ordinal = (ordinal * *trips_of(counters_of(grid)[axis])) + Term::of(trip);
-  }
-  return ordinal;
-}
-
-GridAxes all_axes_of(Value grid) {
-  GridAxes axes;
-  for (int axis = 0; axis < std::ssize(counters_of(grid)); ++axis) axes.insert(axis);
-  return axes;
-}
-
-Term count_among(Value grid, const GridAxes& axes) {
-  // Stands in for a count that only the running kernel knows.
-  constexpr std::int64_t kUnknownTrips = 4096;
-  Term count = 1;
-  for (const int axis : axes)
-    count = count * trips_of(counters_of(grid)[axis]).value_or(kUnknownTrips);
-  return clamp(count, kLargestSpan);
 }
 
 }  // namespace pto::jit

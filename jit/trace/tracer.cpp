@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "jit/ir/build_ssa.hpp"
 #include "jit/ir/verifier.hpp"
 #include "jit/trace/lost_numbers.hpp"
 

@@ -19,9 +19,6 @@ namespace pto::jit {
 Program trace(std::shared_ptr<const Signature> signature, detail::KernelBody& body,
               const Site& site);
 
-/// Replaces the reads and writes of variables by values.
-Program build_ssa(const Program& recorded);
-
 /// Enforces the rules of scope while a lambda runs.
 class Tracer {
  public:

@@ -1,4 +1,5 @@
 #include <pto/kernels/support/matrix_support.hpp>
+#include <pto/kernels/support/rounding.hpp>
 #include <pto/kernels/support/scaled_product.hpp>
 #include <pto/kernels/support/variants.hpp>
 
@@ -7,7 +8,7 @@ namespace {
 
 namespace tiled = detail::tiled;
 
-std::int64_t blocks_of(std::int64_t extent) { return (extent + tiled::kBlock - 1) / tiled::kBlock; }
+std::int64_t blocks_of(std::int64_t extent) { return detail::divide_up(extent, tiled::kBlock); }
 
 /// Whether there is a scale for each row or column, which is the axis `kept`.
 bool check_scales(const Queue& queue, std::string_view argument, const Dimensions& scales,

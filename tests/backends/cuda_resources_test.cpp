@@ -46,7 +46,7 @@ DEVICE_TEST("streamed products neither spill nor serialise", "[runtime]") {
                              at.take<INT64>({16896}), at.take<FP32>({16896}));
   };
   check_resources(90, loss);
-  // The check of the labels does not keep the factors from the copy engine.
+  // The check of the labels does not keep the factors from TMA.
   CHECK(contains(generated_for(90,
                                [&](const Device& gpu) {
                                  Addresses at{gpu};

@@ -4,6 +4,7 @@
 
 #if PTO_WITH_CUDA
 #include "backends/cuda/cuda.hpp"
+#include "backends/cuda/offline.hpp"
 #include "backends/cuda/target.hpp"
 #include "backends/ref/ref.hpp"
 #endif

@@ -95,8 +95,7 @@ Lanes on_floats(Code& code, Op op, Lanes a, Lanes b, Lanes c) {
 }
 
 Lanes quotient(Code& code, Value node, Lanes a, Lanes b) {
-  if (node->operands[0]->facts.low >= 0 && node->operands[1]->facts.low > 0)
-    return code.CreateUDiv(a, b);
+  if (divides_unsigned(node)) return code.CreateUDiv(a, b);
   // The two divisors that can trap both give a * b.
   const Lanes traps = code.CreateICmpULE(code.CreateAdd(b, integer_like(b, 1)), integer_like(b, 1));
   return code.CreateSelect(traps, code.CreateMul(a, b),

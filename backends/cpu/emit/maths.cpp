@@ -4,6 +4,8 @@
 #include <numbers>
 #include <vector>
 
+#include "backends/cpu/emit/scaling.hpp"
+
 namespace pto::jit::cpu {
 namespace {
 
@@ -41,14 +43,14 @@ class Maths {
   Lanes exp_difference(Lanes x, bool decays) {
     if (is_double_) return exp(x);
     const Lanes t = mul(x, real(std::numbers::log2e));
-    return decays && !code_.machine.scales(t) ? exp2_of_negative(t) : exp2(t);
+    return decays && !has_scaling(code_, t) ? exp2_of_negative(t) : exp2(t);
   }
 
   Lanes exp2(Lanes x) {
     const std::vector<double> fit = exp2_fit(1);
     const Lanes keep = not_below(x, -(bias_ + mantissa_ + 1));
-    if (const Lanes fraction = is_double_ ? nullptr : code_.machine.fraction(code_, x))
-      return code_.machine.scale(code_, polynomial(fraction, fit), x, keep);
+    if (!is_double_ && has_scaling(code_, x))
+      return emit_scale(code_, polynomial(emit_fraction(code_, x), fit), x, keep);
     x = at_most(x, bias_ + 2);
     const Lanes whole =
         is_double_ ? round(add(x, rounder())).real : unary(llvm::Intrinsic::floor, x);
@@ -347,7 +349,7 @@ class Maths {
 
   /// `value * 2^exponent` where `keep` holds, and zero elsewhere. The exponent is a whole number.
   Lanes scaled(Lanes value, Lanes exponent, Lanes keep) {
-    if (const Lanes native = code_.machine.scale(code_, value, exponent, keep)) return native;
+    if (has_scaling(code_, value)) return emit_scale(code_, value, exponent, keep);
     // Two steps, since neither a subnormal nor infinity can be built from an exponent alone. The
     // low bits of this are the sum of their exponent fields, and the shifts drop the high ones.
     const Lanes both = code_.CreateSelect(

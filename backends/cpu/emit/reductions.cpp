@@ -6,12 +6,10 @@
 
 #include "backends/cpu/emit/arithmetic.hpp"
 #include "backends/cpu/emit/maths.hpp"
+#include "backends/cpu/plan/vectors.hpp"
 
 namespace pto::jit::cpu {
 namespace {
-
-/// Past this length a lane adds so many terms that FP32 partial sums would lose digits.
-constexpr std::int64_t kLongestFloatSum = 8192;
 
 /// Setting every bit of a lane that met a NaN is quicker than selecting the NaN itself.
 Lanes combine(Code& code, Op combiner, Lanes a, Lanes b) {

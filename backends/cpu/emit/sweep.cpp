@@ -8,6 +8,7 @@
 #include "backends/cpu/emit/scans.hpp"
 #include "backends/cpu/emit/streaming.hpp"
 #include "backends/cpu/plan/segments.hpp"
+#include "backends/cpu/plan/vectors.hpp"
 
 namespace pto::jit::cpu {
 namespace {
@@ -29,26 +30,6 @@ Segments segments_of(Code& code, Lanes length, int trip) {
   return {count, code.round_up(divided(count), std::max(trip, kCacheLine))};
 }
 
-int register_lanes(const Frame& frame, Value sweep) {
-  int widest = 4;
-  for (const Value node : sweep->regions[0].nodes)
-    widest = std::max(widest, bytes_of(node->dtype()));
-  return frame.code.machine.vector_bytes / widest;
-}
-
-/// Four independent registers hide the latency of a short body; a long one has enough of its own.
-int registers_per_trip(const Frame& frame, Value sweep, int lanes) {
-  int work = 0;
-  for (const Value node : sweep->regions[0].nodes) {
-    if (is_access(node->op) && !is_contiguous(node)) return 1;
-    work += info(node->op).cost == detail::Cost::Costly ? 12 : 1;
-  }
-  int registers = work <= 48 ? 4 : 1;
-  const std::int64_t length = frame.program.capacity(sweep->shape()[inner_axis(sweep->shape())]);
-  while (registers > 1 && std::int64_t{registers} * lanes > length) registers /= 2;
-  return registers;
-}
-
 class SweepEmitter {
  public:
   SweepEmitter(Frame& frame, Value sweep)
@@ -59,8 +40,8 @@ class SweepEmitter {
         domain_(sweep->shape()),
         inner_(inner_axis(domain_)),
         outer_(other(inner_)),
-        lanes_(register_lanes(frame, sweep)),
-        trip_(lanes_ * registers_per_trip(frame, sweep, lanes_)),
+        lanes_(register_lanes(code_.machine, sweep)),
+        trip_(lanes_ * registers_per_trip(frame.program, sweep, lanes_)),
         length_(frame.extent(domain_[inner_])),
         reductions_(frame, sweep, lanes_),
         scans_(frame, sweep, lanes_) {}

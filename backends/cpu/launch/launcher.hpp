@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "backends/cpu/compile/compiler.hpp"
+#include "jit/ir/host_value.hpp"
 #include "jit/runtime/backend.hpp"
-#include "jit/runtime/launch/host_value.hpp"
 
 namespace pto::jit::cpu {
 

@@ -18,20 +18,6 @@ DType working_type(DType factor, std::int64_t depth) {
   return depth * largest * largest <= (1 << 24) ? DType::FP32 : DType::INT32;
 }
 
-std::string describe_unit(const Machine& machine, DType factor, std::int64_t depth) {
-  const Unit unit = Unit::choose(machine, factor, depth);
-  if (unit.kind == Unit::Kind::Tiles) return "AMX tiles";
-  if (unit.kind == Unit::Kind::DotProducts)
-    return fmt::format("AVX-512 dot products, since {}",
-                       machine.units.tiles ? "it is too shallow for AMX tiles"
-                                           : "PTO_CPU_ISA or the processor rules out AMX tiles");
-  std::string plain = fmt::format("{} multiply-adds", name_of(unit.dtype));
-  if (factor == unit.dtype) return plain;
-  if (factor != DType::BF16 && !is_byte(factor))
-    return fmt::format("{}, since only BF16, INT8 and UINT8 have a matrix unit", plain);
-  return plain + ", since PTO_CPU_ISA or the processor rules out AMX tiles and dot products";
-}
-
 }  // namespace
 
 Unit Unit::choose(const Machine& machine, DType factor, std::int64_t depth) {
@@ -56,20 +42,6 @@ bool streams_right(const Machine& machine, Value product, const NodeMap<int>& us
          is_contiguous(right) && right->depth == product->depth && uses[right] == 1 &&
          Unit::choose(machine, right->dtype(), right->shape().rows.number).kind ==
              Unit::Kind::MultiplyAdds;
-}
-
-void note_units(Notes& notes, const Machine& machine, const Program& planned) {
-  const NodeMap<int> uses = count_uses(planned);
-  for (const Value product : find_all(planned.body, Op::Accumulate)) {
-    const Value right = product->operands[1];
-    const std::int64_t depth = right->shape().rows.number;
-    notes.push_back(
-        {product->site,
-         fmt::format("{} {}, and runs at a depth of {} on {}.", product->site.operation,
-                     streams_right(machine, product, uses) ? "reads its right factor where it lies"
-                                                           : "packs its right factor",
-                     depth, describe_unit(machine, right->dtype(), depth))});
-  }
 }
 
 }  // namespace pto::jit::cpu

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/machine.hpp"
-#include "jit/explain/notes.hpp"
+#include "jit/ir/access.hpp"
 
 namespace pto::jit::cpu {
 
@@ -27,8 +27,5 @@ struct Unit {
 
 /// Whether an Accumulate reads its right factor where it lies. Any other packs it.
 bool streams_right(const Machine& machine, Value product, const NodeMap<int>& uses);
-
-/// The unit that each product gets, and why.
-void note_units(Notes& notes, const Machine& machine, const Program& planned);
 
 }  // namespace pto::jit::cpu

@@ -5,6 +5,7 @@
 #include "backends/cpu/plan/row_limits.hpp"
 #include "backends/cpu/plan/running_sums.hpp"
 #include "backends/cpu/plan/segments.hpp"
+#include "backends/cpu/plan/vectors.hpp"
 
 namespace pto::jit::cpu {
 namespace {
@@ -27,7 +28,7 @@ Ordering ordering_of(const Program& program, Value node) {
 /// worth sharing among threads.
 std::int64_t size_class(std::int64_t size) {
   for (const std::int64_t capacity :
-       {16, 1 << 13, 1 << 14, 1 << 15, kLongestUndivided, kLongestHeld})
+       {16, kLongestFloatSum, 1 << 14, 1 << 15, kLongestUndivided, kLongestHeld})
     if (size <= capacity) return capacity;
   return Facts{}.high;
 }
@@ -39,10 +40,10 @@ std::int64_t fine_size_class(std::int64_t size) {
 
 Program plan_for(const Machine& machine, const Program& program, const Observer& observer) {
   Program lowered = lower(program, observer, &suits_micro_kernel, &ordering_of);
-  if (!find_all(lowered.body, Op::Sort).empty())
-    lowered = checked("lower_sorts", prune(lower_sorts(lowered)), observer);
-  if (!find_all(lowered.body, Op::Scan).empty())
-    lowered = checked("widen_running_sums", prune(widen_running_sums(lowered)), observer);
+  if (contains(lowered.body, Op::Sort))
+    lowered = pruned("lower_sorts", lower_sorts(lowered), observer);
+  if (contains(lowered.body, Op::Scan))
+    lowered = pruned("widen_running_sums", widen_running_sums(lowered), observer);
   const RowLimits limits = find_row_limits(lowered, machine);
   const Capacities capacities = [&](std::int64_t elements) {
     const bool fits = elements <= limits.held;
@@ -51,7 +52,7 @@ Program plan_for(const Machine& machine, const Program& program, const Observer&
   };
   Program planned = plan(lowered, capacities, observer);
   // Sweeps between products are bound by arithmetic, so their masks are worth a second form.
-  if (!find_all(planned.body, Op::Accumulate).empty())
+  if (contains(planned.body, Op::Accumulate))
     planned = checked("split_interior", split_interior(planned), observer);
   return checked("add_prefetches", add_prefetches(planned, limits.cached), observer);
 }

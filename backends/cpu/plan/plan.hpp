@@ -1,4 +1,4 @@
-// Every decision about a kernel that comes before LLVM.
+// The passes that a kernel goes through before it is emitted.
 #pragma once
 
 #include <cstdint>

@@ -3,9 +3,9 @@
 #include "backends/cpu/plan/radix_sort.hpp"
 
 #include "jit/composites/comparisons.hpp"
+#include "jit/ir/addressing.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/ir/scan.hpp"
-#include "jit/passes/addressing.hpp"
 
 namespace pto::jit::cpu {
 namespace {

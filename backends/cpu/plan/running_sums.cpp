@@ -1,12 +1,13 @@
 #include "backends/cpu/plan/running_sums.hpp"
 
+#include "backends/cpu/plan/vectors.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/ir/scan.hpp"
 
 namespace pto::jit::cpu {
 namespace {
 
-constexpr PerAxis<std::int64_t> kLongestNarrowScan = {256, 8192};
+constexpr PerAxis<std::int64_t> kLongestNarrowScan = {256, kLongestFloatSum};
 
 class RunningSumWidener final : public Rewriter {
  public:

@@ -11,7 +11,6 @@
 #include <nvrtc.h>
 
 #include "backends/cuda/compile/link.hpp"
-#include "backends/cuda/cuda.hpp"
 #include "backends/cuda/shared_library.hpp"
 #include "jit/runtime/cache/disk_cache.hpp"
 
@@ -169,14 +168,6 @@ Target limited_by_nvrtc(Target target) {
   // A cluster exchanges by st.async, which came with CUDA 12.1.
   if (load_nvrtc() < 12010) target.largest_cluster = 1;
   return target;
-}
-
-bool has_nvrtc() {
-  try {
-    return load_nvrtc() > 0;
-  } catch (const Error&) {
-    return false;
-  }
 }
 
 Target chip_named(std::string_view name) {

@@ -1,5 +1,5 @@
 // A sum's layout gives a warp only 16 or 32 bytes of each row at a time. Stored through this
-// buffer, whole rows leave by the copy engine instead, while the group goes on to its next tile.
+// buffer, whole rows leave by TMA instead, while the group goes on to its next tile.
 #if PTO_HOPPER
 template <class T, int Rows, int Cols, int Start>
 struct Outlet {

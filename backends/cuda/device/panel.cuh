@@ -64,7 +64,7 @@ struct Panel {
     }
   }
 
-  // To nearest even, as the copy engine does, by one warp.
+  // To nearest even, as TMA does, by one warp.
   INLINE void round_to_tf32() const {
     __syncwarp();
     unsigned* const words = reinterpret_cast<unsigned*>(shared_memory + start);
@@ -80,7 +80,7 @@ struct Panel {
   }
 };
 
-// wgmma and the copy engine see ordinary writes to shared memory only after this.
+// wgmma and TMA see ordinary writes to shared memory only after this.
 INLINE void publish_shared() {
 #if PTO_HOPPER
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

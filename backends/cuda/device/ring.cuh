@@ -59,7 +59,7 @@ struct alignas(64) TensorMap {
   u64 bits[16];
 };
 
-// A kernel's second parameter. launch.cpp has the host's side.
+// A kernel's second parameter. launch/plan.h has the host's side.
 template <int Count>
 struct TensorMaps {
   u64 usable;
@@ -72,12 +72,12 @@ struct TensorMaps {
 
 // A tile's place in the five axes of a tensor map, the contiguous one first.
 struct Box {
-  const TensorMap* map;  // Null if the copy engine cannot take this tensor.
+  const TensorMap* map;  // Null if TMA cannot take this tensor.
   i64 corner[5];
   i64 sizes[2], extents[2];  // Of the tensor and the tile, along the first two axes.
   bool may_overrun[2];       // Whether anything at all may stand past the window.
 
-  // The copy engine gives zeros past the tensor, and knows of no other window.
+  // TMA gives zeros past the tensor, and knows of no other window.
   template <class T, bool Aligned>
   INLINE bool is_window_of(const Source<T, Aligned>& source) const {
     // A window lies inside its tile and its tensor, so unless it is empty 32 bits are enough.
@@ -92,7 +92,7 @@ struct Box {
   }
 };
 
-// The producer warp `Driver` drives the copy engine, or copies a line. With -1, all the producers
+// The producer warp `Driver` drives TMA, or copies a line. With -1, all the producers
 // copy by cp.async.
 // Whoever touches a slot arrives in person, but a warp does so as one for what wgmma has read.
 template <class P, int Stages, int Start, int SlotBytes, int Barriers, int Driver,

@@ -69,8 +69,7 @@ class KernelEmitter {
     out_.line("constexpr int kProducerThreads = {}, kSharedAlignment = {};",
               kWarp * pipeline_.producer_warps, has_products() ? kPanelAlignment : kVectorBytes);
     out_.append(kDeviceCode);
-    if (!find_all(program_.body, Op::Scan).empty() ||
-        !find_all(program_.body, Op::SortRows).empty())
+    if (contains(program_.body, Op::Scan) || contains(program_.body, Op::SortRows))
       out_.append(kOrderCode);
     if (!has_products()) return;
     out_.line("#define PTO_HOPPER {:d}", target_.has_hopper_units());
@@ -104,7 +103,7 @@ class KernelEmitter {
   void divide_roles() {
     products_.declare_rings();
 
-    if (pipeline_.foreseeable) {
+    if (pipeline_.producer_code) {
       out_.line("if (warp >= kGroupThreads / 32) {{");
       if (pipeline_.producer_registers > 0)
         out_.line("asm volatile(\"setmaxnreg.dec.sync.aligned.u32 {};\");",
@@ -133,7 +132,7 @@ class KernelEmitter {
     if (has_products() && !is_producer_)
       return products_.emit_region(region, [&](Value node) { emit_node(node, peeled); });
     stretches_.emit(region, [&](Value node) {
-      if (!is_producer_ || (*pipeline_.foreseeable)[node]) emit_node(node, peeled);
+      if (!is_producer_ || (*pipeline_.producer_code)[node]) emit_node(node, peeled);
     });
   }
 

@@ -1,6 +1,6 @@
 #include "backends/cuda/emit/join_sources.hpp"
 
-#include "backends/cuda/emit/emit.hpp"
+#include "backends/cuda/kernel.hpp"
 
 namespace pto::jit::cuda {
 namespace {

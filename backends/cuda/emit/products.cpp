@@ -27,7 +27,7 @@ void Products::define_instructions() {
 
 void Products::declare_rings() {
   out_.line("const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), warpgroup = warp / 4;");
-  if (!pipeline_.foreseeable) return;
+  if (!pipeline_.producer_code) return;
   const bool is_read_by_threads =
       actions_.asynchronous.size() < find_all(out_.program.body, Op::Accumulate).size();
   for (const auto& [load, buffer] : pipeline_.loaded) {
@@ -147,7 +147,7 @@ void Products::produce(Value load) {
 
 void Products::consume(Value load) {
   const Buffer& buffer = *pipeline_.buffer_of(load);
-  if (pipeline_.foreseeable)
+  if (pipeline_.producer_code)
     out_.line("const auto {} = ring{}.acquire();", Writer::name(load), load->id);
   else
     out_.line("const auto {} = copy_together(group, {}{{{}}}, {});", Writer::name(load),
@@ -159,7 +159,7 @@ void Products::accumulate(Value product) {
   const std::string sum = Writer::variable(product->index());
   const std::string operands =
       fmt::format("{}, {}, {}{}", sum, name_of_factor(left), name_of_factor(product->operands[1]),
-                  product->attributes.turns_right ? ".turned()" : "");
+                  product->attributes.transposes_right ? ".turned()" : "");
   const std::int64_t steps = count_steps(product);
   if (!actions_.asynchronous.contains(product)) {
     if (product->attributes.overwrites) out_.line("{} = {{}};", sum);

@@ -58,8 +58,7 @@ std::string Writer::elementwise(Value node) const {
 
   std::string_view variant;
   const bool divides = (node->op == Op::Div || node->op == Op::Rem) && !is_float(node->dtype());
-  if (divides && node->operands[0]->facts.low >= 0 && node->operands[1]->facts.low > 0)
-    variant = "_unsigned";
+  if (divides && divides_unsigned(node)) variant = "_unsigned";
   if (has_approximation(node) && (options.approximate_functions || node->attributes.may_flush))
     variant = "_approximate";
   return fmt::format("op_{}{}({})", info(node->op).name, variant, fmt::join(operands, ", "));

@@ -60,7 +60,7 @@ class Writer {
   }
   /// The `IndexedAccess` of device/access.cuh.
   [[nodiscard]] std::string indexed_access(Value node) const;
-  /// The `Footprint` of device/shifted.cuh for an access's tensor.
+  /// The `Footprint` of device/access.cuh for an access's tensor.
   [[nodiscard]] std::string footprint(Value access) const;
   /// The type of device/atomic.cuh that does an Atomic.
   static std::string_view atomic(Value node);

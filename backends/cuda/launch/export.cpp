@@ -7,6 +7,7 @@
 #include "backends/cuda/cuda.hpp"
 #include "backends/cuda/embedded.hpp"
 #include "backends/cuda/emit/join_sources.hpp"
+#include "backends/cuda/generate.hpp"
 #include "backends/cuda/launch/plan.hpp"
 #include "jit/export/host_function.hpp"
 

@@ -11,8 +11,8 @@
 #include "backends/cuda/launch/driver.hpp"
 #include "backends/cuda/launch/faults.hpp"
 #include "jit/ir/faults.hpp"
+#include "jit/ir/host_value.hpp"
 #include "jit/runtime/backend.hpp"
-#include "jit/runtime/launch/host_value.hpp"
 
 namespace pto::jit::cuda {
 

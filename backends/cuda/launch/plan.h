@@ -13,7 +13,7 @@ typedef struct pto_launch_tile {
   int element_bytes;
 } pto_launch_tile;
 
-/* A tensor as the copy engine sees it, with its contiguous axis first. */
+/* A tensor as TMA sees it, with its contiguous axis first. */
 typedef struct pto_launch_map {
   int address_word, element_bytes, rounds_to_tf32, swizzle, lines;
   pto_launch_number sizes[5], strides[5];
@@ -116,7 +116,7 @@ typedef CUresult (*pto_launch_encoder)(CUtensorMap*, CUtensorMapDataType, cuuint
                                        const cuuint32_t*, CUtensorMapInterleave, CUtensorMapSwizzle,
                                        CUtensorMapL2promotion, CUtensorMapFloatOOBfill);
 
-/* False if the tensor is beyond the copy engine; the kernel then loads it by hand. */
+/* False if the tensor is beyond TMA; the kernel then loads it by hand. */
 static inline bool pto_launch_encode_map(pto_launch_encoder encode, const pto_launch_map* map,
                                          const int64_t* words, uint64_t* encoded) {
   const cuuint32_t box[5] = {(cuuint32_t)(map->swizzle / map->element_bytes),

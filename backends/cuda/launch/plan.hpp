@@ -6,7 +6,7 @@
 
 #include <cuda.h>
 
-#include "backends/cuda/emit/emit.hpp"
+#include "backends/cuda/kernel.hpp"
 
 // clang-format off
 #include "backends/cuda/launch/record.h"

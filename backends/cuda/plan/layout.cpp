@@ -8,8 +8,8 @@
 #include "backends/cuda/plan/row_layout.hpp"
 #include "backends/cuda/plan/run_ahead.hpp"
 #include "jit/ir/access.hpp"
+#include "jit/ir/host_value.hpp"
 #include "jit/passes/passes.hpp"
-#include "jit/runtime/launch/host_value.hpp"
 
 namespace pto::jit::cuda {
 namespace {

@@ -4,7 +4,7 @@
 
 namespace pto::jit::cuda {
 
-Value find_crosswise_line(const Program& program) {
+Value find_transposed_line(const Program& program) {
   for (const Value load : find_all(program.body, Op::Load))
     if (!load->is_scalar() && program.tensors[load->index()].line_axis >= 0) return load;
   return nullptr;

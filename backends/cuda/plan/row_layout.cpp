@@ -36,11 +36,11 @@ class RowSpreader {
   void spread() {
     layout_.loops_over_rows = carries_rows();
     const std::int64_t threads = threads_for(fewest_slots());
-    if (const Value line = find_crosswise_line(program_))
+    if (const Value line = find_transposed_line(program_))
       share_sectors(bytes_of(line->dtype()));
-    else if (!find_all(program_.body, Op::SortRows).empty())
+    else if (contains(program_.body, Op::SortRows))
       spread_within_block(ceil_div(program_.capacity(cols_), kRowSlots));
-    else if (!find_all(program_.body, Op::Scan).empty())
+    else if (contains(program_.body, Op::Scan))
       spread_within_block(ceil_div(packs_, scanned_slots(line_)));
     else if (layout_.loops_over_rows && !exchanges_anything() && runs_loads_ahead(program_))
       spread_over_free_blocks(packs_, kWarp);
@@ -102,7 +102,7 @@ class RowSpreader {
     const bool stays = layout_.loops_over_rows &&
                        std::ranges::none_of(layout_.lines.cols,
                                             [](const auto& line) { return line.second.peeled; });
-    return count_exchanges() > 0 || !find_all(program_.body, Op::Barrier).empty() ||
+    return count_exchanges() > 0 || contains(program_.body, Op::Barrier) ||
            (!stays && std::ranges::any_of(program_.variables, is_tile));
   }
 

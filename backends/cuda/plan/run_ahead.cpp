@@ -46,8 +46,7 @@ std::vector<Value> foreseeable_loads(const Program& planned, Value loop) {
                           std::ranges::all_of(find_all(loop->regions[0], Op::Load), [](Value load) {
                             return load->shape().rows.is_one();
                           });
-  if (prefetches || !find_all(loop->regions[0], Op::For).empty() ||
-      loop->operands[1]->facts.high < 2)
+  if (prefetches || contains(loop->regions[0], Op::For) || loop->operands[1]->facts.high < 2)
     return {};
   const std::set<Value> known = foreseeable_nodes(planned, loop);
   std::vector<Value> loads;

@@ -2,9 +2,9 @@
 
 #include "backends/cuda/plan/block_sizes.hpp"
 #include "backends/cuda/target.hpp"
+#include "jit/ir/addressing.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/ir/scan.hpp"
-#include "jit/passes/addressing.hpp"
 
 namespace pto::jit::cuda {
 namespace {

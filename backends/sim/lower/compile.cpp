@@ -2,8 +2,7 @@
 #include <ranges>
 
 #include "backends/sim/lower/lower.hpp"
-#include "jit/passes/algebra.hpp"
-#include "jit/passes/lower_regions.hpp"
+#include "jit/passes/passes.hpp"
 #include "jit/passes/widen.hpp"
 
 namespace pto::jit::sim {
@@ -41,33 +40,34 @@ bool is_regrouped_narrow(Value node) {
 
 Program lower_for(const Machine& machine, const Program& traced, Approach approach,
                   const Observer& observer) {
-  const auto tidy = [&](std::string_view stage, const Program& program) {
-    return checked(stage, prune(program), observer);
-  };
   const MatrixUnit cube = [&](Value product) {
     return machine.cube_cycles_per_fractal.contains(product->operands[0]->dtype()) &&
            std::ranges::none_of(product->operands, &Node::is_scalar);
   };
   const bool is_fast = approach == Approach::Fast;
-  const bool sorts = is_fast && !find_all(traced.body, Op::Sort).empty();
+  const bool sorts = is_fast && contains(traced.body, Op::Sort);
   const Orderings orderings = is_fast ? ordering_of : Orderings{};
   Program program =
       sorts ? expand_orders(stream_top_k(traced), orderings) : expand_orders(traced, orderings);
   program.hoists_tiles = false;
-  program = tidy("lower_regions", lower_regions(program, is_fast ? kLongestChunk : 0));
-  if (sorts) program = tidy("isolate_sorts", isolate_sorts(program));
-  program = tidy("expand_products", expand_products(program, cube));
+  program = pruned("lower_regions", lower_regions(program, is_fast ? kLongestChunk : 0), observer);
+  if (sorts) program = pruned("isolate_sorts", isolate_sorts(program), observer);
+  program = pruned("expand_products", expand_products(program, cube), observer);
   // The algebra saves passes over streamed rows. Fixed tiles are left as they were written.
   const bool regroups = is_fast && !whole_extents(program).empty();
-  program = tidy("widen", widen_except(program, [&](Value node) {
-                   return is_native(machine, node) && !(regroups && is_regrouped_narrow(node));
-                 }));
+  program = pruned("widen",
+                   widen_except(program,
+                                [&](Value node) {
+                                  return is_native(machine, node) &&
+                                         !(regroups && is_regrouped_narrow(node));
+                                }),
+                   observer);
   if (regroups) program = apply_algebra(program, observer);
   const bool has_wide_tiles = std::ranges::any_of(*program.nodes, [](const Node& node) {
     return node.dtype() == DType::INT64 && !node.is_scalar();
   });
   if (!is_fast || !has_wide_tiles || machine.has_vector_type(DType::INT64)) return program;
-  return tidy("narrow_indices", narrow_indices(program));
+  return pruned("narrow_indices", narrow_indices(program), observer);
 }
 
 /// Allocates, giving up double buffering in each buffer that has no room for it. It does not in

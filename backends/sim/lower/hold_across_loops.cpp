@@ -1,8 +1,8 @@
 // A sweep computes a tile where it is used, even if that is on every trip of a loop. A store to
 // scratch memory pins it down, and costs nothing once `keep_on_chip` has run.
 #include "backends/sim/lower/lower.hpp"
+#include "jit/ir/addressing.hpp"
 #include "jit/ir/rewriter.hpp"
-#include "jit/passes/addressing.hpp"
 #include "jit/passes/schedule.hpp"
 
 namespace pto::jit::sim {

@@ -1,9 +1,9 @@
 // The core sorts FP32, and needs its rows whole. So a Sort becomes a SortRows, which lies between
 // sweeps, and `keep_on_chip` later takes the scratch tensors away again.
 #include "backends/sim/lower/lower.hpp"
+#include "jit/ir/addressing.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/ir/scan.hpp"
-#include "jit/passes/addressing.hpp"
 
 namespace pto::jit::sim {
 namespace {

@@ -34,7 +34,7 @@ bool is_worth_pairing(Value loop) {
     moves_tiles |= is_access(node->op) && !node->is_scalar();
     ++nodes;
   });
-  return moves_tiles && nodes <= kMostPairedNodes && find_all(loop->regions[0], Op::For).empty();
+  return moves_tiles && nodes <= kMostPairedNodes && !contains(loop->regions[0], Op::For);
 }
 
 class Selector {
@@ -47,7 +47,7 @@ class Selector {
         out_(program, machine),
         homes_(program),
         sorted_(program),
-        has_grid_(!find_all(program.body, Op::Grid).empty()) {}
+        has_grid_(contains(program.body, Op::Grid)) {}
 
   Stream run() {
     select(program_.body);

@@ -6,9 +6,9 @@
 
 #include "backends/sim/lower/lower.hpp"
 #include "backends/sim/lower/running_state.hpp"
+#include "jit/ir/addressing.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/ir/scan.hpp"
-#include "jit/passes/addressing.hpp"
 
 namespace pto::jit::sim {
 namespace {
@@ -257,14 +257,14 @@ Program stream_named_extents(const Program& lowered, const Chunks& chunks, Appro
   if (approach == Approach::Fast && !chunks.empty()) {
     if (std::ranges::count(program.words, kEndless, &Facts::high) > 0)
       program = prune(merge_exp_sums(program, capacities));
-    if (!find_all(program.body, Op::For).empty()) program = hold_across_loops(program, kEndless);
+    if (contains(program.body, Op::For)) program = hold_across_loops(program, kEndless);
   }
   program = demote_carried(prune(normalise_loops(program)));
   // Fixed tiles alone keep the author's order, on which their fitting may depend.
   if (chunks.empty()) return program;
   const Program planned = form_sweeps(program, capacities);
   program = Chunker{planned, chunks, program.variables.size()}.run();
-  if (find_all(program.body, Op::Scan).empty()) return program;
+  if (!contains(program.body, Op::Scan)) return program;
   return demote_carried(prune(expand_orders(program, {})));
 }
 

@@ -2,6 +2,7 @@
 // with the next stretch of the row. They come first, so that ties still go to the lower column.
 #include "backends/sim/lower/lower.hpp"
 #include "jit/composites/comparisons.hpp"
+#include "jit/ir/build_ssa.hpp"
 #include "jit/ir/rewriter.hpp"
 #include "jit/ir/scan.hpp"
 

@@ -147,13 +147,8 @@ void elementwise(Op op, const View& result, std::span<const View> operands) {
     std::array<Number, 3> in;
     for (std::size_t k = 0; k < operands.size(); ++k)
       in[k] = load_element(operands[k].dtype, operands[k].at(row, col));
-    if (op == Op::Select)
-      in[0] = in[0].integer() != 0 ? in[1] : in[2];
-    else if (op == Op::Cast)
-      in[0] = convert(in[0], from, result.dtype);
-    else
-      in[0] = evaluate(op, from, in[0], in[1], in[2]);
-    store_element(result.dtype, result.at(row, col), in[0]);
+    store_element(result.dtype, result.at(row, col),
+                  evaluate_elementwise(op, from, result.dtype, in));
   });
 }
 

@@ -4,7 +4,7 @@
 
 #include "jit/ir/number.hpp"
 #include "jit/runtime/memory/overlap.hpp"
-#include "jit/stages/crosswise_inputs.hpp"
+#include "jit/stages/line_reads.hpp"
 
 namespace pto::jit {
 namespace {
@@ -35,9 +35,9 @@ class Binder {
     }
     for (int position = 0; position < std::ssize(arguments_); ++position) {
       const Layout* tensor = arguments_[position].tensor;
-      binding_.crosswise_axis[position] = static_cast<std::int8_t>(
+      binding_.transposed_axis[position] = static_cast<std::int8_t>(
           tensor != nullptr && reads != nullptr
-              ? reads->crosswise_axis(position, *tensor, binding_.words.data())
+              ? reads->transposed_axis(position, *tensor, binding_.words.data())
               : -1);
       if (tensor != nullptr) check_overlaps(position);
     }
@@ -115,7 +115,7 @@ class Binder {
   }
 
   [[nodiscard]] bool is_copied(int position) const {
-    return binding_.crosswise_axis[position] >= 0;
+    return binding_.transposed_axis[position] >= 0;
   }
 
   void check_overlaps(int position) {
@@ -132,7 +132,7 @@ class Binder {
         binding_.storage[position] =
             std::min(binding_.storage[position], binding_.storage[earlier]);
         binding_.storage[earlier] = binding_.storage[position];
-        binding_.crosswise_axis[earlier] = binding_.crosswise_axis[position] = -1;
+        binding_.transposed_axis[earlier] = binding_.transposed_axis[position] = -1;
       } else if (is_copied(position) || is_copied(earlier)) {
         binding_.is_overwritten.set(is_copied(position) ? position : earlier);
       } else if (overlap(tensor, *other)) {

@@ -21,7 +21,7 @@ struct Binding {
   std::array<std::uint8_t, kMaxParameters> storage;
 
   /// For each input that a stage will copy, its contiguous axis; -1 for any other parameter.
-  std::array<std::int8_t, kMaxParameters> crosswise_axis;
+  std::array<std::int8_t, kMaxParameters> transposed_axis;
   /// Only an input that will be copied may overlap an output.
   std::bitset<kMaxParameters> is_overwritten;
 

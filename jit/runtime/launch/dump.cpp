@@ -25,9 +25,9 @@ void dump(const char* folder, Backend& backend, const Program& program,
     if (!(std::ofstream{path} << text << std::flush))
       fail(kernel, Site{"PTO_DUMP"}, "cannot write {}", path.string());
   };
-  int stages = 0;
-  const Observer observer = [&](std::string_view stage, const Program& result) {
-    write(fmt::format(".{:02}-{}.ir", stages++, stage), to_string(result));
+  int passes = 0;
+  const Observer observer = [&](std::string_view pass, const Program& result) {
+    write(fmt::format(".{:02}-{}.ir", passes++, pass), to_string(result));
   };
   observer("traced", program);
   const GeneratedSource source = backend.generate(program, options, observer);

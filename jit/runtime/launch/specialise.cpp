@@ -4,9 +4,9 @@
 #include <bit>
 #include <functional>
 
-#include "jit/ir/rewriter.hpp"
-#include "jit/passes/depth_loops.hpp"
-#include "jit/passes/product_loops.hpp"
+#include "jit/products/depth_loops.hpp"
+#include "jit/products/product_loops.hpp"
+#include "jit/runtime/launch/merge_aliases.hpp"
 
 namespace pto::jit {
 namespace {
@@ -21,7 +21,7 @@ struct ExtentClass {
 
 struct TensorClass {
   std::uint8_t unit_axes = 0;
-  std::uint8_t is_crosswise = 0;
+  std::uint8_t is_transposed = 0;
   std::uint8_t present = 0;
   std::uint8_t may_stay = 0;
   std::uint16_t alignment = 0;  ///< In bytes, of the start and of every other stride.
@@ -49,8 +49,8 @@ TensorClass classify_tensor(const Parameter& parameter, const Binding& binding,
                             const HasDegrees& has_degrees) {
   TensorClass tensor{.storage = binding.storage[position]};
   if (parameter.is_optional) tensor.present = binding.words[parameter.presence_word()];
-  if (const int axis = binding.crosswise_axis[position]; axis >= 0) {
-    tensor.is_crosswise = 1;
+  if (const int axis = binding.transposed_axis[position]; axis >= 0) {
+    tensor.is_transposed = 1;
     tensor.may_stay = static_cast<std::uint8_t>(
         !binding.is_overwritten[position] &&
         value_of(parameter.extents[axis], binding.words.data()) * bytes_of(parameter.dtype) >=
@@ -81,47 +81,11 @@ bool has_alias(ClassKey tensors, const TensorClass& tensor) {
          }) > 1;
 }
 
-class AliasMerger final : public Rewriter {
- public:
-  AliasMerger(const Program& traced, const Declarations& declarations, std::vector<int> storage)
-      : Rewriter(traced, Folding::Off),
-        storage_(std::move(storage)),
-        has_grid_(!find_all(traced.body, Op::Grid).empty()) {
-    out.declarations() = declarations;
-  }
-
- private:
-  Value rewrite(Value node) override {
-    if (node->op == Op::Grid) {
-      in_grid_ = true;
-      const Value grid = copy(node);
-      in_grid_ = false;
-      return grid;
-    }
-    if (!reads_tensor(node->op) && !writes_tensor(node->op)) return copy(node);
-    Node access = remapped(node);
-    access.attributes.index = storage_[node->index()];
-    if (node->op == Op::Contend) access.attributes.target = storage_[node->attributes.target];
-    // Code outside the grid runs on every core, while other cores' iterations are storing.
-    if (has_grid_ && !in_grid_ && out.declarations().tensors[access.index()].written)
-      fail(source.signature->kernel, node->site,
-           "argument {} is read outside the grid, whose iterations store to it; pass the values "
-           "read in a tensor of their own",
-           node->index() + 1);
-    return out.add(std::move(access));
-  }
-
-  std::vector<int> storage_;
-  bool has_grid_;
-  bool in_grid_ = false;
-};
-
 }  // namespace
 
 /// An extent that only the loops of products run over is no tile's, and makes no classes.
 Specialiser::Specialiser(const Program& traced)
-    : Specialiser(traced, with_product_loops(traced, {.trip_bytes = kModestTripBytes,
-                                                      .streams = kModestStreams})) {}
+    : Specialiser(traced, with_product_loops(traced, kModestStreams, kModestTripBytes)) {}
 
 Specialiser::Specialiser(const Program& traced, const std::optional<Program>& looped)
     : traced_(traced),
@@ -201,7 +165,7 @@ ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensit
     const Parameter& parameter = traced_.signature->parameters[position];
     TensorClass tensor =
         classify_tensor(parameter, binding, position, vector_axes[position], aligns, has_degrees);
-    if (is_fine && tensor.is_crosswise == 0)
+    if (is_fine && tensor.is_transposed == 0)
       tensor.copied_axis = static_cast<std::int8_t>(factor_reads_.axis_of_copy(
           static_cast<int>(position), binding.words.data(), tensor.alignment == kAlignedBytes));
     storage[length++] = std::bit_cast<std::int64_t>(tensor);
@@ -223,7 +187,7 @@ Declarations Specialiser::declare(const Program& program, ClassKey key) const {
       declarations.words[parameter.presence_word()] = {tensor.present, tensor.present};
     declarations.tensors[position].alignment = tensor.alignment;
     declarations.tensors[position].may_stay = tensor.may_stay != 0;
-    if (tensor.is_crosswise != 0)
+    if (tensor.is_transposed != 0)
       declarations.tensors[position].line_axis = line_reads_.line_axis(static_cast<int>(position));
     if (tensor.copied_axis >= 0 && !has_alias(key.subspan(lanes_.size()), tensor)) {
       declarations.tensors[position].line_axis = tensor.copied_axis;
@@ -247,7 +211,7 @@ Program Specialiser::specialise(const Program& program, ClassKey key) const {
   std::vector<int> storage;
   for (const std::int64_t tensor : key.subspan(lanes_.size()))
     storage.push_back(std::bit_cast<TensorClass>(tensor).storage);
-  return AliasMerger{program, declare(program, key), std::move(storage)}.run();
+  return merge_aliases(program, declare(program, key), std::move(storage));
 }
 
 }  // namespace pto::jit

@@ -10,8 +10,8 @@
 
 #include "jit/runtime/backend.hpp"
 #include "jit/runtime/launch/binding.hpp"
-#include "jit/stages/crosswise_inputs.hpp"
 #include "jit/stages/factor_reads.hpp"
+#include "jit/stages/line_reads.hpp"
 
 namespace pto::jit {
 

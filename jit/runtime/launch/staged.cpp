@@ -5,7 +5,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "jit/passes/product_loops.hpp"
+#include "jit/products/product_loops.hpp"
 #include "jit/runtime/fork_guard.hpp"
 #include "jit/runtime/launch/compilation.hpp"
 
@@ -82,7 +82,8 @@ std::unique_ptr<Executable> compile_stages(Backend& backend, const Program& prog
   std::unique_ptr<Executable> whole;
   run_compilation(program, [&] {
     const Striping striping = backend.striping();
-    const std::optional<Program> looped = with_product_loops(program, striping);
+    const std::optional<Program> looped =
+        with_product_loops(program, striping.streams, striping.trip_bytes);
     stages = split_into_stages(looped ? *looped : program, striping);
     if (!stages) whole = backend.compile(looped ? *looped : program, options);
   });
@@ -94,7 +95,8 @@ std::unique_ptr<Executable> compile_stages(Backend& backend, const Program& prog
 void for_each_stage(const Program& program, const Striping& striping, const std::int64_t* given,
                     const std::function<void(const Program&, std::string_view purpose)>& visit) {
   run_compilation(program, [&] {
-    const std::optional<Program> looped = with_product_loops(program, striping);
+    const std::optional<Program> looped =
+        with_product_loops(program, striping.streams, striping.trip_bytes);
     const std::optional<Stages> stages = split_into_stages(looped ? *looped : program, striping);
     if (!stages) return visit(looped ? *looped : program, {});
     std::array<std::int64_t, kMaxWords> words{};

@@ -10,7 +10,6 @@
 #include "jit/runtime/cache/disk_cache.hpp"
 #include "jit/runtime/launch/binding.hpp"
 #include "jit/runtime/launch/kernel.hpp"
-#include "jit/runtime/launch/specialise.hpp"
 #include "jit/runtime/tuning/trials.hpp"
 #include "jit/runtime/tuning/tuning_file.hpp"
 

@@ -1,3 +1,4 @@
+#include <pto/kernels/support/rounding.hpp>
 #include <pto/kernels/support/tiled_product.hpp>
 #include <pto/kernels/support/variants.hpp>
 
@@ -7,7 +8,7 @@ Tiling choose_tiling(const Device& device, DType dtype, bool tf32, const Dimensi
                      std::int64_t depth) {
   const Device::Traits traits = device.traits();
   const auto suits = [&](std::int64_t rows, std::int64_t cols, std::int64_t least_tiles) {
-    const std::int64_t tiles = out[0] * ((out[1] + rows - 1) / rows) * ((out[2] + cols - 1) / cols);
+    const std::int64_t tiles = out[0] * divide_up(out[1], rows) * divide_up(out[2], cols);
     return 2 * out[1] > rows && 2 * out[2] > cols && tiles >= least_tiles;
   };
   constexpr Tiling kSmall = {64, 64};

@@ -27,7 +27,7 @@ class RegionPlanner {
  public:
   RegionPlanner(const Pipeline& pipeline, Actions& all, const Region& region, Running busy = {})
       : pipeline_(pipeline), all_(all), region_(region), busy_(std::move(busy)) {
-    if (pipeline.foreseeable) last_uses_ = find_last_uses(region);
+    if (pipeline.producer_code) last_uses_ = find_last_uses(region);
   }
 
   /// Returns what is still running at the end.
@@ -50,7 +50,7 @@ class RegionPlanner {
 
  private:
   [[nodiscard]] bool can_be_put_off(Value node) const {
-    return is_pure(node->op) || (node->op == Op::LoadPanel && pipeline_.foreseeable);
+    return is_pure(node->op) || (node->op == Op::LoadPanel && pipeline_.producer_code);
   }
 
   /// If such a product ran on into the next trip, the assembler would run every product alone.
@@ -79,7 +79,7 @@ class RegionPlanner {
   void run_inputs(Value node) {
     walk(node, [&](Value user) {
       // Only the producers need a panel's address.
-      if (user->op == Op::LoadPanel && pipeline_.foreseeable) return;
+      if (user->op == Op::LoadPanel && pipeline_.producer_code) return;
       for (const Value input : user->operands) {
         if (put_off_.erase(input) == 0) continue;
         run_inputs(input);

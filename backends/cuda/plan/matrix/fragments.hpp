@@ -16,7 +16,7 @@ inline constexpr int kFragment = 16;
 inline constexpr int kStepBytes = 32;
 
 /// The tensor cores add FP8 products with fewer bits than FP32 has, so they are trusted with only
-/// this many steps, and at most this many columns at a time, before ordinary arithmetic takes over.
+/// this many steps, and at most this many columns at a time, before the CUDA cores take over.
 inline constexpr int kTrustedSteps = 4;
 inline constexpr int kWidestPartial = 128;
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cuda/plan/matrix/foresight.hpp"
+#include "backends/cuda/plan/matrix/producer_code.hpp"
 #include "backends/cuda/plan/packs.hpp"
 #include "jit/ir/access.hpp"
 
@@ -61,8 +61,8 @@ class PipelinePlanner {
   std::optional<Pipeline> plan() {
     const int wanted_stages = options_.stages;
     find_buffers();
-    if (!plan_.loaded.empty()) plan_.foreseeable = find_foreseeable(program_);
-    if (plan_.foreseeable) assign_producers();
+    if (!plan_.loaded.empty()) plan_.producer_code = find_producer_code(program_);
+    if (plan_.producer_code) assign_producers();
     plan_.launch_registers = share_of(
         kRegistersPerLane,
         static_cast<int>(ceil_div(fragments_.warps + plan_.producer_warps, kWarpgroupWarps)));
@@ -125,8 +125,8 @@ class PipelinePlanner {
     if (!is_uneven || program_.has_even_shares) return Dealing::InTurn;
     // A producer draws the tickets, so it must run the grid.
     const bool can_draw = target_.has_mail && parallel_iterations(program_) != nullptr &&
-                          plan_.foreseeable &&
-                          (*plan_.foreseeable)[find_all(program_.body, Op::Grid)[0]];
+                          plan_.producer_code &&
+                          (*plan_.producer_code)[find_all(program_.body, Op::Grid)[0]];
     return can_draw ? Dealing::ByTickets : Dealing::ByHardware;
   }
 
@@ -138,7 +138,7 @@ class PipelinePlanner {
     for (const Value product : find_all(program_.body, Op::Accumulate)) {
       for (const Axis depth : {Axis::Cols, Axis::Rows}) {
         const Value factor = product->operands[depth == Axis::Cols ? 0 : 1];
-        const bool is_turned = depth == Axis::Rows && product->attributes.turns_right;
+        const bool is_turned = depth == Axis::Rows && product->attributes.transposes_right;
         if (is_turned || plan_.buffer_of(factor) != nullptr) continue;
         const Buffer buffer{lay_out_panel(factor, depth, fragments_)};
         if (factor->op == Op::LoadPanel)
@@ -188,7 +188,7 @@ class PipelinePlanner {
     plan_.producer_registers = all - (warpgroups * plan_.group_registers);
   }
 
-  /// Nothing orders the copy engine's writes, so the store must be its tensor's only access.
+  /// Nothing orders TMA's writes, so the store must be its tensor's only access.
   void find_outlets() {
     std::vector<Value> candidates;
     for (const Value store : find_all(program_.body, Op::Store)) {
@@ -228,7 +228,7 @@ class PipelinePlanner {
     for (auto& [load, buffer] : plan_.loaded) {
       // A panel outside the loops is loaded for the next tile while this one's result is stored.
       const bool is_ring = in_loops_.contains(load) || (in_loops_.empty() && load->depth > 0);
-      buffer.stages = plan_.foreseeable && is_ring ? stages : 1;
+      buffer.stages = plan_.producer_code && is_ring ? stages : 1;
       if (!buffer.panel.is_line()) buffer.start = take(buffer.stages * buffer.panel.bytes());
     }
     for (auto& [variable, buffer] : plan_.computed) buffer.start = take(buffer.panel.bytes());
@@ -266,7 +266,8 @@ std::optional<PanelLayout> Pipeline::panel_of(Value product, int side) const {
   const Buffer* buffer = buffer_of(product->operands[side]);
   if (buffer == nullptr) return std::nullopt;
   PanelLayout panel = buffer->panel;
-  if (side == 1 && product->attributes.turns_right) panel.is_along_depth = !panel.is_along_depth;
+  if (side == 1 && product->attributes.transposes_right)
+    panel.is_along_depth = !panel.is_along_depth;
   return panel;
 }
 

@@ -17,7 +17,7 @@ struct Buffer {
   int stages = 1;
   std::int64_t start = 0;
   std::int64_t barriers = 0;
-  int map = -1;           ///< Its place among the tensor maps, if the copy engine fills it.
+  int map = -1;           ///< Its place among the tensor maps, if TMA fills it.
   int driver = -1;        ///< The producer warp that fills it alone, or none if they all do.
   bool is_swept = false;  ///< A sweep reads it, and no product.
 };
@@ -42,7 +42,7 @@ struct Pipeline {
   std::vector<TensorMap> maps;
 
   /// What the producer warps run. Without them the group loads its own panels.
-  std::optional<NodeMap<bool>> foreseeable;
+  std::optional<NodeMap<bool>> producer_code;
   int producer_warps = 0;
   /// How many blocks must have room on a multiprocessor.
   int neighbours = 1;

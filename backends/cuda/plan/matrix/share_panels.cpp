@@ -64,7 +64,7 @@ class PanelSharer final : public Rewriter {
     }
     if (node->op != Op::Accumulate || !owner_of_.contains(node->operands[1])) return copy(node);
     Node product = remapped(node);
-    product.attributes.turns_right = true;
+    product.attributes.transposes_right = true;
     return out.add(std::move(product));
   }
 

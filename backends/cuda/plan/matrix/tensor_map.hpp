@@ -1,4 +1,4 @@
-// Hopper's copy engine finds a panel by coordinates, in a tensor that the host has described.
+// Hopper's TMA finds a panel by coordinates, in a tensor that the host has described.
 #pragma once
 
 #include <optional>
@@ -18,7 +18,7 @@ struct TensorMap {
   PanelLayout panel;
 };
 
-/// Nothing if the copy engine can never fetch this LoadPanel.
+/// Nothing if TMA can never fetch this LoadPanel.
 std::optional<TensorMap> map_tensor(const Program& program, Value load, const PanelLayout& panel);
 
 /// For each of the map's axes, the terms that add up to the load's coordinate.

@@ -3,6 +3,7 @@
 #include <pto/kernels/support/attention/block.hpp>
 #include <pto/kernels/support/attention/launches.hpp>
 #include <pto/kernels/support/instantiate.hpp>
+#include <pto/kernels/support/rounding.hpp>
 #include <pto/kernels/support/softmax_sums.hpp>
 #include <pto/temporary.hpp>
 
@@ -125,7 +126,7 @@ auto spans_kernel(const Features& features) {
 std::int64_t count_spans(const Device& device, const Dimensions& q, std::int64_t keys,
                          const Features& features) {
   constexpr std::int64_t kShortestSpan = 512;
-  const std::int64_t tiles = q[0] * q[1] * ((q[2] + features.queries - 1) / features.queries);
+  const std::int64_t tiles = q[0] * q[1] * divide_up(q[2], features.queries);
   return std::min(device.traits().cores / std::max<std::int64_t>(tiles, 1), keys / kShortestSpan);
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <pto/kernels/support/attention/tiling.hpp>
+#include <pto/kernels/support/rounding.hpp>
 
 namespace pto::detail::flash {
 namespace {
@@ -8,10 +9,6 @@ namespace {
 using Kind = Device::Traits::Kind;
 
 constexpr std::int64_t kSmallest = 16;
-
-std::int64_t rounded_up(std::int64_t size, std::int64_t step) {
-  return (size + step - 1) / step * step;
-}
 
 bool fits_gpu(const Device::Traits& gpu, DType dtype, const Holdings& held, const Tiling& tile) {
   // Sums and scores are FP32. A thread, which has a quarter of two rows, can hold 192 of them.
@@ -44,7 +41,7 @@ bool holds_two_sums(const Device& device, DType dtype, std::int64_t head) {
 Tiling choose_tiling(const Device& device, DType dtype, const Holdings& held, std::int64_t rows,
                      std::int64_t cols, std::int64_t head) {
   const Device::Traits traits = device.traits();
-  head = rounded_up(head, 32);
+  head = round_up(head, 32);
   if (traits.kind == Kind::npu) {
     const std::int64_t side = held.scores == 1 ? 32 : kSmallest;
     return {side, side, head};
