@@ -3,6 +3,7 @@
 #include "backends/cpu/explain.hpp"
 #include "backends/cpu/launch/export.hpp"
 #include "backends/cpu/launch/launcher.hpp"
+#include "backends/cpu/launch/spare_block.hpp"
 #include "backends/cpu/launch/threads.hpp"
 #include "backends/cpu/plan/plan.hpp"
 #include "jit/ir/printer.hpp"
@@ -51,6 +52,10 @@ class CpuBackend final : public Backend {
 
   Notes explain(const Program& program, const KernelOptions& options) override {
     return cpu::explain(machine_, program, options);
+  }
+
+  std::shared_ptr<void> borrow(std::size_t bytes, const Queue& queue) override {
+    return bytes > kLargestOnHeap ? borrow_large_block(bytes) : Backend::borrow(bytes, queue);
   }
 
   [[nodiscard]] std::size_t cache_bytes() const override {

@@ -25,7 +25,8 @@ void note_threads(Notes& notes, const Program& planned) {
     notes.push_back({{}, "If there are too few rows, threads share the segments of each."});
 }
 
-void note_access(Notes& notes, const Program& planned, Value access, int lanes) {
+void note_access(Notes& notes, const Machine& machine, const Program& planned, Value access,
+                 int lanes) {
   const std::string_view operation = access->site.operation;
   if (planned.is_scratch(access->index())) {
     if (access->op == Op::Store)
@@ -38,6 +39,9 @@ void note_access(Notes& notes, const Program& planned, Value access, int lanes) 
          fmt::format("{} takes a locked instruction for each element, or 16 bytes of floats.",
                      operation),
          "use grid_sum, grid_max or grid_min if the grid alone decides the place."});
+  } else if (is_transposed_first(machine, access)) {
+    notes.push_back({access->site, fmt::format("{} transposes {} in registers.", operation,
+                                               tensor_name(planned, access))});
   } else if (!note_scattered(notes, planned, access)) {
     notes.push_back({access->site, fmt::format("{} moves {} in vectors, {} elements at a time.",
                                                operation, tensor_name(planned, access), lanes)});
@@ -96,7 +100,8 @@ Notes explain(const Machine& machine, const Program& traced, const KernelOptions
   note_idle_options(notes, options, {});
   for (const Value sweep : find_all(planned.body, Op::Sweep))
     for (const Value node : sweep->regions[0].nodes)
-      if (is_access(node->op)) note_access(notes, planned, node, register_lanes(machine, sweep));
+      if (is_access(node->op))
+        note_access(notes, machine, planned, node, register_lanes(machine, sweep));
   note_units(notes, machine, planned);
   for (const auto& [load, passes] : find_repeated_loads(planned))
     notes.push_back(

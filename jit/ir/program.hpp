@@ -77,8 +77,8 @@
 //     Accumulate         (a, b): adds a * b to variable `index`, or `overwrites` it. A factor is a
 //                        LoadPanel, or the Get of a variable that one sweep sets for it.
 //     ReadPanel          (LoadPanel): its elements, for a sweep
-//     Prefetch           (offset): the elements of tensor `index` there will be needed soon
-//     Barrier            orders the memory accesses of the threads that share a grid iteration
+//     Prefetch           (offset, [row stride]): those elements of tensor `index` will be needed
+//     soon Barrier            orders the memory accesses of the threads that share a grid iteration
 #pragma once
 
 #include <array>

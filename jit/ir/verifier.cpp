@@ -213,7 +213,8 @@ bool is_typed(Value node, const Program& program) {
     case Op::ValidExtent: return operands.size() == 1 && node->type == Type{};
     case Op::PrintTile: return operands.size() == 1;
     case Op::Print: return operands.size() <= 1;
-    case Op::Prefetch: return operands.size() == 1 && all_indices(operands);
+    case Op::Prefetch:
+      return (operands.size() == 1 || operands.size() == 2) && all_indices(operands);
     default: return false;
   }
 }

@@ -81,9 +81,6 @@ void Backend::copy(void* to, const void* from, std::size_t bytes, void* /*stream
 }
 
 std::shared_ptr<void> Backend::borrow(std::size_t bytes, const Queue& /*queue*/) {
-  // Unlike fresh pages, what the heap hands out again costs no faults. It maps anything larger than
-  // this afresh, and in small pages.
-  constexpr std::size_t kLargestOnHeap = 32 << 20;
   if (bytes > kLargestOnHeap) return allocate(bytes);
   return {allocate_aligned(bytes), &std::free};
 }

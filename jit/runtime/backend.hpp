@@ -43,6 +43,10 @@ struct GeneratedSource {
 };
 
 /// The defaults suit a device that runs in host memory and finishes each launch before returning.
+/// Unlike fresh pages, what the heap hands out again costs no faults. It maps anything larger than
+/// this afresh, and in small pages.
+inline constexpr std::size_t kLargestOnHeap = 32 << 20;
+
 class Backend {
  public:
   virtual ~Backend() = default;

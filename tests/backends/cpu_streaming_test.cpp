@@ -1,3 +1,5 @@
+#include <pto/temporary.hpp>
+
 #include "tests/support/test.hpp"
 
 namespace pto::test {
@@ -48,6 +50,35 @@ DEVICE_TEST("a large output is right when stored several short rows at a time", 
   constexpr Int kPitch = 65, kWidth = 64, kRows = (1 << 18) + 2;
   check_streamed<INT32>(device, kernel("number_blocks", number_blocks), {kRows, kPitch}, kWidth,
                         [](Int i, Int j) { return i + j; });
+}
+
+DEVICE_TEST("random bits in a large output do not depend on its alignment", "[runtime]") {
+  if (device.name() != "cpu") skip("only the CPU streams stores");
+  const auto draw = kernel("draw", [](Out<INT32, N, V> out) {
+    for (const Index i : grid(size(N))) store(random<1, V>(1, 2, 0, 0, 0, 0), {i, 0}, out);
+  });
+  constexpr Int kPitch = 4099, kWidth = 4097, kRows = 4096;
+  const Tensor<INT32> first{Device{"ref"}, {1, kWidth}};
+  draw(first.device(), first);
+  check_streamed<INT32>(device, draw, {kRows, kPitch}, kWidth,
+                        [bits = first.to_vector()](Int /*row*/, Int col) { return bits[col]; });
+}
+
+DEVICE_TEST("large temporaries stay apart, and are zeroed when they are used again", "[runtime]") {
+  if (device.name() != "cpu") skip("only the CPU keeps a spare block");
+  constexpr Int kCount = 40 << 20;
+  const auto count_of = [](const TensorView<UINT8>& tensor, int value) {
+    return std::count(tensor.data(), tensor.data() + tensor.size(), value);
+  };
+  for (const Int count : {kCount, kCount, 2 * kCount, kCount}) {
+    const auto first = TemporaryTensor<UINT8>::zeros(device, {count});
+    CHECK(count_of(first, 0) == count);
+    first.fill(1);
+    const auto second = TemporaryTensor<UINT8>::zeros(device, {count});
+    CHECK(count_of(second, 0) == count);
+    second.fill(2);
+    CHECK(count_of(first, 1) == count);
+  }
 }
 
 }  // namespace

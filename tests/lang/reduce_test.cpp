@@ -162,6 +162,25 @@ DEVICE_TEST("transpose and the index tiles", "[lang]") {
   check_shape(kernel("named", transpose_and_index<N, V>), 45, 130);
 }
 
+template <class T>
+void transpose_shifted(In<T, M, N> in, Out<T, N, M> out) {
+  for (auto [i, j] : grid(range(0, size(M), 40), range(0, size(N), 72)))
+    store(transpose(load<40, 72>(in, {i - 1, j - 3}, {.fill = 5})), {j, i}, out);
+}
+
+DEVICE_TEST("tiles of every element size transpose, whole and ragged", "[lang]") {
+  for_types<INT8, BF16, FP32, FP64>(device, [&]<class T>(T) {
+    const Int rows = 99, cols = 150;
+    const Values x = small_integers(rows * cols, 1);
+    const Tensor<T> out{device, {cols, rows}};
+    kernel("transpose_shifted", transpose_shifted<T>)(device, tensor_of<T>(device, {rows, cols}, x),
+                                                      out);
+    CHECK(is_equal(out, tabulate(cols, rows, [&](Int j, Int i) {
+                     return i < 1 || j < 3 ? 5 : x[((i - 1) * cols) + j - 3];
+                   })));
+  });
+}
+
 DEVICE_TEST("index tiles and Bool sums find and count in a row", "[lang]") {
   const auto argmax = kernel("argmax", [](In<FP32, N, V> in, Out<INT32, N, 2> out) {
     for (const Index i : grid(size(N))) {

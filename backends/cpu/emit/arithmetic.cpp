@@ -168,6 +168,12 @@ Lanes emit_cast(Code& code, Lanes x, DType from, DType to) {
   if (to == DType::Bool) return code.CreateIsNotNull(x);
   const bool is_signed = from != DType::UINT8 && from != DType::Bool;
   if (is_float(to)) return is_signed ? code.CreateSIToFP(x, type) : code.CreateUIToFP(x, type);
+  // With a low half of its own, LLVM finds the high half of a product without widening its lanes.
+  const auto* product = llvm::dyn_cast<llvm::BinaryOperator>(x);
+  if (product != nullptr && product->getOpcode() == llvm::Instruction::Mul &&
+      bytes_of(to) < bytes_of(from))
+    return code.CreateMul(code.CreateTrunc(product->getOperand(0), type),
+                          code.CreateTrunc(product->getOperand(1), type));
   return code.CreateIntCast(x, type, is_signed);
 }
 

@@ -1,5 +1,6 @@
 #include "backends/cpu/emit/frame.hpp"
 
+#include "backends/cpu/plan/vectors.hpp"
 #include "jit/ir/scan.hpp"
 
 namespace pto::jit::cpu {
@@ -29,6 +30,12 @@ Frame::Frame(Code& emitter, const Program& planned, Lanes words, Lanes scratch)
     if (first_siblings[scan] == scan && scan->attributes.axis != inner_axis(scan->shape()))
       for (const Value tile : tiles_of(scan))
         earlier_lines[scan].push_back(reserve({tile->dtype(), {{}, scan->shape().cols}}));
+  for (const Value load : find_all(program.body, Op::Load)) {
+    if (!is_transposed_first(code.machine, load)) continue;
+    const auto& [rows, cols] = load->shape();
+    const std::int64_t width = round_up(cols.number, kCacheLine / bytes_of(load->dtype()));
+    transposed[load] = reserve({load->dtype(), rows.number, width}, cols.number);
+  }
 }
 
 Lanes Frame::argument(int word, DType dtype) {
@@ -61,6 +68,23 @@ Lanes Frame::reserve(const Type& type) {
   }
   scratch_bytes_ = code.CreateAdd(scratch_bytes_, code.plus(bytes, kCacheLine));
   return start;
+}
+
+Strips Frame::reserve(Strips strips, std::int64_t cols) {
+  strips.origin = reserve({strips.dtype, {{}, {strips.elements(cols)}}});
+  return strips;
+}
+
+Panel Frame::panel_of(Value load) {
+  Panel panel{load->dtype(), {}, tensor_address(load, values[offset_of(load)]), {}, {}};
+  for (const Axis axis : kAxes) {
+    const Span span = window_of(load)[axis];
+    const Lanes begin = values[span.begin];
+    panel.extents[axis] = load->shape()[axis].number;
+    panel.strides[axis] = values[stride_of(load, axis)];
+    panel.window[axis] = {begin, code.maximum(begin, values[span.end])};
+  }
+  return panel;
 }
 
 Lanes Frame::variable_address(int variable, const PerAxis<Lanes>& position) {

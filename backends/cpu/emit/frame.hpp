@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "backends/cpu/emit/code.hpp"
+#include "backends/cpu/emit/panel.hpp"
 #include "backends/cpu/plan/stream_plan.hpp"
 #include "jit/ir/access.hpp"
 
@@ -33,6 +33,9 @@ class Frame {
   Lanes pitch(Size size);
   /// More scratch memory, laid out as a variable's is. Only before `scratch_bytes` is used.
   Lanes reserve(const Type& type);
+  Strips reserve(Strips strips, std::int64_t cols);
+  /// Where a load of a fixed shape finds its tile.
+  Panel panel_of(Value load);
 
   Code& code;
   const Program& program;
@@ -42,6 +45,8 @@ class Frame {
   const NodeMap<Value> first_siblings;
   /// For a scan across the vectors, where it keeps a line of each of its tiles.
   std::map<Value, std::vector<Lanes>> earlier_lines;
+  /// For a load that `is_transposed_first`, its copy.
+  std::map<Value, Strips> transposed;
 
  private:
   Lanes words_;

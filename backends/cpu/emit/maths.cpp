@@ -63,19 +63,28 @@ class Maths {
   /// With no overflow to allow for, one power of two reaches the subnormals if the fit is scaled
   /// down to meet it. The lowest has an exponent field of 0, and so is zero.
   Lanes exp2_of_negative(Lanes x) {
-    const int lowest = -(bias_ + mantissa_ + 1);
-    x = code_.CreateSelect(code_.CreateFCmpOLT(x, real(lowest)), real(lowest), x);
+    const int lift = mantissa_ + 1;
+    x = at_least(x, -(bias_ + lift));
     const Lanes whole = unary(llvm::Intrinsic::floor, x);
-    const Lanes field = to_bits(add(whole, sub(rounder(), real(lowest))));
-    return mul(polynomial(sub(x, whole), exp2_fit(std::ldexp(1.0, bias_ + lowest))),
+    const Lanes field = to_bits(add(whole, add(rounder(), real(bias_ + lift))));
+    return mul(polynomial(sub(x, whole), exp2_fit(std::ldexp(1.0, -lift))),
                from_bits(code_.CreateShl(field, mantissa_)));
+  }
+
+  /// In the same way.
+  Lanes exp_of_negative(Lanes x) {
+    if (has_scaling(code_, x)) return exp(x);
+    const int lift = mantissa_ + 1;
+    const double one = std::ldexp(1.0, -lift);
+    const auto [multiple, r] = reduce_by_ln2(at_least(x, -(bias_ + lift) * std::numbers::ln2));
+    return mul(fma(fma(exp_tail(r, one), r, real(one)), r, real(one)),
+               power_of_two(code_.CreateAdd(multiple.integer, integer(lift))));
   }
 
   /// Past where the 1 stops counting, the power of two in `expm1_of_small` could overflow.
   Lanes expm1(Lanes x) {
     const double far = mantissa_ + 2;
-    const Lanes near =
-        code_.CreateSelect(code_.CreateFCmpOLT(x, real(-far)), real(-far), at_most(x, far));
+    const Lanes near = at_least(at_most(x, far), -far);
     const Lanes result = code_.CreateCopySign(expm1_of_small(near), x);
     const Lanes is_far = code_.CreateFCmpOGT(x, real(far));
     return code_.guarded(any(is_far), result,
@@ -130,7 +139,7 @@ class Maths {
 
   /// From exp(-|x|), which cannot overflow, so that the lower tail keeps its subnormals.
   Lanes sigmoid(Lanes x) {
-    const Lanes small = exp(code_.CreateFNeg(unary(llvm::Intrinsic::fabs, x)));
+    const Lanes small = exp_of_negative(code_.CreateFNeg(unary(llvm::Intrinsic::fabs, x)));
     return code_.CreateFDiv(code_.CreateSelect(code_.CreateFCmpOLT(x, real(0)), small, real(1)),
                             add(small, real(1)));
   }
@@ -250,7 +259,10 @@ class Maths {
   }
   Lanes unary(ID intrinsic, Lanes x) { return code_.CreateUnaryIntrinsic(intrinsic, x); }
 
-  // Both let NaN through.
+  // These three let NaN through.
+  Lanes at_least(Lanes x, double limit) {
+    return code_.CreateSelect(code_.CreateFCmpOLT(x, real(limit)), real(limit), x);
+  }
   Lanes at_most(Lanes x, double limit) {
     return code_.CreateSelect(code_.CreateFCmpOGT(x, real(limit)), real(limit), x);
   }
@@ -276,11 +288,11 @@ class Maths {
   }
 
   /// (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2: a minimax fit for FP32, Taylor's for FP64.
-  Lanes exp_tail(Lanes r) {
-    if (!is_double_)
-      return polynomial(r, {0.49999994, 0.16666520, 0.041668393, 0.0083687808, 0.0013814467});
-    std::vector<double> series;
-    for (int n = 2; n <= 13; ++n) series.push_back(inverse_factorial(n));
+  Lanes exp_tail(Lanes r, double factor = 1) {
+    std::vector<double> series = {0.49999994, 0.16666520, 0.041668393, 0.0083687808, 0.0013814467};
+    if (is_double_) series.clear();
+    for (int n = 2; n <= 13 && is_double_; ++n) series.push_back(inverse_factorial(n));
+    for (double& coefficient : series) coefficient *= factor;
     return polynomial(r, series);
   }
   Lanes any(Lanes mask) { return type_->isVectorTy() ? code_.CreateOrReduce(mask) : mask; }
@@ -339,7 +351,7 @@ class Maths {
         0.0042691363475082564,  0.00070774644439015373, -0.00059706235170932843,
         4.5254726354833541e-5,  6.4061820735305467e-5,  -1.2848894512523529e-5,
         -8.0080213194126843e-6, 2.0236031796417566e-6,  1.2801900862962662e-6};
-    return mul(exp(code_.CreateFNeg(mul(x, x))),
+    return mul(exp_of_negative(code_.CreateFNeg(mul(x, x))),
                polynomial(code_.CreateFDiv(sub(x, real(3)), add(x, real(3))), fit));
   }
 

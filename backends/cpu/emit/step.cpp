@@ -32,6 +32,16 @@ Step::Step(Frame& frame, const Shape& domain, const PerAxis<Lanes>& position, in
       end_(end),
       inside_(end != nullptr ? lanes_before(end) : nullptr) {}
 
+Lanes Step::vector(Value value, int sharing) {
+  const int wanted = width_ / sharing;
+  const Lanes known = code_.splat(frame_.values[value], wanted);
+  const int lanes = Code::lanes_of(known);
+  if (lanes == wanted) return known;
+  return code_.CreateShuffleVector(known, lanes < wanted
+                                              ? llvm::createReplicatedMask(wanted / lanes, lanes)
+                                              : llvm::createStrideMask(0, sharing, wanted));
+}
+
 Lanes Step::lanes_before(Lanes limit) {
   const Lanes count = code_.minimum(code_.CreateSub(limit, position_[inner_]), code_.index(width_));
   const Lanes clamped = code_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, count, code_.index(0));
@@ -107,6 +117,13 @@ Lanes Step::lane_address(Value access, int lane) {
 Lanes Step::load(Value node) {
   const DType dtype = node->dtype();
   const Lanes mask = touched_by(node);
+  if (const auto copy = frame_.transposed.find(node); copy != frame_.transposed.end()) {
+    const Lanes offset = code_.CreateAdd(
+        code_.CreateMul(position_.rows, code_.index(copy->second.width)), position_.cols);
+    const Lanes loaded =
+        code_.load(dtype, code_.address(dtype, copy->second.origin, offset), width_);
+    return mask != nullptr ? code_.CreateSelect(mask, loaded, vector(payload_of(node))) : loaded;
+  }
   if (mask == nullptr && is_contiguous(node)) return code_.load(dtype, address_of(node), width_);
   const Lanes fill = code_.to_memory(vector(payload_of(node)), dtype);
   const llvm::Align alignment(bytes_of(dtype));
@@ -207,7 +224,9 @@ Lanes Step::iota(Value node) {
 }
 
 void Step::prefetch(Value node) {
-  const Lanes offset = code_.CreateAdd(scalar(node->operands[0]), position_[inner_]);
+  Lanes offset = code_.CreateAdd(scalar(node->operands[0]), position_[inner_]);
+  if (node->operands.size() > 1)
+    offset = code_.CreateAdd(offset, code_.CreateMul(position_.rows, scalar(node->operands[1])));
   prefetch_lines(node->dtype(), frame_.tensor_address(node, offset), 0);
 }
 

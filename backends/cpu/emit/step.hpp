@@ -24,7 +24,8 @@ class Step {
   /// The lanes inside the node's window; null for all of them.
   Lanes mask_of(Value node);
 
-  Lanes vector(Value value) { return code_.splat(frame_.values[value], width_); }
+  /// With one lane for each `sharing` of the step's, which must all have the same value.
+  Lanes vector(Value value, int sharing = 1);
   Lanes iota(Value node);
 
   /// One pointer if the lanes are evenly and closely spaced, else one per lane.

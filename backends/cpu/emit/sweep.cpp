@@ -41,12 +41,16 @@ class SweepEmitter {
         inner_(inner_axis(domain_)),
         outer_(other(inner_)),
         lanes_(register_lanes(code_.machine, sweep)),
-        trip_(lanes_ * registers_per_trip(frame.program, sweep, lanes_)),
+        trip_(lanes_ * registers_per_trip(code_.machine, frame.program, sweep)),
+        shared_(find_shared_by_lanes(sweep)),
         length_(frame.extent(domain_[inner_])),
         reductions_(frame, sweep, lanes_),
         scans_(frame, sweep, lanes_) {}
 
   void emit() {
+    for (const Value node : body_)
+      if (frame_.transposed.contains(node))
+        pack(code_, frame_.panel_of(node), frame_.transposed.at(node));
     reductions_.begin_sweep();
     walk_along(outer_, code_.index(0), frame_.extent(domain_[outer_]), 1, [&](Lanes line) {
       position_[outer_] = line;
@@ -109,10 +113,10 @@ class SweepEmitter {
   void emit_run(Lanes begin, Lanes end) {
     begin_ = begin;
     end_ = end;
-    // A row of one register or less needs no loop, so its values can stay in registers.
-    const bool is_short =
-        domain_[inner_].is_named() && frame_.program.capacity(domain_[inner_]) <= lanes_;
-    if (is_short) return emit_body(begin, lanes_, true);
+    // A row of two registers or less needs no loop, so its values can stay in registers.
+    const std::int64_t capacity = frame_.program.capacity(domain_[inner_]);
+    if (domain_[inner_].is_named() && capacity <= 2 * lanes_)
+      return emit_body(begin, capacity <= lanes_ ? lanes_ : 2 * lanes_, true);
     const Lanes unmasked = code_.maximum(code_.CreateSub(unmasked_end(), begin), code_.index(0));
     const Lanes split = code_.CreateAdd(begin, code_.CreateAnd(unmasked, code_.index(-trip_)));
     const auto emit_remainder = [&] {
@@ -168,7 +172,9 @@ class SweepEmitter {
     const auto operand = [&] { return step.vector(node->operands[0]); };
     if (is_elementwise(node->op)) {
       llvm::SmallVector<Lanes> operands;
-      for (const Value each : node->operands) operands.push_back(step.vector(each));
+      const int sharing =
+          shared_.contains(node) && step.width() >= kSharingLanes ? kSharingLanes : 1;
+      for (const Value each : node->operands) operands.push_back(step.vector(each, sharing));
       return emit_elementwise(code_, node, operands);
     }
     if (node->op == Op::Load) step.prefetch_ahead(node);
@@ -232,6 +238,7 @@ class SweepEmitter {
   Axis outer_;
   int lanes_;
   int trip_;
+  std::set<Value> shared_;
   Lanes length_;
   Reductions reductions_;
   Scans scans_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <span>
 
 #include "jit/passes/look_ahead.hpp"
@@ -11,6 +12,11 @@ namespace {
 
 /// Rows this short are adjacent lines, which the hardware fetches by itself.
 constexpr std::int64_t kShortRow = 16;
+
+/// A longer row of a tall tile runs on for long enough that a fetch within it serves.
+constexpr std::int64_t kLongestTallRow = 2048;
+/// A larger tile would evict the one in use.
+constexpr std::int64_t kLargestTallTileBytes = 128 << 10;
 
 bool has_costly_work(Value sweep) {
   return std::ranges::any_of(sweep->regions[0].nodes, [](Value node) {
@@ -42,17 +48,23 @@ class Prefetcher final : public LookAhead {
 
     std::vector<Node> prefetches;
     for (const Value access : wanted->second) {
-      if (const Value offset = ahead(offset_of(access), counter_, access->op == Op::Load ? 1 : 0))
-        prefetches.push_back({Op::Prefetch, access->type, {offset}, {access->index()}});
+      const bool is_tall = !access->shape().rows.is_one();
+      const Value offset =
+          ahead(offset_of(access), counter_, is_tall || access->op == Op::Load ? 1 : 0);
+      if (offset == nullptr) continue;
+      prefetches.push_back({Op::Prefetch, access->type, {offset}, {access->index()}});
+      if (is_tall) prefetches.back().operands.push_back(mapped(stride_of(access, Axis::Rows)));
     }
     return with_prefetches(node, prefetches);
   }
 
   void rewrite_nodes(const Region& region) override {
     std::map<Shape, std::vector<Value>> by_domain;
-    for (const Value node : region.nodes)
-      if (node->op == Op::Sweep && counter_ != nullptr && is_cached_row(node->shape()))
-        by_domain[node->shape()].push_back(node);
+    for (const Value node : region.nodes) {
+      if (node->op != Op::Sweep || counter_ == nullptr) continue;
+      if (is_cached_row(node->shape())) by_domain[node->shape()].push_back(node);
+      if (!has_products_) plan_next_tile(node);
+    }
     for (const auto& [domain, sweeps] : by_domain)
       if (sweeps.size() > 1) plan_prefetches(sweeps);
     Rewriter::rewrite_nodes(region);
@@ -62,6 +74,20 @@ class Prefetcher final : public LookAhead {
   [[nodiscard]] bool is_cached_row(const Shape& shape) const {
     const std::int64_t length = source.capacity(shape.cols);
     return shape.rows.is_one() && length > kShortRow && length <= longest_row_;
+  }
+
+  /// The hardware does not fetch from one short row to the next. So each tensor's first access
+  /// fetches the tile that it will touch on the next trip.
+  void plan_next_tile(Value sweep) {
+    const Shape& shape = sweep->shape();
+    const std::int64_t length = source.capacity(shape.cols);
+    if (shape.rows.is_one() || length < kShortRow || length > kLongestTallRow) return;
+    for (const Value node : sweep->regions[0].nodes)
+      if (is_access(node->op) && is_contiguous(node) && !is_indexed(node) &&
+          !source.is_scratch(node->index()) && offset_of(node)->depth >= counter_->depth &&
+          element_capacity(source, shape) <= kLargestTallTileBytes / bytes_of(node->dtype()) &&
+          fetched_tiles_.emplace(counter_, node->index()).second)
+        prefetches_[sweep].push_back(node);
   }
 
   void plan_prefetches(std::span<const Value> sweeps) {
@@ -86,7 +112,10 @@ class Prefetcher final : public LookAhead {
   }
 
   std::int64_t longest_row_;
+  /// Those fetch their own factors, and take too long over a tile for more to stay in the cache.
+  bool has_products_ = contains(source.body, Op::Accumulate);
   Value counter_ = nullptr;
+  std::set<std::pair<Value, int>> fetched_tiles_;   ///< By the loop's counter, and the tensor.
   std::map<Value, std::vector<Value>> prefetches_;  ///< For each sweep, the accesses it prepares.
 };
 

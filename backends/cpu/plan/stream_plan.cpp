@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/plan/vectors.hpp"
 #include "jit/ir/access.hpp"
 
 namespace pto::jit::cpu {
@@ -34,7 +35,9 @@ Value StreamPlan::find_anchor(Value sweep) const {
   };
   const auto anchor = std::ranges::find_if(
       body, [&](Value node) { return node->op == Op::Store && may_stream(node); });
-  return anchor == body.end() || std::ranges::any_of(body, needs_whole_vectors) ? nullptr : *anchor;
+  const bool may_start_anywhere =
+      std::ranges::none_of(body, needs_whole_vectors) && find_shared_by_lanes(sweep).empty();
+  return anchor != body.end() && may_start_anywhere ? *anchor : nullptr;
 }
 
 }  // namespace pto::jit::cpu

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/emit/frame.hpp"
-#include "backends/cpu/emit/matrix/panel.hpp"
+#include "backends/cpu/emit/panel.hpp"
 
 namespace pto::jit::cpu {
 

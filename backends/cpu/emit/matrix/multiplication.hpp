@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "backends/cpu/emit/matrix/panel.hpp"
+#include "backends/cpu/emit/panel.hpp"
 #include "backends/cpu/plan/matrix_unit.hpp"
 
 namespace pto::jit::cpu {

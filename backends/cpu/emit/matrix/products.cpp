@@ -69,24 +69,19 @@ Products::Factor Products::plan_left(Value node, bool is_reused, bool is_shared)
                       .rows = (is_batched ? batch : rows) + overrun,
                       .width = round_up(depth, lanes) + spare,
                       .is_flipped = unit.flips_left()};
-  return {unit, reserve(packed, depth), is_batched ? batch : 0};
+  return {unit, frame_.reserve(packed, depth), is_batched ? batch : 0};
 }
 
 Products::Factor Products::plan_right(Value node, bool is_streamed) {
   const auto& [depth, cols] = node->shape();
   const Unit unit = Unit::choose(code_.machine, node->dtype(), depth.number);
   if (is_streamed) return {unit};
-  return {unit, reserve({.dtype = unit.dtype,
-                         .rows = round_up(depth.number, unit.depth_step()),
-                         .width = Blocking{code_.machine, unit, cols.number}.width(),
-                         .group = unit.group(),
-                         .row_step = unit.depth_step()},
-                        cols.number)};
-}
-
-Strips Products::reserve(Strips strips, std::int64_t cols) {
-  strips.origin = frame_.reserve({strips.dtype, {{}, {strips.elements(cols)}}});
-  return strips;
+  return {unit, frame_.reserve({.dtype = unit.dtype,
+                                .rows = round_up(depth.number, unit.depth_step()),
+                                .width = Blocking{code_.machine, unit, cols.number}.width(),
+                                .group = unit.group(),
+                                .row_step = unit.depth_step()},
+                               cols.number)};
 }
 
 Panel Products::variable(int index) {
@@ -99,25 +94,11 @@ Panel Products::variable(int index) {
           {{zero, frame_.extent(type.shape.rows)}, {zero, frame_.extent(type.shape.cols)}}};
 }
 
-Panel Products::locate(Value node) {
-  if (node->op == Op::Get) return variable(node->index());
-  Panel panel{
-      node->dtype(), {}, frame_.tensor_address(node, frame_.values[offset_of(node)]), {}, {}};
-  for (const Axis axis : kAxes) {
-    const Span span = window_of(node)[axis];
-    const Lanes begin = frame_.values[span.begin];
-    panel.extents[axis] = node->shape()[axis].number;
-    panel.strides[axis] = frame_.values[stride_of(node, axis)];
-    panel.window[axis] = {begin, code_.maximum(begin, frame_.values[span.end])};
-  }
-  return panel;
-}
-
 void Products::prepare(Value node) {
   const auto found = factors_.find(node);
   if (found == factors_.end()) return;
   Factor& factor = found->second;
-  factor.panel = locate(node);
+  factor.panel = node->op == Op::Get ? variable(node->index()) : frame_.panel_of(node);
   if (node->op == Op::LoadPanel) {
     factor.next = factor.panel;
     factor.next->origin = frame_.tensor_address(node, on_next_trip(frame_, offset_of(node)));

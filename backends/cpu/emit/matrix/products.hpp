@@ -31,9 +31,7 @@ class Products {
 
   Factor plan_left(Value node, bool is_reused, bool is_shared);
   Factor plan_right(Value node, bool is_streamed);
-  Strips reserve(Strips strips, std::int64_t cols);
   void multiply_in_batches(const Factor& left, Multiplication work);
-  Panel locate(Value node);
   Panel variable(int index);
   void clear(const Panel& result);
   void clear_unless_whole(const Panel& result);

@@ -1,4 +1,5 @@
-// The factors of a product where they lie, and their copies in the form that registers load.
+// Tiles where they lie, such as the factors of a product, and their copies in the form that
+// registers load.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-#include "backends/cpu/emit/matrix/panel.hpp"
+#include "backends/cpu/emit/panel.hpp"
 
 #include <llvm/Analysis/VectorUtils.h>
 
