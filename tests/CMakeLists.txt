@@ -73,7 +73,11 @@ foreach(device IN LISTS PTO_DEVICES)
   pto_add_device_tests(${device} ${device})
 endforeach()
 if(PTO_WITH_CPU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  pto_add_device_tests(cpu_avx2 cpu PTO_CPU_ISA=avx2)
+  # Without AVX-512, these would repeat the cpu's own.
+  file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512vl LIMIT_COUNT 1)
+  if(has_avx512)
+    pto_add_device_tests(cpu_avx2 cpu PTO_CPU_ISA=avx2)
+  endif()
   pto_add_device_tests(cpu_sse cpu PTO_CPU_ISA=sse)
   # Each is reported as skipped on a processor that lacks it.
   foreach(isa avx512_dot amx)

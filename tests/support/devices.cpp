@@ -41,7 +41,7 @@ void select_if_available(const std::string& name) {
 }  // namespace
 
 bool is_simulated(const Device& device) { return device.name().starts_with("sim:"); }
-bool is_stand_in(const Device& device) { return &device.backend() == offline_cuda(); }
+bool is_stand_in(const Device& device) { return device.name() == "cuda-offline"; }
 
 void select_devices(const std::string& name) {
   if (name.empty()) {
@@ -50,9 +50,12 @@ void select_devices(const std::string& name) {
   } else if (name == "cuda") {
     select_if_available(name);
     if (run().devices.empty() && has_nvrtc()) {
-      run().devices.emplace_back(*offline_cuda());
-      run().skips.emplace_back("the kernels were compiled for sm_80 and sm_90a, but ran on ref");
+      run().devices.emplace_back(*offline_cuda(Chips::Either));
+      run().skips.emplace_back("each kernel was compiled for sm_80 or sm_90a, but ran on ref");
     }
+  } else if (name == "cuda-offline" && has_nvrtc()) {
+    run().devices.emplace_back(*offline_cuda(Chips::Both));
+    run().skips.emplace_back("each kernel was compiled for sm_80 and sm_90a, but ran on ref");
   } else if (const std::optional<Device> stand_in = cpu_stand_in(name)) {
     run().devices.push_back(*stand_in);
   } else if (name == "cpu" && std::getenv("PTO_CPU_ISA") != nullptr) {

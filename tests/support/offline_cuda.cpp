@@ -1,6 +1,7 @@
 #include "tests/support/offline_cuda.hpp"
 
 #include <deque>
+#include <map>
 
 #if PTO_WITH_CUDA
 #include "backends/cuda/cuda.hpp"
@@ -18,6 +19,8 @@ constexpr int kMultiprocessors = 132;
 
 class OfflineCuda final : public jit::Backend {
  public:
+  explicit OfflineCuda(Chips chips) : chips_(chips) {}
+
   [[nodiscard]] std::string name() const override { return "cuda-offline"; }
   [[nodiscard]] std::string description() const override { return "NVRTC without a GPU"; }
   [[nodiscard]] Device::Traits traits() const override {
@@ -33,10 +36,13 @@ class OfflineCuda final : public jit::Backend {
 
   std::unique_ptr<jit::Executable> compile(const jit::Program& program,
                                            const KernelOptions& options) override {
+    std::map<int, std::string> sources;
     for (const int capability : {80, 90})
-      if (jit::cuda::compile_offline(jit::cuda::generate_offline(program, options, capability),
-                                     capability)
-              .empty())
+      sources[capability] = jit::cuda::generate_offline(program, options, capability);
+    if (chips_ == Chips::Either)
+      sources.erase(std::hash<std::string>{}(sources[90]) % 2 == 0 ? 80 : 90);
+    for (const auto& [capability, source] : sources)
+      if (jit::cuda::compile_offline(source, capability).empty())
         throw Error{"NVRTC gave no binary for sm_" + std::to_string(capability)};
     return jit::ref::backend().compile(program, options);
   }
@@ -45,6 +51,9 @@ class OfflineCuda final : public jit::Backend {
                                 const jit::Observer& /*observer*/) override {
     return {jit::cuda::generate_offline(program, options, 90), ".cu"};
   }
+
+ private:
+  Chips chips_;
 };
 
 class Assembler final : public jit::Backend {
@@ -105,14 +114,15 @@ std::string generated_for(int compute_capability,
   return run_offline(compute_capability, false, launch);
 }
 
-jit::Backend* offline_cuda() {
-  static OfflineCuda backend;
-  return &backend;
+jit::Backend* offline_cuda(Chips chips) {
+  static OfflineCuda either{Chips::Either};
+  static OfflineCuda both{Chips::Both};
+  return chips == Chips::Both ? &both : &either;
 }
 
 bool has_nvrtc() { return jit::cuda::has_nvrtc(); }
 #else
-jit::Backend* offline_cuda() { return nullptr; }
+jit::Backend* offline_cuda(Chips /*chips*/) { return nullptr; }
 bool has_nvrtc() { return false; }
 std::string assembler_report(int /*compute_capability*/,
                              const std::function<void(const Device&)>& /*launch*/) {
