@@ -20,8 +20,10 @@ auto norm_kernel(const NormFeatures& features) {
         row.store(input, sum);
       });
       Wide<T> y = normalised<Real>(input, features.centres, epsilon);
-      when(present(weight), [&] { y *= load_vector(weight); });
-      when(present(bias), [&] { y += load_vector(bias); });
+      when(present(weight) & present(bias),
+           [&] { y = fma(y, load_vector(weight), load_vector(bias)); });
+      when(present(weight) & !present(bias), [&] { y *= load_vector(weight); });
+      when(present(bias) & !present(weight), [&] { y += load_vector(bias); });
       row.store(y, out);
     }
   };

@@ -1,6 +1,7 @@
 #include "backends/cpu/compile/compiler.hpp"
 
 #include <atomic>
+#include <mutex>
 
 #include <llvm/AsmParser/Parser.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
@@ -8,6 +9,7 @@
 #include <llvm/IR/Verifier.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/SourceMgr.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/TargetParser/Host.h>
@@ -30,9 +32,18 @@ T unwrap(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
+void set_up_llvm() {
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  // To save registers, the scheduler would finish one vector before it starts the next, and a long
+  // polynomial would then wait for each of its own steps. No one else shares this copy of LLVM.
+  const char* const options[] = {"pto", "-misched-regpressure=false"};
+  llvm::cl::ParseCommandLineOptions(std::size(options), options, "", &llvm::nulls());
+}
+
 llvm::orc::JITTargetMachineBuilder host_target() {
-  [[maybe_unused]] static const bool registered =
-      !llvm::InitializeNativeTarget() && !llvm::InitializeNativeTargetAsmPrinter();
+  static std::once_flag once;
+  std::call_once(once, set_up_llvm);
   llvm::orc::JITTargetMachineBuilder target{llvm::Triple{llvm::sys::getProcessTriple()}};
   target.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
   return target;

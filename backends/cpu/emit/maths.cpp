@@ -177,9 +177,10 @@ class Maths {
         5.7098679064917742e-06,  2.9382506618195176e-07,  -8.2558044217020066e-07,
         7.4624026709969036e-08,  1.1013209627863077e-07,  -1.7903857865311667e-08,
         -1.4097691451427016e-08, 1.830102785039184e-09,   1.2516495510350196e-09};
-    const double underflows_at = is_double_ ? 27.3 : 10.1;
-    const Lanes size = unary(llvm::Intrinsic::fabs, x);
-    const Lanes a = at_most(size, underflows_at);
+    // As in `exp2_of_negative`, the last power of two is zero.
+    const int lift = mantissa_ + 1;
+    const Lanes a =
+        at_most(unary(llvm::Intrinsic::fabs, x), std::sqrt((bias_ + lift) * std::numbers::ln2));
     const Lanes k = real(is_double_ ? 4 : 2);
     const Lanes fit =
         polynomial(code_.CreateFDiv(sub(a, k), add(a, k)), is_double_ ? double_fit : single_fit);
@@ -187,12 +188,13 @@ class Maths {
     // The square of the leading half is exact, and the rest joins the exponent once that is small.
     const Lanes high = from_bits(
         code_.CreateShl(code_.CreateLShr(to_bits(a), mantissa_ / 2 + 1), mantissa_ / 2 + 1));
-    const Lanes multiple = round(fma(mul(a, a), real(-std::numbers::log2e), rounder())).real;
+    const auto [multiple, exponent] = round(fma(mul(a, a), real(-std::numbers::log2e), rounder()));
     const Lanes remainder = add(fma(multiple, real(-kLn2High), code_.CreateFNeg(mul(high, high))),
                                 fma(multiple, real(-kLn2Low), mul(sub(high, a), add(high, a))));
     const Lanes decay = exp_near_zero(remainder);
-    const Lanes tail = scaled(code_.CreateFDiv(fma(fit, decay, decay), fma(a, real(2), real(1))),
-                              multiple, code_.CreateFCmpULT(size, real(underflows_at)));
+    const Lanes divisor = fma(a, real(std::ldexp(2.0, lift)), real(std::ldexp(1.0, lift)));
+    const Lanes tail = mul(code_.CreateFDiv(fma(fit, decay, decay), divisor),
+                           power_of_two(code_.CreateAdd(exponent, integer(lift))));
     return code_.CreateSelect(code_.CreateFCmpOLT(x, real(0)), sub(real(2), tail), tail);
   }
 

@@ -2,13 +2,21 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace pto::jit::cpu {
 
 RowLimits find_row_limits(const Program& lowered, const Machine& machine) {
   std::map<int, int> element_bytes;
+  // A row of integers alone, such as a batch's labels, has nothing costly to hold.
+  std::set<Size> float_rows;
+  walk(lowered.body, [&](Value node) {
+    if (is_float(node->dtype()) && !node->shape().cols.is_one())
+      float_rows.insert(node->shape().cols);
+  });
   for (const Value load : find_all(lowered.body, Op::Load))
-    if (!load->shape().cols.is_one()) element_bytes[load->index()] = bytes_of(load->dtype());
+    if (float_rows.contains(load->shape().cols))
+      element_bytes[load->index()] = bytes_of(load->dtype());
   int column_bytes = 0;
   int widest = 0;
   for (const auto& [tensor, bytes] : element_bytes) {

@@ -54,7 +54,7 @@ std::set<Value> find_shared_by_lanes(Value sweep) {
   return shared.size() < kFewestShared ? std::set<Value>{} : shared;
 }
 
-/// Independent registers hide the latency of a body, and a long one has more of its own.
+/// Four independent registers hide the latency of a body. A very long one would compile slowly.
 int registers_per_trip(const Machine& machine, const Program& planned, Value sweep) {
   const int lanes = register_lanes(machine, sweep);
   const std::set<Value> shared = find_shared_by_lanes(sweep);
@@ -64,7 +64,7 @@ int registers_per_trip(const Machine& machine, const Program& planned, Value swe
       return 1;
     if (!shared.contains(node)) work += info(node->op).cost == detail::Cost::Costly ? 12 : 1;
   }
-  int registers = work <= 48 ? 4 : (work <= 192 ? 2 : 1);
+  int registers = work <= 128 ? 4 : 1;
   // What is shared should fill a register of 32-bit words.
   if (!shared.empty() && registers > 1)
     registers = kSharingLanes * machine.vector_bytes / 4 / lanes;

@@ -21,9 +21,9 @@ struct ExtentClass {
 
 struct TensorClass {
   std::uint8_t unit_axes = 0;
-  std::uint8_t is_transposed = 0;
-  std::uint8_t present = 0;
-  std::uint8_t may_stay = 0;
+  bool is_transposed = false;
+  bool is_present = false;
+  bool may_stay = false;
   std::uint16_t alignment = 0;  ///< In bytes, of the start and of every other stride.
   std::uint8_t storage = 0;
   std::int8_t copied_axis = -1;  ///< Of a factor: what its copy is contiguous along.
@@ -43,36 +43,35 @@ std::int64_t known_multiple(std::int64_t number, int most, bool degrees) {
   return degrees || multiple == most ? multiple : 1;
 }
 
+struct Strides {
+  unsigned unit_axes = 0;
+  int alignment = 0;
+};
+
 template <class HasDegrees>
-TensorClass classify_tensor(const Parameter& parameter, const Binding& binding,
-                            std::size_t position, unsigned vector_axes, bool aligns,
-                            const HasDegrees& has_degrees) {
-  TensorClass tensor{.storage = binding.storage[position]};
-  if (parameter.is_optional) tensor.present = binding.words[parameter.presence_word()];
-  if (const int axis = binding.transposed_axis[position]; axis >= 0) {
-    tensor.is_transposed = 1;
-    tensor.may_stay = static_cast<std::uint8_t>(
-        !binding.is_overwritten[position] &&
-        value_of(parameter.extents[axis], binding.words.data()) * bytes_of(parameter.dtype) >=
-            kBytesAcrossManyLines);
-    vector_axes = 1U << axis;
-  }
-  auto low_bits = static_cast<std::uint64_t>(binding.words[parameter.word]);
+Strides classify_strides(const Parameter& parameter, const std::int64_t* words,
+                         unsigned vector_axes, bool aligns, const HasDegrees& has_degrees) {
+  unsigned unit_axes = 0;
+  auto low_bits = static_cast<std::uint64_t>(words[parameter.word]);
   for (int axis = 0; axis < parameter.rank(); ++axis) {
-    const auto stride = static_cast<std::uint64_t>(binding.words[parameter.stride_word(axis)]);
+    const auto stride = static_cast<std::uint64_t>(words[parameter.stride_word(axis)]);
     if (stride == 1 && (vector_axes >> axis & 1) != 0)
-      tensor.unit_axes |= 1U << axis;
+      unit_axes |= 1U << axis;
     else
       low_bits |= stride * bytes_of(parameter.dtype);
   }
-  if (aligns && tensor.unit_axes != 0) {
-    const std::int64_t row =
-        value_of(parameter.extents[std::countr_zero(tensor.unit_axes)], binding.words.data());
-    const std::int64_t alignment =
-        known_multiple(static_cast<std::int64_t>(low_bits), kAlignedBytes, has_degrees(row));
-    tensor.alignment = alignment > bytes_of(parameter.dtype) ? alignment : 0;
-  }
-  return tensor;
+  if (!aligns || unit_axes == 0) return {unit_axes};
+  const std::int64_t row = value_of(parameter.extents[std::countr_zero(unit_axes)], words);
+  const auto alignment = static_cast<int>(
+      known_multiple(static_cast<std::int64_t>(low_bits), kAlignedBytes, has_degrees(row)));
+  return {unit_axes, alignment > bytes_of(parameter.dtype) ? alignment : 0};
+}
+
+bool may_stay(const Parameter& parameter, const Binding& binding, std::size_t position) {
+  const int axis = binding.transposed_axis[position];
+  return axis >= 0 && !binding.is_overwritten[position] &&
+         value_of(parameter.extents[axis], binding.words.data()) * bytes_of(parameter.dtype) >=
+             kBytesAcrossManyLines;
 }
 
 bool has_alias(ClassKey tensors, const TensorClass& tensor) {
@@ -163,12 +162,23 @@ ClassKey Specialiser::classify(const Binding& binding, const Sensitivity& sensit
         vector_axes_[position] | (is_fine ? row_axes_[position] : 0);
   for (std::size_t position = 0; position < vector_axes_.size(); ++position) {
     const Parameter& parameter = traced_.signature->parameters[position];
-    TensorClass tensor =
-        classify_tensor(parameter, binding, position, vector_axes[position], aligns, has_degrees);
-    if (is_fine && tensor.is_transposed == 0)
-      tensor.copied_axis = static_cast<std::int8_t>(factor_reads_.axis_of_copy(
-          static_cast<int>(position), binding.words.data(), tensor.alignment == kAlignedBytes));
-    storage[length++] = std::bit_cast<std::int64_t>(tensor);
+    const std::int64_t* words = binding.words.data();
+    const int across = binding.transposed_axis[position];
+    const auto [unit_axes, alignment] = classify_strides(
+        parameter, words, across >= 0 ? 1U << across : vector_axes[position], aligns, has_degrees);
+    const int copied_axis = is_fine && across < 0
+                                ? factor_reads_.axis_of_copy(static_cast<int>(position), words,
+                                                             alignment == kAlignedBytes)
+                                : -1;
+    // Made in one step, since reading a word that was just written byte by byte stalls a processor.
+    storage[length++] = std::bit_cast<std::int64_t>(
+        TensorClass{.unit_axes = static_cast<std::uint8_t>(unit_axes),
+                    .is_transposed = across >= 0,
+                    .is_present = parameter.is_optional && words[parameter.presence_word()] != 0,
+                    .may_stay = may_stay(parameter, binding, position),
+                    .alignment = static_cast<std::uint16_t>(alignment),
+                    .storage = binding.storage[position],
+                    .copied_axis = static_cast<std::int8_t>(copied_axis)});
   }
   return std::span{storage}.first(length);
 }
@@ -184,10 +194,10 @@ Declarations Specialiser::declare(const Program& program, ClassKey key) const {
     const Parameter& parameter = traced_.signature->parameters[position];
     const auto tensor = std::bit_cast<TensorClass>(key[lanes_.size() + position]);
     if (parameter.is_optional)
-      declarations.words[parameter.presence_word()] = {tensor.present, tensor.present};
+      declarations.words[parameter.presence_word()] = tensor.is_present ? Facts{1, 1} : Facts{0, 0};
     declarations.tensors[position].alignment = tensor.alignment;
-    declarations.tensors[position].may_stay = tensor.may_stay != 0;
-    if (tensor.is_transposed != 0)
+    declarations.tensors[position].may_stay = tensor.may_stay;
+    if (tensor.is_transposed)
       declarations.tensors[position].line_axis = line_reads_.line_axis(static_cast<int>(position));
     if (tensor.copied_axis >= 0 && !has_alias(key.subspan(lanes_.size()), tensor)) {
       declarations.tensors[position].line_axis = tensor.copied_axis;

@@ -8,9 +8,10 @@
 namespace pto::jit {
 
 /// The addresses from a view's lowest byte up to, not including, the one past its highest.
+/// It has no initialisers, so that a launch need not clear an array of them.
 struct ByteRange {
-  std::int64_t begin = 0;
-  std::int64_t end = 0;
+  std::int64_t begin;
+  std::int64_t end;
 
   [[nodiscard]] bool intersects(const ByteRange& other) const {
     return begin < other.end && other.begin < end && begin != end && other.begin != other.end;

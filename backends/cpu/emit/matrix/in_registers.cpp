@@ -107,11 +107,12 @@ class Multiplier {
     };
     right = advanced(right, code_.CreateMul(k, code_.index(blocking_.width())));
     llvm::SmallVector<Lanes> row;
+    // Volatile, or LLVM gathers the loads of several steps, and spills a sum to make room for them.
     for (int part = 0; part < blocking_.registers; ++part)
-      row.push_back(code_.load(
-          dtype_,
+      row.push_back(code_.CreateAlignedLoad(
+          sums[0]->getAllocatedType(),
           advanced(right, code_.index((step * blocking_.width()) + (part * blocking_.lanes))),
-          blocking_.lanes));
+          llvm::Align(bytes_of(dtype_)), /*isVolatile=*/true));
 
     for (; !sums.empty(); sums = sums.drop_front(row.size())) {
       const Lanes factor = code_.splat(
