@@ -57,12 +57,12 @@ Linear of_extreme(const Node& node, bool is_first, const Point& at, const Linear
 }
 
 /// It is zero where the exponent is, even at a base of zero. But that zero has a slope along the
-/// exponent, so it is masked only where it must be.
+/// exponent, so it is masked only where this derivative or the next would overflow.
 Linear of_base(const Point& at, const Linear& t) {
   const Term lower_power = apply(Op::Pow, {at.a, at.b - 1});
   Term counts = at.b != 0;
   if (at.b.value()->op != Op::Constant)
-    counts = counts | (apply(Op::Abs, {lower_power}) < at.number(HUGE_VAL));
+    counts = counts | (lower_power * lower_power < at.number(HUGE_VAL));
   return t.only_where(counts) * at.b * lower_power;
 }
 
@@ -76,8 +76,7 @@ Linear of_binary(const Node& node, bool is_first, const Point& at, const Linear&
     case Op::Div: return is_first ? t / b : -t * y / b;
     case Op::Rem: return is_first ? t : -t * apply(Op::Rint, {(a - y) / b});
     case Op::Pow:
-      return is_first ? of_base(at, t)
-                      : t.only_where((a != 0) | (b < 0)) * y * apply(Op::Log, {a});
+      return is_first ? of_base(at, t) : t.only_where((a != 0) | (b < 0)) * y * apply(Op::Log, {a});
     case Op::Max:
     case Op::Min: return of_extreme(node, is_first, at, t);
     default: internal_error(fmt::format("{} has no rule for its derivative", info(node.op).name));

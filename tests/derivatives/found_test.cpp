@@ -85,6 +85,16 @@ DEVICE_TEST("a power's Hessian is symmetric at an exponent of zero", "[derivativ
   CHECK(is_close(out, Values{0.5, 0.25, 0.5, 0.25, 0, 0}, 1e-6));
 }
 
+DEVICE_TEST("a tiny number to the power of zero has no curvature", "[derivatives]") {
+  const auto k = kernel("k", [](In<FP32, 2> base, In<FP32, 2> exponent, Out<FP32, 2> out) {
+    const auto power = [&](const auto& a) { return row_sum(pow(a, load<1, 2>(exponent, {0}))); };
+    store(ad::hvp(power, Tile{load<1, 2>(base, {0})}, full<1, 2, FP32>(1)), {0}, out);
+  });
+  const auto out = filled<FP32>(device, {2}, kNaN);
+  k(device, tensor_of<FP32>(device, {2}, {1e-25, 2}), filled<FP32>(device, {2}, 0), out);
+  CHECK(is_equal(out, 0));
+}
+
 TEST_CASE("reverse mode refuses to read an InOut, though the kernel never writes it") {
   const auto k = kernel("k", [](In<FP32, 4> x, InOut<FP32, 4> scale, Out<FP32, 4> y) {
     store(load<1, 4>(x, {0}) * load<1, 4>(scale, {0}), {0}, y);

@@ -66,7 +66,9 @@ Lanes Frame::reserve(const Type& type) {
                                               {lines, line_bytes, code.getInt32(0)});
     bytes = code.minimum(wanted, room);
   }
-  scratch_bytes_ = code.CreateAdd(scratch_bytes_, code.plus(bytes, kCacheLine));
+  // Even an empty row may be moved as two registers.
+  const int spare = std::max(kCacheLine, 2 * code.machine.vector_bytes);
+  scratch_bytes_ = code.CreateAdd(scratch_bytes_, code.plus(bytes, spare));
   return start;
 }
 

@@ -71,7 +71,7 @@ class Maths {
                from_bits(code_.CreateShl(field, mantissa_)));
   }
 
-  /// In the same way.
+  /// It reaches the subnormals as `exp2_of_negative` does.
   Lanes exp_of_negative(Lanes x) {
     if (has_scaling(code_, x)) return exp(x);
     const int lift = mantissa_ + 1;

@@ -3,6 +3,7 @@
 #include <llvm/Analysis/VectorUtils.h>
 
 #include "backends/cpu/emit/arithmetic.hpp"
+#include "backends/cpu/plan/prefetch.hpp"
 
 namespace pto::jit::cpu {
 
@@ -209,9 +210,8 @@ void Step::prefetch_lines(DType dtype, Lanes first, int bytes_ahead) {
 /// into the first cache, or ahead of stores, was up to 30% slower on Zen 4 than not fetching.
 void Step::prefetch_ahead(Value load) {
   constexpr int kBytesAhead = 4096;
-  constexpr std::int64_t kShortestLine = 2048;
   const bool runs_on =
-      domain_[other(inner_)].is_one() || frame_.program.capacity(domain_[inner_]) > kShortestLine;
+      domain_[other(inner_)].is_one() || frame_.program.capacity(domain_[inner_]) > kLongestTallRow;
   if (runs_on && is_contiguous(load) && !frame_.program.is_scratch(load->index()))
     prefetch_lines(load->dtype(), address_of(load), kBytesAhead);
 }

@@ -24,8 +24,8 @@ Ordering ordering_of(const Program& program, Value node) {
 
 }  // namespace
 
-/// The bounds at which code changes: one register, FP32 partial sums, what caches hold, and what is
-/// worth sharing among threads.
+/// The bounds at which code changes: two registers, FP32 partial sums, what caches hold, and what
+/// is worth sharing among threads.
 std::int64_t size_class(std::int64_t size) {
   for (const std::int64_t capacity :
        {16, kLongestFloatSum, 1 << 14, 1 << 15, kLongestUndivided, kLongestHeld})

@@ -13,8 +13,6 @@ namespace {
 /// Rows this short are adjacent lines, which the hardware fetches by itself.
 constexpr std::int64_t kShortRow = 16;
 
-/// A longer row of a tall tile runs on for long enough that a fetch within it serves.
-constexpr std::int64_t kLongestTallRow = 2048;
 /// A larger tile would evict the one in use.
 constexpr std::int64_t kLargestTallTileBytes = 128 << 10;
 
@@ -81,7 +79,7 @@ class Prefetcher final : public LookAhead {
   void plan_next_tile(Value sweep) {
     const Shape& shape = sweep->shape();
     const std::int64_t length = source.capacity(shape.cols);
-    if (shape.rows.is_one() || length < kShortRow || length > kLongestTallRow) return;
+    if (shape.rows.is_one() || length <= kShortRow || length > kLongestTallRow) return;
     for (const Value node : sweep->regions[0].nodes)
       if (is_access(node->op) && is_contiguous(node) && !is_indexed(node) &&
           !source.is_scratch(node->index()) && offset_of(node)->depth >= counter_->depth &&
@@ -112,7 +110,7 @@ class Prefetcher final : public LookAhead {
   }
 
   std::int64_t longest_row_;
-  /// Those fetch their own factors, and take too long over a tile for more to stay in the cache.
+  /// Products fetch their own factors, and take too long over a tile for more to stay in the cache.
   bool has_products_ = contains(source.body, Op::Accumulate);
   Value counter_ = nullptr;
   std::set<std::pair<Value, int>> fetched_tiles_;   ///< By the loop's counter, and the tensor.

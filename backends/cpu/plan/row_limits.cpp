@@ -27,7 +27,8 @@ RowLimits find_row_limits(const Program& lowered, const Machine& machine) {
   const std::int64_t cached =
       machine.vector_bytes < 64 ? 1 << 16 : machine.cache_bytes / (column_bytes <= 4 ? 16 : 64);
   // 16-bit rows arrive faster than two exponentials of each element can be computed.
-  return {cached, widest <= 2 ? std::max<std::int64_t>(cached, kLongestHeld) : cached};
+  return {cached,
+          widest == 1 || widest == 2 ? std::max<std::int64_t>(cached, kLongestHeld) : cached};
 }
 
 }  // namespace pto::jit::cpu

@@ -25,7 +25,7 @@ inline constexpr int kSharingLanes = 4;
 /// they depend on the position only without its low bits. Empty if they are too few to matter.
 std::set<Value> find_shared_by_lanes(Value sweep);
 
-/// How many such registers its main loop takes at a time.
+/// How many registers of `register_lanes` a sweep's main loop takes at a time.
 int registers_per_trip(const Machine& machine, const Program& planned, Value sweep);
 
 }  // namespace pto::jit::cpu
