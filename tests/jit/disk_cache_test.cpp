@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "tests/support/compilations.hpp"
+#include "tests/support/offline_cuda.hpp"
 
 namespace pto::test {
 namespace {
@@ -195,9 +196,10 @@ DEVICE_TEST("each GPU has its own entries, and so does TF32", "[runtime]") {
   const auto square = [](InOut<FP32, 16, 16> x) {
     store(matmul(load<16, 16>(x, {0, 0}), load<16, 16>(x, {0, 0})), {0, 0}, x);
   };
-  const Tensor<FP32> x{device, {16, 16}};
+  const Device both{*offline_cuda(Chips::Both)};
+  const Tensor<FP32> x{both, {16, 16}};
   const auto work_for = [&](bool tf32) {
-    return work_done_by([&] { kernel("square", square, {.tf32 = tf32})(device, x); });
+    return work_done_by([&] { kernel("square", square, {.tf32 = tf32})(both, x); });
   };
   CHECK(work_for(false) == "2 compiled, 0 from disk");
   CHECK(work_for(true) == "2 compiled, 0 from disk");
