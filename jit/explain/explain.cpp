@@ -1,10 +1,10 @@
 #include "jit/explain/explainer.hpp"
+#include "jit/explain/notes.hpp"
 #include "jit/products/product_loops.hpp"
 #include "jit/runtime/launch/binding.hpp"
 #include "jit/runtime/launch/compilation.hpp"
 #include "jit/runtime/launch/kernel.hpp"
 #include "jit/runtime/launch/staged.hpp"
-#include "jit/explain/notes.hpp"
 
 namespace pto {
 

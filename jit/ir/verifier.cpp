@@ -126,6 +126,10 @@ bool has_offsets(Value node, const Program& program, int fewest, int most) {
                              [](Value offset) { return offset->dtype() == DType::INT64; });
 }
 
+bool is_prefetch(Values operands) {
+  return !operands.empty() && operands.size() <= 2 && all_indices(operands);
+}
+
 /// Every operation is listed, so a new one fails here until it says what it takes.
 bool is_typed(Value node, const Program& program) {
   const Values operands = node->operands;
@@ -213,8 +217,7 @@ bool is_typed(Value node, const Program& program) {
     case Op::ValidExtent: return operands.size() == 1 && node->type == Type{};
     case Op::PrintTile: return operands.size() == 1;
     case Op::Print: return operands.size() <= 1;
-    case Op::Prefetch:
-      return (operands.size() == 1 || operands.size() == 2) && all_indices(operands);
+    case Op::Prefetch: return is_prefetch(operands);
     default: return false;
   }
 }

@@ -10,8 +10,8 @@ namespace pto::test {
 /// Which of sm_80 and sm_90a a kernel is compiled for. A hash of its source chooses `Either`.
 enum class Chips : bool { Either, Both };
 
-/// Stands in for a GPU: it generates each kernel for both chips, compiles it, and then runs it on ref
-/// so that the test reaches its next kernel. Null in a build without the cuda device.
+/// Stands in for a GPU: it generates each kernel for both chips, compiles it, and then runs it on
+/// ref so that the test reaches its next kernel. Null in a build without the cuda device.
 jit::Backend* offline_cuda(Chips chips = Chips::Both);
 
 bool has_nvrtc();
