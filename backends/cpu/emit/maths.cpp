@@ -291,9 +291,11 @@ class Maths {
 
   /// (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2: a minimax fit for FP32, Taylor's for FP64.
   Lanes exp_tail(Lanes r, double factor = 1) {
-    std::vector<double> series = {0.49999994, 0.16666520, 0.041668393, 0.0083687808, 0.0013814467};
-    if (is_double_) series.clear();
-    for (int n = 2; n <= 13 && is_double_; ++n) series.push_back(inverse_factorial(n));
+    std::vector<double> series;
+    if (is_double_)
+      for (int n = 2; n <= 13; ++n) series.push_back(inverse_factorial(n));
+    else
+      series = {0.49999994, 0.16666520, 0.041668393, 0.0083687808, 0.0013814467};
     for (double& coefficient : series) coefficient *= factor;
     return polynomial(r, series);
   }

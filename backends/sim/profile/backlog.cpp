@@ -51,18 +51,6 @@ Allocations& allocations() {
   return all;
 }
 
-ByteRange range_of(const Parameter& tensor, const std::int64_t* words) {
-  const std::int64_t bytes = bytes_of(tensor.dtype);
-  ByteRange range{words[tensor.word], words[tensor.word] + bytes};
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    const std::int64_t extent = value_of(tensor.extents[axis], words);
-    if (extent == 0) return {};
-    const std::int64_t reach = (extent - 1) * words[tensor.stride_word(axis)] * bytes;
-    (reach < 0 ? range.begin : range.end) += reach;
-  }
-  return range;
-}
-
 bool any_intersect(const std::vector<ByteRange>& some, const std::vector<ByteRange>& others) {
   return std::ranges::any_of(some, [&](const ByteRange& one) {
     return std::ranges::any_of(others,
@@ -96,7 +84,7 @@ bool Backlog::put_off(const std::shared_ptr<const Stream>& stream, const Essenti
   Launch launch{stream, &machine, {words, words + signature.word_count}};
   Uses needed;
   for (const auto& [tensor, writes] : accesses) {
-    const ByteRange range = range_of(signature.parameters[tensor], words);
+    const ByteRange range = byte_range(signature.parameters[tensor], words);
     if (range.begin == range.end) continue;
     (writes ? launch.uses.written : launch.uses.read).push_back(range);
     if (essentials.reads(tensor)) needed.read.push_back(range);

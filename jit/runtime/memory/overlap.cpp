@@ -39,18 +39,32 @@ bool can_reach(std::span<const Term> terms, std::int64_t target, int& budget) {
   return false;
 }
 
-}  // namespace
-
-ByteRange byte_range(const Layout& layout) {
-  const std::int64_t bytes = bytes_of(layout.dtype);
-  const auto start = reinterpret_cast<std::int64_t>(layout.data);
+/// `step(axis)` gives an axis's extent and its stride.
+template <class Step>
+ByteRange range_from(std::int64_t start, DType dtype, int rank, const Step& step) {
+  const std::int64_t bytes = bytes_of(dtype);
   ByteRange range{start, start + bytes};
-  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
-    if (layout.shape[axis] == 0) return {start, start};
-    const std::int64_t reach = (layout.shape[axis] - 1) * layout.strides[axis] * bytes;
+  for (int axis = 0; axis < rank; ++axis) {
+    const auto [extent, stride] = step(axis);
+    if (extent == 0) return {start, start};
+    const std::int64_t reach = (extent - 1) * stride * bytes;
     (reach < 0 ? range.begin : range.end) += reach;
   }
   return range;
+}
+
+}  // namespace
+
+ByteRange byte_range(const Layout& layout) {
+  return range_from(reinterpret_cast<std::int64_t>(layout.data), layout.dtype,
+                    static_cast<int>(layout.shape.size()),
+                    [&](int axis) { return std::pair{layout.shape[axis], layout.strides[axis]}; });
+}
+
+ByteRange byte_range(const Parameter& tensor, const std::int64_t* words) {
+  return range_from(words[tensor.word], tensor.dtype, tensor.rank(), [&](int axis) {
+    return std::pair{value_of(tensor.extents[axis], words), words[tensor.stride_word(axis)]};
+  });
 }
 
 bool is_same_view(const Layout& a, const Layout& b) {

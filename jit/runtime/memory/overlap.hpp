@@ -5,6 +5,8 @@
 
 #include <pto/host/layout.hpp>
 
+#include "jit/ir/signature.hpp"
+
 namespace pto::jit {
 
 /// The addresses from a view's lowest byte up to, not including, the one past its highest.
@@ -19,6 +21,8 @@ struct ByteRange {
 };
 
 ByteRange byte_range(const detail::Layout& layout);
+/// Of the tensor that a launch's `words` give this parameter.
+ByteRange byte_range(const Parameter& tensor, const std::int64_t* words);
 inline ByteRange byte_range(const void* first, std::size_t bytes) {
   const auto begin = reinterpret_cast<std::int64_t>(first);
   return {begin, begin + static_cast<std::int64_t>(bytes)};
