@@ -25,6 +25,8 @@ namespace {
 /// Longer rows share one class, and are streamed.
 constexpr std::int64_t kLongestClass = 1 << 21;
 constexpr std::int64_t kLongestInWarp = 1024;
+/// More elements are as fast from the cache, since their loop then has other work to overlap.
+constexpr std::int64_t kMostHeldAcrossLoop = 2048;
 
 /// A class wastes the slots between a row's length and its capacity, and every class costs a
 /// compilation, so they grow finer as rows grow longer.
@@ -37,15 +39,22 @@ std::int64_t size_class(std::int64_t size) {
 }
 
 /// Up to `largest_held` elements, a tile's loads stay on chip.
-Capacities capacities(std::int64_t longest_in_warp, std::int64_t largest_held) {
+Capacities capacities(bool has_products, std::int64_t largest_held) {
   return [=](std::int64_t elements) {
     if (elements > largest_held)
       return Retention{.hold_cost = 16 * kCostlyOperation, .merge_exp_sums = true};
     // Within a warp an exchange is a few shuffles, cheaper than a second exponential. Beyond one,
     // barriers cost more, and recomputing keeps 16-bit rows packed.
-    if (elements <= longest_in_warp)
-      return Retention{.hold_loads = true, .hold_cost = kCostlyOperation, .feeds_last = true};
-    return Retention{.hold_loads = true, .hold_cost = 3 * kCostlyOperation, .merge_exp_sums = true};
+    Retention retention =
+        has_products || elements <= kLongestInWarp
+            ? Retention{.hold_loads = true, .hold_cost = kCostlyOperation, .feeds_last = true}
+            : Retention{
+                  .hold_loads = true, .hold_cost = 3 * kCostlyOperation, .merge_exp_sums = true};
+    // A loop of products has no registers to spare.
+    if (!has_products)
+      retention.loop_hold_cost =
+          elements <= kMostHeldAcrossLoop ? kRepeatedLoad : 2 * kCostlyOperation;
+    return retention;
   };
 }
 
@@ -54,15 +63,14 @@ Capacities capacities(std::int64_t longest_in_warp, std::int64_t largest_held) {
 Program plan_for_chip(const Program& lowered, const Target& target, const KernelOptions& options,
                       const Observer& observer) {
   const bool has_products = contains(lowered.body, Op::MatMul);
-  const std::int64_t longest_in_warp = has_products ? kLongestClass : kLongestInWarp;
   std::int64_t largest_held = find_transposed_line(lowered) != nullptr ? 1 : kLongestClass;
-  Program planned = plan(lowered, capacities(longest_in_warp, largest_held), {});
+  Program planned = plan(lowered, capacities(has_products, largest_held), {});
   const Layout layout = choose_layout(planned, target, options);
   for (int index = 0; const Type& variable : planned.variables)
     if (layout.variables[index++].in_workspace && !variable.shape.cols.is_one())
       largest_held = std::min(largest_held, element_capacity(planned, variable.shape) - 1);
   if (largest_held < kLongestClass || observer)
-    planned = plan(lowered, capacities(longest_in_warp, largest_held), observer);
+    planned = plan(lowered, capacities(has_products, largest_held), observer);
   if (has_products) return planned;
   if (has_stencil(planned) && !contains(planned.body, Op::For) && !is_huge(planned, /*copies=*/2))
     planned = checked("split_interior", split_interior(planned), observer);
@@ -137,7 +145,7 @@ bool reads_in_place(const Program& traced) {
                 node->op != Op::Scan && node->op != Op::Sort;
   });
   if (!is_plain) return false;
-  const Program planned = plan(lower(traced, {}), capacities(kLongestInWarp, 1), {});
+  const Program planned = plan(lower(traced, {}), capacities(/*has_products=*/false, 1), {});
   return find_held_tiles(planned).empty() &&
          std::ssize(planned.tensors) == std::ssize(planned.signature->parameters) &&
          std::ranges::none_of(find_repeated_loads(planned), [&](const auto& repeated) {

@@ -137,7 +137,9 @@ Entries select_by_rank(const Term& tile, const Term& count, const Shape& shape) 
   const Carried found{none.repeated_to(shape)};
   const Term place = positions(shape, Axis::Cols);
   repeat(minimum(count, extent_of(shape.cols)), [&](const Term& rank) {
-    const Term next = reduced(Op::Min, Axis::Cols, where(entries >= least.get(), entries, none));
+    // Wrapping puts `least` first, and the entries already taken last.
+    const Term turn = std::numeric_limits<std::int64_t>::min() - least.get();
+    const Term next = reduced(Op::Min, Axis::Cols, entries + turn) - turn;
     least.set(next + 1);
     found.set(where(place == rank.as(DType::INT32), next, found.get()));
   });

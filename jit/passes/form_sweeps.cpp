@@ -131,13 +131,6 @@ class Planner {
     });
   }
 
-  static int own_cost(Value node) {
-    if (node->op == Op::Load) return is_contiguous(node) ? 0 : kCostlyOperation;
-    if (node->op == Op::Get) return 0;
-    if (node->op == Op::Scan) return kCostlyOperation;
-    return info(node->op).cost == detail::Cost::Costly ? kCostlyOperation : 1;
-  }
-
   [[nodiscard]] bool is_worth_holding(Value value, const Retention& retention) const {
     const Computation& earlier = first_[value];
     if (earlier.sweep == nullptr || earlier.is_transient || is_positional(value)) return false;
@@ -158,7 +151,6 @@ class Planner {
     if (!std::exchange(first.is_held, true)) first.sweep->held.push_back(value);
   }
 
-  static constexpr int kHugeCost = 1 << 20;
   /// Whatever holding costs, each sweep of a long chain must not start again from its beginning.
   static constexpr int kLongChainCost = 16 * kCostlyOperation;
   static constexpr int kMostRepeats = 4;

@@ -9,6 +9,9 @@
 
 namespace pto::jit {
 
+/// Sums of costs stop here.
+inline constexpr int kHugeCost = 1 << 20;
+
 /// How a target treats the values of one tile size that several sweeps need.
 struct Retention {
   bool hold_loads = false;      ///< Otherwise the tensor is read again.
@@ -17,10 +20,14 @@ struct Retention {
   /// Write a product's operands in a sweep of their own, so that the sweeps before that one need
   /// not wait for an earlier product to finish with them.
   bool feeds_last = false;
+  /// Values that a loop does not change are held across it if they cost this much on each trip.
+  int loop_hold_cost = kHugeCost + 1;
 };
 
 /// The cost of a costly element-wise operation or a strided load. Other operations cost one.
 inline constexpr int kCostlyOperation = 8;
+/// What it costs to repeat any other load on each trip of a loop.
+inline constexpr int kRepeatedLoad = kCostlyOperation / 2;
 
 /// A target's choice for tiles of at most this many elements.
 using Capacities = std::function<Retention(std::int64_t elements)>;

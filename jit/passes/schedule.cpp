@@ -236,7 +236,50 @@ bool is_positional(Value node, int& budget) {
                              [&](Value operand) { return is_positional(operand, budget); });
 }
 
+/// Of computing each lazy tile from those that are kept.
+NodeMap<int> find_costs_in_loops(const Program& program, const NodeMap<bool>& kept) {
+  NodeMap<int> costs{program};
+  walk(program.body, [&](Value node) {
+    if (!is_lazy(node) || kept[node] || is_positional(node)) return;
+    int cost = std::max(own_cost(node), node->op == Op::Load ? kRepeatedLoad : 0);
+    for (const Value operand : node->operands) cost += costs[operand];
+    costs[node] = std::min(cost, kHugeCost);
+  });
+  return costs;
+}
+
+/// The tiles that a loop takes from outside are all alive at once, so they count as one.
+void keep_across_loops(const Program& program, const Capacities& capacities, NodeMap<bool>& kept) {
+  const std::vector<Value> loops = find_all(program.body, Op::For);
+  if (loops.empty()) return;
+  const NodeMap<int> costs = find_costs_in_loops(program, kept);
+  for (const Value loop : loops) {
+    if (loop->operands[1]->facts.high < 2) continue;
+    std::int64_t elements = 0;
+    walk(loop->regions[0], [&](Value user) {
+      for (Value tile : user->operands) {
+        if (tile->depth > loop->depth) continue;
+        // A load is held as it is, still packed.
+        if (tile->op == Op::Cast && tile->operands[0]->op == Op::Load) tile = tile->operands[0];
+        const std::int64_t with_it =
+            std::min(elements, kLargestSpan) +
+            std::min(element_capacity(program, tile->shape()), kLargestSpan);
+        if (kept[tile] || costs[tile] < capacities(with_it).loop_hold_cost) continue;
+        kept[tile] = true;
+        elements = with_it;
+      }
+    });
+  }
+}
+
 }  // namespace
+
+int own_cost(Value node) {
+  if (node->op == Op::Load) return is_contiguous(node) ? 0 : kCostlyOperation;
+  if (node->op == Op::Get) return 0;
+  if (node->op == Op::Scan) return kCostlyOperation;
+  return info(node->op).cost == detail::Cost::Costly ? kCostlyOperation : 1;
+}
 
 bool is_positional(Value node) {
   int budget = 3;
@@ -250,6 +293,7 @@ Schedule schedule(const Program& program, const Capacities& capacities) {
       if (is_lazy(operand) && operand->shape() != domain_of(node) && !is_positional(operand))
         result.kept[operand] = true;
   });
+  keep_across_loops(program, capacities, result.kept);
 
   const NodeMap<Phase> phases = assign_phases(program, capacities);
   NodeMap<int> time{program};

@@ -21,7 +21,8 @@ struct Step {
 struct Schedule {
   std::map<const Region*, std::vector<Step>> steps;
   /// Values that cannot be computed where they are used: vectors that a larger tile broadcasts,
-  /// and reads of something that is overwritten before their last use.
+  /// and reads of something that is overwritten before their last use. Also those that a loop would
+  /// compute again on every trip.
   NodeMap<bool> kept;
 };
 
@@ -43,6 +44,9 @@ inline bool is_lazy(Value node) {
   return !node->is_scalar() && node->op != Op::Panel &&
          (is_pure(node->op) || node->op == Op::Load || node->op == Op::Get || node->op == Op::Scan);
 }
+
+/// Of computing a lazy node once more, from its operands.
+int own_cost(Value node);
 
 /// Whether a tile is a few cheap operations on positions and scalars. It is then computed in any
 /// sweep that needs it, even one of a shape that it only broadcasts to.

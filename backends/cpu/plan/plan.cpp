@@ -48,7 +48,8 @@ Program plan_for(const Machine& machine, const Program& program, const Observer&
   const Capacities capacities = [&](std::int64_t elements) {
     const bool fits = elements <= limits.held;
     return Retention{.hold_cost = fits ? kCostlyOperation : 8 * kCostlyOperation,
-                     .merge_exp_sums = !fits};
+                     .merge_exp_sums = !fits,
+                     .loop_hold_cost = fits ? kCostlyOperation : 8 * kCostlyOperation};
   };
   Program planned = plan(lowered, capacities, observer);
   // Sweeps between products are bound by arithmetic, so their masks are worth a second form.

@@ -85,6 +85,11 @@ class BarrierInserter final : public Rewriter {
            layout_.is_replicated(node->shape(), Axis::Cols);
   }
 
+  /// Every replica reads an element, but only the first writes it.
+  [[nodiscard]] bool has_one_thread(Value access) const {
+    return !is_replicated(access) || writes_tensor(access->op);
+  }
+
   /// Every thread reads a scalar, but only the first writes it.
   static bool is_left_to_leader(Value access) {
     return writes_tensor(access->op) && access->is_scalar();
@@ -118,9 +123,9 @@ class BarrierInserter final : public Rewriter {
                 ? earlier.region == &region
                 : earlier.region != nullptr || (!source.is_scratch(access->index()) &&
                                                 moves_whole(access, offset_of(access)));
-        const bool same_thread =
-            (is_left_to_leader(earlier.access) && is_left_to_leader(access)) ||
-            (same_layout && same_elements(earlier.access, access) && !is_replicated(access));
+        const bool same_thread = (is_left_to_leader(earlier.access) && is_left_to_leader(access)) ||
+                                 (same_layout && same_elements(earlier.access, access) &&
+                                  has_one_thread(earlier.access) && has_one_thread(access));
         return may_conflict(earlier.access, access) && !same_thread;
       });
     };

@@ -64,7 +64,7 @@ std::vector<Value> foreseeable_loads(const Program& planned, Value loop) {
 /// A light trip alone would spend most of its time waiting for its own few instructions.
 bool can_double(const Batch& batch, Value loop, const Layout& layout, std::int64_t shared_limit) {
   constexpr int kMostTrips = 8;
-  constexpr int kHeaviestBatch = 1200;
+  constexpr int kHeaviestBatch = 2400;
   constexpr std::int64_t kMostThreadBytes = 256;
   constexpr std::int64_t kMostBlockBytes = 24 << 10;
   const int trips = 2 * batch.trips;

@@ -44,10 +44,6 @@ Program narrow_indices(const Program& lowered);
 /// Leaves only tiles of fixed shape, out of SSA form.
 Program stream_named_extents(const Program& lowered, const Chunks& chunks, Approach approach);
 
-/// Computes before a loop the tiles that enter it with a named extent and fewer than `most`
-/// elements.
-Program hold_across_loops(const Program& lowered, std::int64_t most);
-
 /// Turns each scratch tensor that is not streamed into a tile, and its accesses into Gathers,
 /// Scatters and Sorts. Nothing if a sort is streamed.
 std::optional<Program> keep_on_chip(const Program& fixed, const Chunks& chunks);

@@ -250,15 +250,14 @@ Program stream_named_extents(const Program& lowered, const Chunks& chunks, Appro
   Program program = Rewriter{lowered, Folding::Off}.run();
   for (const auto& [dim, length] : chunks)
     if (length < program.words[dim].high) program.words[dim].high = kEndless;
-  const Capacities capacities = [](std::int64_t elements) {
-    return Retention{.hold_cost = elements < kEndless ? 0 : std::numeric_limits<int>::max(),
-                     .merge_exp_sums = elements >= kEndless};
+  const Capacities capacities = [&](std::int64_t elements) {
+    if (elements >= kEndless)
+      return Retention{.hold_cost = std::numeric_limits<int>::max(), .merge_exp_sums = true};
+    return approach == Approach::Fast ? Retention{.loop_hold_cost = kRepeatedLoad} : Retention{};
   };
-  if (approach == Approach::Fast && !chunks.empty()) {
-    if (std::ranges::count(program.words, kEndless, &Facts::high) > 0)
-      program = prune(merge_exp_sums(program, capacities));
-    if (contains(program.body, Op::For)) program = hold_across_loops(program, kEndless);
-  }
+  if (approach == Approach::Fast && !chunks.empty() &&
+      std::ranges::count(program.words, kEndless, &Facts::high) > 0)
+    program = prune(merge_exp_sums(program, capacities));
   program = demote_carried(prune(normalise_loops(program)));
   // Fixed tiles alone keep the author's order, on which their fitting may depend.
   if (chunks.empty()) return program;
