@@ -90,6 +90,34 @@ DEVICE_TEST("a quotient by a shared divisor is correctly rounded", "[passes]") {
   CHECK(is_equal(out, tabulate(5, 100, [](Int, Int k) { return static_cast<double>(k + 1); })));
 }
 
+DEVICE_TEST("so it is at the ends of the range, and for zeros of either sign", "[passes]") {
+  constexpr Int kWidth = 64;
+  const auto divide = kernel("divide", [](In<FP32, M, kWidth> in, In<FP32, M> divisors,
+                                          Out<FP32, M, kWidth> out) {
+    for (const Index i : grid(range(0, size(M), 8)))
+      store(row_expand_div(load<8, kWidth>(in, {i, 0}), load<8, 1>(divisors, {i})), {i, 0}, out);
+  });
+  const int exponents[] = {-149, -127, -110, -81, -79, -41, -39, 0, 39, 41, 79, 81, 110, 125};
+  const Int count = std::ssize(exponents), rows = 8 * count * count;
+  const Values fractions = normal(rows * (kWidth + 1), 1);
+  const auto number = [&](Int at, Int exponent) -> double {
+    return std::ldexp(static_cast<float>(fractions[at]), exponents[exponent % count]);
+  };
+  const double specials[] = {0.0, -0.0, kInf, kNaN};
+  const Values x = tabulate(rows, kWidth, [&](Int i, Int j) {
+    return j % 16 == i % 16 ? specials[j / 16] : number((i * kWidth) + j, i / 8);
+  });
+  const Values d = tabulate(rows, 1, [&](Int i, Int) {
+    return i % 17 == 0 ? specials[i % 4] : number((rows * kWidth) + i, i / 8 / count);
+  });
+  const Tensor<FP32> out{device, {rows, kWidth}};
+  divide(device, tensor_of<FP32>(device, {rows, kWidth}, x), tensor_of<FP32>(device, {rows}, d),
+         out);
+  CHECK(is_identical(out, tabulate(rows, kWidth, [&](Int i, Int j) {
+                       return static_cast<float>(x[(i * kWidth) + j] / d[i]);
+                     })));
+}
+
 /// Rounds upward and, on x86, flushes subnormals, as a framework may have asked.
 class OddFloatMode {
  public:

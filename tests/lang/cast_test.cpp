@@ -105,6 +105,31 @@ DEVICE_TEST("every cast rounds once, saturates or wraps as documented", "[elemen
   });
 }
 
+DEVICE_TEST("whole vectors of floats are rounded to bytes in the same way", "[elementwise]") {
+  constexpr Int kCount = 128;
+  const auto to_bytes = kernel("to_bytes", [](In<FP32, kCount> in, Out<INT8, 2, kCount> bytes,
+                                              Out<UINT8, 2, kCount> unsigned_bytes) {
+    const auto x = load<1, kCount>(in, {0});
+    store(cast<INT8>(x), {0, 0}, bytes);
+    store(cast<INT8>(rint(x)), {1, 0}, bytes);
+    store(cast<UINT8>(x), {0, 0}, unsigned_bytes);
+    store(cast<UINT8>(rint(x)), {1, 0}, unsigned_bytes);
+  });
+  const std::vector<Exact> edges = edge_values();
+  const Values x = tabulate(
+      1, kCount, [&](Int, Int k) { return rounded(edges[k % edges.size()], DType::FP32); });
+  const Tensor<INT8> bytes{device, {2, kCount}};
+  const Tensor<UINT8> unsigned_bytes{device, {2, kCount}};
+  to_bytes(device, tensor_of<FP32>(device, {kCount}, x), bytes, unsigned_bytes);
+  const auto wanted = [&]<class To>(To) {
+    return tabulate(2, kCount, [&](Int row, Int k) {
+      return static_cast<double>(converted<To>(row == 0 ? x[k] : std::rint(x[k]), true));
+    });
+  };
+  CHECK(is_equal(bytes, wanted(INT8{})));
+  CHECK(is_equal(unsigned_bytes, wanted(UINT8{})));
+}
+
 DEVICE_TEST("casts of constants and round trips still round", "[elementwise]") {
   const auto round_trips = kernel("round_trips", [](Scalar<FP32> x, Out<FP32, 4> out) {
     store(cast<FP32>(cast<BF16>(full<1, 1, INT32>(259))), {0}, out);

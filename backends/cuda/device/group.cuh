@@ -23,8 +23,9 @@ struct Group {
   const int row = thread / kColThreads;
   const int col = blockIdx.x % kBlocks * kColThreads + thread % kColThreads;
   const int in_block = kGroups == 1 ? 0 : threadIdx.x / kGroupThreads;
-  const unsigned lanes =
+  const unsigned own_lanes =
       kGroupThreads >= 32 ? ~0u : ((1u << kGroupThreads % 32) - 1) << (threadIdx.x % 32 - thread);
+  unsigned lanes = own_lanes;  // Those that take part in a shuffle.
   Link link;
   int exchanges = 0;
 
@@ -33,6 +34,15 @@ struct Group {
   INLINE bool leads() const { return row == 0 && col == 0; }
   INLINE i64 index() const { return i64(blockIdx.x / kBlocks) * kGroups + in_block; }
   INLINE i64 count() const { return i64(gridDim.x / kBlocks) * kGroups; }
+
+  // Groups that give different masks shuffle one after another. So where a warp has many, those
+  // that are here whole give one mask between them. It serves until a branch may part them.
+  INLINE void meet() {
+    if constexpr (kGroupThreads == 2 || kGroupThreads == 4) {
+      const unsigned here = __activemask();
+      lanes = __all_sync(here, (here & own_lanes) == own_lanes) ? here : own_lanes;
+    }
+  }
 
   static INLINE void sync_block() {
     if constexpr (kProducerThreads == 0)
@@ -47,7 +57,7 @@ struct Group {
     else if constexpr (kGroupThreads > 32)
       sync_block();
     else
-      __syncwarp(lanes);
+      __syncwarp(own_lanes);
   }
 
   // Combines `x` over the lanes whose numbers differ in the bits from First up to Last / 2.
@@ -62,6 +72,7 @@ struct Group {
   // neighbouring lanes.
   template <class State, class Merge>
   INLINE void reduce_across(State& state, const Merge& merge) {
+    meet();
     merge(Count<(kColThreads < 32 ? kColThreads : 32)>{}, state);
     if constexpr (kColThreads > 32) {
       constexpr int kWarps = kColThreads / 32;
@@ -79,6 +90,7 @@ struct Group {
   // Gives every thread of a column the combination of their packs.
   template <class T, int N, class Combine>
   INLINE Pack<T, N> reduce_down(Pack<T, N> pack, const Combine& combine) {
+    meet();
 #pragma unroll
     for (int lane = 0; lane < N; ++lane)
       pack.set(lane, butterfly<kColThreads, (kGroupThreads < 32 ? kGroupThreads : 32)>(pack[lane],

@@ -71,6 +71,23 @@ INLINE Pack<H, N> narrow(Tag<H> to, const Pack<float, N>& wide) {
   return result;
 }
 
+// The assembler makes one instruction of each pair's rounding, saturation and packing.
+#define NARROWING_TO_BYTES(B, suffix)                                                         \
+  template <int N>                                                                            \
+  INLINE Pack<B, N> narrow(Tag<B> to, const Pack<float, N>& wide) {                           \
+    Pack<B, N> result = {};                                                                   \
+    if constexpr (N < 4) {                                                                    \
+      for (int lane = 0; lane < N; ++lane) result.set(lane, op_cast(to, wide[lane]));         \
+    } else {                                                                                  \
+      _Pragma("unroll") for (int lane = N - 2; lane >= 0; lane -= 2) asm(                     \
+          "cvt.pack.sat." #suffix ".s32.b32 %0, %1, %2, %0;" : "+r"(result.words[lane / 4]) : \
+          "r"(__float2int_rz(wide[lane + 1])), "r"(__float2int_rz(wide[lane])));              \
+    }                                                                                         \
+    return result;                                                                            \
+  }
+NARROWING_TO_BYTES(i8, s8)
+NARROWING_TO_BYTES(u8, u8)
+
 // The largest of some 16-bit floats, found two at a time.
 template <class H, int N>
 INLINE float largest(const Pack<H, N>& pack) {

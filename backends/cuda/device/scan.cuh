@@ -3,7 +3,8 @@
 // whether anything comes before a stretch of items follows from where the stretch is.
 
 template <class Item>
-INLINE Item from_lane(const Group& group, Item item, int lane) {
+INLINE Item from_lane(Group& group, Item item, int lane) {
+  group.meet();
   unsigned words[sizeof(Item) / 4];
   memcpy(words, &item, sizeof item);
 #pragma unroll

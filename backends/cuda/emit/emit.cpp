@@ -78,20 +78,12 @@ class KernelEmitter {
     products_.define_instructions();
   }
 
-  /// A cluster that loops over rows waits at every one, so another should fit beside it. With more
-  /// than two slots a thread would spill for that.
-  [[nodiscard]] bool wants_neighbour() const {
-    return layout_.link == Link::Cluster && layout_.loops_over_rows &&
-           std::ranges::all_of(layout_.lines.cols,
-                               [](const auto& line) { return line.second.slots <= 2; });
-  }
-
   void open_kernel() {
     // Moving registers between warps needs a known number of them at launch.
+    const int neighbours = has_products() ? pipeline_.neighbours : layout_.resident_blocks;
     out_.line("extern \"C\" __global__ void __launch_bounds__({}{}){}",
               layout_.block_threads() + (kWarp * pipeline_.producer_warps),
-              has_products() ? fmt::format(", {}", pipeline_.neighbours)
-                             : (wants_neighbour() ? ", 2" : ""),
+              neighbours > 0 ? fmt::format(", {}", neighbours) : "",
               layout_.link == Link::Cluster ? " __cluster_dims__(kBlocks, 1, 1)" : "");
     out_.line("{}(const __grid_constant__ Launch launch{}) {{", kEntryName,
               pipeline_.maps.empty() ? ""

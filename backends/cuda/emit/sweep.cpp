@@ -194,7 +194,8 @@ class SweepEmitter {
   /// Results are narrowed two at a time, after the lane loop. One that an earlier pass has held is
   /// taken as it is, since it may have overwritten the load that it came from.
   [[nodiscard]] Value before_narrowing(Value value) const {
-    const bool narrows = value->op == Op::Cast && is_narrow_float(value->dtype());
+    const bool narrows = value->op == Op::Cast && value->operands[0]->dtype() == DType::FP32 &&
+                         bytes_of(value->dtype()) < 4 && value->dtype() != DType::Bool;
     return narrows && fetches_.tile_of(value) == nullptr ? value->operands[0] : value;
   }
 

@@ -94,8 +94,10 @@ class LayoutChooser {
     const std::int64_t rows = program_.capacity(shape.rows);
     const std::int64_t packs = packs_in(shape.cols);
     const std::int64_t all = capped_product(rows, packs);
+    // Threads that reduce nothing lose nothing by being more, and each then needs fewer registers.
+    const int most_slots = contains(program_.body, Op::Reduce) ? kMostSlots : kRowSlots - 1;
     int threads =
-        all > std::int64_t{kMostSlots} * kBlockThreads ? kLargeBlockThreads : kBlockThreads;
+        all > std::int64_t{most_slots} * kBlockThreads ? kLargeBlockThreads : kBlockThreads;
     // Fewer threads each hold more, which a tile that a loop carries cannot afford.
     const bool may_narrow = !carries(shape);
     // Fewer threads to a row take fewer shuffles, and eight still fill a cache line.
@@ -106,7 +108,11 @@ class LayoutChooser {
     if ((may_narrow || all <= kBlockThreads) &&
         capped_product(all, vectors_in_pack(shape)) <= std::int64_t{2} * kBlockThreads)
       threads /= 2;
-    const int for_rows = power_of_two_for(rows, threads);
+    // A lone column is spread as a lone row is.
+    const int for_rows = power_of_two_for(shape.cols.is_one() && rows > kWarp
+                                              ? std::max<std::int64_t>(rows / kRowSlots, kWarp)
+                                              : rows,
+                                          threads);
     layout_.threads.cols = power_of_two_for(packs, packs > std::int64_t{kMostSlots} * kWarp
                                                        ? threads
                                                        : std::max(fewest, threads / for_rows));

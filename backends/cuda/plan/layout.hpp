@@ -70,6 +70,8 @@ struct Layout {
   /// The stages follow `shared_bytes`.
   std::int64_t stage_bytes = 0;
   int most_stages = 2;
+  /// The blocks that are to share a multiprocessor's registers. With zero the assembler decides.
+  int resident_blocks = 0;
 
   [[nodiscard]] int group_threads() const { return threads.rows * threads.cols; }
   [[nodiscard]] int block_threads() const { return group_threads() * groups; }

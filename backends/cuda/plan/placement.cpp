@@ -1,6 +1,7 @@
 // Shares a kernel's tiles out between registers, shared memory and the workspace.
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "backends/cuda/plan/layout.hpp"
 #include "backends/cuda/plan/run_ahead.hpp"
@@ -144,6 +145,25 @@ void place_scratch_tensors(Layout& layout, const Program& program, std::int64_t 
   }
 }
 
+int count_resident_blocks(const Layout& layout, const Target& target) {
+  constexpr std::int64_t kDriverBytes = 1 << 10;
+  // Each of these threads can have 64 registers.
+  constexpr std::int64_t kMostThreads = 1024;
+  const auto lines = std::views::values(layout.lines.cols);
+  // A cluster that loops over rows waits at every one, so another should fit beside it. With more
+  // than two slots a thread would spill for that.
+  if (layout.link == Link::Cluster && layout.loops_over_rows &&
+      std::ranges::all_of(lines, [](const Line& line) { return line.slots <= 2; }))
+    return 2;
+  // For a peeled row the assembler saves registers, or spends them, with no regard to how many
+  // blocks shared memory admits.
+  if (layout.blocks == 1 || layout.loops_over_rows || std::ranges::none_of(lines, &Line::peeled))
+    return 0;
+  const std::int64_t admitted = (target.shared_bytes + kDriverBytes) /
+                                (layout.shared_bytes + (2 * layout.stage_bytes) + kDriverBytes);
+  return admitted * layout.block_threads() <= kMostThreads ? static_cast<int>(admitted) : 0;
+}
+
 }  // namespace
 
 std::vector<std::vector<int>> find_neighbours(const Program& planned) {
@@ -171,6 +191,7 @@ void place_tiles(Layout& layout, const Program& planned, const Target& target) {
   place_variables(layout, planned, shared_limit);
   place_scratch_tensors(layout, planned, shared_limit);
   stage_loads(layout, planned, shared_limit);
+  layout.resident_blocks = count_resident_blocks(layout, target);
 }
 
 }  // namespace pto::jit::cuda
