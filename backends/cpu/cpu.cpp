@@ -16,7 +16,7 @@ constexpr Striping kStriping = {.most_stripes = 128,
                                 .worthwhile_iterations = 32,
                                 .spread_elements = 1 << 17,
                                 .repeated_elements = 1 << 17,
-                                .trip_bytes = 640 << 10,
+                                .depths = {.trip_bytes = 640 << 10, .sum_bytes = 256 << 10},
                                 .streams = {.tile_bytes = 256 << 10, .factor_bytes = 256 << 10},
                                 .product_workers = 8,
                                 .least_share_bytes = 4 << 20};
@@ -34,7 +34,15 @@ class CpuBackend final : public Backend {
                        unit, thread_count());
   }
   [[nodiscard]] Sensitivity sensitivity() const override { return {&fine_size_class}; }
-  [[nodiscard]] Striping striping() const override { return kStriping; }
+  [[nodiscard]] Striping striping() const override {
+    // AMX would spend much of a shallower trip loading and storing its sums.
+    Striping striping = kStriping;
+    if (machine_.units.tiles) {
+      striping.depths.trip_bytes = 768 << 10;
+      striping.depths.deepest_of_narrow_types = 512;
+    }
+    return striping;
+  }
 
   std::unique_ptr<Executable> compile(const Program& program,
                                       const KernelOptions& /*options*/) override {

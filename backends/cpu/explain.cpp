@@ -59,6 +59,7 @@ std::string describe_unit(const Machine& machine, DType factor, std::int64_t dep
   if (factor == unit.dtype) return plain;
   if (factor != DType::BF16 && factor != DType::INT8 && factor != DType::UINT8)
     return fmt::format("{}, since only BF16, INT8 and UINT8 have a matrix unit", plain);
+  if (machine.units.tiles) return plain + ", since it is too shallow for AMX tiles";
   return plain + ", since PTO_CPU_ISA or the processor rules out AMX tiles and dot products";
 }
 

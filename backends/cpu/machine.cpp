@@ -21,8 +21,6 @@ namespace {
 enum class Isa : std::uint8_t { Sse, Avx2, Avx512, Avx512Dot, Amx };
 constexpr std::array<std::string_view, 5> kIsaNames = {"sse", "avx2", "avx512", "avx512_dot",
                                                        "amx"};
-/// The later ones have not run on a processor that has them, and so must be asked for.
-constexpr Isa kDefaultIsa = Isa::Avx512;
 
 std::optional<Isa> requested_isa() {
   const char* setting = std::getenv("PTO_CPU_ISA");
@@ -45,13 +43,15 @@ bool obtain_tiles() {
 #endif
 }
 
-/// Those that `isa` allows, of a processor with AVX-512.
-MatrixUnits find_units(const std::set<std::string>& features, Isa isa) {
+/// Of a processor with AVX-512. Intel's BF16 dot products are slower than its FP32 multiply-adds,
+/// so they must be asked for.
+MatrixUnits find_units(const std::set<std::string>& features, std::optional<Isa> requested) {
+  const Isa isa = requested.value_or(Isa::Amx);
   if (isa < Isa::Avx512Dot) return {};
   const bool has_amx = features.contains("+amx-tile") && features.contains("+amx-bf16") &&
                        features.contains("+amx-int8");
   return {.byte_dots = features.contains("+avx512vnni"),
-          .bf16_dots = features.contains("+avx512bf16"),
+          .bf16_dots = features.contains("+avx512bf16") && requested.has_value(),
           .tiles = isa == Isa::Amx && has_amx && obtain_tiles()};
 }
 
@@ -101,10 +101,9 @@ Machine Machine::detect() {
   machine.scales_floats = has_avx512;
 
   const std::optional<Isa> requested = requested_isa();
-  const Isa isa = requested.value_or(kDefaultIsa);
-  if (has_avx512) machine.units = find_units(features, isa);
-  if (requested) require_units(machine, features.contains("+amx-tile"), isa);
-  const int widest = isa == Isa::Sse ? 16 : isa == Isa::Avx2 ? 32 : 64;
+  if (has_avx512) machine.units = find_units(features, requested);
+  if (requested) require_units(machine, features.contains("+amx-tile"), *requested);
+  const int widest = requested == Isa::Sse ? 16 : requested == Isa::Avx2 ? 32 : 64;
   if (machine.vector_bytes <= widest) return machine;
   machine.vector_bytes = widest;
   return machine.generic();

@@ -20,9 +20,10 @@ inline constexpr Striping kStriping = {.busy_elements = 1 << 22,
                                        .worthwhile_iterations = 8,
                                        .interleaves = true,
                                        .lone_elements = 1 << 14,
+                                       .unreduced_elements = 1 << 13,
                                        .spread_elements = 1 << 13,
                                        .repeated_elements = 32,
-                                       .trip_bytes = 48 << 10,
+                                       .depths = {.trip_bytes = 48 << 10, .sum_bytes = 128 << 10},
                                        .streams = {.tile_bytes = 176 << 10,
                                                    .factor_bytes = 64 << 10,
                                                    .least_lines = 128,
@@ -36,6 +37,7 @@ inline constexpr Striping kStriping = {.busy_elements = 1 << 22,
 constexpr Striping striping_for(int compute_capability) {
   Striping striping = kStriping;
   if (compute_capability != 90) {
+    striping.depths.sum_bytes = 64 << 10;
     striping.streams.tile_bytes = 112 << 10;
     striping.streams.factor_bytes = 32 << 10;
   }

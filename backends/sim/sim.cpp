@@ -8,7 +8,6 @@
 #include "backends/sim/profile/recorder.hpp"
 #include "backends/sim/run/core.hpp"
 #include "backends/sim/timing/replay.hpp"
-#include "jit/products/depth_loops.hpp"
 
 namespace pto::jit::sim {
 namespace {
@@ -78,7 +77,7 @@ class SimBackend final : public Backend {
   [[nodiscard]] Striping striping() const override {
     return {.most_stripes = machine_.vector_cores,
             .worthwhile_iterations = 4,
-            .trip_bytes = kModestTripBytes,
+            .depths = kModestDepths,
             .streams = kModestStreams};
   }
 

@@ -211,7 +211,7 @@ std::optional<Program> looped_for_reverse_mode(const Program& program) {
   // Those loops would take their factors from whole products, which are better streamed afterwards.
   if (!std::ranges::all_of(find_all(program.body, Op::MatMul), is_fixed, &Node::shape))
     return std::nullopt;
-  return with_depth_loops(program, kModestTripBytes, Aliases::Unknown);
+  return with_depth_loops(program, kModestDepths, Aliases::Unknown);
 }
 
 }  // namespace pto::jit

@@ -14,7 +14,7 @@ bool never_runs(const Stage& stage) {
 
 Stages stages_to_export(Program program, const Striping& striping) {
   if (std::optional<Program> looped =
-          with_product_loops(program, striping.streams, striping.trip_bytes))
+          with_product_loops(program, striping.streams, striping.depths))
     program = std::move(*looped);
   // A kernel that would only be faster in stages stays one launch, as its callers expect: it then
   // takes no memory for temporaries.

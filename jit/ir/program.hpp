@@ -185,7 +185,9 @@ struct TensorInfo {
   Shape scratch_shape = {};
   /// If not negative, lines are read along this axis, and a copy would suit them better.
   int line_axis = -1;
-  /// Such a tensor has lines enough to fill a GPU, and no output overlaps it.
+  /// The same, for an output whose lines are stored along this axis.
+  int stored_line_axis = -1;
+  /// Such an input has lines enough to fill a GPU, and no output overlaps it.
   bool may_stay = false;
   /// A launch overwrites all of it, with the sum of its Deposits.
   bool is_sum = false;

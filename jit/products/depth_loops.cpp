@@ -2,42 +2,29 @@
 
 #include <algorithm>
 #include <bit>
-#include <deque>
+#include <ranges>
 #include <set>
 
 #include "jit/ir/rewriter.hpp"
 #include "jit/ir/without_unused.hpp"
+#include "jit/products/depth_groups.hpp"
 #include "jit/products/slicer.hpp"
 
 namespace pto::jit {
 namespace {
 
-bool has_named_depth(Value node) {
-  return node->op == Op::MatMul && node->operands[0]->shape().cols.is_named() &&
-         is_fixed(node->shape());
-}
-
-/// The products that only start the sum of another of the same depth. One loop serves them all, so
-/// that a GPU loads the factors of one while it multiplies those of another.
-std::set<Value> find_joined(const Program& program) {
-  const NodeMap<int> uses = count_uses(program);
-  std::set<Value> joined;
-  for (const Value product : find_all(program.body, Op::MatMul)) {
-    const Value start = product->operands[2];
-    if (has_named_depth(product) && has_named_depth(start) && uses[start] == 1 &&
-        start->depth == product->depth && start->operands[0]->type == product->operands[0]->type)
-      joined.insert(start);
-  }
-  return joined;
-}
-
-std::int64_t choose_depth(Value product, std::int64_t trip_bytes) {
-  constexpr std::int64_t kDeepest = 256;
+/// Each further chain brings one more factor, since it has the other in common.
+std::int64_t choose_depth(const std::vector<ProductChain>& chains, const DepthLimits& limits) {
   constexpr std::int64_t kShallowestBytes = 32;
+  const Value product = chains[0].back();
   const int bytes = bytes_of(product->operands[0]->dtype());
-  const std::int64_t lines = product->shape().rows.number + product->shape().cols.number;
-  const auto fitting = std::bit_floor(static_cast<std::uint64_t>(trip_bytes / lines / bytes));
-  return std::clamp(static_cast<std::int64_t>(fitting), kShallowestBytes / bytes, kDeepest);
+  const std::int64_t rows = product->shape().rows.number;
+  const std::int64_t cols = product->shape().cols.number;
+  const std::int64_t lines = rows + cols + ((std::ssize(chains) - 1) * std::max(rows, cols));
+  const auto fitting =
+      std::bit_floor(static_cast<std::uint64_t>(limits.trip_bytes / lines / bytes));
+  return std::clamp(static_cast<std::int64_t>(fitting), kShallowestBytes / bytes,
+                    bytes <= 2 ? limits.deepest_of_narrow_types : limits.deepest);
 }
 
 /// The load that a slice is, but for its orientation, type and place; else null.
@@ -49,28 +36,31 @@ Value load_behind(Value slice) {
 
 class DepthLooper final : public Rewriter {
  public:
-  DepthLooper(const Program& traced, std::int64_t trip_bytes, Aliases aliases)
+  DepthLooper(const Program& traced, const DepthLimits& limits, Aliases aliases)
       : Rewriter(traced, Folding::Off),
-        trip_bytes_(trip_bytes),
+        limits_(limits),
         aliases_(aliases),
-        joined_(find_joined(traced)) {}
+        uses_(count_uses(traced)) {}
 
   /// The tiles of the new program that may no longer be needed.
   std::set<Value> sliced;
 
  private:
-  Value rewrite(Value node) override {
-    if (joined_.contains(node)) return mapped(node->operands[2]);
-    if (has_named_depth(node)) return loop_over_depth(node);
-    const Value copied = copy(node);
-    if (writes_tensor(node->op)) last_write_ = copied->id;
-    return copied;
+  void rewrite_nodes(const Region& region) override {
+    for (const DepthStep& step : group_by_depth(region, uses_, limits_.sum_bytes)) {
+      if (step.node == nullptr) {
+        loop_over_depth(step.chains);
+        continue;
+      }
+      out.follow(step.node);
+      map(step.node, copy(step.node));
+      if (writes_tensor(step.node->op)) last_write_ = mapped(step.node)->id;
+    }
   }
 
-  Value loop_over_depth(Value product) {
-    std::deque<Value> products = {product};
-    while (joined_.contains(products.front()->operands[2]))
-      products.push_front(products.front()->operands[2]);
+  void loop_over_depth(const std::vector<ProductChain>& chains) {
+    const Value product = chains[0].back();
+    out.follow(product);
     const Slicer::MayRepeat may_repeat = [&, region = out.depth()](Value load) {
       if (load->op == Op::MatMul) return false;  // It could not be streamed, and so exists whole.
       const bool is_unchanged = load->depth == region && load->id > last_write_;
@@ -78,25 +68,26 @@ class DepthLooper final : public Rewriter {
              (aliases_ == Aliases::Merged || is_unchanged);
     };
     const Term extent = detail::compose::extent_of(product->operands[0]->shape().cols);
-    const Size depth{choose_depth(product, trip_bytes_)};
+    const Size depth{choose_depth(chains, limits_)};
     Slicer slicer{may_repeat, std::identity{}};
-    for (const Value each : products) {
+    for (const Value each : chains | std::views::join) {
       slicer.prepare(mapped(each->operands[0]), Axis::Cols);
       slicer.prepare(mapped(each->operands[1]), Axis::Rows);
     }
     for (const auto& [tile, axis] : slicer.remade()) sliced.insert(tile);
     // A product of no depth still has its checks, and its valid region.
-    Node loop{Op::For,
-              {},
-              {out.integer(0), maximum(extent, 1).value(), out.extent(depth),
-               mapped(product->operands[2])}};
+    Node loop{Op::For, {}, {out.integer(0), maximum(extent, 1).value(), out.extent(depth)}};
+    for (const ProductChain& chain : chains) loop.operands.push_back(mapped(chain[0]->operands[2]));
     out.open_region();
     const Value counter = out.add_counter(loop.operands[0], loop.operands[1], loop.operands[2]);
-    Value sum = out.add_parameter({Op::Carried, product->type});
+    std::vector<Value> sums(chains.size());
+    for (Value& sum : sums) sum = out.add_parameter({Op::Carried, product->type});
     slicer.start_trip(Term::of(counter), depth);
-    for (const Value each : products) sum = add_trip(each, slicer, extent, sum);
-    loop.regions.push_back(out.close_region({sum}));
-    return out.add(std::move(loop))->results[0];
+    for (std::size_t k = 0; k < chains.size(); ++k)
+      for (const Value each : chains[k]) sums[k] = add_trip(each, slicer, extent, sums[k]);
+    loop.regions.push_back(out.close_region(sums));
+    const Value added = out.add(std::move(loop));
+    for (std::size_t k = 0; k < chains.size(); ++k) map(chains[k].back(), added->results[k]);
   }
 
   Value add_trip(Value product, Slicer& slicer, const Term& extent, Value sum) {
@@ -122,20 +113,21 @@ class DepthLooper final : public Rewriter {
     return zero_fills == 2;
   }
 
-  std::int64_t trip_bytes_;
+  DepthLimits limits_;
   Aliases aliases_;
-  std::set<Value> joined_;
+  NodeMap<int> uses_;
   std::uint32_t last_write_ = 0;
   detail::compose::Composing composing_{out};
 };
 
 }  // namespace
 
-std::optional<Program> with_depth_loops(const Program& traced, std::int64_t trip_bytes,
+std::optional<Program> with_depth_loops(const Program& traced, const DepthLimits& limits,
                                         Aliases aliases) {
-  if (trip_bytes == 0 || std::ranges::none_of(find_all(traced.body, Op::MatMul), has_named_depth))
+  if (limits.trip_bytes == 0 ||
+      std::ranges::none_of(find_all(traced.body, Op::MatMul), has_named_depth))
     return std::nullopt;
-  DepthLooper looper{traced, trip_bytes, aliases};
+  DepthLooper looper{traced, limits, aliases};
   const Program looped = looper.run();
   // The slices make the same checks as the whole tiles did.
   return without_unused(looped, [&](Value node) { return looper.sliced.contains(node); });

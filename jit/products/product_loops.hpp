@@ -4,14 +4,14 @@
 #include <optional>
 
 #include "jit/note.hpp"
-#include "jit/products/stream_limits.hpp"
+#include "jit/products/loop_limits.hpp"
 
 namespace pto::jit {
 
 /// Streams products along their named rows or columns, and then loops over their named depths.
 /// Nothing if there is no such product, or if the device takes them whole.
-std::optional<Program> with_product_loops(const Program& traced, const StreamLimits& limits,
-                                          std::int64_t trip_bytes);
+std::optional<Program> with_product_loops(const Program& traced, const StreamLimits& streams,
+                                          const DepthLimits& depths);
 
 /// What is streamed, and what could not be.
 Notes explain_streams(const Program& traced, const StreamLimits& limits);

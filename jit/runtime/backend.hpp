@@ -25,6 +25,9 @@ class Executable {
 
   /// Compiles whatever part of that launch has been left until it is needed.
   virtual void prepare(const std::int64_t* /*words*/) {}
+
+  /// How many iterations of its grid the device runs at once, where the compiled code decides that.
+  [[nodiscard]] virtual std::optional<std::int64_t> concurrency() const { return std::nullopt; }
 };
 
 /// What a device's code depends on, beyond unit strides and aliasing.

@@ -67,14 +67,13 @@ std::int64_t bytes_in(const Program& traced, Value tile) {
   return element_capacity(traced, tile->shape()) * bytes_of(tile->dtype());
 }
 
-/// As the bytes that could be loaded in the time. Computing a factor takes several times as long.
-std::int64_t cost_of_trip(const Program& traced, Value loop) {
-  constexpr int kComputing = 4;
+/// The bytes of a trip's factors, with those that it computes counted `computing` times.
+std::int64_t factor_bytes(const Program& traced, Value loop, int computing) {
   std::int64_t bytes = 0;
   for (const Value product : find_all(loop->regions[0], Op::MatMul)) {
     for (Value factor : std::span{product->operands}.first(2)) {
       while (factor->op == Op::Transpose) factor = factor->operands[0];
-      bytes += bytes_in(traced, factor) * (factor->op == Op::LoadTile ? 1 : kComputing);
+      bytes += bytes_in(traced, factor) * (factor->op == Op::LoadTile ? 1 : computing);
     }
   }
   return bytes;
@@ -84,18 +83,21 @@ std::int64_t cost_of_trip(const Program& traced, Value loop) {
 Term count_shares(const Program& traced, const DepthLoop& found, const Striping& striping) {
   constexpr std::int64_t kLargeSumBytes = 64 << 10;
   constexpr std::int64_t kMostNeighbours = 4;
+  // Computing a factor takes several times as long as loading it.
+  constexpr int kComputingCost = 4;
   const std::optional<Term> trips = trips_of(found.loop->regions[0].parameters[0]);
   if (!trips || !std::ranges::all_of(found.grid->regions[0].parameters,
                                      [](Value counter) { return trips_of(counter).has_value(); }))
     return 1;
   std::int64_t sum_bytes = 0;
   for (const Value sum : found.loop->results) sum_bytes += bytes_in(traced, sum);
-  // A worker needs several small tiles at once to keep it busy.
+  // A worker needs several small tiles at once to keep it busy, if it has room for their factors.
+  const bool has_room = 3 * factor_bytes(traced, found.loop, 1) <= 2 * striping.depths.trip_bytes;
   const std::int64_t workers =
       striping.product_workers *
-      std::clamp<std::int64_t>(kLargeSumBytes / sum_bytes, 1, kMostNeighbours);
+      std::clamp<std::int64_t>(kLargeSumBytes / sum_bytes, 1, has_room ? kMostNeighbours : 1);
   const std::int64_t least_trips = ceil_div(std::max(striping.least_share_bytes, 8 * sum_bytes),
-                                            cost_of_trip(traced, found.loop));
+                                            factor_bytes(traced, found.loop, kComputingCost));
   const Term tiles = maximum(count_among(found.grid, all_axes_of(found.grid)), 1);
   return maximum(minimum(minimum(workers / tiles, *trips / least_trips), kMostShares), 1);
 }

@@ -1,15 +1,17 @@
 #include "jit/stages/stages.hpp"
 
+#include <algorithm>
+
 #include "jit/ir/rewriter.hpp"
 #include "jit/ir/verifier.hpp"
 #include "jit/stages/deposits.hpp"
 #include "jit/stages/extreme_tangents.hpp"
-#include "jit/stages/input_copies.hpp"
 #include "jit/stages/prologue.hpp"
 #include "jit/stages/split_depth.hpp"
 #include "jit/stages/spread_rows.hpp"
 #include "jit/stages/spread_trips.hpp"
 #include "jit/stages/stripes.hpp"
+#include "jit/stages/tensor_copies.hpp"
 
 namespace pto::jit {
 namespace {
@@ -38,7 +40,7 @@ void add_as_it_is(Staging& staging, const Program& program) {
   staging.add_stage({Rewriter{program, Folding::Off}.run()});
 }
 
-/// False, with nothing added, for a program that is one launch as it stands.
+/// Divides the kernel's own work. False, with nothing added, if it is best left whole.
 bool add_split(Staging& staging, const Program& whole, const Striping& striping) {
   std::optional<SplitPrologue> split = split_prologue(staging, whole, striping.repeated_elements);
   if (split && !add_divided(staging, split->prologue, striping))
@@ -54,12 +56,32 @@ bool add_split(Staging& staging, const Program& whole, const Striping& striping)
   return split.has_value();
 }
 
+/// False, with nothing added, for a program that is one launch as it stands.
+bool add_stages(Staging& staging, const Program& whole, const Striping& striping) {
+  const auto add_own = [&](const Program& own) {
+    if (!add_split(staging, own, striping)) add_as_it_is(staging, own);
+  };
+  if (has_sums(whole))
+    add_deposits(staging, whole, striping, add_own);
+  else if (has_extreme_tangents(whole))
+    add_extreme_tangents(staging, whole, add_own);
+  else if (has_totals(whole) || !add_with_output_copies(staging, whole, add_own))
+    return add_split(staging, whole, striping);
+  return true;
+}
+
 bool reads_in_place(const Program& traced, const Striping& striping) {
   return striping.reads_in_place != nullptr && !needs_stages(traced) &&
          striping.reads_in_place(traced);
 }
 
 }  // namespace
+
+void Stages::fix_extent(int word, std::int64_t value) {
+  Builder out{all[0].program, Folding::Off};
+  std::ranges::find(extents, word, &std::pair<int, HostValue>::first)->second =
+      HostValue{out.integer(value)};
+}
 
 std::int64_t Stages::measure(std::int64_t* words) const {
   constexpr std::int64_t kStartsOn = 256;
@@ -86,21 +108,13 @@ bool needs_stages(const Program& traced) {
 
 std::optional<Stages> split_into_stages(const Program& traced, const Striping& striping) {
   Staging staging{traced};
-  const auto add_own = [&](const Program& own) {
-    if (!add_split(staging, own, striping)) add_as_it_is(staging, own);
-  };
   // The copies come before any stage that writes, since an output may overlap what they copy.
   const std::optional<Program> on_copies =
       reads_in_place(traced, striping) ? std::nullopt : copy_inputs(staging, traced);
-  const Program& whole = on_copies ? *on_copies : traced;
-  if (has_sums(whole))
-    add_deposits(staging, whole, striping, add_own);
-  else if (has_extreme_tangents(whole))
-    add_extreme_tangents(staging, whole, add_own);
-  else if (on_copies)
-    add_own(whole);
-  else if (!add_split(staging, whole, striping))
-    return std::nullopt;
+  if (!add_stages(staging, on_copies ? *on_copies : traced, striping)) {
+    if (!on_copies) return std::nullopt;
+    add_as_it_is(staging, *on_copies);
+  }
   Stages stages = staging.finish();
   for (const Stage& stage : stages.all) verify(stage.program, "split_into_stages");
   return stages;

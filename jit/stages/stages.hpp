@@ -16,6 +16,8 @@ struct Stage {
   Program program;
   std::string purpose = {};  ///< As `explain` words it. The kernel itself needs none.
   std::optional<HostValue> condition = {};
+  /// A limit that may be lowered to how many of its iterations the device runs at once.
+  std::optional<int> concurrency_word = {};
 
   [[nodiscard]] bool runs(const std::int64_t* words) const {
     return !condition || condition->evaluate(words) != 0;
@@ -32,6 +34,9 @@ struct Stages {
   /// The appended extents, each of which may depend on those before it.
   std::vector<std::pair<int, HostValue>> extents;
   std::vector<Temporary> temporaries;
+
+  /// Gives an appended extent one value in all launches.
+  void fix_extent(int word, std::int64_t value);
 
   /// Fills in the appended words, with each temporary at its offset in one block. Returns the bytes
   /// of that.

@@ -53,6 +53,12 @@ Size Staging::add_extent(std::string name, const std::function<Term()>& compute)
   return Size::named(word);
 }
 
+Size Staging::add_limit(std::string name) {
+  const Size limit = add_extent(std::move(name), [] { return Term{kLargestSpan}; });
+  declarations_.words[limit.dim].low = 0;
+  return limit;
+}
+
 int Staging::add_temporary(DType dtype, std::vector<Size> extents, const Site& site,
                            std::optional<int> unit_axis, int line_bytes) {
   const Parameter temporary{Role::InOut,           dtype, std::move(extents),

@@ -31,6 +31,8 @@ class Staging {
   /// For each launch, the host works out the terms that `compute` makes.
   [[nodiscard]] HostValue on_host(const std::function<Term()>& compute) const;
   Size add_extent(std::string name, const std::function<Term()>& compute);
+  /// An extent that is as large as any can be, unless `Stages::fix_extent` lowers it.
+  Size add_limit(std::string name);
   /// Row-major, unless another than the last is to be the `unit_axis`. Returns its index.
   int add_temporary(DType dtype, std::vector<Size> extents, const Site& site,
                     std::optional<int> unit_axis = std::nullopt, int line_bytes = kAlignedBytes);

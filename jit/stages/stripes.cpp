@@ -16,6 +16,9 @@ constexpr std::int64_t kLongestStripe = 1024;
 struct Division : Stripes {
   std::vector<Total> totals;
   std::vector<Partials> partials;
+  /// The totals of a reduction whose operand is added up instead.
+  std::set<Value> unreduced = {};
+  std::optional<Size> concurrency = {};
 };
 
 GridAxes without(GridAxes axes, const GridAxes& others) {
@@ -37,9 +40,12 @@ Term count_stripes(Value grid, const Division& division, const Striping& stripin
   for (const Total& total : division.totals) totals.insert(total.node()->shape());
   const Term width = maximum(largest_of(tiles), 32);
   const Term iterations = count_among(grid, division.summed);
-  const Term wanted =
-      divide_up(minimum(divide_up(striping.busy_elements, width), striping.most_stripes),
-                maximum(count_among(grid, division.moving), 1));
+  const Term places = maximum(count_among(grid, division.moving), 1);
+  const Term busy = minimum(divide_up(striping.busy_elements, width), striping.most_stripes);
+  // Whole rounds of those that run at once, since a few more would leave most of the device idle.
+  const Term in_round = maximum(
+      minimum(divide_up(busy, places), compose::extent_of(*division.concurrency) / places), 1);
+  const Term wanted = in_round * maximum(divide_up(iterations, in_round * kLongestStripe), 1);
   const Term worthwhile =
       divide_up(largest_of(totals) * striping.worthwhile_iterations, largest_of(tiles));
   const Term length = maximum(divide_up(iterations, wanted),
@@ -68,6 +74,16 @@ bool suits_one_each(const Program& traced, Value grid, const Division& division,
                              [](Value counter) { return trips_of(counter).has_value(); });
 }
 
+/// Reducing a tile makes the threads of a GPU wait for one another, so it is done once to a stripe.
+bool suits_late_reduction(const Total& total, const Striping& striping) {
+  const Value tile = total.node()->operands.back();
+  if (total.nodes.size() > 1 || tile->op != Op::Reduce || tile->type != total.node()->type ||
+      tile->attributes.combiner != Op::Add || total.node()->attributes.combiner != Op::Add)
+    return false;
+  const Shape& shape = tile->operands[0]->shape();
+  return is_fixed(shape) && shape.rows.number * shape.cols.number <= striping.unreduced_elements;
+}
+
 Division divide(Staging& staging, const Program& traced, Value grid, const Striping& striping) {
   Division division{{.interleaves = striping.interleaves}, find_totals(traced, grid), {}};
   for (const Total& total : division.totals)
@@ -76,12 +92,15 @@ Division divide(Staging& staging, const Program& traced, Value grid, const Strip
     if (!division.moving.contains(axis)) division.summed.insert(axis);
   if (division.totals.empty()) return division;
   division.is_one_each = suits_one_each(traced, grid, division, striping);
+  if (!division.is_one_each) division.concurrency = staging.add_limit("concurrency");
   division.count = staging.add_extent("stripes", [&] {
     return division.is_one_each ? maximum(count_among(grid, division.summed), 1)
                                 : count_stripes(grid, division, striping);
   });
 
   for (const Total& total : division.totals) {
+    if (!division.is_one_each && suits_late_reduction(total, striping))
+      division.unreduced.insert(total.node());
     auto alike = std::ranges::find_if(division.partials, [&](const Partials& partials) {
       return partials.moving() == total.moving && partials.shape() == total.node()->shape();
     });
@@ -122,16 +141,24 @@ class Striper final : public StripedGrid {
     return nullptr;
   }
 
-  Term added_to(const Term& sum, Value node) {
+  /// What each iteration adds to a stripe's own sum.
+  [[nodiscard]] Value added_by(Value node) const {
     const Value tile = node->operands.back();
+    return division_.unreduced.contains(node) ? tile->operands[0] : tile;
+  }
+
+  Term added_to(const Term& sum, Value node) {
+    const Value tile = added_by(node);
     const Op combiner = node->attributes.combiner;
-    if (combiner != Op::Add || tile->op != Op::Mul || !is_float(tile->dtype())) {
+    if (combiner != Op::Add || tile->op != Op::Mul || !is_float(tile->dtype()) ||
+        tile->dtype() != node->dtype()) {
       const Term padded =
-          compose::add_node(Op::FillPad, node->type, {term(tile), Total{{node}, {}}.identity()});
+          compose::add_node(Op::FillPad, {node->dtype(), tile->shape()},
+                            {term(tile).as(node->dtype()), Total{{node}, {}}.identity()});
       return compose::apply(combiner, {sum, padded});
     }
     const auto factor = [&](int k) { return compose::Ragged{term(tile->operands[k])}.all; };
-    return where(compose::inside(node->shape(), {compose::Ragged{term(tile)}.counts}),
+    return where(compose::inside(tile->shape(), {compose::Ragged{term(tile)}.counts}),
                  compose::apply(Op::Fma, {factor(0), factor(1), sum}), sum);
   }
 
@@ -139,7 +166,7 @@ class Striper final : public StripedGrid {
     check_apart(division_.totals, grid);
     add_stripes(grid, [&](const Term& stripe, Copies& copies) {
       for (const Total& total : division_.totals) {
-        const compose::Carried sum{total.identity().repeated_to(total.node()->shape())};
+        const compose::Carried sum{total.identity().repeated_to(added_by(total.node())->shape())};
         for (const Value node : total.nodes) sums_.emplace(node, sum);
       }
       run_stripe(grid, stripe);
@@ -158,8 +185,10 @@ class Striper final : public StripedGrid {
     for (std::size_t k = 0; const Total& total : partials.totals) {
       const Attributes& target = total.node()->attributes;
       const std::vector<Term> offsets = total.offsets(copies);
-      const Term sum = sums_.at(total.node()).get();
+      Term sum = sums_.at(total.node()).get();
       out.set_site(total.node()->site);
+      if (division_.unreduced.contains(total.node()))
+        sum = reduced(Op::Add, total.node()->operands.back()->attributes.axis, sum);
       out.when(is_whole.value(),
                [&] { store_tile(target.index, target.tensor_axes, offsets, cols, sum); });
       out.when((!is_whole).value(),
@@ -177,10 +206,11 @@ class Striper final : public StripedGrid {
 void add_striped(Staging& staging, const Program& traced, const Striping& striping) {
   const Value grid = find_all(traced.body, Op::Grid)[0];
   const Division division = divide(staging, traced, grid, striping);
-  staging.add_stage({build_ssa(Striper{traced, staging.declarations(), division}.run()),
-                     division.totals.empty()
-                         ? ""
-                         : "runs the grid in stripes, each of which keeps its own totals"});
+  Stage stage{build_ssa(Striper{traced, staging.declarations(), division}.run())};
+  if (!division.totals.empty())
+    stage.purpose = "runs the grid in stripes, each of which keeps its own totals";
+  if (division.concurrency) stage.concurrency_word = division.concurrency->dim;
+  staging.add_stage(std::move(stage));
   for (const Partials& partials : division.partials) add_up(staging, traced, partials);
 }
 

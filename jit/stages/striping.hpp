@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "jit/products/stream_limits.hpp"
+#include "jit/products/loop_limits.hpp"
 #include "jit/support.hpp"
 
 namespace pto::jit {
@@ -24,13 +24,13 @@ struct Striping {
   bool interleaves = false;
   /// An iteration with a tile this large is a stripe of its own, if its totals are small.
   std::int64_t lone_elements = std::numeric_limits<std::int64_t>::max();
+  /// A stripe adds up whole tiles of up to this many elements, and reduces only their sum.
+  std::int64_t unreduced_elements = 0;
   /// A kernel with no grid is given one if a tile may have more than this many elements.
   std::int64_t spread_elements = std::numeric_limits<std::int64_t>::max();
   /// Before a grid, each worker reduces a tile of up to this many elements for itself.
   std::int64_t repeated_elements = std::numeric_limits<std::int64_t>::max();
-  /// What the factors of one trip of a product's loop may take. With zero, a product sums over a
-  /// named extent at once.
-  std::int64_t trip_bytes = 0;
+  DepthLimits depths = {};
   StreamLimits streams = {};
   /// This many large tiles of a product keep the device busy. With zero, no product is divided.
   std::int64_t product_workers = 0;

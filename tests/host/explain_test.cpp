@@ -126,7 +126,7 @@ TEST_CASE("explain calls a deep product with no grid slow on a GPU", "[host]") {
 TEST_CASE("explain calls a column across memory slow on a GPU, unless it is minor", "[host]") {
   if (!has_gpu_target()) return;
   CHECK(contains(on_gpu([](In<FP32, N, V> x, Out<FP32, V, N> out) {
-                   for (Index i : grid(size(N)))
+                   for (Index i : grid(size(N) - 1))
                      store(transpose(load<1, V>(x, {i, 0})), {0, i}, out);
                  }),
                  {"Slow: store moves argument 2 one element at a time"}));
@@ -151,6 +151,21 @@ DEVICE_TEST("explain does not blame a kernel for the temporaries of its totals",
   if (device.name() == "cpu")
     CHECK(contains(text, {"grid_sum moves a temporary tensor one element at a time"}));
   CHECK_FALSE(contains(text, {"Slow"}));
+}
+
+DEVICE_TEST("a costly tile that a loop does not change is computed before it", "[host]") {
+  const auto decay =
+      kernel("decay", [](In<FP32, 64> rates, In<FP32, M, 64> in, Out<FP32, M, 64> out) {
+        const auto kept = exp2(load<1, 64>(rates, {0}));
+        for (const Index t : range(size(M))) store(kept * load<1, 64>(in, {t, 0}), {t, 0}, out);
+      });
+  const Tensor<FP32> rates = filled<FP32>(device, {64}, 0), x = filled<FP32>(device, {5, 64}, 3);
+  const Tensor<FP32> out{device, {5, 64}};
+  decay(device, rates, x, out);
+  CHECK(is_close(out, 3, 1e-5));
+  const std::string held = "result of exp2 is held";
+  if (device.name() == "cpu") CHECK(contains(decay.explain(device, rates, x, out), {held}));
+  if (has_gpu_target()) CHECK(contains(decay.explain("sm_90", device, rates, x, out), {held}));
 }
 
 DEVICE_TEST("every device explains itself", "[host]") {

@@ -103,6 +103,43 @@ DEVICE_TEST("a large transposed input is right, even if an output overlaps it", 
   }
 }
 
+DEVICE_TEST("a large transposed output is right, and keeps what is not stored", "[jit]") {
+  constexpr Int kRows = 530, kCols = 501;
+  const Values x = small_integers(kRows * kCols, 2);
+  const auto in = tensor_of<FP32>(device, {kRows, kCols}, x);
+  enum class Gap : std::uint8_t { kNone, kRow, kColumn, kBranch, kFailure };
+  for (const Gap gap : {Gap::kNone, Gap::kRow, Gap::kColumn, Gap::kBranch, Gap::kFailure}) {
+    CAPTURE(gap);
+    const auto twice = kernel("twice", [=](In<FP32, M, N> from, Out<FP32, M, N> to, Index allowed) {
+      check(allowed > 0, "not allowed");
+      for (Index i : grid(gap == Gap::kRow ? size(M) - 1 : size(M))) {
+        const auto row =
+            2 *
+            load<1, N>(from, {i, 0}, {.valid_cols = gap == Gap::kColumn ? size(N) - 1 : size(N)});
+        if (gap == Gap::kFailure) check(i < size(M) + 1 - allowed, "row {} is the last", i);
+        if (gap == Gap::kBranch)
+          when(i < kRows - 1, [&] { store(row, {i, 0}, to); });
+        else
+          store(row, {i, 0}, to);
+      }
+    });
+    const auto stored = filled<FP32>(device, {kCols, kRows}, 7);
+    const TensorView<FP32> out = stored.permute({1, 0});
+    CHECK(static_cast<bool>(contains(twice.explain(device, in, out, 1),
+                                     {"copies the result to argument 2"})) == (gap == Gap::kNone));
+    CHECK(faults(device, [&] { twice(device, in, out, 0); }, {"not allowed"}));
+    CHECK(is_equal(stored, 7));
+    twice(device, in, out, 1);
+    const Int rows = gap == Gap::kRow || gap == Gap::kBranch ? kRows - 1 : kRows;
+    const Int cols = gap == Gap::kColumn ? kCols - 1 : kCols;
+    CHECK(is_equal(stored, tabulate(kCols, kRows, [&](Int j, Int i) {
+                     return i < rows && j < cols ? 2 * x[(i * kCols) + j] : 7;
+                   })));
+    CHECK(throws([&] { twice(device, stored.reshape({kRows, kCols}), out, 1); },
+                 {"partly overlaps"}));
+  }
+}
+
 DEVICE_TEST("whole columns of a large tensor are right", "[jit]") {
   const auto k = kernel("column_sums", [](In<INT32, M, N, V> x, Out<INT32, M, V> out) {
     for (auto [m, v] : grid(size(M), size(V)))

@@ -156,6 +156,42 @@ DEVICE_TEST("two products over a Dim may be added to a large tile of the output"
                              }}));
 }
 
+DEVICE_TEST("products over a Dim share a loop, unless something must come between them",
+            "[matrix]") {
+  enum class Between : std::uint8_t { kArithmetic, kNeed, kStore };
+  const Matrix a = exact_matrix(70, 200, 1), b = exact_matrix(200, 40, 2),
+               c = exact_matrix(200, 40, 3);
+  const Matrix first = a * b, second = a * c;
+  for (const Between between : {Between::kArithmetic, Between::kNeed, Between::kStore}) {
+    const auto gated = kernel("gated", [=](In<BF16, M, K> in, In<BF16, K, N> gate,
+                                           In<BF16, K, N> up, InOut<FP32, M, N> out) {
+      for (const auto [i, j] : grid(range(0, size(M), 64), range(0, size(N), 32))) {
+        const auto x = load<64, K>(in, {i, 0});
+        Tile<64, 32, FP32> opened = relu(matmul(x, load<K, 32>(gate, {0, j})));
+        if (between == Between::kStore) {
+          store(opened, {i, j}, out);
+          opened = load<64, 32>(out, {i, j});
+        }
+        const auto right = load<K, 32>(up, {0, j});
+        store(between == Between::kNeed ? matmul_acc(opened, x, right) : opened + matmul(x, right),
+              {i, j}, out);
+      }
+    });
+    const Tensor<BF16> x = tensor_of<BF16>(device, a);
+    const Tensor<FP32> out{device, {70, 40}};
+    gated(device, x, tensor_of<BF16>(device, b), tensor_of<BF16>(device, c), out);
+    CHECK(is_equal(out, Matrix{70, 40, [&](Int i, Int j) {
+                                 return std::max(first(i, j), 0.0) + second(i, j);
+                               }}));
+    if (device.name() != "cpu" && device.name() != "cuda:0") continue;
+    // Only a kernel with one loop of products is cut into shares.
+    const Tensor<BF16> deep{device, {70, 45000}}, tall{device, {45000, 40}};
+    CHECK(static_cast<bool>(
+              contains(gated.explain(device, deep, tall, Tensor<BF16>{device, {45000, 40}}, out),
+                       {"into shares"})) == (between == Between::kArithmetic));
+  }
+}
+
 DEVICE_TEST("a deep product of few tiles is summed in shares", "[matrix]") {
   require_compiler(device);
   constexpr Int kDepth = 45000;

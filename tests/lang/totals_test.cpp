@@ -110,6 +110,25 @@ DEVICE_TEST("the place of a total may move with some axes of the grid", "[lang]"
   }
 }
 
+DEVICE_TEST("a total of sums leaves out what lies past a ragged tile", "[lang]") {
+  const auto k = kernel("sums", [](In<BF16, M, N> in, Out<FP32, N> shifted, Out<FP32, 1> squares) {
+    for (auto [i, j] : grid(range(0, size(M), 16), range(0, size(N), 32))) {
+      const auto x = load<16, 32>(in, {i, j});
+      const auto y = cast<FP32>(x) + 1;
+      grid_sum(col_sum(x + 1), {j}, shifted);
+      grid_sum(col_sum(row_sum(y * y)), {0}, squares);
+    }
+  });
+  constexpr Int kRows = 1003, kCols = 45;
+  const Values x = small_integers(kRows * kCols, 3);
+  const Tensor<FP32> shifted{device, {kCols}}, squares{device, {1}};
+  k(device, tensor_of<BF16>(device, {kRows, kCols}, x), shifted, squares);
+  CHECK(is_equal(shifted, totals_of(x, kCols, false, kRows, std::plus{})));
+  double want = 0;
+  for (const double each : x) want += (each + 1) * (each + 1);
+  CHECK(is_equal(squares, want));
+}
+
 DEVICE_TEST("a total is rounded once, has the same bits every time, and may be absent", "[lang]") {
   const auto k =
       kernel("bias", [](In<FP32, M, N, 64> x, Optional<Out<BF16, 64>> narrow, Out<FP32, 64> wide) {

@@ -162,7 +162,8 @@ std::string stand_ins() {
          for_tiles("ldtilecfg", "ptr %bytes", ldtilecfg) +
          for_tiles("tilerelease", "", tilerelease) +
          for_tiles("tilezero", "i8 zeroext %tile", tilezero) +
-         for_tiles("tileloadd64", kMove, tileloadd) + for_tiles("tilestored64", kMove, tilestored) +
+         for_tiles("tileloadd64", kMove, tileloadd) + for_tiles("tileloaddt164", kMove, tileloadd) +
+         for_tiles("tilestored64", kMove, tilestored) +
          for_tiles("tdpbf16ps", kProduct, tdp<row_of_tdpbf16ps>) +
          for_tiles("tdpbssd", kProduct, tdp<row_of_tdpb<std::int8_t>>) +
          for_tiles("tdpbuud", kProduct, tdp<row_of_tdpb<std::uint8_t>>);

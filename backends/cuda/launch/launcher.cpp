@@ -44,17 +44,21 @@ Launcher::Launcher(const Gpu& gpu, const GeneratedKernel& kernel, const std::str
   // If this is refused, `fits` finds out.
   if (link_ == Link::Cluster && plan_.blocks > kPortableCluster)
     driver().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
-  if (plan_.must_be_resident != 0 || plan_.stage_bytes > 0)
-    require(driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(
-                &resident_blocks_, function_, plan_.threads, pto_launch_shared_bytes(&plan_, 2)),
-            "size a grid");
+  require(driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(
+              &resident_blocks_, function_, plan_.threads, pto_launch_shared_bytes(&plan_, 2)),
+          "size a grid");
 }
 
 Launcher::~Launcher() { gpu_.retired.add(std::move(module_)); }
 
-bool Launcher::fits() const {
-  if (link_ == Link::None) return true;
-  if (link_ == Link::Team) return resident_blocks_ * gpu_.multiprocessors >= plan_.blocks;
+bool Launcher::fits() const { return link_ == Link::None || count_resident_crews() > 0; }
+
+std::optional<std::int64_t> Launcher::concurrency() const {
+  return std::max<std::int64_t>(count_resident_crews(), 1) * plan_.groups;
+}
+
+int Launcher::count_resident_crews() const {
+  if (link_ != Link::Cluster) return resident_blocks_ * gpu_.multiprocessors / plan_.blocks;
   const ContextScope scope{gpu_.context};
   CUlaunchAttribute cluster = {};
   cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
@@ -62,8 +66,9 @@ bool Launcher::fits() const {
   const CUlaunchConfig config =
       configure(1, pto_launch_shared_bytes(&plan_, plan_.most_stages), &cluster);
   int clusters = 0;
-  return driver().cuOccupancyMaxActiveClusters(&clusters, function_, &config) == CUDA_SUCCESS &&
-         clusters > 0;
+  return driver().cuOccupancyMaxActiveClusters(&clusters, function_, &config) == CUDA_SUCCESS
+             ? clusters
+             : 0;
 }
 
 void Launcher::launch(const std::int64_t* words, const Queue& queue) {

@@ -68,10 +68,12 @@ class Launcher final : public Executable {
 
   /// Whether this GPU, which may be part of a chip, can run all the blocks of one group at once.
   [[nodiscard]] bool fits() const;
+  [[nodiscard]] std::optional<std::int64_t> concurrency() const override;
 
   void launch(const std::int64_t* words, const Queue& queue) override;
 
  private:
+  [[nodiscard]] int count_resident_crews() const;
   [[nodiscard]] CUlaunchConfig configure(std::int64_t crews, int shared_bytes,
                                          CUlaunchAttribute* attribute) const;
   void start(const pto_launch_size& size, void** arguments, CUstream stream) const;

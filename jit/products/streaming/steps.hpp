@@ -3,7 +3,7 @@
 #pragma once
 
 #include "jit/note.hpp"
-#include "jit/products/stream_limits.hpp"
+#include "jit/products/loop_limits.hpp"
 
 namespace pto::jit::streaming {
 

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "jit/products/stream_limits.hpp"
+#include "jit/products/loop_limits.hpp"
 #include "jit/products/streaming/rounds.hpp"
 
 namespace pto::jit::streaming {

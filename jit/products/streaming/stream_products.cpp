@@ -124,11 +124,11 @@ std::optional<Program> stream_products(const Program& traced, const StreamLimits
 }  // namespace
 }  // namespace streaming
 
-std::optional<Program> with_product_loops(const Program& traced, const StreamLimits& limits,
-                                          std::int64_t trip_bytes) {
+std::optional<Program> with_product_loops(const Program& traced, const StreamLimits& streams,
+                                          const DepthLimits& depths) {
   Notes unread;
-  std::optional<Program> streamed = streaming::stream_products(traced, limits, unread);
-  std::optional<Program> looped = with_depth_loops(streamed ? *streamed : traced, trip_bytes);
+  std::optional<Program> streamed = streaming::stream_products(traced, streams, unread);
+  std::optional<Program> looped = with_depth_loops(streamed ? *streamed : traced, depths);
   return looped ? std::move(looped) : std::move(streamed);
 }
 

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "jit/products/stream_limits.hpp"
+#include "jit/products/loop_limits.hpp"
 #include "jit/products/streaming/dependents.hpp"
 
 namespace pto::jit::streaming {

@@ -4,7 +4,7 @@
 
 #include "jit/ir/number.hpp"
 #include "jit/runtime/memory/overlap.hpp"
-#include "jit/stages/line_reads.hpp"
+#include "jit/stages/line_accesses.hpp"
 
 namespace pto::jit {
 namespace {
@@ -20,7 +20,7 @@ class Binder {
          std::span<const Argument> arguments)
       : binding_(binding), signature_(signature), queue_(queue), arguments_(arguments) {}
 
-  void bind_all(const LineReads* reads) {
+  void bind_all(const LineAccesses* lines) {
     bound_by_.fill(-1);
     // An extent that only absent tensors have is zero.
     std::fill_n(binding_.words.begin(), signature_.dims.size(), 0);
@@ -36,8 +36,8 @@ class Binder {
     for (int position = 0; position < std::ssize(arguments_); ++position) {
       const Layout* tensor = arguments_[position].tensor;
       binding_.transposed_axis[position] = static_cast<std::int8_t>(
-          tensor != nullptr && reads != nullptr
-              ? reads->transposed_axis(position, *tensor, binding_.words.data())
+          tensor != nullptr && lines != nullptr
+              ? lines->transposed_axis(position, *tensor, binding_.words.data())
               : -1);
       if (tensor != nullptr) check_overlaps(position);
     }
@@ -115,7 +115,7 @@ class Binder {
   }
 
   [[nodiscard]] bool is_copied(int position) const {
-    return binding_.transposed_axis[position] >= 0;
+    return binding_.transposed_axis[position] >= 0 && !signature_.parameters[position].is_output();
   }
 
   void check_overlaps(int position) {
@@ -155,8 +155,8 @@ class Binder {
 }  // namespace
 
 Binding::Binding(const Signature& signature, const Queue& queue,
-                 std::span<const Argument> arguments, const LineReads* reads) {
-  Binder{*this, signature, queue, arguments}.bind_all(reads);
+                 std::span<const Argument> arguments, const LineAccesses* lines) {
+  Binder{*this, signature, queue, arguments}.bind_all(lines);
 }
 
 }  // namespace pto::jit

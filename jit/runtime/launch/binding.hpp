@@ -13,7 +13,7 @@
 
 namespace pto::jit {
 
-class LineReads;
+class LineAccesses;
 
 struct Binding {
   std::array<std::int64_t, kMaxWords> words;
@@ -28,7 +28,7 @@ struct Binding {
   /// Throws, before anything has been written, if an argument breaks a rule. Without `reads`, no
   /// input is copied.
   Binding(const Signature& signature, const Queue& queue,
-          std::span<const detail::Argument> arguments, const LineReads* reads = nullptr);
+          std::span<const detail::Argument> arguments, const LineAccesses* lines = nullptr);
 };
 
 }  // namespace pto::jit

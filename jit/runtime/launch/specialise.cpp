@@ -4,7 +4,6 @@
 #include <bit>
 #include <functional>
 
-#include "jit/products/depth_loops.hpp"
 #include "jit/products/product_loops.hpp"
 #include "jit/runtime/launch/merge_aliases.hpp"
 
@@ -69,7 +68,7 @@ Strides classify_strides(const Parameter& parameter, const std::int64_t* words,
 
 bool may_stay(const Parameter& parameter, const Binding& binding, std::size_t position) {
   const int axis = binding.transposed_axis[position];
-  return axis >= 0 && !binding.is_overwritten[position] &&
+  return axis >= 0 && !parameter.is_output() && !binding.is_overwritten[position] &&
          value_of(parameter.extents[axis], binding.words.data()) * bytes_of(parameter.dtype) >=
              kBytesAcrossManyLines;
 }
@@ -84,11 +83,11 @@ bool has_alias(ClassKey tensors, const TensorClass& tensor) {
 
 /// An extent that only the loops of products run over is no tile's, and makes no classes.
 Specialiser::Specialiser(const Program& traced)
-    : Specialiser(traced, with_product_loops(traced, kModestStreams, kModestTripBytes)) {}
+    : Specialiser(traced, with_product_loops(traced, kModestStreams, kModestDepths)) {}
 
 Specialiser::Specialiser(const Program& traced, const std::optional<Program>& looped)
     : traced_(traced),
-      line_reads_(looped ? *looped : traced),
+      line_accesses_(looped ? *looped : traced),
       factor_reads_(looped ? *looped : traced),
       lanes_(traced.signature->dims.size()),
       tensor_lanes_(lanes_),
@@ -197,8 +196,9 @@ Declarations Specialiser::declare(const Program& program, ClassKey key) const {
       declarations.words[parameter.presence_word()] = tensor.is_present ? Facts{1, 1} : Facts{0, 0};
     declarations.tensors[position].alignment = tensor.alignment;
     declarations.tensors[position].may_stay = tensor.may_stay;
-    if (tensor.is_transposed)
-      declarations.tensors[position].line_axis = line_reads_.line_axis(static_cast<int>(position));
+    if (TensorInfo& info = declarations.tensors[position]; tensor.is_transposed)
+      (parameter.is_output() ? info.stored_line_axis : info.line_axis) =
+          line_accesses_.line_axis(static_cast<int>(position));
     if (tensor.copied_axis >= 0 && !has_alias(key.subspan(lanes_.size()), tensor)) {
       declarations.tensors[position].line_axis = tensor.copied_axis;
       declarations.tensors[position].is_factor = true;

@@ -11,7 +11,7 @@
 #include "jit/runtime/backend.hpp"
 #include "jit/runtime/launch/binding.hpp"
 #include "jit/stages/factor_reads.hpp"
-#include "jit/stages/line_reads.hpp"
+#include "jit/stages/line_accesses.hpp"
 
 namespace pto::jit {
 
@@ -25,7 +25,7 @@ class Specialiser {
 
   [[nodiscard]] Binding bind(const Queue& queue,
                              std::span<const detail::Argument> arguments) const {
-    return {*traced_.signature, queue, arguments, &line_reads_};
+    return {*traced_.signature, queue, arguments, &line_accesses_};
   }
 
   /// Runs at every launch.
@@ -45,7 +45,7 @@ class Specialiser {
   void note_factor(Value factor);
 
   const Program& traced_;
-  LineReads line_reads_;
+  LineAccesses line_accesses_;
   FactorReads factor_reads_;
   /// Per named extent: the elements in a 16-byte vector along it, or 0 if no tile has it.
   std::vector<int> lanes_;

@@ -19,7 +19,12 @@ class StagedExecutable final : public Executable {
         stages_(std::move(stages)),
         given_words_(given_words),
         options_(options),
-        compiled_(stages_.all.size()) {}
+        compiled_(stages_.all.size()) {
+    for (std::size_t stage = 0; stage < stages_.all.size(); ++stage)
+      if (const std::optional<int> word = stages_.all[stage].concurrency_word)
+        if (const std::optional<std::int64_t> known = compiled(stage).concurrency())
+          stages_.fix_extent(*word, *known);
+  }
 
   void launch(const std::int64_t* given, const Queue& queue) override {
     std::array<std::int64_t, kMaxWords> words;
@@ -83,7 +88,7 @@ std::unique_ptr<Executable> compile_stages(Backend& backend, const Program& prog
   run_compilation(program, [&] {
     const Striping striping = backend.striping();
     const std::optional<Program> looped =
-        with_product_loops(program, striping.streams, striping.trip_bytes);
+        with_product_loops(program, striping.streams, striping.depths);
     stages = split_into_stages(looped ? *looped : program, striping);
     if (!stages) whole = backend.compile(looped ? *looped : program, options);
   });
@@ -96,7 +101,7 @@ void for_each_stage(const Program& program, const Striping& striping, const std:
                     const std::function<void(const Program&, std::string_view purpose)>& visit) {
   run_compilation(program, [&] {
     const std::optional<Program> looped =
-        with_product_loops(program, striping.streams, striping.trip_bytes);
+        with_product_loops(program, striping.streams, striping.depths);
     const std::optional<Stages> stages = split_into_stages(looped ? *looped : program, striping);
     if (!stages) return visit(looped ? *looped : program, {});
     std::array<std::int64_t, kMaxWords> words{};

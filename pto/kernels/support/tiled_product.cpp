@@ -15,7 +15,12 @@ Tiling choose_tiling(const Device& device, DType dtype, bool tf32, const Dimensi
   constexpr Tiling kSquare = {128, 128};
   if (traits.kind == Device::Traits::Kind::npu) return kSmall;
   if (traits.kind == Device::Traits::Kind::cpu) {
-    // A CPU packs only the right factor, so tall tiles share that work best.
+    // Processors with room for such sums have AMX, for which both factors are packed.
+    const bool packs_both =
+        traits.accumulator_bytes >= 1 << 20 && (dtype == DType::BF16 || dtype == DType::INT8);
+    if (packs_both && suits(512, 256, 4 * traits.cores)) return {512, 256};
+    if (packs_both && suits(256, 256, 2 * traits.cores)) return {256, 256};
+    // Otherwise a CPU packs only the right factor, so tall tiles share that work best.
     if (suits(512, 128, 4 * traits.cores)) return {512, 128};
     return suits(128, 128, 2 * traits.cores) ? kSquare : kSmall;
   }

@@ -37,7 +37,7 @@ class TileMultiplier {
       if (product_.overwrites)
         clear_tile(code_, tile);
       else
-        load_tile(code_, tile, place_of(tile), pitch);
+        stream_tile(code_, tile, place_of(tile), pitch);
     add_products(row, col, down);
     for (int tile = 0; tile < down * across_; ++tile)
       store_tile(code_, tile, place_of(tile), pitch);
@@ -74,9 +74,9 @@ class TileMultiplier {
                   left.strides.rows);
         for (int j = 0; j < across_; ++j) {
           if (i == 0)
-            load_tile(code_, kRightTiles + j,
-                      right.address(code_, k, code_.plus(col, j * kTileSide)),
-                      code_.index(right.width));
+            stream_tile(code_, kRightTiles + j,
+                        right.address(code_, k, code_.plus(col, j * kTileSide)),
+                        code_.index(right.width));
           multiply_tiles(code_, product_.unit.dtype, (i * across_) + j, kLeftTiles + i,
                          kRightTiles + j);
         }

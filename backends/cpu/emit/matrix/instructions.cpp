@@ -63,6 +63,10 @@ void load_tile(Code& code, int tile, Lanes address, Lanes pitch) {
   move_tile(code, llvm::Intrinsic::x86_tileloadd64, tile, address, pitch);
 }
 
+void stream_tile(Code& code, int tile, Lanes address, Lanes pitch) {
+  move_tile(code, llvm::Intrinsic::x86_tileloaddt164, tile, address, pitch);
+}
+
 void store_tile(Code& code, int tile, Lanes address, Lanes pitch) {
   move_tile(code, llvm::Intrinsic::x86_tilestored64, tile, address, pitch);
 }

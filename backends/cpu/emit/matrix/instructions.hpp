@@ -18,6 +18,8 @@ void with_tiles(Code& code, llvm::function_ref<void()> body);
 
 /// `pitch` is the words from one row to the next.
 void load_tile(Code& code, int tile, Lanes address, Lanes pitch);
+/// For a tile that should not push others out of the first cache.
+void stream_tile(Code& code, int tile, Lanes address, Lanes pitch);
 void store_tile(Code& code, int tile, Lanes address, Lanes pitch);
 void clear_tile(Code& code, int tile);
 void multiply_tiles(Code& code, DType dtype, int sum, int left, int right);

@@ -1,34 +1,38 @@
-#include "jit/stages/input_copies.hpp"
+#include "jit/stages/tensor_copies.hpp"
 
 #include <map>
 #include <utility>
 
 #include "jit/ir/rewriter.hpp"
 #include "jit/stages/compose_stage.hpp"
-#include "jit/stages/line_reads.hpp"
+#include "jit/stages/line_accesses.hpp"
+#include "jit/stages/whole_writes.hpp"
 
 namespace pto::jit {
 namespace {
 
-/// The axis that a copy reads its input along: the contiguous one if there is one.
-int axis_to_read(const Declarations& declarations, const Parameter& input, int line_axis) {
+/// The one that is known to be contiguous, and else `line_axis`.
+int contiguous_axis(const Declarations& declarations, int tensor, int line_axis) {
+  const Parameter& parameter = declarations.signature->parameters[tensor];
   const auto is_unit = [&](int axis) {
-    return declarations.words[input.stride_word(axis)].high == 1;
+    return declarations.words[parameter.stride_word(axis)].high == 1;
   };
-  for (int axis = 0; axis < input.rank() && !is_unit(line_axis); ++axis)
+  for (int axis = 0; axis < parameter.rank() && !is_unit(line_axis); ++axis)
     if (is_unit(axis)) return axis;
   return line_axis;
 }
 
-void copy_in_tiles(int from, int to) {
+/// One of the two is a temporary that is contiguous along `line_axis`.
+void copy_in_tiles(int from, int to, int line_axis) {
   Declarations& declarations = compose::builder().declarations();
   compose::builder().set_site(Site{"the copy"});
   const Parameter& input = declarations.signature->parameters[from];
-  const int line_axis = std::exchange(declarations.tensors[from].line_axis, -1);
-  const int read_axis = axis_to_read(declarations, input, line_axis);
-  const bool turns = read_axis != line_axis;
+  declarations.tensors[from].line_axis = -1;
+  const int read_axis = contiguous_axis(declarations, from, line_axis);
+  const int write_axis = contiguous_axis(declarations, to, line_axis);
+  const bool turns = read_axis != write_axis;
   const int last = input.rank() - 1;
-  const PerAxis<int> axes = {turns ? line_axis : (read_axis == last ? last - 1 : last), read_axis};
+  const PerAxis<int> axes = {turns ? write_axis : (read_axis == last ? last - 1 : last), read_axis};
   const std::int64_t side = bytes_of(input.dtype) == 1 ? 2 * kCopiedSide : kCopiedSide;
   const Shape shape = turns ? Shape{{side}, {side}} : Shape{{kCopiedSide / 4}, {4 * kCopiedSide}};
 
@@ -61,15 +65,17 @@ class Redirector final : public Rewriter {
  public:
   Redirector(const Program& traced, Declarations declarations, const std::map<int, int>& copies)
       : Rewriter(traced, std::move(declarations), Folding::Off), copies_(copies) {
-    for (const auto& [input, copy] : copies) out.declarations().tensors[copy].written = false;
+    for (const auto& [tensor, copy] : copies)
+      out.declarations().tensors[copy].written = traced.tensors[tensor].written;
   }
 
  private:
   Value rewrite(Value node) override {
-    if (!reads_tensor(node->op) || !copies_.contains(node->index())) return copy(node);
-    Node read = remapped(node);
-    read.attributes.index = copies_.at(node->index());
-    return out.add(std::move(read));
+    if ((!reads_tensor(node->op) && node->op != Op::StoreTile) || !copies_.contains(node->index()))
+      return copy(node);
+    Node access = remapped(node);
+    access.attributes.index = copies_.at(node->index());
+    return out.add(std::move(access));
   }
 
   const std::map<int, int>& copies_;
@@ -88,7 +94,9 @@ std::optional<Program> copy_inputs(Staging& staging, const Program& traced) {
   }
   for (const auto& pair : copies)
     staging.add_stage(
-        {stage_of(staging.declarations(), [&] { copy_in_tiles(pair.first, pair.second); }),
+        {stage_of(
+             staging.declarations(),
+             [&] { copy_in_tiles(pair.first, pair.second, traced.tensors[pair.first].line_axis); }),
          fmt::format("copies {}, whose lines {}; a tensor in which they are would save this pass "
                      "over memory",
                      traced.signature->argument_name(pair.first),
@@ -98,6 +106,32 @@ std::optional<Program> copy_inputs(Staging& staging, const Program& traced) {
                          : "are not contiguous")});
   if (copies.empty()) return std::nullopt;
   return Redirector{traced, staging.declarations(), copies}.run();
+}
+
+bool add_with_output_copies(Staging& staging, const Program& traced,
+                            const std::function<void(const Program&)>& add_kernel) {
+  std::vector<int> outputs;
+  for (int position = 0; position < std::ssize(traced.signature->parameters); ++position)
+    if (traced.tensors[position].stored_line_axis >= 0) outputs.push_back(position);
+  std::map<int, int> copies;
+  for (const int position : find_written_whole(traced, outputs)) {
+    const Parameter& output = traced.signature->parameters[position];
+    copies[position] = staging.add_temporary(output.dtype, output.extents, {},
+                                             traced.tensors[position].stored_line_axis);
+  }
+  if (copies.empty()) return false;
+  add_kernel(Redirector{traced, staging.declarations(), copies}.run());
+  for (const auto& pair : copies) {
+    const auto copy = [&] {
+      copy_in_tiles(pair.second, pair.first, traced.tensors[pair.first].stored_line_axis);
+    };
+    staging.add_stage(
+        {stage_after(traced, staging.declarations(), copy),
+         fmt::format("copies the result to {}, whose lines are not contiguous; a tensor in which "
+                     "they are would save this pass over memory",
+                     traced.signature->argument_name(pair.first))});
+  }
+  return true;
 }
 
 }  // namespace pto::jit

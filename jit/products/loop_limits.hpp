@@ -1,3 +1,4 @@
+// What a device asks of the loops that the compiler writes around products.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +21,19 @@ struct StreamLimits {
   bool wants_scalar_checks = false;
 };
 
-/// These fit every device.
+/// What bounds a trip of the loop over a product's depth.
+struct DepthLimits {
+  /// For the factors of one trip. With zero, a product sums over a named extent at once.
+  std::int64_t trip_bytes = 0;
+  /// Products with a common factor share a loop if their sums fit this.
+  std::int64_t sum_bytes = 0;
+  std::int64_t deepest = 256;
+  /// The same, for factors of 16 bits or fewer.
+  std::int64_t deepest_of_narrow_types = 256;
+};
+
+// These fit every device.
+inline constexpr DepthLimits kModestDepths = {.trip_bytes = 16 << 10};
 inline constexpr StreamLimits kModestStreams = {.tile_bytes = 24 << 10, .factor_bytes = 32 << 10};
 
 }  // namespace pto::jit
