@@ -185,10 +185,10 @@ struct TensorInfo {
   Shape scratch_shape = {};
   /// If not negative, lines are read along this axis, and a copy would suit them better.
   int line_axis = -1;
-  /// The same, for an output whose lines are stored along this axis.
-  int stored_line_axis = -1;
   /// Such an input has lines enough to fill a GPU, and no output overlaps it.
   bool may_stay = false;
+  /// As `line_axis`, for an output whose lines are stored along this axis.
+  int stored_line_axis = -1;
   /// A launch overwrites all of it, with the sum of its Deposits.
   bool is_sum = false;
   /// The lines of `line_axis` are read by a matrix unit.

@@ -236,16 +236,32 @@ bool is_positional(Value node, int& budget) {
                              [&](Value operand) { return is_positional(operand, budget); });
 }
 
-/// Of computing each lazy tile from those that are kept.
+/// Of computing each lazy tile from those that are kept. It is zero for one that depends on a
+/// running maximum, which means nothing outside the sweep that finds it.
 NodeMap<int> find_costs_in_loops(const Program& program, const NodeMap<bool>& kept) {
   NodeMap<int> costs{program};
+  NodeMap<bool> is_transient{program};
   walk(program.body, [&](Value node) {
     if (!is_lazy(node) || kept[node] || is_positional(node)) return;
     int cost = std::max(own_cost(node), node->op == Op::Load ? kRepeatedLoad : 0);
-    for (const Value operand : node->operands) cost += costs[operand];
-    costs[node] = std::min(cost, kHugeCost);
+    is_transient[node] = node->op == Op::RunningMax;
+    for (const Value operand : node->operands) {
+      cost += costs[operand];
+      is_transient[node] |= is_transient[operand];
+    }
+    costs[node] = is_transient[node] ? 0 : std::min(cost, kHugeCost);
   });
   return costs;
+}
+
+/// As `walk`, but for what hardly ever runs.
+template <class Visit>
+void walk_usual(const Region& region, const Visit& visit) {
+  for (const Value node : region.nodes) {
+    if (node->attributes.is_fallback) continue;
+    visit(node);
+    for (const Region& inner : node->regions) walk_usual(inner, visit);
+  }
 }
 
 /// The tiles that a loop takes from outside are all alive at once, so they count as one.
@@ -256,7 +272,7 @@ void keep_across_loops(const Program& program, const Capacities& capacities, Nod
   for (const Value loop : loops) {
     if (loop->operands[1]->facts.high < 2) continue;
     std::int64_t elements = 0;
-    walk(loop->regions[0], [&](Value user) {
+    walk_usual(loop->regions[0], [&](Value user) {
       for (Value tile : user->operands) {
         if (tile->depth > loop->depth) continue;
         // A load is held as it is, still packed.

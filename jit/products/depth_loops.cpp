@@ -24,7 +24,7 @@ std::int64_t choose_depth(const std::vector<ProductChain>& chains, const DepthLi
   const auto fitting =
       std::bit_floor(static_cast<std::uint64_t>(limits.trip_bytes / lines / bytes));
   return std::clamp(static_cast<std::int64_t>(fitting), kShallowestBytes / bytes,
-                    bytes <= 2 ? limits.deepest_of_narrow_types : limits.deepest);
+                    bytes <= 2 ? limits.deepest_of_narrow_types : kDeepestTrip);
 }
 
 /// The load that a slice is, but for its orientation, type and place; else null.

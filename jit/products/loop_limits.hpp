@@ -21,15 +21,16 @@ struct StreamLimits {
   bool wants_scalar_checks = false;
 };
 
+inline constexpr std::int64_t kDeepestTrip = 256;
+
 /// What bounds a trip of the loop over a product's depth.
 struct DepthLimits {
   /// For the factors of one trip. With zero, a product sums over a named extent at once.
   std::int64_t trip_bytes = 0;
   /// Products with a common factor share a loop if their sums fit this.
   std::int64_t sum_bytes = 0;
-  std::int64_t deepest = 256;
-  /// The same, for factors of 16 bits or fewer.
-  std::int64_t deepest_of_narrow_types = 256;
+  /// For factors of 16 bits or fewer.
+  std::int64_t deepest_of_narrow_types = kDeepestTrip;
 };
 
 // These fit every device.

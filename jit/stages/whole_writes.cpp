@@ -42,6 +42,15 @@ bool reaches_every_line(const Program& traced, Value store) {
   return counters.size() == find_all(traced.body, Op::Grid)[0]->regions[0].parameters.size();
 }
 
+bool may_fail_from_grid_on(const Program& program) {
+  bool has_begun = false, may_fail = false;
+  walk(program.body, [&](Value node) {
+    has_begun |= node->op == Op::Grid;
+    may_fail |= has_begun && node->op == Op::Check;
+  });
+  return may_fail;
+}
+
 }  // namespace
 
 std::vector<int> find_written_whole(const Program& traced, std::vector<int> outputs) {
@@ -53,10 +62,10 @@ std::vector<int> find_written_whole(const Program& traced, std::vector<int> outp
 
   // Only now are valid regions known, and the checks that cannot fail gone.
   const Program lowered = lower(traced, {});
+  if (may_fail_from_grid_on(lowered)) return {};
   std::erase_if(outputs, [&](int tensor) {
     const Value store = sole_store(lowered, tensor, Op::Store);
-    return store == nullptr || !is_whole(store, Axis::Rows) || !is_whole(store, Axis::Cols) ||
-           contains(find_all(lowered.body, Op::Grid)[0]->regions[0], Op::Check);
+    return store == nullptr || !is_whole(store, Axis::Rows) || !is_whole(store, Axis::Cols);
   });
   return outputs;
 }

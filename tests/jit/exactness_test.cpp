@@ -26,6 +26,22 @@ DEVICE_TEST("an online softmax whose maximum is scaled apart from its logits", "
   CHECK(is_equal(out, 64));
 }
 
+DEVICE_TEST("a loop may weigh the exponentials of a long row in several ways", "[passes]") {
+  const auto weigh = kernel("weigh", [](In<FP32, V> x, In<INT64, M, V> weights, Out<FP32, M> out) {
+    Tile<1, V, FP32> row = load<1, V>(x, {0});
+    for (int k = 0; k < 4; ++k) row = row + tanh(row);
+    const auto e = exp(row_expand_sub(row, row_max(row)));
+    for (const Index t : range(size(M)))
+      store(row_sum(e * cast<FP32>(load<1, V>(weights, {t, 0}))), {t}, out);
+  });
+  for (const Int width : {2000, 1100000}) {
+    const Tensor<FP32> out{device, {2}};
+    const Values x = tabulate(1, width, [](Int, Int k) { return k == 1000 ? 40 : 0; });
+    weigh(device, tensor_of<FP32>(device, {width}, x), filled<INT64>(device, {2, width}, 3), out);
+    CHECK(is_close(out, 3, 1e-5));
+  }
+}
+
 DEVICE_TEST("equal products cancel, however the difference is spelt", "[passes]") {
   const auto cancel =
       kernel("cancel", [](In<FP32, 7, 64> in, In<FP32, 7, 64> same, In<FP32, 64> scaled,

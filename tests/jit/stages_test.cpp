@@ -107,8 +107,9 @@ DEVICE_TEST("a large transposed output is right, and keeps what is not stored", 
   constexpr Int kRows = 530, kCols = 501;
   const Values x = small_integers(kRows * kCols, 2);
   const auto in = tensor_of<FP32>(device, {kRows, kCols}, x);
-  enum class Gap : std::uint8_t { kNone, kRow, kColumn, kBranch, kFailure };
-  for (const Gap gap : {Gap::kNone, Gap::kRow, Gap::kColumn, Gap::kBranch, Gap::kFailure}) {
+  enum class Gap : std::uint8_t { kNone, kRow, kColumn, kBranch, kFailure, kLateFailure };
+  for (const Gap gap :
+       {Gap::kNone, Gap::kRow, Gap::kColumn, Gap::kBranch, Gap::kFailure, Gap::kLateFailure}) {
     CAPTURE(gap);
     const auto twice = kernel("twice", [=](In<FP32, M, N> from, Out<FP32, M, N> to, Index allowed) {
       check(allowed > 0, "not allowed");
@@ -122,6 +123,7 @@ DEVICE_TEST("a large transposed output is right, and keeps what is not stored", 
         else
           store(row, {i, 0}, to);
       }
+      if (gap == Gap::kLateFailure) check(allowed < 2, "too late");
     });
     const auto stored = filled<FP32>(device, {kCols, kRows}, 7);
     const TensorView<FP32> out = stored.permute({1, 0});

@@ -20,12 +20,12 @@ struct Binding {
   /// For each parameter, the first that is the same view, where one of them is an output.
   std::array<std::uint8_t, kMaxParameters> storage;
 
-  /// For each input that a stage will copy, its contiguous axis; -1 for any other parameter.
+  /// For each tensor that a stage may copy, its contiguous axis; -1 for any other parameter.
   std::array<std::int8_t, kMaxParameters> transposed_axis;
   /// Only an input that will be copied may overlap an output.
   std::bitset<kMaxParameters> is_overwritten;
 
-  /// Throws, before anything has been written, if an argument breaks a rule. Without `reads`, no
+  /// Throws, before anything has been written, if an argument breaks a rule. Without `lines`, no
   /// input is copied.
   Binding(const Signature& signature, const Queue& queue,
           std::span<const detail::Argument> arguments, const LineAccesses* lines = nullptr);
