@@ -97,12 +97,14 @@ class SweepEmitter {
   }
 
   /// `roots`, and what a pass over the lanes must compute for them.
-  [[nodiscard]] std::vector<Value> needed_for(const std::vector<Value>& roots) const {
+  [[nodiscard]] std::vector<Value> needed_for(const std::vector<Value>& roots,
+                                              bool has_quotients = false) const {
     std::set<Value> needed{roots.begin(), roots.end()};
     std::vector<Value> nodes;
     for (auto node = body_.rbegin(); node != body_.rend(); ++node) {
       if (!needed.contains(*node)) continue;
-      if ((*node)->op != Op::Scan || std::ranges::count(roots, *node) > 0)
+      const bool is_ready = (*node)->op == Op::Scan || (has_quotients && is_divided_as_pack(*node));
+      if (!is_ready || std::ranges::count(roots, *node) > 0)
         needed.insert((*node)->operands.begin(), (*node)->operands.end());
       nodes.push_back(*node);
     }
@@ -233,6 +235,13 @@ class SweepEmitter {
         out_.line("Pack<{}, at.kWidth> result{};",
                   type_name(before_narrowing(written_by(node))->dtype()), node->id);
     }
+    for (const Value node : nodes)
+      if (is_divided_as_pack(node)) divide_pack(node);
+    loop_over_lanes(nodes, emit_node);
+  }
+
+  void loop_over_lanes(const std::vector<Value>& nodes,
+                       const std::function<void(Value)>& emit_node) {
     out_.line("#pragma unroll{}", stretches_.divides(region_) ? " 1" : "");
     out_.line("for (int lane = 0; lane < at.kWidth; ++lane) {{");
     const std::set<Value> wanted{nodes.begin(), nodes.end()};
@@ -242,10 +251,35 @@ class SweepEmitter {
     out_.line("}}");
   }
 
+  /// Not beside products, since its rare path is a call, which makes the tensor cores finish first.
+  [[nodiscard]] bool is_divided_as_pack(Value node) const {
+    if (node->op != Op::Div || node->dtype() != DType::FP32 || fetches_.tile_of(node) != nullptr)
+      return false;
+    const Value divisor = node->operands[1];
+    return (divisor->is_scalar() || (divisor->op == Op::Get && divisor->shape().cols.is_one())) &&
+           layout_.line(domain_, Axis::Cols).width >= 4 && layout_.fragments.warps == 0 &&
+           !stretches_.divides(region_);
+  }
+
+  /// The dividends take a loop of their own. The compiler merges what later loops repeat of it.
+  void divide_pack(Value division) {
+    const Value divisor = division->operands[1];
+    out_.line("Pack<float, at.kWidth> dividends{};", division->id);
+    loop_over_lanes(needed_for({division}, /*has_quotients=*/true), [&](Value node) {
+      if (node == division)
+        out_.line("dividends{}.set(lane, {});", node->id, Writer::name(node->operands[0]));
+      else
+        define(node);
+    });
+    out_.line("const auto quotients{0} = divide(dividends{0}, {1});", division->id,
+              divisor->is_scalar() ? Writer::name(divisor) : fmt::format("pack{}[0]", divisor->id));
+  }
+
   void define(Value node) { stretches_.define(node, expression(node)); }
 
   [[nodiscard]] std::string expression(Value node) const {
     if (fetches_.tile_of(node) != nullptr) return fmt::format("pack{}[lane]", node->id);
+    if (is_divided_as_pack(node)) return fmt::format("quotients{}[lane]", node->id);
     const Value first = node->operands.empty() ? nullptr : node->operands[0];
     if (node->op == Op::Cast && is_half(first->dtype()) && fetches_.tile_of(first) != nullptr)
       return fmt::format("widen(pack{}, lane)", first->id);
