@@ -103,28 +103,33 @@ DEVICE_TEST("a large transposed input is right, even if an output overlaps it", 
   }
 }
 
+/// What may keep a kernel from storing all of its output.
+enum class Gap : std::uint8_t { kNone, kRow, kColumn, kBranch, kFailure, kLateFailure };
+
+auto doubler(Gap gap) {
+  return kernel("twice", [=](In<FP32, M, N> from, Out<FP32, M, N> to, Index allowed) {
+    check(allowed > 0, "not allowed");
+    for (Index i : grid(gap == Gap::kRow ? size(M) - 1 : size(M))) {
+      const auto row =
+          2 * load<1, N>(from, {i, 0}, {.valid_cols = gap == Gap::kColumn ? size(N) - 1 : size(N)});
+      if (gap == Gap::kFailure) check(i < size(M) + 1 - allowed, "row {} is the last", i);
+      if (gap == Gap::kBranch)
+        when(i < size(M) - 1, [&] { store(row, {i, 0}, to); });
+      else
+        store(row, {i, 0}, to);
+    }
+    if (gap == Gap::kLateFailure) check(allowed < 2, "too late");
+  });
+}
+
 DEVICE_TEST("a large transposed output is right, and keeps what is not stored", "[jit]") {
   constexpr Int kRows = 530, kCols = 501;
   const Values x = small_integers(kRows * kCols, 2);
   const auto in = tensor_of<FP32>(device, {kRows, kCols}, x);
-  enum class Gap : std::uint8_t { kNone, kRow, kColumn, kBranch, kFailure, kLateFailure };
   for (const Gap gap :
        {Gap::kNone, Gap::kRow, Gap::kColumn, Gap::kBranch, Gap::kFailure, Gap::kLateFailure}) {
     CAPTURE(gap);
-    const auto twice = kernel("twice", [=](In<FP32, M, N> from, Out<FP32, M, N> to, Index allowed) {
-      check(allowed > 0, "not allowed");
-      for (Index i : grid(gap == Gap::kRow ? size(M) - 1 : size(M))) {
-        const auto row =
-            2 *
-            load<1, N>(from, {i, 0}, {.valid_cols = gap == Gap::kColumn ? size(N) - 1 : size(N)});
-        if (gap == Gap::kFailure) check(i < size(M) + 1 - allowed, "row {} is the last", i);
-        if (gap == Gap::kBranch)
-          when(i < kRows - 1, [&] { store(row, {i, 0}, to); });
-        else
-          store(row, {i, 0}, to);
-      }
-      if (gap == Gap::kLateFailure) check(allowed < 2, "too late");
-    });
+    const auto twice = doubler(gap);
     const auto stored = filled<FP32>(device, {kCols, kRows}, 7);
     const TensorView<FP32> out = stored.permute({1, 0});
     CHECK(static_cast<bool>(contains(twice.explain(device, in, out, 1),

@@ -4,37 +4,47 @@
 
 namespace pto::detail::tiled {
 
+namespace {
+
+constexpr Tiling kSmall = {64, 64};
+constexpr Tiling kSquare = {128, 128};
+
+bool fills_tiles(const Dimensions& out, std::int64_t rows, std::int64_t cols,
+                 std::int64_t least_tiles) {
+  const std::int64_t tiles = out[0] * divide_up(out[1], rows) * divide_up(out[2], cols);
+  return 2 * out[1] > rows && 2 * out[2] > cols && tiles >= least_tiles;
+}
+
+Tiling choose_cpu_tiling(const Device::Traits& traits, DType dtype, const Dimensions& out) {
+  const std::int64_t cores = traits.cores;
+  // Processors with room for such sums have AMX, for which both factors are packed.
+  const bool packs_both =
+      traits.accumulator_bytes >= 1 << 20 && (dtype == DType::BF16 || dtype == DType::INT8);
+  if (packs_both && fills_tiles(out, 512, 256, 4 * cores)) return {512, 256};
+  if (packs_both && fills_tiles(out, 256, 256, 2 * cores)) return {256, 256};
+  // Otherwise a CPU packs only the right factor, so tall tiles share that work best.
+  if (fills_tiles(out, 512, 128, 4 * cores)) return {512, 128};
+  return fills_tiles(out, 128, 128, 2 * cores) ? kSquare : kSmall;
+}
+
+}  // namespace
+
 Tiling choose_tiling(const Device& device, DType dtype, bool tf32, const Dimensions& out,
                      std::int64_t depth) {
   const Device::Traits traits = device.traits();
-  const auto suits = [&](std::int64_t rows, std::int64_t cols, std::int64_t least_tiles) {
-    const std::int64_t tiles = out[0] * divide_up(out[1], rows) * divide_up(out[2], cols);
-    return 2 * out[1] > rows && 2 * out[2] > cols && tiles >= least_tiles;
-  };
-  constexpr Tiling kSmall = {64, 64};
-  constexpr Tiling kSquare = {128, 128};
   if (traits.kind == Device::Traits::Kind::npu) return kSmall;
-  if (traits.kind == Device::Traits::Kind::cpu) {
-    // Processors with room for such sums have AMX, for which both factors are packed.
-    const bool packs_both =
-        traits.accumulator_bytes >= 1 << 20 && (dtype == DType::BF16 || dtype == DType::INT8);
-    if (packs_both && suits(512, 256, 4 * traits.cores)) return {512, 256};
-    if (packs_both && suits(256, 256, 2 * traits.cores)) return {256, 256};
-    // Otherwise a CPU packs only the right factor, so tall tiles share that work best.
-    if (suits(512, 128, 4 * traits.cores)) return {512, 128};
-    return suits(128, 128, 2 * traits.cores) ? kSquare : kSmall;
-  }
+  if (traits.kind == Device::Traits::Kind::cpu) return choose_cpu_tiling(traits, dtype, out);
   constexpr int kEnough = 96;
   // Without the tensor cores, a thread loads least if its share of the sum is nearly square.
-  if (dtype == DType::FP32 && !tf32 && suits(256, 64, kEnough)) return {256, 64};
+  if (dtype == DType::FP32 && !tf32 && fills_tiles(out, 256, 64, kEnough)) return {256, 64};
   if (traits.accumulator_bytes >= 128 * 256 * 4 && (bytes_of(dtype) <= 2 || tf32) &&
-      suits(128, 256, kEnough))
+      fills_tiles(out, 128, 256, kEnough))
     return {128, 256};
   // The compiler shares a long sum among several blocks.
   const std::int64_t shares = std::max<std::int64_t>(depth * bytes_of(dtype) / 4096, 1);
-  if (suits(128, 128, kEnough / shares)) return kSquare;
+  if (fills_tiles(out, 128, 128, kEnough / shares)) return kSquare;
   if (is_half(dtype) && out[1] <= 32) return {out[1] > 16 ? 32 : 16, 32};
-  return is_half(dtype) && suits(128, 64, kEnough) ? Tiling{128, 64} : kSmall;
+  return is_half(dtype) && fills_tiles(out, 128, 64, kEnough) ? Tiling{128, 64} : kSmall;
 }
 
 std::optional<Tiling> choose_flat_tiling(const Device& device, DType dtype, const Dimensions& out,
