@@ -2,7 +2,6 @@
 // GPU loads the factors of one product while it multiplies those of another.
 #pragma once
 
-#include <deque>
 #include <vector>
 
 #include "jit/ir/program.hpp"
@@ -12,7 +11,7 @@ namespace pto::jit {
 bool has_named_depth(Value node);
 
 /// Products that each only start the sum of the next.
-using ProductChain = std::deque<Value>;
+using ProductChain = std::vector<Value>;
 
 /// One node that is not such a product, or else the chains of one loop.
 struct DepthStep {

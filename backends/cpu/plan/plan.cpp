@@ -47,9 +47,8 @@ Program plan_for(const Machine& machine, const Program& program, const Observer&
   const RowLimits limits = find_row_limits(lowered, machine);
   const Capacities capacities = [&](std::int64_t elements) {
     const bool fits = elements <= limits.held;
-    return Retention{.hold_cost = fits ? kCostlyOperation : 8 * kCostlyOperation,
-                     .merge_exp_sums = !fits,
-                     .loop_hold_cost = fits ? kCostlyOperation : 8 * kCostlyOperation};
+    const int cost = fits ? kCostlyOperation : 8 * kCostlyOperation;
+    return Retention{.hold_cost = cost, .merge_exp_sums = !fits, .loop_hold_cost = cost};
   };
   Program planned = plan(lowered, capacities, observer);
   // Sweeps between products are bound by arithmetic, so their masks are worth a second form.
