@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/sim/lower/assembler.hpp"
+#include "backends/sim/lower/control_flow.hpp"
 #include "backends/sim/lower/lower.hpp"
 #include "backends/sim/lower/residence.hpp"
 #include "backends/sim/lower/select_rearrangements.hpp"
@@ -20,21 +21,6 @@ std::string_view reduction_name(Op combiner) {
     case Op::Mul: return "prod";
     default: return combiner == Op::Max ? "max" : "min";
   }
-}
-
-/// Pairing writes a body three times, and keeps every variable in it alive from one trip to the
-/// other.
-constexpr int kMostPairedNodes = 2048;
-
-/// Whether a loop is innermost and moves tiles, so that two of its trips could overlap.
-bool is_worth_pairing(Value loop) {
-  bool moves_tiles = false;
-  int nodes = 0;
-  walk(loop->regions[0], [&](Value node) {
-    moves_tiles |= is_access(node->op) && !node->is_scalar();
-    ++nodes;
-  });
-  return moves_tiles && nodes <= kMostPairedNodes && !contains(loop->regions[0], Op::For);
 }
 
 class Selector {
@@ -351,60 +337,24 @@ class Selector {
     if (node->op == Op::For) {
       select_loop(node, operands[0], operands[1]);
     } else if (node->op == Op::Grid) {
-      select_grid(node, operands[1]);
+      const GridShare share = share_of_core(out_, operands[1]);
+      busy_cores_ = share.busy_cores;
+      in_grid_ = true;
+      select_loop(node, share.start, share.stop);
+      in_grid_ = false;
     } else {
-      add_branch(operands[0], out_.block([&] { select(node->regions[0]); }),
-                 out_.block([&] { select(node->regions[1]); }));
+      Block then = out_.block([&] { select(node->regions[0]); });
+      add_branch(out_, operands[0], std::move(then), out_.block([&] { select(node->regions[1]); }));
     }
   }
 
-  void add_branch(const Operand& condition, Block then, Block otherwise = {}) {
-    out_.add({.opcode = Opcode::Branch,
-              .name = "if",
-              .inputs = {condition},
-              .blocks = {std::move(then), std::move(otherwise)}});
-  }
-
-  /// Cannot overflow. An `a` of zero may give one, which leaves a core with nothing to do.
-  Operand divide_up(const Operand& a, const Operand& b) {
-    const Operand last = out_.scalar(Op::Sub, a, immediate(1));
-    return out_.scalar(Op::Add, out_.scalar(Op::Div, last, b), immediate(1));
-  }
-
-  /// Each core takes a run of consecutive iterations.
-  void select_grid(Value grid, const Operand& total) {
-    const Operand share = divide_up(total, {Operand::Kind::CoreCount});
-    const Operand first = out_.scalar(Op::Mul, share, {Operand::Kind::CoreIndex});
-    busy_cores_ = divide_up(total, share);
-    in_grid_ = true;
-    select_loop(grid, first, out_.scalar(Op::Min, out_.scalar(Op::Add, first, share), total));
-    in_grid_ = false;
-  }
-
-  void select_trip(Value loop, const Operand& index) {
-    homes_[loop->regions[0].parameters[0]] = {index};
-    select(loop->regions[0]);
-  }
-
-  /// A paired loop runs while two trips remain, and an odd last trip follows it.
   void select_loop(Value loop, const Operand& start, const Operand& stop) {
-    const Operand counter = out_.new_register();
-    const Operand step = input(loop->operands[2]);
-    Instruction header{Opcode::Loop, "for", Pipe::S, {counter}, {start, stop, step}};
-    header.holds_two_trips = pairs_trips_ && is_worth_pairing(loop);
-    if (!header.holds_two_trips) {
-      header.blocks = {out_.block([&] { select_trip(loop, counter); })};
-      out_.add(std::move(header));
-      return;
-    }
-    header.inputs = {start, out_.scalar(Op::Sub, stop, step), immediate(2 * step.id)};
-    header.blocks = {out_.block([&] {
-      select_trip(loop, counter);
-      select_trip(loop, out_.scalar(Op::Add, counter, step));
-    })};
-    out_.add(std::move(header));
-    const Operand is_odd = out_.scalar(Op::Lt, counter, stop);
-    add_branch(is_odd, out_.block([&] { select_trip(loop, counter); }));
+    const Trips trips{start, stop, input(loop->operands[2]),
+                      pairs_trips_ && is_worth_pairing(loop)};
+    add_loop(out_, trips, [&](const Operand& index) {
+      homes_[loop->regions[0].parameters[0]] = {index};
+      select(loop->regions[0]);
+    });
   }
 
   const Program& program_;
