@@ -40,8 +40,7 @@ class Planner {
     int cost = 0;
     int private_bytes = 0;  ///< Per element, of the loads that nothing else uses.
     bool is_held = false;
-    bool is_transient = false;  ///< It depends on a running maximum.
-    int repeats = 0;            ///< How many later sweeps compute it again.
+    int repeats = 0;  ///< How many later sweeps compute it again.
   };
 
   /// A region that `is_rare` is not worth holding more for than the loads.
@@ -68,8 +67,7 @@ class Planner {
   void compute(Value node, SweepContents& sweep, const Retention& retention,
                std::vector<Value>& introduced) {
     seen_by_[node] = &sweep;
-    Computation here{&sweep, own_cost(node), node->op == Op::Load ? bytes_of(node->dtype()) : 0,
-                     false, node->op == Op::RunningMax};
+    Computation here{&sweep, own_cost(node), node->op == Op::Load ? bytes_of(node->dtype()) : 0};
     for (const Value operand : node->operands) {
       if (operand->is_scalar()) continue;
       if (seen_by_[operand] != &sweep) {
@@ -86,7 +84,6 @@ class Planner {
       if (input.is_held) continue;
       here.cost = std::min(here.cost + input.cost, kHugeCost);
       here.private_bytes += uses_[operand] == 1 ? input.private_bytes : 0;
-      here.is_transient |= input.is_transient;
     }
     sweep.computed.push_back(node);
     if (first_[node].sweep != nullptr) {
@@ -133,7 +130,8 @@ class Planner {
 
   [[nodiscard]] bool is_worth_holding(Value value, const Retention& retention) const {
     const Computation& earlier = first_[value];
-    if (earlier.sweep == nullptr || earlier.is_transient || is_positional(value)) return false;
+    if (earlier.sweep == nullptr || schedule_.transient[value] || is_positional(value))
+      return false;
     if (earlier.is_held || value->op == Op::Scan || earlier.cost >= retention.hold_cost)
       return true;
     if (earlier.cost >= kLongChainCost && earlier.repeats >= kMostRepeats) return true;

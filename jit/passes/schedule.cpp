@@ -236,20 +236,15 @@ bool is_positional(Value node, int& budget) {
                              [&](Value operand) { return is_positional(operand, budget); });
 }
 
-/// Of computing each lazy tile from those that are kept. It is zero for one that depends on a
-/// running maximum, which means nothing outside the sweep that finds it.
-NodeMap<int> find_costs_in_loops(const Program& program, const NodeMap<bool>& kept) {
+/// Of computing each lazy tile from those that are kept. It is zero for one that cannot be kept.
+NodeMap<int> find_costs_in_loops(const Program& program, const Schedule& schedule) {
   NodeMap<int> costs{program};
-  NodeMap<bool> is_transient{program};
   walk(program.body, [&](Value node) {
-    if (!is_lazy(node) || kept[node] || is_positional(node)) return;
+    if (!is_lazy(node) || schedule.kept[node] || schedule.transient[node] || is_positional(node))
+      return;
     int cost = std::max(own_cost(node), node->op == Op::Load ? kRepeatedLoad : 0);
-    is_transient[node] = node->op == Op::RunningMax;
-    for (const Value operand : node->operands) {
-      cost += costs[operand];
-      is_transient[node] |= is_transient[operand];
-    }
-    costs[node] = is_transient[node] ? 0 : std::min(cost, kHugeCost);
+    for (const Value operand : node->operands) cost += costs[operand];
+    costs[node] = std::min(cost, kHugeCost);
   });
   return costs;
 }
@@ -265,10 +260,10 @@ void walk_usual(const Region& region, const Visit& visit) {
 }
 
 /// The tiles that a loop takes from outside are all alive at once, so they count as one.
-void keep_across_loops(const Program& program, const Capacities& capacities, NodeMap<bool>& kept) {
+void keep_across_loops(const Program& program, const Capacities& capacities, Schedule& schedule) {
   const std::vector<Value> loops = find_all(program.body, Op::For);
   if (loops.empty()) return;
-  const NodeMap<int> costs = find_costs_in_loops(program, kept);
+  const NodeMap<int> costs = find_costs_in_loops(program, schedule);
   for (const Value loop : loops) {
     if (loop->operands[1]->facts.high < 2) continue;
     std::int64_t elements = 0;
@@ -280,8 +275,8 @@ void keep_across_loops(const Program& program, const Capacities& capacities, Nod
         const std::int64_t with_it =
             std::min(elements, kLargestSpan) +
             std::min(element_capacity(program, tile->shape()), kLargestSpan);
-        if (kept[tile] || costs[tile] < capacities(with_it).loop_hold_cost) continue;
-        kept[tile] = true;
+        if (schedule.kept[tile] || costs[tile] < capacities(with_it).loop_hold_cost) continue;
+        schedule.kept[tile] = true;
         elements = with_it;
       }
     });
@@ -303,13 +298,16 @@ bool is_positional(Value node) {
 }
 
 Schedule schedule(const Program& program, const Capacities& capacities) {
-  Schedule result{{}, NodeMap<bool>{program}};
+  Schedule result{{}, NodeMap<bool>{program}, NodeMap<bool>{program}};
   walk(program.body, [&](Value node) {
-    for (const Value operand : node->operands)
+    result.transient[node] = node->op == Op::RunningMax;
+    for (const Value operand : node->operands) {
+      result.transient[node] |= is_lazy(node) && result.transient[operand];
       if (is_lazy(operand) && operand->shape() != domain_of(node) && !is_positional(operand))
         result.kept[operand] = true;
+    }
   });
-  keep_across_loops(program, capacities, result.kept);
+  keep_across_loops(program, capacities, result);
 
   const NodeMap<Phase> phases = assign_phases(program, capacities);
   NodeMap<int> time{program};

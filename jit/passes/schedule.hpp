@@ -24,6 +24,8 @@ struct Schedule {
   /// and reads of something that is overwritten before their last use. Also those that a loop would
   /// compute again on every trip.
   NodeMap<bool> kept;
+  /// Tiles that depend on a running maximum, which means nothing outside the sweep that finds it.
+  NodeMap<bool> transient;
 };
 
 Schedule schedule(const Program& program, const Capacities& capacities);
