@@ -291,14 +291,19 @@ class RegionLowering final : public Rewriter {
     std::size_t position = node->results.size();
     for (const Value old : node->results) {
       map(old, added->results[old->index()]);
-      for (const Axis axis : kAxes) {
-        const Value then = added->regions[0].yields[position];
-        valid_[old][axis] =
-            then == added->regions[1].yields[position] ? then : added->results[position];
-        ++position;
-      }
+      for (const Axis axis : kAxes) valid_[old][axis] = extent_after(added, position++);
     }
     return added;
+  }
+
+  /// A choice between extents that are known outside the branch can fold, as its result cannot.
+  Value extent_after(Value branch, std::size_t position) {
+    const Value condition = branch->operands[0];
+    const Value then = branch->regions[0].yields[position];
+    const Value otherwise = branch->regions[1].yields[position];
+    if (std::max(then->depth, otherwise->depth) > out.depth()) return branch->results[position];
+    return otherwise == unbounded_ ? out.select(out.apply(Op::Not, {condition}), otherwise, then)
+                                   : out.select(condition, then, otherwise);
   }
 
   /// Assumes that no trip changes a valid extent. For one that does, it starts again, assuming that

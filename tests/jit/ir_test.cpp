@@ -90,6 +90,22 @@ TEST_CASE("a mask remains only where a tile may be ragged") {
   CHECK(masks_with(40) == 1);
 }
 
+TEST_CASE("a sum that a branch may put in place of zeros needs no mask or check") {
+  const auto centre = kernel("centre", [](InOut<FP32, N, V> rows) {
+    for (const Index i : grid(size(N))) {
+      const auto x = load<1, V>(rows, {i, 0});
+      Tile<1, 1, FP32> total = zeros<1, 1, FP32>();
+      when(item(row_max(x)) > 1, [&] { total = row_sum(x); });
+      store(row_expand_sub(x, total + row_min(x)), {i, 0}, rows);
+    }
+  });
+  Planner planner{kHeld};
+  const Device device{planner};
+  INFO(centre.source(device, Tensor<FP32>{device, {2, 100}}));
+  CHECK(planner.count(Op::Mask) == 0);
+  CHECK(planner.count(Op::Check) == 0);
+}
+
 void build_and_verify(const std::function<void(jit::Builder&)>& build) {
   jit::Declarations declarations;
   declarations.signature = std::make_shared<jit::Signature>(

@@ -35,6 +35,12 @@ struct Group {
   INLINE i64 index() const { return i64(blockIdx.x / kBlocks) * kGroups + in_block; }
   INLINE i64 count() const { return i64(gridDim.x / kBlocks) * kGroups; }
 
+  // A vote shows the compiler that a branch cannot part the warp. Or it would guard every later
+  // shuffle, and keep addresses in each thread's registers, not the warp's.
+  static INLINE bool uniform(bool condition) {
+    return kGroupThreads >= 32 ? __any_sync(~0u, condition) : condition;
+  }
+
   // Groups that give different masks shuffle one after another. So where a warp has many, those
   // that are here whole give one mask between them. It serves until a branch may part them.
   INLINE void meet() {

@@ -23,6 +23,17 @@ std::string quoted(std::string_view text) {
   return '"' + escaped + '"';
 }
 
+/// The values that NVRTC may not know to be the same in every thread of a warp.
+NodeMap<bool> find_computed_from_data(const Program& program) {
+  NodeMap<bool> is_from_data{program};
+  walk(program.body, [&](Value node) {
+    is_from_data[node] =
+        node->op == Op::Get || node->op == Op::Load ||
+        std::ranges::any_of(node->operands, [&](Value operand) { return is_from_data[operand]; });
+  });
+  return is_from_data;
+}
+
 class KernelEmitter {
  public:
   KernelEmitter(const GeneratedKernel& kernel, const Target& target, const KernelOptions& options)
@@ -212,6 +223,12 @@ class KernelEmitter {
               quoted(print->attributes.text), number != nullptr ? ", " + Writer::name(number) : "");
   }
 
+  [[nodiscard]] std::string condition_of(Value branch) const {
+    const Value condition = branch->operands[0];
+    if (!is_from_data_[condition] || has_products()) return Writer::name(condition);
+    return fmt::format("group.uniform({})", Writer::name(condition));
+  }
+
   void emit_control(Value node, const std::set<Size>& peeled) {
     const Region& body = node->regions[0];
     if (layout_.batches.contains(node))
@@ -219,7 +236,7 @@ class KernelEmitter {
           out_, node, [&](Value scalar) { stretches_.define(scalar, expression(scalar)); },
           [&] { emit_region(body, peeled); });
     if (node->op == Op::If) {
-      out_.line("if ({}) {{", Writer::name(node->operands[0]));
+      out_.line("if ({}) {{", condition_of(node));
     } else if (node->op == Op::Grid && !layout_.loops_over_grid) {
       out_.line("if (const i64 {0} = launch.first_iteration + group.index(); {0} < {1}) {{",
                 Writer::name(body.parameters[0]), Writer::name(node->operands[1]));
@@ -255,6 +272,7 @@ class KernelEmitter {
   Products products_;
   Stretches stretches_{out_};
   bool is_producer_ = false;
+  NodeMap<bool> is_from_data_ = find_computed_from_data(program_);
   std::map<Value, int> check_numbers_ = number_checks(program_);
 };
 

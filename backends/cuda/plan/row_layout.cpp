@@ -23,6 +23,19 @@ constexpr std::int64_t kPacksInStretch = 1 << 14;
 /// What one block may hold of a row in registers.
 constexpr std::int64_t kMostRegisterBytes = 64 << 10;
 
+/// Sweeps that end in a reduction, one after another, with those of branches that may well be
+/// taken.
+int exchanges_in(const Region& region) {
+  int count = 0;
+  for (const Value node : region.nodes) {
+    if (node->op == Op::Sweep)
+      count += std::ranges::any_of(node->regions[0].nodes, is_reduction, &Node::op) ? 1 : 0;
+    else if (node->op == Op::If && !node->attributes.is_fallback)
+      count += std::max(exchanges_in(node->regions[0]), exchanges_in(node->regions[1]));
+  }
+  return count;
+}
+
 class RowSpreader {
  public:
   RowSpreader(Layout& layout, const Program& program, const Target& target, Size cols)
@@ -72,18 +85,12 @@ class RowSpreader {
     return most;
   }
 
-  /// The most sweeps that end in a reduction in any one region.
+  /// The most that the kernel or any one of its regions has.
   [[nodiscard]] int count_exchanges() const {
-    const auto reduces = [](Value node) {
-      return node->op == Op::Sweep &&
-             std::ranges::any_of(node->regions[0].nodes, is_reduction, &Node::op);
-    };
-    auto most = std::ranges::count_if(program_.body.nodes, reduces);
-    walk(program_.body, [&](Value node) {
-      for (const Region& region : node->regions)
-        most = std::max(most, std::ranges::count_if(region.nodes, reduces));
-    });
-    return static_cast<int>(most);
+    int most = 0;
+    for_each_region(program_,
+                    [&](const Region& region) { most = std::max(most, exchanges_in(region)); });
+    return most;
   }
 
   [[nodiscard]] bool carries_rows() const {
