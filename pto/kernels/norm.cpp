@@ -19,7 +19,11 @@ auto norm_kernel(const NormFeatures& features) {
         input = cast<Real>(cast<T>(input + row.load(residual)));
         row.store(input, sum);
       });
-      Wide<T> y = normalised<Real>(input, features.centres, epsilon);
+      const Spread<Real> spread{input, features.centres};
+      Normalisation<Real> norm{spread, epsilon};
+      if (features.centres)
+        when(!spread.has_sound_variance(), [&] { norm = {spread.recentred(), epsilon}; });
+      Wide<T> y = norm.of(input);
       when(present(weight) & present(bias),
            [&] { y = fma(y, load_vector(weight), load_vector(bias)); });
       when(present(weight) & !present(bias), [&] { y *= load_vector(weight); });

@@ -30,16 +30,27 @@ struct Moments {
   Mean<Real> mean, mean_gradient;
   Tile<1, 1, Real> inverse_rms, projection;
 
+  static Moments of(const Spread<Real>& row, const Spread<Real>& gradient,
+                    const Scalar<Real>& epsilon) {
+    const Tile<1, 1, Real> inverse_rms = row.inverse_rms(epsilon);
+    return {row.mean, gradient.mean, inverse_rms,
+            row.covariance(gradient) * inverse_rms * inverse_rms};
+  }
+
   /// `g` is the gradient of the normalised row. If it was 16 bits wide, its mean's rounding is far
   /// below its own.
   template <class T>
   static Moments of(const Wide<Real>& x, const Wide<Real>& g, bool centres,
                     const Scalar<Real>& epsilon) {
-    const Spread<Real> row{x, centres};
-    const Spread<Real> gradient{g, centres, /*refines=*/!detail::is_half(T::dtype)};
-    const Tile<1, 1, Real> inverse_rms = row.inverse_rms(centres, epsilon);
-    return {row.mean, gradient.mean, inverse_rms,
-            row.covariance(gradient, centres) * inverse_rms * inverse_rms};
+    const Spread<Real> row{x, centres}, gradient{g, centres};
+    Moments moments = of(row, gradient, epsilon);
+    if (!centres) return moments;
+    if constexpr (detail::is_half(T::dtype))
+      when(!row.has_sound_variance(), [&] { moments = of(row.recentred(), gradient, epsilon); });
+    else
+      when(!(row.has_sound_variance() & gradient.has_sound_deviations()),
+           [&] { moments = of(row.recentred(), gradient.recentred(), epsilon); });
+    return moments;
   }
 
   std::array<Tile<1, 1, Real>*, kMoments> all() {

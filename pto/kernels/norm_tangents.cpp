@@ -15,7 +15,8 @@ using Vector = Optional<In<T, V>>;
 template <class T>
 auto weighted_norm(const NormFeatures& features, const Scalar<accum_t<T>>& epsilon) {
   return [&](const Wide<T>& x, const Wide<T>& weight) -> Wide<T> {
-    return normalised<accum_t<T>>(x, features.centres, epsilon) * weight;
+    const Spread<accum_t<T>> spread{x, features.centres};
+    return Normalisation<accum_t<T>>{spread.recentred(), epsilon}.of(x) * weight;
   };
 }
 

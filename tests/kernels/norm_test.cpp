@@ -1,3 +1,5 @@
+#include <valarray>
+
 #include "tests/kernels/layers.hpp"
 
 namespace pto::test {
@@ -129,6 +131,54 @@ DEVICE_TEST("norms neither cancel under a large mean nor overflow in FP16", "[ke
   const auto large = filled<FP16>(device, {1, 8}, 300);
   kernels::rms_norm(device, large, kNone, large);
   CHECK(is_equal(large, 1));
+}
+
+DEVICE_TEST("layer_norm and its gradient are as accurate whatever the means of their rows",
+            "[kernels]") {
+  // Neighbouring rows fall on either side of where a second pass is taken.
+  const Values means = {0, 0.9, -1e4, 1.1, 0.3, 30, -3};
+  const Int count = std::ssize(means);
+  for (const Int width : {7, 100, 4096, 50257}) {
+    CAPTURE(width);
+    const Dimensions shape{width <= 4096 ? count * count : count, width};
+    const auto rows_about = [&](const auto& mean_of, int seed) {
+      const Values noise = normal(shape[0] * width, seed);
+      return tabulate(shape[0], width, [&](Int i, Int j) {
+        return rounded(mean_of(i) + noise[(i * width) + j], DType::FP32);
+      });
+    };
+    const Values x = rows_about([&](Int i) { return means[i % count]; }, 1);
+    const Values dy = rows_about([&](Int i) { return means[(i + 2 + (i / count)) % count]; }, 2);
+    const Values y = host_norm(x, width, true, {});
+    Values dx;
+    for (Int first = 0; first < shape[0] * width; first += width) {
+      const auto centred = [&](const Values& all) -> std::valarray<double> {
+        const std::valarray<double> row(&all[first], width);
+        return row - (row.sum() / static_cast<double>(width));
+      };
+      const auto mean = [&](const std::valarray<double>& row) {
+        return row.sum() / static_cast<double>(width);
+      };
+      const auto d = centred(x), g = centred(dy);
+      const double variance = mean(d * d) + kOptions.epsilon;
+      const std::valarray<double> row = (g - (d * mean(d * g) / variance)) / std::sqrt(variance);
+      dx.insert(dx.end(), std::begin(row), std::end(row));
+    }
+    const auto in = tensor_of<FP32>(device, shape, x);
+    const Tensor<FP32> out{device, shape};
+    kernels::layer_norm(device, in, kNone, kNone, out, kOptions);
+    CHECK(is_close_in_norm(out, y, width, 1e-6));
+    kernels::layer_norm_backward(device, in, kNone, tensor_of<FP32>(device, shape, dy), out,
+                                 Tensor<FP32>{device, {width}}, kNone, kOptions);
+    CHECK(is_close_in_norm(out, dx, width, 1e-6));
+  }
+}
+
+DEVICE_TEST("layer_norm takes a row whose squares overflow and whose deviations' do not",
+            "[kernels]") {
+  const auto x = tensor_of<FP32>(device, {4}, {1.3e19, -0.4e19, 1.3e19, -0.4e19});
+  kernels::layer_norm(device, x, kNone, kNone, x);
+  CHECK(is_close(x, {1, -1, 1, -1}, 1e-6));
 }
 
 DEVICE_TEST("a constant row has no deviations, whatever its width", "[kernels]") {

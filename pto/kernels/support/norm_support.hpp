@@ -38,44 +38,63 @@ struct Mean {
   }
 };
 
-/// A row, with its mean if it is to be centred.
+/// A row, with its mean if it is to be centred. Moments are found in one pass, as differences that
+/// cancel unless the mean is small beside the deviations. Then a `recentred` row must give them.
 template <class Real>
 struct Spread {
-  Mean<Real> mean;
+  bool centres;
   Tile<1, V, Real> roughly_centred;
+  Mean<Real> mean;
 
-  /// Without `refines`, the whole mean is in `rest`.
-  Spread(const Tile<1, V, Real>& row, bool centres, bool refines = true) : roughly_centred(row) {
-    if (!centres) return;
-    if (refines) {
-      // Whatever it is, `rest` makes up for it.
-      mean.rough = ad::constant(mean_of(row));
-      roughly_centred = row_expand_sub(row, mean.rough);
-    }
-    mean.rest = mean_of(roughly_centred);
+  Spread(const Tile<1, V, Real>& row, bool is_centred) : centres(is_centred), roughly_centred(row) {
+    if (centres) mean.rest = mean_of(row);
   }
 
-  /// Needs no pass after the one that finds the rests, since this one's is too small to cancel
-  /// anything.
-  [[nodiscard]] Tile<1, 1, Real> covariance(const Spread& other, bool centres) const {
+  [[nodiscard]] Spread recentred() const {
+    if (!centres) return *this;
+    // Whatever it is, the new `rest` makes up for it.
+    const Tile<1, 1, Real> rough = ad::constant(mean.rest);
+    Spread nearer{row_expand_sub(roughly_centred, rough), centres};
+    nearer.mean.rough = rough;
+    return nearer;
+  }
+
+  /// Whether the variance loses less than a bit, and no square has overflowed.
+  [[nodiscard]] Scalar<Bool> has_sound_variance() const {
+    const Tile<1, 1, Real> square = mean_of<Real>(roughly_centred * roughly_centred);
+    return item((mean.rest * mean.rest * 2 < square) & (square < INFINITY));
+  }
+
+  /// Whether the deviations lose about a bit at most, for a row that is never squared.
+  [[nodiscard]] Scalar<Bool> has_sound_deviations() const {
+    return item(abs(mean.rest) < mean_of<Real>(abs(roughly_centred)) * 0.875);
+  }
+
+  [[nodiscard]] Tile<1, 1, Real> covariance(const Spread& other) const {
     const Tile<1, 1, Real> product = mean_of<Real>(roughly_centred * other.roughly_centred);
     if (!centres) return product;
     return where(abs(product) < INFINITY, product - mean.rest * other.mean.rest, product);
   }
 
-  [[nodiscard]] Tile<1, 1, Real> inverse_rms(bool centres, const Scalar<Real>& epsilon) const {
-    return rsqrt(relu(covariance(*this, centres)) + epsilon);
+  [[nodiscard]] Tile<1, 1, Real> inverse_rms(const Scalar<Real>& epsilon) const {
+    return rsqrt(relu(covariance(*this)) + epsilon);
   }
 };
 
-/// The row with a mean square of one, after its mean is taken off if it `centres`.
+/// What gives a row a mean square of one, after its mean is taken off if it is to be centred.
 template <class Real>
-Tile<1, V, Real> normalised(const Tile<1, V, Real>& row, bool centres,
-                            const Scalar<Real>& epsilon) {
-  const Spread<Real> spread{row, centres};
-  return row_expand_mul(centres ? spread.mean.taken_from(row) : row,
-                        spread.inverse_rms(centres, epsilon));
-}
+struct Normalisation {
+  bool centres;
+  Mean<Real> mean;
+  Tile<1, 1, Real> inverse_rms;
+
+  Normalisation(const Spread<Real>& row, const Scalar<Real>& epsilon)
+      : centres(row.centres), mean(row.mean), inverse_rms(row.inverse_rms(epsilon)) {}
+
+  [[nodiscard]] Tile<1, V, Real> of(const Tile<1, V, Real>& row) const {
+    return row_expand_mul(centres ? mean.taken_from(row) : row, inverse_rms);
+  }
+};
 
 /// One that is too small for `Real` must still keep a row of zeros from dividing by zero.
 template <class Real>
