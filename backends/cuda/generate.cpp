@@ -16,6 +16,7 @@
 #include "backends/cuda/plan/packs.hpp"
 #include "backends/cuda/plan/prefetch.hpp"
 #include "backends/cuda/plan/sorts.hpp"
+#include "backends/cuda/plan/temperatures.hpp"
 #include "backends/cuda/plan/transposed_accesses.hpp"
 #include "backends/cuda/plan/weights.hpp"
 
@@ -92,6 +93,7 @@ Program plan_with_orders(const MatrixUnit& unit, const Program& program, const T
                          const KernelOptions& options, const Observer& observer) {
   const auto plan_with = [&](const Orderings& orderings) {
     Program lowered = lower(program, observer, unit, orderings);
+    lowered = pruned("invert_temperatures", invert_temperatures(lowered), observer);
     if (contains(lowered.body, Op::Sort))
       lowered = pruned("lower_sorts", lower_sorts(lowered), observer);
     if (!contains(lowered.body, Op::MatMul))

@@ -104,7 +104,11 @@ class ExpSumMerger final : public Rewriter {
                                       out, [&](Value /*old*/) { return exponential; },
                                       [&](Value old) { return mapped(old); }),
                                   0);
-    const Value sum = out.add({Op::ScaledSum, node->type, {terms, running, rate}});
+    // The rate of a tiny divisor overflows, though the quotients may not.
+    const Value has_rate = is_finite(rate);
+    const Value sum =
+        out.select(has_rate, out.add({Op::ScaledSum, node->type, {terms, running, rate}}),
+                   out.real(dtype, NAN));
     const Value subtrahend = mapped(difference.subtrahend);
     if (!found.is_exact()) {
       const Value shortfall =
@@ -124,14 +128,17 @@ class ExpSumMerger final : public Rewriter {
     const Value has_no_maximum = out.apply(Op::Eq, {subtrahend, out.real(dtype, -HUGE_VAL)});
     const Value result = out.select(out.apply(Op::And, {has_no_maximum, has_terms(out, terms)}),
                                     out.real(dtype, NAN), sum);
-    return found.is_weighted() ? redone_unless_finite(node, result) : result;
+    return found.is_weighted() || !is_constant(has_rate, 1) ? redone_unless_finite(node, result)
+                                                            : result;
+  }
+
+  Value is_finite(Value value) {
+    return out.apply(Op::Lt, {out.apply(Op::Abs, {value}), out.real(value->dtype(), HUGE_VAL)});
   }
 
   /// Against an early maximum, huge weights can overflow where the true terms are zero.
   Value redone_unless_finite(Value node, Value result) {
-    const Value is_finite =
-        out.apply(Op::Lt, {out.apply(Op::Abs, {result}), out.real(node->dtype(), HUGE_VAL)});
-    return as_written_if(in_any_row(out, out.apply(Op::Not, {is_finite})), node, result);
+    return as_written_if(in_any_row(out, out.apply(Op::Not, {is_finite(result)})), node, result);
   }
 
   NodeMap<std::optional<ExpSum>> sums_;

@@ -1,7 +1,7 @@
 // Dividing many exponentials by one number becomes multiplying by its reciprocal. An exponential is
 // allowed a few roundings' error, so one more hardly shows. Nor does it in a loop's sum of their
-// products, or in the argument of tanh or erf, which magnify no error. Any other quotient stays as
-// written.
+// products, in the argument of tanh or erf, which magnify no error, or in a row difference on its
+// way to an exponential, which has been rounded already. Any other quotient stays as written.
 #include <cmath>
 #include <set>
 
@@ -18,7 +18,7 @@ class ReciprocalUser final : public Rewriter {
  public:
   explicit ReciprocalUser(const Program& program)
       : Rewriter(program), is_decisive_(find_decisive(program)), other_uses_(count_uses(program)) {
-    for (const Op op : {Op::Tanh, Op::Erf})
+    for (const Op op : {Op::Tanh, Op::Erf, Op::ExpDiff})
       for (const Value node : find_all(program.body, op)) --other_uses_[node->operands[0]];
     for (const Value loop : find_all(program.body, Op::For))
       for (const Value result : loop->results)
@@ -72,7 +72,7 @@ class ReciprocalUser final : public Rewriter {
   }
 
   NodeMap<bool> is_decisive_;
-  NodeMap<int> other_uses_;  ///< Than as the argument of tanh or erf.
+  NodeMap<int> other_uses_;  ///< Than as the argument of those functions.
   std::set<Value> sums_;     ///< Results of loops that add up products of exponentials.
 };
 

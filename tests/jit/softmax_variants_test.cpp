@@ -90,6 +90,50 @@ DEVICE_TEST("softmax with the temperature after the maximum", "[passes]") {
                 {.parameters = {3, 1e30}, .widest = 300000});
 }
 
+/// Each row is 10000 plus noise, times its temperature. The last bit of such a quotient is a
+/// thousandth of its exponential.
+void check_temperatures(const Device& device, bool is_early) {
+  const auto softmax =
+      kernel("softmax", [=](In<FP32, N, V> in, In<FP32, N> temperatures, Out<FP32, N, V> out) {
+        for (const Index i : grid(size(N))) {
+          const Row x = load<1, V>(in, {i, 0});
+          const Real t = read(temperatures, {i});
+          store(normalised(exp(is_early ? centred(x / t) : centred(x) / t)), {i, 0}, out);
+        }
+      });
+  Values t = {0.7, 3, 0.25, 1e-42, 1e-25, 1e25, 1e34, 0, kInf, kNaN};
+  if (is_early) t.push_back(-0.7);
+  for (double& temperature : t) temperature = rounded(temperature, DType::FP32);
+  const auto single = [](double x) { return rounded(x, DType::FP32); };
+  const Int rows = std::ssize(t);
+  for (const Int width : {100, 5000, 300000}) {
+    if (is_early && width > 5000) continue;
+    CAPTURE(is_early, width);
+    const Values noise = normal(rows * width, 1);
+    const Values x = tabulate(rows, width, [&](Int i, Int j) {
+      const double unit = t[i] != 0 && std::isfinite(t[i]) ? t[i] : 1;
+      return single(unit * (j % 7 == 3 ? -kInf : 10000 + noise[(i * width) + j]));
+    });
+    Values want;
+    for (Int i = 0; i < rows; ++i) {
+      const HostRow row(&x[i * width], width);
+      const HostRow exponents =
+          is_early ? centred(HostRow{row / t[i]}.apply(single)) : centred(row) / t[i];
+      const HostRow probabilities = normalised(exp(exponents));
+      want.insert(want.end(), std::begin(probabilities), std::end(probabilities));
+    }
+    const Tensor<FP32> out{device, {rows, width}};
+    softmax(device, tensor_of<FP32>(device, {rows, width}, x), tensor_of<FP32>(device, {rows}, t),
+            out);
+    CHECK(is_close(out, want, 0, 1e-5));
+  }
+}
+
+DEVICE_TEST("a temperature of any size rounds large logits as written", "[passes]") {
+  check_temperatures(device, /*is_early=*/true);
+  check_temperatures(device, /*is_early=*/false);
+}
+
 DEVICE_TEST("softmax with a negative or zero temperature after the maximum", "[passes]") {
   check_variant(device, PTO_FORMULA(normalised(exp(centred(x) * t))),
                 {.parameters = {-1, 0}, .masks = false});

@@ -251,13 +251,15 @@ class SweepEmitter {
     out_.line("}}");
   }
 
-  /// Not beside products, since its rare path is a call, which makes the tensor cores finish first.
+  /// Its rare path is a call. That costs registers, which only a row that several warps reduce was
+  /// measured to repay, and it makes the tensor cores finish first.
   [[nodiscard]] bool is_divided_as_pack(Value node) const {
     if (node->op != Op::Div || node->dtype() != DType::FP32 || fetches_.tile_of(node) != nullptr)
       return false;
     const Value divisor = node->operands[1];
     return (divisor->is_scalar() || (divisor->op == Op::Get && divisor->shape().cols.is_one())) &&
            layout_.line(domain_, Axis::Cols).width >= 4 && layout_.fragments.warps == 0 &&
+           layout_.threads.cols > kWarp && layout_.exchange_bytes > 0 &&
            !stretches_.divides(region_);
   }
 

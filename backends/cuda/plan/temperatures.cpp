@@ -1,0 +1,70 @@
+#include "backends/cuda/plan/temperatures.hpp"
+
+#include <set>
+
+#include "jit/ir/rewriter.hpp"
+#include "jit/passes/decisive.hpp"
+#include "jit/passes/exponentials.hpp"
+
+namespace pto::jit::cuda {
+namespace {
+
+/// The rows that a softmax subtracts their own maximum from, and what those are chosen among.
+std::set<Value> find_logits(const Program& lowered) {
+  std::vector<Value> pending;
+  for (const Value sum : find_all(lowered.body, Op::Reduce))
+    if (const auto normaliser = match_normaliser(sum); normaliser && normaliser->is_exact)
+      pending.push_back(match_exponential(normaliser->exponential).value().minuend);
+  std::set<Value> logits;
+  while (!pending.empty()) {
+    const Value row = pending.back();
+    pending.pop_back();
+    if (logits.insert(row).second && (row->op == Op::Select || row->op == Op::Mask))
+      pending.insert(pending.end(), row->operands.begin(), row->operands.end());
+  }
+  return logits;
+}
+
+class TemperatureInverter final : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  Value rewrite(Value node) override {
+    if (node->op != Op::Div || node->dtype() != DType::FP32 || !logits_.contains(node) ||
+        node->operands[1]->shape() == node->shape() || is_decisive_[node])
+      return copy(node);
+    const Value scale = scale_into_range(mapped(node->operands[1]));
+    const Value dividend = times(mapped(node->operands[0]), scale);
+    const Value divisor = times(mapped(node->operands[1]), scale);
+
+    // The high part falls short, so that the low one has its sign and an infinity stays one.
+    const Value reciprocal = out.apply(Op::Div, {real(1), divisor});
+    const Value high = times(reciprocal, real(1 - 0x1p-22));
+    const Value shortfall = out.apply(Op::Fma, {out.apply(Op::Neg, {divisor}), high, real(1)});
+    // The shortfall is NaN for a divisor of zero or infinity.
+    const Value low = out.select(out.apply(Op::Lt, {real(0), shortfall}),
+                                 times(shortfall, reciprocal), reciprocal);
+    return out.apply(Op::Fma, {dividend, high, times(dividend, low)});
+  }
+
+  /// A power of two, usually 1, that keeps both parts of the reciprocal normal.
+  Value scale_into_range(Value divisor) {
+    const Value magnitude = out.apply(Op::Abs, {divisor});
+    const Value large = real(0x1p64), small = real(0x1p-64);
+    return out.select(out.apply(Op::Lt, {magnitude, small}), large,
+                      out.select(out.apply(Op::Lt, {large, magnitude}), small, real(1)));
+  }
+
+  Value real(double value) { return out.real(DType::FP32, value); }
+  Value times(Value a, Value b) { return out.apply(Op::Mul, {a, b}); }
+
+  std::set<Value> logits_ = find_logits(source);
+  NodeMap<bool> is_decisive_ = find_decisive(source);
+};
+
+}  // namespace
+
+Program invert_temperatures(const Program& lowered) { return TemperatureInverter{lowered}.run(); }
+
+}  // namespace pto::jit::cuda
