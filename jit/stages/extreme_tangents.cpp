@@ -10,6 +10,7 @@ namespace {
 struct Tally {
   Value first;
   int sum, count;
+  int found, known;             ///< The extreme of this run, and of the one before.
   std::optional<int> old = {};  ///< What the extreme was before the launch.
 };
 using Tallies = std::map<int, Tally>;
@@ -23,7 +24,7 @@ Term has_won(const Term& candidate, const Term& extreme) {
   return (candidate == extreme) | ((candidate != candidate) & (extreme != extreme));
 }
 
-/// With `tallies` it makes only their counts and sums, and without them all else.
+/// With `tallies` it writes only those, and without them all else.
 class WinnerCounter final : public Rewriter {
  public:
   WinnerCounter(const Program& traced, Declarations declarations, const Tallies* tallies)
@@ -38,21 +39,24 @@ class WinnerCounter final : public Rewriter {
 
   void count_winners(Node access, const Tally& tally) {
     const Term tangent = Term::of(access.operands.back());
-    const Term candidate = Term::of(access.operands.end()[-2]);
+    const Term candidate =
+        Term::of(access.operands.end()[-2]).as(out.declarations().tensors[tally.found].dtype);
     const Attributes how = access.attributes;
     access.operands.resize(access.operands.size() - 2);
     access.attributes = {.tensor_axes = how.tensor_axes, .steps = how.steps};
     access.op = Op::LoadTile;
-    const Term extreme = compose::Ragged{loaded(how.target, access)}.all;
-    const Term wins = has_won(candidate.as(extreme.dtype()), extreme);
+    const Term wins = has_won(candidate, compose::Ragged{loaded(tally.known, access)}.all);
 
     access.op = Op::AtomicTile;
-    for (const auto& [tensor, term] :
-         {std::pair{tally.sum, where(wins, tangent, 0)}, {tally.count, wins}}) {
+    const auto update = [&](int tensor, Op combiner, const Term& term) {
       Node atomic = from_tensor(tensor, access);
+      atomic.attributes.combiner = combiner;
       atomic.operands.push_back(term.as(atomic.dtype()).value());
       out.add(std::move(atomic));
-    }
+    };
+    update(tally.sum, Op::Add, where(wins, tangent, 0));
+    update(tally.count, Op::Add, wins);
+    update(tally.found, how.combiner, candidate);
   }
 
   const Tallies* tallies_;
@@ -77,43 +81,65 @@ void require_repeatable(const Program& traced, Value contend) {
 }
 
 Term shared_tangent(const Tally& tally, const Node& load) {
-  const Attributes& how = tally.first->attributes;
   Term sum = loaded(tally.sum, load);
   Term count = loaded(tally.count, load).as(sum.dtype());
-  const Term before = loaded(how.index, load).as(sum.dtype());
+  const Term before = loaded(tally.first->index(), load).as(sum.dtype());
   if (tally.old) {
-    const Term stays = has_won(loaded(*tally.old, load), loaded(how.target, load));
+    const Term stays = has_won(loaded(*tally.old, load), loaded(tally.found, load));
     sum = sum + where(stays, before, 0);
     count = count + stays.as(sum.dtype());
   }
   return where(count == 0, before, sum / count);
 }
 
+constexpr const char* kPreparing = "prepares for the tangent of an extreme";
+
+void add_copy(Staging& staging, const Program& traced, int from, int to) {
+  add_overwriting(staging, traced, to, kPreparing,
+                  [&](const Node& load) { return loaded(from, load); });
+}
+
+/// Before the kernel's own stages, which overwrite what the extreme was.
+Tally start_tally(Staging& staging, const Program& traced, Value contend) {
+  const Attributes& how = contend->attributes;
+  const Parameter& tensor = traced.signature->parameters[how.index];
+  const auto temporary = [&](DType dtype) {
+    return staging.add_temporary(dtype, tensor.extents, contend->site);
+  };
+  Tally tally{contend, temporary(is_narrow_float(tensor.dtype) ? DType::FP32 : tensor.dtype),
+              temporary(DType::INT32), temporary(tensor.dtype), temporary(tensor.dtype)};
+  if (how.adds) {
+    tally.old = temporary(tensor.dtype);
+    for (const int copy : {*tally.old, tally.found}) add_copy(staging, traced, how.target, copy);
+  } else {
+    add_overwriting(staging, traced, tally.found, kPreparing, [&](const Node& load) {
+      return compose::constant(load.dtype(), identity_of(how.combiner, load.dtype()))
+          .repeated_to(load.shape());
+    });
+  }
+  return tally;
+}
+
 }  // namespace
 
 void add_extreme_tangents(Staging& staging, const Program& traced,
                           const std::function<void(const Program&)>& add_own) {
-  constexpr const char* kPurpose = "prepares for the tangent of an extreme";
   Tallies tallies;
   for (const Value node : find_all(traced.body, Op::Contend)) {
     if (tallies.contains(node->index())) continue;
     require_repeatable(traced, node);
-    const Parameter& tensor = traced.signature->parameters[node->index()];
-    const auto temporary = [&](DType dtype) {
-      return staging.add_temporary(dtype, tensor.extents, node->site);
-    };
-    Tally& tally = tallies[node->index()] = {
-        node, temporary(is_narrow_float(tensor.dtype) ? DType::FP32 : tensor.dtype),
-        temporary(DType::INT32)};
-    for (const int cleared : {tally.sum, tally.count}) add_clearing(staging, cleared, kPurpose);
-    if (!node->attributes.adds) continue;
-    tally.old = temporary(tensor.dtype);
-    add_overwriting(staging, traced, *tally.old, kPurpose,
-                    [&](const Node& load) { return loaded(node->attributes.target, load); });
+    tallies.emplace(node->index(), start_tally(staging, traced, node));
   }
   add_own(WinnerCounter{traced, staging.declarations(), nullptr}.run());
-  staging.add_stage({WinnerCounter{traced, staging.declarations(), &tallies}.run(),
-                     "runs the kernel again, to find the iterations that have each extreme"});
+  for (const char* purpose :
+       {"runs the kernel again, to find each extreme as the next run will round it",
+        "runs the kernel again, to find the iterations that have each extreme"}) {
+    for (const auto& [tangent, tally] : tallies) {
+      for (const int cleared : {tally.sum, tally.count}) add_clearing(staging, cleared, kPreparing);
+      add_copy(staging, traced, tally.found, tally.known);
+    }
+    staging.add_stage({WinnerCounter{traced, staging.declarations(), &tallies}.run(), purpose});
+  }
   for (const auto& entry : tallies)
     add_overwriting(staging, traced, entry.first, "gives an extreme the mean of their tangents",
                     [&](const Node& load) { return shared_tangent(entry.second, load); });

@@ -1,5 +1,6 @@
-// The stages that give an extreme over the grid its tangent. Once the extreme is known, the kernel
-// runs again, and the iterations that have it add up their tangents and count themselves.
+// The stages that give an extreme over the grid its tangent. The iterations that have the extreme
+// add up their tangents and count themselves. Any other program, even the kernel itself, may round
+// their candidates differently. So one program runs twice: to find the extreme, and to compare.
 #pragma once
 
 #include "jit/stages/staging.hpp"

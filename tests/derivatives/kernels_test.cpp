@@ -224,6 +224,43 @@ DEVICE_TEST("an extreme over the grid has the mean tangent of those that reach i
   CHECK(is_equal(d_least, {20, 70, 7}));
 }
 
+DEVICE_TEST("an extreme has its tangent however the kernel's stores change its rounding",
+            "[derivatives]") {
+  // A quotient that is not stored may become a product, and a sum be taken in another order.
+  const auto k = ad::jvp(kernel(
+      "peaks", [](In<FP32, M, N, V> x, Scalar<FP32> t, Out<FP32, M, N, V> y, Out<FP32, M> peaks) {
+        for (const auto [m, i] : grid(size(M), size(N))) {
+          const Tile q = load<1, V>(x, {m, i, 0}) / t;
+          store(q, {m, i, 0}, y);
+          grid_max(row_sum(tanh(q)), {m}, peaks);
+        }
+      }));
+  constexpr Int kPeaks = 48, kRows = 3;
+  constexpr float kDivisor = 0.7F;
+  for (const Int width : {16, 1000}) {
+    CAPTURE(width);
+    const Dimensions shape{kPeaks, kRows, width};
+    const Values x = normal(kPeaks * kRows * width, 1);
+    Values want(kPeaks), best(kPeaks, -kInf);
+    for (Int row = 0; row < kPeaks * kRows; ++row) {
+      double sum = 0, slope = 0;
+      for (Int j = 0; j < width; ++j) {
+        const double term = std::tanh(x[(row * width) + j] / kDivisor);
+        sum += term;
+        slope += (1 - (term * term)) / kDivisor;
+      }
+      if (sum < best[row / kRows]) continue;
+      best[row / kRows] = sum;
+      want[row / kRows] = slope;
+    }
+    const Tensor<FP32> d_peaks{device, {kPeaks}};
+    k(device, tensor_of<FP32>(device, shape, x), kDivisor, Tensor<FP32>{device, shape},
+      Tensor<FP32>{device, {kPeaks}}, filled<FP32>(device, shape, 1), Tensor<FP32>{device, shape},
+      d_peaks);
+    CHECK(is_close(d_peaks, want, 0, 1e-5));
+  }
+}
+
 DEVICE_TEST("forward mode goes through any loop", "[derivatives]") {
   const auto powers = ad::jvp(kernel("powers", [](In<BF16, V> x, Out<BF16, V> y, Index count) {
     Tile<1, V, BF16> power = full<1, V, BF16>(1);
