@@ -45,11 +45,13 @@ struct Moments {
     const Spread<Real> row{x, centres}, gradient{g, centres};
     Moments moments = of(row, gradient, epsilon);
     if (!centres) return moments;
-    if constexpr (detail::is_half(T::dtype))
-      when(!row.has_sound_variance(), [&] { moments = of(row.recentred(), gradient, epsilon); });
-    else
-      when(!(row.has_sound_variance() & gradient.has_sound_deviations()),
-           [&] { moments = of(row.recentred(), gradient.recentred(), epsilon); });
+    constexpr bool kIsWide = !detail::is_half(T::dtype);
+    Scalar<Bool> is_sound =
+        row.has_sound_variance() & item(abs(row.covariance(gradient)) < INFINITY);
+    if (kIsWide) is_sound = is_sound & gradient.has_sound_deviations();
+    when(!is_sound, [&] {
+      moments = of(row.recentred(), kIsWide ? gradient.recentred() : gradient, epsilon);
+    });
     return moments;
   }
 

@@ -181,6 +181,19 @@ DEVICE_TEST("layer_norm takes a row whose squares overflow and whose deviations'
   CHECK(is_close(x, {1, -1, 1, -1}, 1e-6));
 }
 
+DEVICE_TEST("so does its gradient, where products overflow until their means are taken off",
+            "[kernels]") {
+  constexpr Int kWidth = 4096;
+  // The deviations have periods of 2 and 4, so they are orthogonal.
+  const Values x = tabulate(1, kWidth, [](Int, Int j) { return j % 2 == 0 ? 0x3p52 : -0x1p52; });
+  const Values dy = tabulate(1, kWidth, [](Int, Int j) { return j % 4 < 2 ? 0x3p66 : -0x1p66; });
+  const Tensor<FP32> dx{device, {kWidth}};
+  kernels::layer_norm_backward(device, tensor_of<FP32>(device, {kWidth}, x), kNone,
+                               tensor_of<FP32>(device, {kWidth}, dy), dx, kNone, kNone);
+  CHECK(is_close(dx, tabulate(1, kWidth, [](Int, Int j) { return j % 4 < 2 ? 0x1p14 : -0x1p14; }),
+                 0, 1e-6));
+}
+
 DEVICE_TEST("a constant row has no deviations, whatever its width", "[kernels]") {
   for (const Int width : {41, 47, 55, 61}) {
     const auto x = filled<FP32>(device, {width}, 65536);

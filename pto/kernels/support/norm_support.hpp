@@ -26,7 +26,8 @@ Tile<1, 1, Real> mean_of(const Tile<1, V, Real>& row) {
 }
 
 /// A row's mean, in two parts. One float would be off by a rounding of the mean's own size, which
-/// is everything in a row that hardly varies. So `rest` is the mean of what `rough` leaves.
+/// is everything in a row that hardly varies. So `rest` is the mean of what `rough` leaves, and the
+/// whole mean where `rough` can be zero.
 template <class Real>
 struct Mean {
   Tile<1, 1, Real> rough = zeros<1, 1, Real>();
@@ -43,13 +44,14 @@ struct Mean {
 template <class Real>
 struct Spread {
   bool centres;
-  Tile<1, V, Real> roughly_centred;
+  Tile<1, V, Real> roughly_centred;  ///< The row less `mean.rough`.
   Mean<Real> mean;
 
   Spread(const Tile<1, V, Real>& row, bool is_centred) : centres(is_centred), roughly_centred(row) {
     if (centres) mean.rest = mean_of(row);
   }
 
+  /// Of a row that has not been recentred.
   [[nodiscard]] Spread recentred() const {
     if (!centres) return *this;
     // Whatever it is, the new `rest` makes up for it.
@@ -67,7 +69,9 @@ struct Spread {
 
   /// Whether the deviations lose about a bit at most, for a row that is never squared.
   [[nodiscard]] Scalar<Bool> has_sound_deviations() const {
-    return item(abs(mean.rest) < mean_of<Real>(abs(roughly_centred)) * 0.875);
+    // Then the variance is at least a quarter of the mean square, and short random rows pass.
+    constexpr double kLargestShare = 0.866;
+    return item(abs(mean.rest) < mean_of<Real>(abs(roughly_centred)) * kLargestShare);
   }
 
   [[nodiscard]] Tile<1, 1, Real> covariance(const Spread& other) const {
