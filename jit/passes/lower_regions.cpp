@@ -302,6 +302,7 @@ class RegionLowering final : public Rewriter {
     const Value then = branch->regions[0].yields[position];
     const Value otherwise = branch->regions[1].yields[position];
     if (std::max(then->depth, otherwise->depth) > out.depth()) return branch->results[position];
+    // In the form that `is_adopting` knows.
     return otherwise == unbounded_ ? out.select(out.apply(Op::Not, {condition}), otherwise, then)
                                    : out.select(condition, then, otherwise);
   }

@@ -72,7 +72,7 @@ class ReciprocalUser final : public Rewriter {
   }
 
   NodeMap<bool> is_decisive_;
-  NodeMap<int> other_uses_;  ///< Than as the argument of those functions.
+  NodeMap<int> other_uses_;  ///< Than as the argument of tanh, erf or ExpDiff.
   std::set<Value> sums_;     ///< Results of loops that add up products of exponentials.
 };
 

@@ -132,6 +132,27 @@ DEVICE_TEST("the kernels that the library picks for a GPU's large problems compi
       {"layer_norm_backward"}));
 }
 
+DEVICE_TEST("a softmax divides no logit by its temperature, unless a comparison takes one",
+            "[runtime]") {
+  if (!is_stand_in(device)) skip("this is checked on a machine with NVRTC and no GPU");
+  for (const bool compares : {false, true}) {
+    const auto softmax =
+        kernel("softmax", [=](In<FP32, N, V> x, Scalar<FP32> t, Out<FP32, N, V> out) {
+          for (const Index i : grid(size(N))) {
+            Tile z = load<1, V>(x, {i, 0}) / t;
+            if (compares) z = where(z > 1, z, -kInf);
+            const auto e = row_expand_expdif(z, row_max(z));
+            store(row_expand_div(e, row_sum(e)), {i, 0}, out);
+          }
+        });
+    const std::string source = generated_for(90, [&](const Device& gpu) {
+      Addresses at{gpu};
+      softmax(gpu, at.take<FP32>({64, 8192}), 0.7, at.take<FP32>({64, 8192}));
+    });
+    CHECK((source.find("const auto quotients") != std::string::npos) == compares);
+  }
+}
+
 DEVICE_TEST("the library's longest kernel stays one function", "[runtime]") {
   if (!is_stand_in(device)) skip("this is checked on a machine with NVRTC and no GPU");
   const std::string source = generated_for(90, [](const Device& gpu) {

@@ -134,6 +134,19 @@ DEVICE_TEST("a temperature of any size rounds large logits as written", "[passes
   check_temperatures(device, /*is_early=*/false);
 }
 
+DEVICE_TEST("the largest logit cancels with itself, though it is picked out of its row",
+            "[passes]") {
+  const auto picked = kernel("picked", [](In<FP32, V> in, Index label, Real t, Out<FP32, 1> out) {
+    const Row z = load<1, V>(in, {0}) / t;
+    const auto own = row_gather(z, full<1, 1, INT64>(label));
+    store(exp(own - row_max(z)) / row_sum(exp(centred(z))), {0}, out);
+  });
+  // One of the rare quotients that a reciprocal in two parts rounds the other way.
+  const Tensor<FP32> out{device, {1}};
+  picked(device, tensor_of<FP32>(device, {3}, {1, 23.359127, 2}), 1, 1e-10, out);
+  CHECK(is_close(out, 1, 1e-6));
+}
+
 DEVICE_TEST("softmax with a negative or zero temperature after the maximum", "[passes]") {
   check_variant(device, PTO_FORMULA(normalised(exp(centred(x) * t))),
                 {.parameters = {-1, 0}, .masks = false});

@@ -25,15 +25,28 @@ std::set<Value> find_logits(const Program& lowered) {
   return logits;
 }
 
+bool is_quotient(Value node) { return node->op == Op::Div && node->dtype() == DType::FP32; }
+
+/// Every quotient by one of these changes, so that equal ones still cancel.
+std::set<Value> find_temperatures(const Program& lowered) {
+  std::set<Value> temperatures;
+  for (const Value row : find_logits(lowered))
+    if (is_quotient(row) && row->operands[1]->shape() != row->shape())
+      temperatures.insert(row->operands[1]);
+  if (temperatures.empty()) return {};
+  const NodeMap<bool> is_decisive = find_decisive(lowered);
+  for (const Value quotient : find_all(lowered.body, Op::Div))
+    if (is_decisive[quotient]) temperatures.erase(quotient->operands[1]);
+  return temperatures;
+}
+
 class TemperatureInverter final : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
  private:
   Value rewrite(Value node) override {
-    if (node->op != Op::Div || node->dtype() != DType::FP32 || !logits_.contains(node) ||
-        node->operands[1]->shape() == node->shape() || is_decisive_[node])
-      return copy(node);
+    if (!is_quotient(node) || !temperatures_.contains(node->operands[1])) return copy(node);
     const Value scale = scale_into_range(mapped(node->operands[1]));
     const Value dividend = times(mapped(node->operands[0]), scale);
     const Value divisor = times(mapped(node->operands[1]), scale);
@@ -59,8 +72,7 @@ class TemperatureInverter final : public Rewriter {
   Value real(double value) { return out.real(DType::FP32, value); }
   Value times(Value a, Value b) { return out.apply(Op::Mul, {a, b}); }
 
-  std::set<Value> logits_ = find_logits(source);
-  NodeMap<bool> is_decisive_ = find_decisive(source);
+  std::set<Value> temperatures_ = find_temperatures(source);
 };
 
 }  // namespace
