@@ -12,10 +12,9 @@ using compose::extent_of;
 
 /// A few partials would leave most of a tall tile's threads idle, so they are added one by one.
 constexpr std::int64_t kFewPartials = 8;
-/// So many partials are one tile of fixed size.
+/// So many partials are one tile of fixed size. A taller tile would leave too much to each of too
+/// few workers, so more are first added up in bundles.
 constexpr std::int64_t kBundle = 128;
-/// More are narrow, with too few columns to fill a device. Each bundle of them is added up first.
-constexpr std::int64_t kManyPartials = 1024;
 constexpr std::int64_t kColumnsOfFew = 256;
 constexpr std::int64_t kColumnsOfMany = 32;
 constexpr int kLengthAxis = 3;
@@ -124,23 +123,24 @@ void add_up(Staging& staging, const Program& traced, const Partials& partials) {
     staging.add_stage({stage_after(traced, staging.declarations(), body),
                        "adds up the stripes' totals", staging.on_host(suits)});
   };
-  const auto add_as_tile = [&](const Partials& added, std::int64_t fewest, std::int64_t most) {
+  const auto add_as_tile = [&](const Partials& added, std::int64_t fewest) {
     for (const std::int64_t rows : {kBundle / 4, kBundle})
       add_stage(added, std::exchange(fewest, rows + 1), rows,
                 [&] { add_into_totals({added, {rows}}, grid); });
-    add_stage(added, fewest, most, [&] { add_into_totals({added, added.count}, grid); });
   };
   add_stage(partials, 0, kFewPartials, [&] { add_into_totals({partials, {}}, grid); });
-  add_as_tile(partials, kFewPartials + 1, kManyPartials);
+  add_as_tile(partials, kFewPartials + 1);
 
   Partials bundles = partials;
   bundles.count = staging.add_extent("bundles", [&] {
     const Term count = extent_of(partials.count);
-    return where(count > kManyPartials, divide_up(count, kBundle), 0);
+    return where(count > kBundle, divide_up(count, kBundle), 0);
   });
   bundles.declare(staging, bundles.count);
   add_stage(bundles, 1, kLargestSpan, [&] { add_into_bundles({partials, {kBundle}}, bundles); });
-  add_as_tile(bundles, 1, kLargestSpan);
+  add_as_tile(bundles, 1);
+  add_stage(bundles, kBundle + 1, kLargestSpan,
+            [&] { add_into_totals({bundles, bundles.count}, grid); });
 }
 
 }  // namespace pto::jit

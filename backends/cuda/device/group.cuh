@@ -35,8 +35,9 @@ struct Group {
   INLINE i64 index() const { return i64(blockIdx.x / kBlocks) * kGroups + in_block; }
   INLINE i64 count() const { return i64(gridDim.x / kBlocks) * kGroups; }
 
-  // A vote shows the compiler that a branch cannot part the warp. Or it would guard every later
-  // shuffle, and keep addresses in each thread's registers, not the warp's.
+  // A vote shows the compiler that a branch cannot part the warp. Otherwise it guards every later
+  // shuffle, and keeps addresses in each thread's registers. The whole group must be here and
+  // agree.
   static INLINE bool uniform(bool condition) {
     return kGroupThreads >= 32 ? __any_sync(~0u, condition) : condition;
   }
@@ -101,17 +102,37 @@ struct Group {
     for (int lane = 0; lane < N; ++lane)
       pack.set(lane, butterfly<kColThreads, (kGroupThreads < 32 ? kGroupThreads : 32)>(pack[lane],
                                                                                        combine));
-    if constexpr (kGroupThreads > 32 && kRowThreads > 1) {
-      constexpr int kStep = kColThreads < 32 ? 32 : kColThreads;
-      Pack<T, N>* of_thread = next_buffer<Pack<T, N>>();
-      of_thread[thread] = pack;
-      sync_block();
-      pack = of_thread[thread % kColThreads];
-      for (int other = thread % kColThreads + kStep; other < kGroupThreads; other += kStep) {
-        const Pack<T, N> theirs = of_thread[other];
+    if constexpr (kGroupThreads > 32 && kRowThreads > 1) return between_warps(pack, combine);
+    return pack;
+  }
+
+  // The rest of `reduce_down`, once each warp agrees.
+  template <class T, int N, class Combine>
+  INLINE Pack<T, N> between_warps(Pack<T, N> pack, const Combine& combine) {
+    constexpr int kStep = kColThreads < 32 ? 32 : kColThreads, kLines = kGroupThreads / kStep;
+    Pack<T, N>* packs = next_buffer<Pack<T, N>>();
+    const int own = thread % kColThreads;
+    if (thread % kStep == own) packs[thread / kStep * kColThreads + own] = pack;
+    sync_block();
+    // Past a few packs, a second barrier costs less than every thread's reading them all.
+    if constexpr (kLines * sizeof pack > 64) {
+      constexpr int kLength = kColThreads * N;
+      T* elements = reinterpret_cast<T*>(packs);
+      for (int column = thread; column < kLength; column += kGroupThreads) {
+        T result = elements[column];
 #pragma unroll
-        for (int lane = 0; lane < N; ++lane) pack.set(lane, combine(pack[lane], theirs[lane]));
+        for (int line = 1; line < kLines; ++line)
+          result = combine(result, elements[line * kLength + column]);
+        elements[column] = result;
       }
+      sync_block();
+      return packs[own];
+    }
+    pack = packs[own];
+    for (int line = 1; line < kLines; ++line) {
+      const Pack<T, N> theirs = packs[line * kColThreads + own];
+#pragma unroll
+      for (int lane = 0; lane < N; ++lane) pack.set(lane, combine(pack[lane], theirs[lane]));
     }
     return pack;
   }

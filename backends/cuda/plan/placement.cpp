@@ -43,9 +43,11 @@ void size_exchanges(Layout& layout, const Program& program) {
       if (node->op == Op::Reduce && node->attributes.axis == Axis::Rows) {
         const std::int64_t pack_bytes =
             std::int64_t{bytes_of(node->dtype())} * layout.line(sweep->shape(), Axis::Cols).width;
+        // Of a warp's threads that have one column, only the first writes.
+        const int writers = layout.group_threads() / std::max(kWarp / layout.threads.cols, 1);
         if (layout.group_threads() > kWarp && layout.threads.rows > 1)
           layout.exchange_bytes =
-              std::max(layout.exchange_bytes, pack_bytes * layout.group_threads());
+              std::max(layout.exchange_bytes, round_up(pack_bytes * writers, kVectorBytes));
       } else if (node->op == Op::Reduce || node->op == Op::ScaledSum ||
                  node->op == Op::RunningMax) {
         state_bytes = round_up(state_bytes, bytes_of(node->dtype())) + bytes_of(node->dtype());
