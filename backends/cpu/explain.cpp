@@ -43,8 +43,8 @@ void note_access(Notes& notes, const Machine& machine, const Program& planned, V
     notes.push_back({access->site, fmt::format("{} transposes {} in registers.", operation,
                                                tensor_name(planned, access))});
   } else if (!note_scattered(notes, planned, access)) {
-    notes.push_back({access->site, fmt::format("{} moves {} in vectors, {} elements at a time.",
-                                               operation, tensor_name(planned, access), lanes)});
+    notes.push_back({access->site, fmt::format("{} in vectors, {} elements at a time.",
+                                               what_moves(planned, access), lanes)});
   }
 }
 

@@ -155,8 +155,7 @@ class KernelExplainer {
   }
 
   void note_access(Value access) {
-    const std::string what =
-        fmt::format("{} moves {}", access->site.operation, tensor_name(planned_, access));
+    const std::string what = what_moves(planned_, access);
     const Line cols = layout_.line(access->shape(), Axis::Cols);
     const int bytes = std::min(cols.width * bytes_of(access->dtype()), kVectorBytes);
     const Alignment alignment = alignment_of(planned_, layout_, access);

@@ -54,8 +54,7 @@ Note of_panels(Value product, const GeneratedKernel& kernel, const Target& targe
 
 Note of_load(Value load, const Buffer& buffer, const GeneratedKernel& kernel,
              const Target& target) {
-  const std::string what =
-      fmt::format("{} moves {}", load->site.operation, tensor_name(kernel.program, load));
+  const std::string what = what_moves(kernel.program, load);
   if (!kernel.pipeline.producer_code)
     return {load->site, what + " only when its product needs it.",
             "let no offset, loop, branch or check depend on a tile, or on what the kernel writes."};

@@ -42,6 +42,11 @@ std::string tensor_name(const Program& program, Value access) {
                                        : program.signature->argument_name(access->index());
 }
 
+std::string what_moves(const Program& program, Value access) {
+  return fmt::format("{} {} {}", access->site.operation,
+                     writes_tensor(access->op) ? "writes" : "reads", tensor_name(program, access));
+}
+
 std::vector<std::pair<Value, int>> find_repeated_loads(const Program& planned) {
   std::vector<std::pair<Value, int>> repeated;
   for_each_region(planned, [&](const Region& region) {
@@ -107,17 +112,15 @@ void note_passes(Notes& notes, const Program& traced, const Program& planned) {
 
 bool note_scattered(Notes& notes, const Program& planned, Value access) {
   if (is_contiguous(access)) return false;
-  const std::string what = fmt::format("{} moves {} one element at a time", access->site.operation,
-                                       tensor_name(planned, access));
+  const std::string what = what_moves(planned, access) + " one element at a time";
   if (is_indexed(access))
     notes.push_back({access->site, what + ", since each has an index of its own.",
                      "index whole rows, with gather_rows or scatter_rows."});
   else if (is_temporary(planned, access))  // Its layout is not the author's to change.
     notes.push_back({access->site, what + "."});
   else
-    notes.push_back(
-        {access->site, what + ", since neighbours in the tile are apart in memory.",
-         "lay the tile's columns along the tensor's contiguous axis, with a step of 1."});
+    notes.push_back({access->site, what + ", since neighbours in the tile are apart in memory.",
+                     "keep the elements of a tile's row next to each other in memory."});
   return true;
 }
 

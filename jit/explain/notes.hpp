@@ -15,6 +15,8 @@ std::string format_notes(const Notes& notes);
 
 /// The tensor of an access, as its author knows it.
 std::string tensor_name(const Program& program, Value access);
+/// Such as "load reads argument 1".
+std::string what_moves(const Program& program, Value access);
 
 /// For each load of a planned program that several sweeps repeat: the load, and how many do.
 std::vector<std::pair<Value, int>> find_repeated_loads(const Program& planned);

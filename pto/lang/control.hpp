@@ -142,7 +142,7 @@ void check(const X& condition, const detail::LocatedText& message, const Values&
   const detail::Site site{"check", message.where};
   detail::require_element<"check", DType::Bool, detail::form_of<X>>();
   const std::array<detail::ValueId, sizeof...(Values)> shown = {
-      detail::IndexOperand{values, message.where}.id...};
+      detail::scalar_of<"a value that check shows", DType::INT64>(values, site)...};
   detail::record::check(detail::value_of(condition, DType::Bool, site), message.text, shown, site);
 }
 

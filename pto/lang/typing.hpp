@@ -152,7 +152,9 @@ template <Name Operation, Form Given>
 constexpr void require_scalar() {
   if constexpr (Given.is_tile()) {
     [[maybe_unused]] ShapeError<Message{} + Operation.view() + " needs a scalar, not " + Given +
-                                "; reduce the tile to [1, 1] and take its item"> error;
+                                (Given.same_shape({})
+                                     ? "; write item(x)"
+                                     : "; reduce the tile to [1, 1] and take its item")> error;
   }
 }
 

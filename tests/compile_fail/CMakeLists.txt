@@ -14,6 +14,8 @@ pto_add_compile_failure(OUTER_PRODUCT "[8, 1]" "[1, 8]" "row_expand<C>" "col_exp
 pto_add_compile_failure(WRONG_TANGENT "ad::hvp" "[64, 64]" "[64, 32]")
 pto_add_compile_failure(INTEGER_GRADIENT "ad::grad" "INT32")
 pto_add_compile_failure(MAX_OF_TILE "max is for scalars" "use maximum" "row_max")
+pto_add_compile_failure(TILE_AS_CONDITION "when needs a scalar" "write item(x)")
+pto_add_compile_failure(FLOAT_IN_CHECK "a value that check shows" "INT64")
 pto_add_compile_failure(SHORT_COMBINER "row_scan" "must take 4 scalars")
 pto_add_compile_failure(UNEQUAL_NAMES "[1, V]" "[1, N]")
 pto_add_compile_failure(MIXED_TYPES "FP32" "BF16" "cast")

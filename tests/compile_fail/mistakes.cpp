@@ -24,6 +24,10 @@ const auto mistaken = kernel("mistaken", [](In<FP32, 64, 64> a, Out<FP32, 64, 64
   store(load<8, 1>(a, {0, 0}) * load<1, 8>(a, {0, 0}), {0, 0}, out);
 #elif defined(MAX_OF_TILE)
   x = max(x, 0);
+#elif defined(TILE_AS_CONDITION)
+  when(col_max(row_max(x)) > 0, [] {});
+#elif defined(FLOAT_IN_CHECK)
+  check(x > 0, "the first is {}", read(a, {0, 0}));
 #elif defined(SHORT_COMBINER)
   x = std::get<0>(row_scan(std::tuple{x, x}, [](auto first, auto second) { return first + second; }));
 #elif defined(UNEQUAL_NAMES)

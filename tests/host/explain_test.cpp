@@ -1,4 +1,6 @@
 // What `explain` says of the compiler's choices.
+#include <pto/ad.hpp>
+
 #include "tests/support/offline_cuda.hpp"
 #include "tests/support/test.hpp"
 
@@ -36,12 +38,12 @@ TEST_CASE("explain says by line how a GPU that is not here would run a kernel", 
   CHECK(contains(
       held,
       {"'softmax' on sm_90 takes 1 launch", "256 to a row", "registers", "fused into 2 passes",
-       kLoadLine.substr(kLoadLine.rfind('/') + 1) + "\n  load moves argument 1 16 bytes at a time",
+       kLoadLine.substr(kLoadLine.rfind('/') + 1) + "\n  load reads argument 1 16 bytes at a time",
        "is held in"}));
   CHECK_FALSE(contains(held, {"Slow"}));
   CHECK(contains(softmax_on_gpu(50304), {"form a cluster"}));
   CHECK(contains(softmax_on_gpu(1 << 23), {"Slow: 2 passes each read argument 1", "To avoid it"}));
-  CHECK(contains(softmax_on_gpu(4096, 3), {"Slow: load moves argument 1 one element at a time"}));
+  CHECK(contains(softmax_on_gpu(4096, 3), {"Slow: load reads argument 1 one element at a time"}));
   const std::string idle = softmax_on_gpu(4096, 1, {.approximate_functions = true, .warps = 8});
   CHECK(contains(idle, {"The option .warps has no effect"}));
   CHECK_FALSE(contains(idle, {"approximate_functions"}));
@@ -79,7 +81,7 @@ TEST_CASE("explain calls a narrow access slow only below 4 bytes", "[host]") {
   const Device device{"ref"};
   const Tensor<BF16> x{device, {64, 11}}, out = x;
   CHECK(contains(twice.explain("sm_90", device, x, out),
-                 {"Slow: load moves argument 1 only 2 bytes", "multiples of 16 bytes"}));
+                 {"Slow: load reads argument 1 only 2 bytes", "multiples of 16 bytes"}));
 }
 
 /// For a kernel from one square matrix to another.
@@ -129,7 +131,7 @@ TEST_CASE("explain calls a column across memory slow on a GPU, unless it is mino
                    for (Index i : grid(size(N) - 1))
                      store(transpose(load<1, V>(x, {i, 0})), {0, i}, out);
                  }),
-                 {"Slow: store moves argument 2 one element at a time"}));
+                 {"Slow: store writes argument 2 one element at a time"}));
   CHECK_FALSE(contains(on_gpu([](In<FP32, N, V> x, Out<FP32, N, V> out) {
                          for (Index i : grid(range(0, size(N), 32)))
                            store(row_sum(load<32, 128>(x, {i, 0})), {i, 0}, out);
@@ -149,7 +151,7 @@ DEVICE_TEST("explain does not blame a kernel for the temporaries of its totals",
                                           Tensor<FP32>{device, {1}}, Tensor<FP32>{device, {512}});
   INFO(text);
   if (device.name() == "cpu")
-    CHECK(contains(text, {"grid_sum moves a temporary tensor one element at a time"}));
+    CHECK(contains(text, {"grid_sum writes a temporary tensor one element at a time"}));
   CHECK_FALSE(contains(text, {"Slow"}));
 }
 
@@ -166,6 +168,17 @@ DEVICE_TEST("a costly tile that a loop does not change is computed before it", "
   const std::string held = "result of exp2 is held";
   if (device.name() == "cpu") CHECK(contains(decay.explain(device, rates, x, out), {held}));
   if (has_gpu_target()) CHECK(contains(decay.explain("sm_90", device, rates, x, out), {held}));
+}
+
+TEST_CASE("explain says which tensors a derived kernel reads and writes", "[host]") {
+  if (!has_gpu_target()) return;
+  const auto square = kernel("square", [](In<FP32, N, V> x, Out<FP32, N, V> y) {
+    for (Index i : grid(size(N))) store(load<1, V>(x, {i, 0}) * load<1, V>(x, {i, 0}), {i, 0}, y);
+  });
+  const Device device{"ref"};
+  const Tensor<FP32> x{device, {64, 512}}, cotangent = x, gradient = x;
+  CHECK(contains(ad::vjp(square).explain("sm_90", device, x, cotangent, gradient),
+                 {"store reads argument 2", "load writes argument 3"}));
 }
 
 DEVICE_TEST("every device explains itself", "[host]") {
