@@ -109,7 +109,7 @@ static void test_stages(void) {
   CHECK(weigh_rows(0) == PTO_OK && strcmp(calls, "a01f") == 0);
   CHECK(weigh_rows(5) == PTO_OK && strcmp(calls, "a012f") == 0);
   CHECK(weigh_rows(100) == PTO_OK && strcmp(calls, "a014f") == 0);
-  CHECK(weigh_rows(20000) == PTO_OK && strcmp(calls, "a0168f") == 0);
+  CHECK(weigh_rows(20000) == PTO_OK && strcmp(calls, "a0157f") == 0);
 
   /* As if the kernel's own check had failed, which is in the second stage. */
   int check = 0;

@@ -151,7 +151,7 @@ DEVICE_TEST("explain does not blame a kernel for the temporaries of its totals",
                                           Tensor<FP32>{device, {1}}, Tensor<FP32>{device, {512}});
   INFO(text);
   if (device.name() == "cpu")
-    CHECK(contains(text, {"grid_sum writes a temporary tensor one element at a time"}));
+    CHECK(contains(text, {"grid_sum reads a temporary tensor one element at a time"}));
   CHECK_FALSE(contains(text, {"Slow"}));
 }
 

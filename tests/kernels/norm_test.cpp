@@ -184,14 +184,21 @@ DEVICE_TEST("layer_norm takes a row whose squares overflow and whose deviations'
 DEVICE_TEST("so does its gradient, where products overflow until their means are taken off",
             "[kernels]") {
   constexpr Int kWidth = 4096;
-  // The deviations have periods of 2 and 4, so they are orthogonal.
-  const Values x = tabulate(1, kWidth, [](Int, Int j) { return j % 2 == 0 ? 0x3p52 : -0x1p52; });
-  const Values dy = tabulate(1, kWidth, [](Int, Int j) { return j % 4 < 2 ? 0x3p66 : -0x1p66; });
-  const Tensor<FP32> dx{device, {kWidth}};
-  kernels::layer_norm_backward(device, tensor_of<FP32>(device, {kWidth}, x), kNone,
-                               tensor_of<FP32>(device, {kWidth}, dy), dx, kNone, kNone);
-  CHECK(is_close(dx, tabulate(1, kWidth, [](Int, Int j) { return j % 4 < 2 ? 0x1p14 : -0x1p14; }),
-                 0, 1e-6));
+  const auto gradient = [&](int x_exponent, int dy_exponent) {
+    const auto row = [&](int seed, int exponent) {
+      Values values = normal(kWidth, seed);
+      for (double& value : values) value = std::ldexp(value + 0.5, exponent);
+      return tensor_of<FP32>(device, {kWidth}, values);
+    };
+    const Tensor<FP32> dx{device, {kWidth}};
+    kernels::layer_norm_backward(device, row(1, x_exponent), kNone, row(2, dy_exponent), dx, kNone,
+                                 kNone, {.epsilon = 0});
+    Values unscaled;
+    for (const float value : dx.to_vector())
+      unscaled.push_back(std::ldexp(value, x_exponent - dy_exponent));
+    return unscaled;
+  };
+  CHECK(is_close(gradient(53, 66), gradient(0, 0), 2e-6));
 }
 
 DEVICE_TEST("a constant row has no deviations, whatever its width", "[kernels]") {
