@@ -106,36 +106,42 @@ DEVICE_TEST("a quotient by a shared divisor is correctly rounded", "[passes]") {
   CHECK(is_equal(out, tabulate(5, 100, [](Int, Int k) { return static_cast<double>(k + 1); })));
 }
 
-DEVICE_TEST("so it is at the ends of the range, and for zeros of either sign", "[passes]") {
-  // Rows that several of a GPU's warps reduce, whose division has steps of its own.
-  constexpr Int kWidth = 2048;
-  const auto divide = kernel("divide", [](In<FP32, M, kWidth> in, In<FP32, M> divisors,
-                                          Out<FP32, M, kWidth> out, Out<FP32, M> sums) {
-    for (const Index i : grid(size(M))) {
-      const auto x = load<1, kWidth>(in, {i, 0});
-      store(row_expand_div(x, load<1, 1>(divisors, {i})), {i, 0}, out);
+template <int Rows, Int Width>
+void check_extreme_quotients(const Device& device) {
+  const auto divide = kernel("divide", [](In<FP32, M, Width> in, In<FP32, M> divisors,
+                                          Out<FP32, M, Width> out, Out<FP32, M> sums) {
+    for (const Index i : grid(range(0, size(M), Rows))) {
+      const auto x = load<Rows, Width>(in, {i, 0});
+      store(row_expand_div(x, load<Rows, 1>(divisors, {i})), {i, 0}, out);
       store(row_sum(x), {i}, sums);
     }
   });
   const int exponents[] = {-149, -127, -110, -81, -79, -41, -39, 0, 39, 41, 79, 81, 110, 125};
-  const Int count = std::ssize(exponents), rows = 2 * count * count;
-  const Values fractions = normal(rows * (kWidth + 1), 1);
+  constexpr Int kRepeats = std::max(Rows, 2);
+  const Int count = std::ssize(exponents), rows = kRepeats * count * count;
+  const Values fractions = normal(rows * (Width + 1), 1);
   const auto number = [&](Int at, Int exponent) -> double {
     return std::ldexp(static_cast<float>(fractions[at]), exponents[exponent % count]);
   };
   const double specials[] = {0.0, -0.0, kInf, kNaN};
-  const Values x = tabulate(rows, kWidth, [&](Int i, Int j) {
-    return j % 16 == i % 16 ? specials[j / 16 % 4] : number((i * kWidth) + j, i / 2);
+  const Values x = tabulate(rows, Width, [&](Int i, Int j) {
+    return j % 16 == i % 16 ? specials[j / 16 % 4] : number((i * Width) + j, i / kRepeats);
   });
   const Values d = tabulate(rows, 1, [&](Int i, Int) {
-    return i % 17 == 0 ? specials[i % 4] : number((rows * kWidth) + i, i / 2 / count);
+    return i % 17 == 0 ? specials[i % 4] : number((rows * Width) + i, i / kRepeats / count);
   });
-  const Tensor<FP32> out{device, {rows, kWidth}};
-  divide(device, tensor_of<FP32>(device, {rows, kWidth}, x), tensor_of<FP32>(device, {rows}, d),
-         out, Tensor<FP32>{device, {rows}});
-  CHECK(is_identical(out, tabulate(rows, kWidth, [&](Int i, Int j) {
-                       return static_cast<float>(x[(i * kWidth) + j] / d[i]);
+  const Tensor<FP32> out{device, {rows, Width}};
+  divide(device, tensor_of<FP32>(device, {rows, Width}, x), tensor_of<FP32>(device, {rows}, d), out,
+         Tensor<FP32>{device, {rows}});
+  CHECK(is_identical(out, tabulate(rows, Width, [&](Int i, Int j) {
+                       return static_cast<float>(x[(i * Width) + j] / d[i]);
                      })));
+}
+
+DEVICE_TEST("so it is at the ends of the range, and for zeros of either sign", "[passes]") {
+  check_extreme_quotients<8, 64>(device);
+  // Rows that several of a GPU's warps reduce, whose division has steps of its own.
+  check_extreme_quotients<1, 2048>(device);
 }
 
 /// Rounds upward and, on x86, flushes subnormals, as a framework may have asked.
