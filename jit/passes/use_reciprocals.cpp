@@ -2,17 +2,20 @@
 // allowed a few roundings' error, so one more hardly shows. Nor does it in a loop's sum of their
 // products, in the argument of tanh or erf, which magnify no error, or in a row difference on its
 // way to an exponential, which has been rounded already. Any other quotient stays as written.
-#include <cmath>
 #include <set>
 
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/decisive.hpp"
+#include "jit/passes/divisor_scale.hpp"
 #include "jit/passes/exponentials.hpp"
 #include "jit/passes/passes.hpp"
 #include "jit/passes/proportion.hpp"
 
 namespace pto::jit {
 namespace {
+
+constexpr DivisorRange kNormalInFp32 = {.limit = 126, .up = 24, .down = 2};
+constexpr DivisorRange kNormalInFp64 = {.limit = 1022, .up = 53, .down = 2};
 
 class ReciprocalUser final : public Rewriter {
  public:
@@ -50,25 +53,13 @@ class ReciprocalUser final : public Rewriter {
     Value divisor = mapped(node->operands[1]);
     const auto normaliser = match_normaliser(node->operands[1]);
     if (!normaliser || !normaliser->is_exact || !normaliser->may_be_negative.empty()) {
-      const Value scale = scale_into_range(divisor);
+      const Value scale = scale_into_range(
+          out, divisor, divisor->dtype() == DType::FP64 ? kNormalInFp64 : kNormalInFp32);
       dividend = out.apply(Op::Mul, {dividend, scale});
       divisor = out.apply(Op::Mul, {divisor, scale});
     }
     return out.apply(Op::Mul,
                      {dividend, out.apply(Op::Div, {out.real(node->dtype(), 1), divisor})});
-  }
-
-  /// A power of two, usually 1, that keeps the reciprocal from overflowing or being subnormal.
-  /// Where it over- or underflows the dividend, the quotient would have too.
-  Value scale_into_range(Value divisor) {
-    const DType dtype = divisor->dtype();
-    const int largest_exponent = dtype == DType::FP64 ? 1022 : 126;
-    const auto power = [&](int exponent) { return out.real(dtype, std::ldexp(1.0, exponent)); };
-    const Value magnitude = out.apply(Op::Abs, {divisor});
-    const Value is_huge = out.apply(Op::Gt, {magnitude, power(largest_exponent)});
-    const Value is_tiny = out.apply(Op::Lt, {magnitude, power(-largest_exponent)});
-    return out.select(is_tiny, power(dtype == DType::FP64 ? 53 : 24),
-                      out.select(is_huge, power(-2), power(0)));
   }
 
   NodeMap<bool> is_decisive_;

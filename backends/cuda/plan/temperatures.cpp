@@ -4,6 +4,7 @@
 
 #include "jit/ir/rewriter.hpp"
 #include "jit/passes/decisive.hpp"
+#include "jit/passes/divisor_scale.hpp"
 #include "jit/passes/exponentials.hpp"
 
 namespace pto::jit::cuda {
@@ -40,6 +41,8 @@ std::set<Value> find_temperatures(const Program& lowered) {
   return temperatures;
 }
 
+constexpr DivisorRange kBothPartsNormal = {.limit = 64, .up = 64, .down = 64};
+
 class TemperatureInverter final : public Rewriter {
  public:
   using Rewriter::Rewriter;
@@ -47,7 +50,7 @@ class TemperatureInverter final : public Rewriter {
  private:
   Value rewrite(Value node) override {
     if (!is_quotient(node) || !temperatures_.contains(node->operands[1])) return copy(node);
-    const Value scale = scale_into_range(mapped(node->operands[1]));
+    const Value scale = scale_into_range(out, mapped(node->operands[1]), kBothPartsNormal);
     const Value dividend = times(mapped(node->operands[0]), scale);
     const Value divisor = times(mapped(node->operands[1]), scale);
 
@@ -59,14 +62,6 @@ class TemperatureInverter final : public Rewriter {
     const Value low = out.select(out.apply(Op::Lt, {real(0), shortfall}),
                                  times(shortfall, reciprocal), reciprocal);
     return out.apply(Op::Fma, {dividend, high, times(dividend, low)});
-  }
-
-  /// A power of two, usually 1, that keeps both parts of the reciprocal normal.
-  Value scale_into_range(Value divisor) {
-    const Value magnitude = out.apply(Op::Abs, {divisor});
-    const Value large = real(0x1p64), small = real(0x1p-64);
-    return out.select(out.apply(Op::Lt, {magnitude, small}), large,
-                      out.select(out.apply(Op::Lt, {large, magnitude}), small, real(1)));
   }
 
   Value real(double value) { return out.real(DType::FP32, value); }
